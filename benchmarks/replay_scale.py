@@ -41,7 +41,7 @@ def full_run(stack, path, episodes):
     config = parse_config(Document(settings))
     folder, spec = stack.enter_context(RunFolder.claimed(path, config)), planning.plan(config)
     env = stack.enter_context(open_env(env_config(config), config.num_envs))
-    runner = LocalRunner(config, RECIPES["qmix"].build(config, spec, folder.replay), env)
+    runner = LocalRunner(config, RECIPES["qmix"].build(config, spec, folder.replay), [env])
     for _ in range(4):
         runner.advance()
     for _ in range(episodes // len(runner.latest["mask"])):

@@ -37,7 +37,9 @@ def make_runner(folder, **settings):
     spec = planning.plan(config)
     start_tensorflow(seed=config.seed)
     system = RECIPES[config.algo].build(config, spec, folder)
-    return LocalRunner(config, system, open_env(env_config(config), config.num_envs))
+    return LocalRunner(
+        config, system, [open_env(env_config(config), config.num_envs) for _ in range(config.actors or 1)]
+    )
 
 
 def random_batch(learner, lengths, steps=None, seed=0):

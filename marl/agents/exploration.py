@@ -18,6 +18,8 @@ _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 class Explorer:
     """Exploration for Q-values: in each branch, a uniformly random legal action with chance ε."""
 
+    epsilon_power = 1.0  # set for each of several actors
+
     def __init__(
         self,
         spec: TeamSpec,
@@ -58,7 +60,7 @@ class Explorer:
         for part, own in self._named:
             if part.array == "actions" and own.epsilon:
                 values[part.agent, part.start : part.stop] = self._at(own.epsilon, step)
-        return values
+        return values**self.epsilon_power
 
 
 class Sampler(Explorer):

@@ -12,7 +12,7 @@ from marl.agents.exploration import Explorer
 from marl.algorithms.q import QMIXConfig, q_network, q_recipe
 from marl.algorithms.replay import replay_system
 from marl.buffers.queue import Queue
-from marl.config.on_policy import EpochSettings, OnPolicyConfig
+from marl.config.on_policy import EpochSettings, LagSettings, OnPolicyConfig
 from marl.config.q import MixerSettings, QConfig
 from marl.config.sections import Epsilon, Fraction, Scaling
 from marl.runners.system import Pace, System
@@ -45,7 +45,7 @@ class QTRANConfig(QConfig):
     """The width of the hidden layers of the joint value and the state's value."""
 
 
-class PQNConfig(MixerSettings, EpochSettings, OnPolicyConfig):
+class PQNConfig(MixerSettings, EpochSettings, LagSettings, OnPolicyConfig):
     usual_rollout: ClassVar[int] = 25
 
     mixer: str = "vdn"

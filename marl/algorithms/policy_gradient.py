@@ -10,7 +10,7 @@ from marl.agents.exploration import Sampler
 from marl.algorithms.recipe import Recipe
 from marl.buffers.queue import Queue
 from marl.config.base import Section
-from marl.config.policy import A2CConfig, IMPALAConfig, PolicyConfig, PPOConfig
+from marl.config.policy import A2CConfig, AdvantageConfig, IMPALAConfig, PolicyConfig, PPOConfig
 from marl.runners.system import Pace, System
 from marl_envs import TeamSpec
 
@@ -43,7 +43,7 @@ def _ppo(config: PPOConfig, spec: TeamSpec) -> Learner:
     return PPOLearner(config, spec)
 
 
-def _a2c(config: A2CConfig, spec: TeamSpec) -> Learner:
+def a2c_learner(config: AdvantageConfig, spec: TeamSpec) -> Learner:
     from marl.learners.actor_critic import A2CLearner
 
     return A2CLearner(config, spec)
@@ -55,7 +55,9 @@ def _impala(config: IMPALAConfig, spec: TeamSpec) -> Learner:
     return IMPALALearner(config, spec)
 
 
-def _recipe(summary: str, kind: type[PolicyConfig], learner: Callable[[Any, TeamSpec], Learner]) -> Recipe:
+def policy_recipe(
+    summary: str, kind: type[PolicyConfig], learner: Callable[[Any, TeamSpec], Learner], any_lag: bool = False
+) -> Recipe:
     def build(config: PolicyConfig, spec: TeamSpec, folder: Path) -> System:
         assert config.rollout_steps
         return System(
@@ -63,17 +65,21 @@ def _recipe(summary: str, kind: type[PolicyConfig], learner: Callable[[Any, Team
             explore=_network(config, spec),
             explorer=Sampler,
             buffer=Queue(),
-            pace=Pace(row_steps=config.rollout_steps, lag=config.lag),
+            pace=Pace(row_steps=config.rollout_steps, lag=getattr(config, "lag", 0), any_lag=any_lag),
         )
 
     return Recipe(summary=summary, config=kind, network=_network, explorer=Sampler, build=build)
 
 
 RECIPES = {
-    "ppo": _recipe("Proximal policy optimisation", PPOConfig, _ppo),
-    "ippo": _recipe("PPO by its name for a team: each critic sees its agent's observation", PPOConfig, _ppo),
-    "mappo": _recipe("PPO whose critic sees the state", MAPPOConfig, _ppo),
-    "a2c": _recipe("Advantage actor-critic", A2CConfig, _a2c),
-    "maa2c": _recipe("A2C whose critic sees the state", MAA2CConfig, _a2c),
-    "impala": _recipe("Actor-critic with V-trace, which corrects for a lagging actor", IMPALAConfig, _impala),
+    "ppo": policy_recipe("Proximal policy optimisation", PPOConfig, _ppo),
+    "ippo": policy_recipe(
+        "PPO by its name for a team: each critic sees its agent's observation", PPOConfig, _ppo
+    ),
+    "mappo": policy_recipe("PPO whose critic sees the state", MAPPOConfig, _ppo),
+    "a2c": policy_recipe("Advantage actor-critic", A2CConfig, a2c_learner),
+    "maa2c": policy_recipe("A2C whose critic sees the state", MAA2CConfig, a2c_learner),
+    "impala": policy_recipe(
+        "Actor-critic with V-trace, which corrects for a lagging actor", IMPALAConfig, _impala, any_lag=True
+    ),
 }

@@ -17,6 +17,7 @@ from pydantic import (
 
 from marl.batch import step_bytes
 from marl.config.base import Section
+from marl.config.placement import Placement
 from marl.config.schedule import Schedule
 from marl.config.sections import (
     Epsilon,
@@ -190,7 +191,7 @@ class LearningSettings(Section):
     """Other kinds of exploration."""
 
 
-class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
+class Config(Placement, LearningSettings, NetworkSettings, TaskSettings, RunSettings):
     """What every algorithm's settings extend. After `fit`, defaults that depend on the run are numbers."""
 
     @property
@@ -207,6 +208,8 @@ class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
         self._check_exploration(spec)
         if self.cnn != "auto" and not (spec.obs_images or spec.state_images):
             raise InputError("cnn would be ignored: this env has no images. Remove it.")
+        if self.runner == "ray":
+            self.num_envs = self.shared_out(self.num_envs or 1, "num_envs" in self.model_fields_set)
 
         def whole_rounds(steps: float) -> int:
             return self.round_steps * max(1, math.ceil(steps / self.round_steps))
@@ -222,6 +225,10 @@ class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
             checkpoint_every=whole_rounds(self.steps / 10),
             eval_episodes=min(32, max(2, self.steps // 50 // min(spec.max_episode_steps or 100, 500))),
         )
+
+    def epsilon_power(self, actor: int) -> float:
+        """The power to which an actor raises ε."""
+        return 1.0
 
     def longest_row(self, spec: TeamSpec) -> int:
         """The most steps in a row that the learner is given."""

@@ -18,13 +18,15 @@ class EpochSettings(Section):
     """Gradient steps in a pass: of shuffled steps or, with a recurrent core, of whole sequences."""
 
 
+class LagSettings(Section):
+    lag: NonNegativeInt = 0
+    """Rounds by which the acting copy trails the trained one. From 1 up, both work at the same time."""
+
+
 class OnPolicyConfig(Config):
     usual_envs: ClassVar[int] = 20
     usual_rollout: ClassVar[int] = 50
     least_rounds: ClassVar[int] = 50
-
-    lag: NonNegativeInt = 0
-    """Rounds by which the acting copy trails the trained one. From 1 up, both work at the same time."""
 
     def fit(self, spec: TeamSpec) -> None:
         """A short run gets fewer envs and shorter rollouts than usual, so that it still has enough rounds."""
@@ -38,3 +40,10 @@ class OnPolicyConfig(Config):
             )
         )
         super().fit(spec)
+
+
+class WorkerConfig(OnPolicyConfig):
+    """A round is one worker's rollout, and makes one gradient."""
+
+    has_workers: ClassVar[bool] = True
+    least_rounds: ClassVar[int] = 400

@@ -7,8 +7,8 @@ from typing import ClassVar, Literal, Self
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from marl.config.common import Activation
-from marl.config.on_policy import EpochSettings, OnPolicyConfig
-from marl.config.sections import Fraction, ObservationScaling
+from marl.config.on_policy import EpochSettings, LagSettings, OnPolicyConfig, WorkerConfig
+from marl.config.sections import Fraction, ObservationScaling, OptimizerSettings
 from marl_envs import TeamSpec
 
 
@@ -29,7 +29,8 @@ class PolicyConfig(OnPolicyConfig):
     """The first spread of continuous actions, whose range counts as -1 to 1."""
 
     def fit(self, spec: TeamSpec) -> None:
-        if spec.n_agents == 1 and self.core_layers == 1 and "core" not in self.model_fields_set:
+        usual = self.core == "gru" and self.core_layers == 1 and "core" not in self.model_fields_set
+        if spec.n_agents == 1 and usual:
             self.core = "none"  # one agent usually sees all that matters; in a team, each sees a part
             if "layers" not in self.model_fields_set:
                 self.layers = self.usual_layers
@@ -37,7 +38,7 @@ class PolicyConfig(OnPolicyConfig):
         super().fit(spec)
 
 
-class PPOConfig(EpochSettings, PolicyConfig):
+class PPOConfig(EpochSettings, LagSettings, PolicyConfig):
     lr: NonNegativeFloat = 7e-4
     epochs: PositiveInt = 8
 
@@ -60,7 +61,7 @@ class ActorCriticConfig(PolicyConfig):
     lr: NonNegativeFloat = 2e-3
 
 
-class A2CConfig(ActorCriticConfig):
+class AdvantageConfig(ActorCriticConfig):
     gae_lambda: Fraction | None = None
     """λ of the generalised advantages; by default 0.95."""
     n_step: PositiveInt | None = None
@@ -73,7 +74,19 @@ class A2CConfig(ActorCriticConfig):
         return self if self.n_step else self.default(gae_lambda=0.95)
 
 
-class IMPALAConfig(ActorCriticConfig):
+class A2CConfig(LagSettings, AdvantageConfig):
+    pass
+
+
+class A3CConfig(AdvantageConfig, WorkerConfig):
+    usual_envs: ClassVar[int] = 10
+
+    core: Literal["gru", "lstm", "none"] = "lstm"
+    lr: NonNegativeFloat = 1e-3
+    optimizer: OptimizerSettings = OptimizerSettings(name="rmsprop")
+
+
+class IMPALAConfig(LagSettings, ActorCriticConfig):
     lag: NonNegativeInt = 1
     td_lambda: Fraction = 1.0
     """A further factor on V-trace's traces."""

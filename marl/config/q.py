@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from marl.config.base import Section
+from marl.config.common import Config
 from marl.config.replay import ReplayConfig
 from marl.config.sections import Epsilon, Fraction, Scaling
 
@@ -30,7 +31,7 @@ class TargetSettings(Section):
     """The share of the way that it moves. By default 0.02 (dqn: 0.05), or all of it if `every` > 1."""
 
 
-class QConfig(ReplayConfig):
+class QSettings(Config):
     usual_tau: ClassVar[float] = 0.02
 
     lr: Annotated[float, Field(ge=0)] = 2e-3
@@ -49,6 +50,8 @@ class QConfig(ReplayConfig):
     """Make the loss linear beyond this TD error. By default it is squared throughout."""
     target: TargetSettings = TargetSettings()
     """How the target copy follows the trained one."""
+    epsilon_spread: Annotated[float, Field(ge=1)] | None = None
+    """Actors raise ε to powers from 1 / this to this, so that some explore more than others. By default 2."""
 
     @model_validator(mode="after")
     def _complete_targets(self) -> Self:
@@ -59,9 +62,23 @@ class QConfig(ReplayConfig):
             )
         return self if self.n_step else self.default(**self._default_target())
 
+    @model_validator(mode="after")
+    def _complete_spread(self) -> Self:
+        if self.runner == "ray" or self.has_workers:
+            return self.default(epsilon_spread=2.0)
+        if self.epsilon_spread is not None:
+            raise ValueError("epsilon_spread would be ignored without actors. Remove it, or set runner=ray.")
+        return self
+
+    def epsilon_power(self, actor: int) -> float:
+        others = (self.actors or 1) - 1
+        return (self.epsilon_spread or 1.0) ** (2 * actor / others - 1) if others else 1.0
+
     def _default_target(self) -> dict[str, Any]:
         return {"td_lambda": 0.3}
 
+
+class QConfig(QSettings, ReplayConfig):
     @property
     def lookahead(self) -> int:
         return self.n_step - 1 if self.n_step else 4 if self.td_lambda else 0

@@ -15,7 +15,7 @@ from marl_envs import TeamSpec
 
 _LONG_EPISODE = 200
 _FOR_COLLECTING = (
-    *("num_envs", "rollout_steps", "workers", "epsilon", "exploration"),
+    *("num_envs", "rollout_steps", "workers", "runner", "epsilon", "exploration"),
     *("warmup_steps", "buffer_episodes", "buffer_gb", "segment_steps"),
 )
 _FOR_AN_ENV = (

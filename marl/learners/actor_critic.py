@@ -5,7 +5,7 @@ from __future__ import annotations
 import tensorflow as tf
 
 from marl.batch import Tensor, Tensors
-from marl.config.policy import A2CConfig, IMPALAConfig, PolicyConfig
+from marl.config.policy import AdvantageConfig, IMPALAConfig, PolicyConfig
 from marl.learners.base import Loss
 from marl.learners.minibatches import Epochs
 from marl.learners.policy import Judged, PolicyLearner
@@ -34,7 +34,7 @@ class ActorCritic(PolicyLearner):
 
 
 class A2CLearner(ActorCritic):
-    def __init__(self, config: A2CConfig, spec: TeamSpec) -> None:
+    def __init__(self, config: AdvantageConfig, spec: TeamSpec) -> None:
         self.config = config
         super().__init__(config, spec)
 

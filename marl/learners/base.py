@@ -25,7 +25,7 @@ from marl_envs import TeamSpec
 from marl_envs.spec import Arrays, allocate
 
 log = logging.getLogger("marl")
-_OBSERVED = ("obs", "state", "alive", "reward", "terminated", "mask")
+OBSERVED = ("obs", "state", "alive", "reward", "terminated", "mask")
 Networks = dict[str, Any]  # Keras layers by name; "agent" is the team network
 
 
@@ -55,6 +55,15 @@ def row_means(batch: Tensors, x: Tensor) -> Tensor:
     return tf.math.divide_no_nan(
         tf.reduce_sum(weight * tf.reduce_mean(x, axis=-1), 1), tf.reduce_sum(weight, 1)
     )
+
+
+def finite_metrics(outputs: Arrays) -> dict[str, float]:
+    if not np.isfinite([outputs["loss"], outputs["grad_norm"]]).all():
+        raise RunError(
+            "The loss or its gradient is no longer finite, so training stopped. The last checkpoint is "
+            "from before that. Lower `lr`, or scale observations and rewards with `obs.*` and `reward.*`."
+        )
+    return {key: float(value) for key, value in outputs.items()}
 
 
 class Learner:
@@ -92,9 +101,9 @@ class Learner:
                     "does, and must not see padding."
                 )
             self._kernels, self._splits = "fused", 1
-        self._observe = Compiled(self._observe_all, _free_axes)
-        self._step_losses = Compiled(self._step_losses_graph, _free_axes)
-        self._update = Compiled(self._update_graph, _free_axes, single=self._splits == 1)
+        self._observe = Compiled(self._observe_all, free_axes)
+        self._step_losses = Compiled(self._step_losses_graph, free_axes)
+        self._update = Compiled(self._update_graph, free_axes, single=self._splits == 1)
         layers = [name for key in ("mixer", "encoder") if ":" in (name := getattr(config, key, None) or "")]
         self._compile(example, " or ".join(layers))
 
@@ -156,33 +165,33 @@ class Learner:
         return splitting.side_by_side(lambda part: of_part(_trimmed(part)), batch, self._splits)
 
     def apply(self, gradients: list[Tensor], rate: Tensor) -> Tensor:
-        """Take a gradient step, and move the target copy if that is due. Gives the gradients' norm."""
-        norm = self.optimizer.apply(gradients, rate)
+        """Clip the gradients, and descend along them. Gives their norm."""
+        gradients, norm = self.optimizer.clipped(gradients)
+        self.descend(gradients, rate)
+        return norm
+
+    def descend(self, gradients: list[Tensor], rate: Tensor) -> None:
+        """Take a gradient step, and move the target copy if that is due."""
+        self.optimizer.apply(gradients, rate)
         if self._target_rule:
             every, tau = self._target_rule
             if every == 1:
                 self.sync_target(tau)
             else:
                 tf.cond(self.optimizer.iterations % every == 0, lambda: self.sync_target(tau), lambda: None)
-        return norm
 
     def sync_target(self, tau: float = 1.0) -> None:
         weights.copy(self.eval_variables, self._target_variables, tau)
 
     def observe(self, experience: Arrays) -> None:
         """Add experience on its way into replay to the running statistics."""
-        self._observe({key: experience[key] for key in _OBSERVED if key in experience})
+        self._observe({key: experience[key] for key in OBSERVED if key in experience})
 
     def update(self, batch: Arrays, rates: list[float]) -> tuple[dict[str, float], np.ndarray]:
         """Make one update for each learning rate, in one call. Gives mean metrics and the rows' errors."""
         outputs = self._update(batch | {"rates": np.array(rates, np.float32)})
         errors = outputs.pop("errors")
-        if not np.isfinite([outputs["loss"], outputs["grad_norm"]]).all():
-            raise RunError(
-                "The loss or its gradient is no longer finite, so training stopped. The last checkpoint is "
-                "from before that. Lower `lr`, or scale observations and rewards with `obs.*` and `reward.*`."
-            )
-        return {key: float(value) for key, value in outputs.items()}, errors
+        return finite_metrics(outputs), errors
 
     def step_losses(self, batch: Arrays) -> np.ndarray:
         """The objective at each step that `update` would learn from, row after row. Changes nothing."""
@@ -222,7 +231,7 @@ class Learner:
         ]
         _, rows, errors = tf.while_loop(lambda i, *_: i < count, step, (0, *arrays), parallel_iterations=1)
         if self._epochs:  # last, so that the steps above saw inputs scaled as they were while acting
-            self._observe_inputs(given)
+            self.observe_inputs(given)
         means = tf.unstack(tf.reduce_mean(rows.stack(), axis=0), len(names))
         return dict(zip(names, means, strict=True)) | {"errors": errors.concat()}
 
@@ -278,15 +287,16 @@ class Learner:
 
     def _observe_all(self, batch: Tensors) -> None:
         self.rewards.observe(batch)
-        self._observe_inputs(batch)
+        self.observe_inputs(batch)
 
-    def _observe_inputs(self, batch: Tensors) -> None:
+    def observe_inputs(self, batch: Tensors) -> None:
+        """Update the statistics by which the networks scale their inputs."""
         for layer in self.eval.values():
             if hasattr(layer, "observe"):
                 layer.observe(batch)
 
 
-def _free_axes(key: str) -> int:
+def free_axes(key: str) -> int:
     return 1 if key in ROW_KEYS else 2
 
 

@@ -8,6 +8,7 @@ from functools import partial
 import tensorflow as tf
 
 from marl.batch import Tensor, Tensors
+from marl.config.q import QConfig
 from marl.learners.base import Loss, mean
 from marl.learners.mixing import TeamValues
 from marl.learners.q import QLearner
@@ -25,6 +26,8 @@ class _Penalised(QLearner):
 
     The penalty is on each agent's own values, so its cost does not grow with the joint action space.
     """
+
+    config: QConfig
 
     def objective(self, batch: Tensors, online: TeamValues, target: TeamValues) -> Loss:
         loss = super().objective(batch, online, target)

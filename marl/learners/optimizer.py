@@ -21,9 +21,9 @@ class Optimizer:
             for kind in kinds
         }
 
-    def apply(self, gradients: list[Tensor], rate: Tensor) -> Tensor:
-        """Take one step. Gives the gradients' norm before clipping."""
-        settings, optimizer = self._settings, self._settings.optimizer
+    def clipped(self, gradients: list[Tensor]) -> tuple[list[Tensor], Tensor]:
+        """The gradients with the penalties, clipped, and their norm before clipping."""
+        settings = self._settings
         gradients = [self._penalised(g, v) for g, v in zip(gradients, self._trained.values(), strict=True)]
         norm = tf.sqrt(2 * tf.add_n([tf.nn.l2_loss(gradient) for gradient in gradients]))
         if settings.grad_clip and settings.grad_clip_by == "global":
@@ -31,6 +31,11 @@ class Optimizer:
             gradients = [gradient * factor for gradient in gradients]
         elif settings.grad_clip:
             gradients = [tf.clip_by_norm(gradient, settings.grad_clip) for gradient in gradients]
+        return gradients, norm
+
+    def apply(self, gradients: list[Tensor], rate: Tensor) -> None:
+        """Take one step along gradients from `clipped`."""
+        optimizer = self._settings.optimizer
         count = tf.cast(self.iterations.assign_add(1), tf.float32)
         powers = {"beta1_power": optimizer.momentum**count, "beta2_power": optimizer.decay**count}
         for (name, variable), gradient in zip(self._trained.items(), gradients, strict=True):
@@ -56,7 +61,6 @@ class Optimizer:
                 tf.raw_ops.ResourceApplyCenteredRMSProp(mg=slot["mean"], **shared)
             else:
                 tf.raw_ops.ResourceApplyRMSProp(**shared)
-        return norm
 
     def _penalised(self, gradient: Tensor, variable: tf.Variable) -> Tensor:
         """Add the gradient of `l1 Σ|w| + l2 Σw²`. Biases and other vectors are not penalised."""

@@ -7,8 +7,9 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from marl.batch import Tensor, Tensors
-from marl.config.q import QConfig
+from marl.config.q import QSettings
 from marl.learners.base import Learner, Loss, Networks, mean, row_means
+from marl.learners.minibatches import Epochs
 from marl.learners.mixing import TeamValues
 from marl.learners.rewards import Rewards
 from marl.ops import returns
@@ -36,9 +37,11 @@ class QLearner(Learner):
     keeps learning the value of doing nothing, because the team's rewards go on.
     """
 
-    def __init__(self, config: QConfig, spec: TeamSpec, build: Callable[[], Networks]) -> None:
+    def __init__(
+        self, config: QSettings, spec: TeamSpec, build: Callable[[], Networks], epochs: Epochs | None = None
+    ) -> None:
         self.config = config
-        super().__init__(config, spec, build, target=(config.target.every, config.target.tau or 1.0))
+        super().__init__(config, spec, build, (config.target.every, config.target.tau or 1.0), epochs)
 
     def loss(self, batch: Tensors) -> Loss:
         return self.objective(batch, *self.views(batch))

@@ -7,15 +7,35 @@ from typing import Any
 
 import numpy as np
 
-from marl.agents.agent import TeamAgent
+from marl.agents.agent import Model, TeamAgent
+from marl.agents.exploration import Explorer
+from marl.config.common import Config
 from marl.runners.recorder import Recorder
+from marl.runners.system import stream
 from marl.runners.tally import Stopwatch, Tally
+from marl_envs import TeamSpec
 from marl_envs.spec import Arrays, allocate
 from marl_envs.team import TeamEnv, TeamStep
 
 log = logging.getLogger("marl")
 
 FIRST_TRAINING_SEED = 2**30  # evaluation takes its seeds from below
+
+
+def exploring_agent(
+    config: Config, spec: TeamSpec, model: Model, kind: type[Explorer], num_envs: int, *owner: int
+) -> TeamAgent:
+    """`owner` picks the random stream. Where there are several actors, it begins with this one's number."""
+    rng = stream(config.seed, "exploration", *owner)
+    explorer = kind(spec, config.epsilon, config.exploration, num_envs, config.steps, rng)
+    if owner:
+        explorer.epsilon_power = config.epsilon_power(owner[0])
+    return TeamAgent(model, spec, num_envs, explorer)
+
+
+def collection_metrics(config: Config, step: int, episodes: int) -> dict[str, float]:
+    exploring = {"epsilon": config.epsilon.at(step, config.steps)} if config.epsilon.peak else {}
+    return {"episodes": episodes, **exploring}
 
 
 class Collector:

@@ -6,11 +6,10 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from marl.agents.agent import TeamAgent
-from marl.agents.model import ExploreCopy, NetworkModel
+from marl.agents.model import ExploreCopy
 from marl.config.common import Config
 from marl.networks import weights
-from marl.runners.system import System, stream
+from marl.runners.system import System
 from marl.runners.tally import Stopwatch, Tally
 from marl_envs.spec import Arrays
 
@@ -19,7 +18,7 @@ class Learning:
     """The number of updates and their learning rates follow from the step count alone."""
 
     def __init__(self, config: Config, system: System) -> None:
-        self._config, self._system = config, system
+        self._config = config
         self.learner, self.buffer, self.pace = system.learner, system.buffer, system.pace
         self.tally, self.watch = Tally(), Stopwatch()
         self.updates = 0
@@ -28,14 +27,6 @@ class Learning:
             self.learner.network, system.explore, max(self.pace.lag - 1, 0), noisy, config.seed
         )
         self._explore.fill()
-
-    def exploring_agent(self, num_envs: int) -> TeamAgent:
-        config, spec = self._config, self.learner.spec
-        rng = stream(config.seed, "exploration")
-        explorer = self._system.explorer(
-            spec, config.epsilon, config.exploration, num_envs, config.steps, rng
-        )
-        return TeamAgent(NetworkModel(self._explore.network), spec, num_envs, explorer)
 
     def start_from(self, arrays: Arrays, source: str) -> None:
         """Put these weights into every copy."""

@@ -5,8 +5,9 @@ from __future__ import annotations
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from marl.agents.model import NetworkModel
 from marl.config.common import Config
-from marl.runners.collector import Collector
+from marl.runners.collector import Collector, collection_metrics, exploring_agent
 from marl.runners.learning import Learning
 from marl.runners.system import System, stream
 from marl_envs.spec import Arrays
@@ -17,15 +18,20 @@ class LocalRunner:
     """In a round the `explore` copy collects while, if the pace allows a lag, the learner works on a thread.
 
     The two share nothing until the round ends, so the result does not depend on which is faster.
+    With several `envs`, each is a worker's, and the workers take a round in turn.
     """
 
-    def __init__(self, config: Config, system: System, env: TeamEnv) -> None:
+    def __init__(self, config: Config, system: System, envs: list[TeamEnv]) -> None:
         self._config = config
         self.learning = learning = Learning(config, system)
-        agent = learning.exploring_agent(env.num_envs)
-        self._collector = Collector(
-            env, agent, system.pace.row_steps, stream(config.seed, "envs"), learning.tally, learning.watch
-        )
+        model = NetworkModel(system.explore)
+        self._collectors = []
+        for i, env in enumerate(envs):
+            agent = exploring_agent(config, env.spec, model, system.explorer, env.num_envs, i)
+            rng = stream(config.seed, "envs", i)
+            self._collectors.append(
+                Collector(env, agent, system.pace.row_steps, rng, learning.tally, learning.watch)
+            )
         self._thread = ThreadPoolExecutor(1, "learner")
         self.step = 0
         self.latest: Arrays | None = None  # the experience that arrived last
@@ -34,9 +40,10 @@ class LocalRunner:
         """Run one round."""
         config, learning, pace = self._config, self.learning, self.learning.pace
         steps = min(config.round_steps - self.step % config.round_steps, config.steps - self.step)
+        collector = self._collectors[self.step // config.round_steps % len(self._collectors)]
         pending = self._thread.submit(learning.due(self.step)) if pace.lag else None
         try:
-            experience = self._collector.collect(self.step, steps, cut=pace.steps_per_update is None)
+            experience = collector.collect(self.step, steps, cut=pace.steps_per_update is None)
         finally:
             if pending:
                 pending.result()
@@ -48,17 +55,23 @@ class LocalRunner:
         learning.sync(self.step)
 
     def metrics(self) -> dict[str, float]:
-        epsilon, total = self._config.epsilon, self._config.steps
-        exploring = {"epsilon": epsilon.at(self.step, total)} if epsilon.peak else {}
-        return {"episodes": self._collector.episodes, **exploring}
+        return collection_metrics(self._config, self.step, sum(c.episodes for c in self._collectors))
 
     def state(self) -> dict[str, Any]:
-        return {"step": self.step, "learning": self.learning.state(), "collector": self._collector.state()}
+        collectors = {_key(i): collector.state() for i, collector in enumerate(self._collectors)}
+        return {"step": self.step, "learning": self.learning.state(), **collectors}
 
     def restore(self, state: dict[str, Any], source: str) -> None:
         self.learning.restore(state["learning"], source)
-        self._collector.restore(state["collector"])
+        for i, collector in enumerate(self._collectors):
+            if _key(i) in state:  # a checkpoint from Ray has no episodes in flight
+                collector.restore(state[_key(i)])
+        self._collectors[0].episodes += state.get("episodes", 0)
         self.step = state["step"]
 
     def close(self) -> None:
         self._thread.shutdown()
+
+
+def _key(worker: int) -> str:
+    return f"collector{worker or ''}"

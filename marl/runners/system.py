@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 _STREAMS = ("envs", "exploration", "sampling", "evaluation")
 
 
-def stream(seed: int, purpose: str) -> np.random.Generator:
-    """A run's random numbers for one purpose, independent of those for the others."""
-    return np.random.default_rng([seed, _STREAMS.index(purpose)])
+def stream(seed: int, purpose: str, *owner: int) -> np.random.Generator:
+    """A run's random numbers for one purpose and owner, independent of all others."""
+    return np.random.default_rng([seed, _STREAMS.index(purpose), *owner])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,12 +31,14 @@ class Pace:
         steps_per_update: For replay. Without it, each round's experience makes one update.
         warmup_steps: Steps before replay is first sampled.
         lag: The rounds by which acting trails learning. From 1 up, the two run at the same time.
+        any_lag: Whether fresh experience may be of any age, so that remote actors need not keep in step.
     """
 
     row_steps: int
     steps_per_update: float | None = None
     warmup_steps: int = 0
     lag: int = 0
+    any_lag: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

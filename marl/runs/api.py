@@ -224,9 +224,11 @@ def _assembled(config: Config, spec: TeamSpec, folder: RunFolder) -> Iterator[Tr
     """Envs, networks and runner, at step 0. From here on a signal waits for a checkpoint."""
     with ExitStack() as stack:
         stop = stack.enter_context(StopRequest())
-        env = eval_env = None
-        if not planning.dataset_of(config):
-            env = stack.enter_context(open_env(env_config(config), config.num_envs or 1, config.workers))
+        eval_env = None
+        envs = [
+            stack.enter_context(open_env(env_config(config), config.num_envs or 1, config.workers))
+            for _ in range(0 if planning.dataset_of(config) else config.actors or 1)
+        ]
         if config.eval_episodes:
             copies = min(config.eval_episodes, max(config.num_envs or 0, 10))
             eval_env = stack.enter_context(open_env(env_config(config, evaluation=True), copies))
@@ -236,6 +238,6 @@ def _assembled(config: Config, spec: TeamSpec, folder: RunFolder) -> Iterator[Tr
         from marl.runs.training import Training
 
         system = RECIPES[config.algo].build(config, spec, folder.replay)
-        runner = LocalRunner(config, system, env) if env else OfflineRunner(config, system)
+        runner = LocalRunner(config, system, envs) if envs else OfflineRunner(config, system)
         stack.enter_context(closing(runner))
         yield Training(config, folder, runner, eval_env, stop)

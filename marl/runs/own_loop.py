@@ -18,6 +18,7 @@ from marl.config.sources import override
 from marl.config.yaml_file import Document
 from marl.errors import InputError
 from marl.files import write_error
+from marl.runners.collector import exploring_agent
 from marl.runners.recorder import Recorder
 from marl.runs import archive, planning
 from marl.runs.api import named
@@ -41,6 +42,10 @@ _NOT_OURS = (
     "histograms",
     "init_from",
     "dataset",
+    "runner",
+    "actors",
+    "ray_",
+    "epsilon_spread",
 )
 
 
@@ -251,9 +256,12 @@ class Agent:
 
         self._config, self._batched, self._bools = config, num_envs, bools
         self._scratch = tempfile.TemporaryDirectory(prefix="marl-replay-", ignore_cleanup_errors=True)
-        self._learning = Learning(config, RECIPES[config.algo].build(config, spec, Path(self._scratch.name)))
+        system = RECIPES[config.algo].build(config, spec, Path(self._scratch.name))
+        self._learning = Learning(config, system)
         self._rows = np.arange(num_envs or 1)
-        self._actor = self._learning.exploring_agent(len(self._rows))
+        self._actor = exploring_agent(
+            config, spec, NetworkModel(system.explore), system.explorer, len(self._rows)
+        )
         self._model = NetworkModel(self._learning.learner.network)
         self._greedy = TeamAgent(self._model, spec, len(self._rows))
         self._recorder = Recorder(len(self._rows), self._learning.pace.row_steps)

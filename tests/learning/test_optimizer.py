@@ -12,7 +12,9 @@ def descend(starts, steps, rate=0.1, **settings):
     variables = {str(i): tf.Variable(np.float32(start)) for i, start in enumerate(starts)}
     optimizer = Optimizer(variables, LearningSettings(**{"grad_clip": None, **settings}))
     for slopes in steps:
-        optimizer.apply([tf.constant(np.float32(slope)) for slope in slopes], tf.constant(rate))
+        optimizer.apply(
+            optimizer.clipped([tf.constant(np.float32(slope)) for slope in slopes])[0], tf.constant(rate)
+        )
     return [variable.numpy() for variable in variables.values()], optimizer
 
 
