@@ -1,0 +1,17 @@
+# QMIX on Level-Based Foraging with full sight (extra lbf), trained on its twin
+algo: qmix
+env: fast/foraging
+eval_env: lbforaging:Foraging-8x8-2p-2f-coop-v3
+steps: 3_000_000
+num_envs: 200
+rollout_steps: 20
+core: none
+layer_norm: true
+obs: {standardise: true}
+batch_size: 16
+steps_per_update: 250
+lr: 3e-3
+td_lambda: 0.6
+target: {tau: 0.05}
+priorities: {alpha: 0.6}
+epsilon: {steps: 600_000}
