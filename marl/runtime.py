@@ -20,7 +20,7 @@ def start_tensorflow(threads: int | None = None, seed: int | None = None) -> Non
     if "tensorflow" not in sys.modules:
         os.environ["KERAS_BACKEND"] = "tensorflow"
         quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "0"
-        with _stderr_dropped(quiet):  # some notices are printed before the log level is read
+        with stderr_dropped(quiet):  # some notices are printed before the log level is read
             import tensorflow as tf
 
             tf.config.list_physical_devices()
@@ -49,7 +49,7 @@ def start_tensorflow(threads: int | None = None, seed: int | None = None) -> Non
 
 
 @contextmanager
-def _stderr_dropped(drop: bool) -> Iterator[None]:
+def stderr_dropped(drop: bool = True) -> Iterator[None]:
     if not drop:
         yield
         return

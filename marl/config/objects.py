@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from marl.errors import InputError
 from marl_envs.names import load_object
 
+CODE_KEYS = ("env", "eval_env", "mixer", "encoder")  # the settings that may name code
 _GIVEN: dict[str, Any] = {}
 
 
@@ -16,6 +18,15 @@ def name_of(value: Any) -> str:
     while _GIVEN.setdefault(name, value) is not value:
         name += "'"
     return name
+
+
+def passed(values: Iterable[Any]) -> dict[str, Any]:
+    """The objects behind those of these settings that are names from `name_of`, for another process."""
+    return {name: _GIVEN[name] for name in values if isinstance(name, str) and name in _GIVEN}
+
+
+def adopt(objects: dict[str, Any]) -> None:
+    _GIVEN.update(objects)
 
 
 def given(name: str, what: str) -> Any:

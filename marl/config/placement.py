@@ -21,7 +21,7 @@ class Placement(Section):
     ray_address: str | None = None
     """The cluster's head, as `host:port` or `auto`. Without it, the run starts a Ray of its own."""
     ray_files: list[str] = []
-    """Files and folders, other than Python code, that actors on a cluster need."""
+    """Files and folders, other than Python code, that the env needs on a cluster's nodes."""
 
     @field_validator("ray_files", mode="before")
     @classmethod
@@ -30,7 +30,7 @@ class Placement(Section):
 
     @model_validator(mode="after")
     def _check_placement(self) -> Self:
-        for key in ("ray_address", "ray_files", *(() if self.has_workers else ("actors",))):
+        for key in ("ray_address", *(() if self.has_workers else ("actors",))):
             if self.runner == "local" and getattr(self, key):
                 raise ValueError(f"{key} would be ignored by the local runner. Remove it, or set runner=ray.")
         return self.default(actors=4) if self.has_workers else self

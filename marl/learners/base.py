@@ -16,7 +16,7 @@ from marl.learners import splitting
 from marl.learners.minibatches import Epochs, in_order
 from marl.learners.optimizer import Optimizer
 from marl.learners.rewards import Rewards
-from marl.learners.variables import check_training, draws_unsaved_numbers, writes_variables
+from marl.learners.variables import check_training, draws_unsaved_numbers, written_variables
 from marl.networks import weights
 from marl.networks.team import TeamNetwork
 from marl.ops.compiled import Compiled, on_gpu
@@ -94,18 +94,19 @@ class Learner:
         self.optimizer = Optimizer(self._trained, config)
         self.sync_target()
         self._longest, self._splits = config.longest_row(spec), 1 if on_gpu() else config.batch_splits or 1
-        if writes_variables(self.eval_variables):
+        if written_variables(self.eval_variables):
             if config.kernels in ("plain", "xla"):
                 log.warning(
                     f"`kernels: {config.kernels}` gives way to `fused`: a layer keeps state, as batch norm "
                     "does, and must not see padding."
                 )
             self._kernels, self._splits = "fused", 1
-        self._observe = Compiled(self._observe_all, free_axes)
-        self._step_losses = Compiled(self._step_losses_graph, free_axes)
-        self._update = Compiled(self._update_graph, free_axes, single=self._splits == 1)
+        self._observe = Compiled(self._observe_all, _free_axes)
+        self._step_losses = Compiled(self._step_losses_graph, _free_axes)
+        self._update = Compiled(self._update_graph, _free_axes, single=self._splits == 1)
         layers = [name for key in ("mixer", "encoder") if ":" in (name := getattr(config, key, None) or "")]
-        self._compile(example, " or ".join(layers))
+        if layers or not (config.has_workers and config.runner == "ray"):  # there it is never called whole
+            self._compile(example, " or ".join(layers))
 
     @property
     def network(self) -> TeamNetwork:
@@ -192,6 +193,12 @@ class Learner:
         outputs = self._update(batch | {"rates": np.array(rates, np.float32)})
         errors = outputs.pop("errors")
         return finite_metrics(outputs), errors
+
+    def compiled(self, function: Callable[[Tensors], Tensors]) -> Compiled:
+        """Another function of a batch, run in the same form as the update."""
+        result = Compiled(function, _free_axes, single=self._splits == 1)
+        result.eager = self._update.eager
+        return result
 
     def step_losses(self, batch: Arrays) -> np.ndarray:
         """The objective at each step that `update` would learn from, row after row. Changes nothing."""
@@ -296,7 +303,7 @@ class Learner:
                 layer.observe(batch)
 
 
-def free_axes(key: str) -> int:
+def _free_axes(key: str) -> int:
     return 1 if key in ROW_KEYS else 2
 
 

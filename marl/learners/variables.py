@@ -29,9 +29,9 @@ def check_training(loss: Callable[[], Tensor], trained: Variables, owned: Variab
             )
 
 
-def writes_variables(variables: Variables) -> bool:
-    """Whether a forward pass may write to variables, as batch norm and dropout do. Two at once would race."""
-    return any(not variable.trainable and "moments/" not in name for name, variable in variables.items())
+def written_variables(variables: Variables) -> Variables:
+    """Those that a forward pass may write to, as batch norm and dropout do. Two passes at once would race."""
+    return {name: v for name, v in variables.items() if not v.trainable and "moments/" not in name}
 
 
 def draws_unsaved_numbers(graph: tf.Graph) -> bool:

@@ -11,7 +11,14 @@ Settings = dict[str, Any]  # by dotted key
 
 _NO_EFFECT = {
     *("seed", "workers", "log_every", "eval_every", "eval_episodes", "histograms"),
-    *("checkpoint_every", "checkpoint_seconds", "keep_checkpoints", "ray_address", "wandb_project"),
+    *(
+        "checkpoint_every",
+        "checkpoint_seconds",
+        "keep_checkpoints",
+        "ray_address",
+        "ray_files",
+        "wandb_project",
+    ),
 }
 _RULES = {"max_episode_steps": None, "team": None, "opponents": "random"}
 # Each key, and those whose defaults follow it.

@@ -18,6 +18,11 @@ class Tally:
             entry[0] += float(value) * count
             entry[1] += count
 
+    def merge(self, sums: Mapping[str, list[float]]) -> None:
+        """Add another tally's `sums`."""
+        for key, (total, count) in sums.items():
+            self.add({key: total / count}, count)
+
     def take(self) -> dict[str, float]:
         """The means since the last call."""
         sums, self.sums = self.sums, {}

@@ -5,18 +5,18 @@ from __future__ import annotations
 import logging
 import os
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from marl.algorithms import RECIPES, parse_config
+from marl.algorithms import parse_config
 from marl.config.common import Config
-from marl.config.objects import name_of
+from marl.config.objects import CODE_KEYS, name_of
 from marl.config.sources import override, read_config
 from marl.config.yaml_file import Document
 from marl.errors import InputError
 from marl.runs import planning
+from marl.runs.assembly import assembled
 from marl.runs.callbacks import Callback, checked
 from marl.runs.checkpoints import Checkpoints
 from marl.runs.collection import collect
@@ -24,18 +24,8 @@ from marl.runs.evaluation import Evaluation, evaluate
 from marl.runs.export import export
 from marl.runs.folder import RunFolder
 from marl.runs.metrics import read_rows
-from marl.runs.signals import StopRequest
-from marl.runs.tasks import env_config
-from marl.runtime import start_tensorflow
-from marl_envs import TeamSpec
-from marl_envs.team import open_env
-
-if TYPE_CHECKING:
-    from marl.runs.training import Training
 
 log = logging.getLogger("marl")
-
-_OBJECTS = ("env", "eval_env", "mixer", "encoder")
 
 
 class Run:
@@ -124,7 +114,7 @@ def start(
         initial = planning.initial_weights(config.init_from) if config.init_from else None
         folder.create(config, spec)
         planning.copy_dataset(config, spec, folder)
-        with _assembled(config, spec, folder) as training:
+        with assembled(config, spec, folder) as training:
             if initial:
                 training.start_from(*initial)
             if progress:
@@ -163,7 +153,7 @@ def resume(
         planning.recheck(config, spec)
         planning.check_room(config, spec, folder)
         planning.copy_dataset(config, spec, folder)
-        with _assembled(config, spec, folder) as training:
+        with assembled(config, spec, folder) as training:
             if not training.restore() and config.init_from:
                 training.start_from(*planning.initial_weights(config.init_from))
             if config.steps != old_total:
@@ -181,7 +171,7 @@ def resume(
 def named(settings: dict[str, Any]) -> dict[str, Any]:
     """Settings with names in place of factories and classes, and paths in place of runs."""
     names = {key: os.fspath(value) for key, value in settings.items() if isinstance(value, os.PathLike)}
-    for key in settings.keys() & _OBJECTS:
+    for key in settings.keys() & CODE_KEYS:
         value = settings[key]
         if hasattr(value, "reset" if "env" in key else "weights") and not isinstance(value, type):
             raise InputError(
@@ -198,7 +188,7 @@ def _other_env(env: Any) -> dict[str, Any]:
 
 def _hand_back(config: Config, objects: dict[str, Any]) -> None:
     for key, name in named(objects).items():
-        if key not in _OBJECTS or not getattr(config, key, None):
+        if key not in CODE_KEYS or not getattr(config, key, None):
             raise InputError(
                 f"A resumed run keeps its settings, so {key} cannot be given. "
                 "To change one, train a new run with init_from."
@@ -217,27 +207,3 @@ def _retarget(config: Config, steps: int, folder: RunFolder) -> None:
         )
     config.lr_schedule = config.lr_schedule.stretched(steps / config.steps)
     config.steps = int(steps)
-
-
-@contextmanager
-def _assembled(config: Config, spec: TeamSpec, folder: RunFolder) -> Iterator[Training]:
-    """Envs, networks and runner, at step 0. From here on a signal waits for a checkpoint."""
-    with ExitStack() as stack:
-        stop = stack.enter_context(StopRequest())
-        eval_env = None
-        envs = [
-            stack.enter_context(open_env(env_config(config), config.num_envs or 1, config.workers))
-            for _ in range(0 if planning.dataset_of(config) else config.actors or 1)
-        ]
-        if config.eval_episodes:
-            copies = min(config.eval_episodes, max(config.num_envs or 0, 10))
-            eval_env = stack.enter_context(open_env(env_config(config, evaluation=True), copies))
-        start_tensorflow(config.threads, seed=config.seed)
-        from marl.runners.local import LocalRunner
-        from marl.runners.offline import OfflineRunner
-        from marl.runs.training import Training
-
-        system = RECIPES[config.algo].build(config, spec, folder.replay)
-        runner = LocalRunner(config, system, envs) if envs else OfflineRunner(config, system)
-        stack.enter_context(closing(runner))
-        yield Training(config, folder, runner, eval_env, stop)

@@ -7,6 +7,7 @@ import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import yaml
@@ -14,8 +15,11 @@ import yaml
 from marl.algorithms import check_fit
 from marl.buffers.dataset import Source
 from marl.buffers.shards import MANIFEST
+from marl.cluster.connection import check_address
+from marl.cluster.parcel import check_files
 from marl.config import yaml_file
 from marl.config.common import Config
+from marl.config.objects import CODE_KEYS
 from marl.config.replay import ReplayConfig
 from marl.errors import InputError, RunError
 from marl.extras import require
@@ -34,12 +38,13 @@ from marl_envs.team import open_env
 log = logging.getLogger("marl")
 
 _LARGEST_SIDE = 128
+_DATA_KEYS = ("init_from", "dataset", "opponents")
 
 
 def plan(config: Config) -> TeamSpec:
     """Look at the env or the dataset, and complete `config` in place."""
     anchor_files(config)
-    _check_logger(config)
+    _check_services(config)
     spec = _dataset_spec(config) if dataset_of(config) else _env_spec(config)
     check_fit(config.algo, spec)
     config.fit(spec)
@@ -53,7 +58,7 @@ def plan(config: Config) -> TeamSpec:
 
 def recheck(config: Config, spec: TeamSpec) -> None:
     """Refuse to resume where the env or the mixer's file is no longer what the run began with."""
-    _check_logger(config)
+    _check_services(config)
     check_mixer(config)
     if not dataset_of(config):
         check_alike(spec, probe(config), config.env or "", with_state=True)
@@ -65,16 +70,41 @@ def dataset_of(config: Config) -> str | None:
     return config.dataset if isinstance(config, ReplayConfig) else None
 
 
+def absolute_paths(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings, with each file that they name as an absolute path."""
+    files = settings.get("ray_files") or []
+    absolute: dict[str, Any] = {key: canonical_name(settings[key]) for key in CODE_KEYS if settings.get(key)}
+    absolute |= {key: str(Path(settings[key]).expanduser().resolve()) for key in _data_keys(settings)}
+    if files:
+        names = [files] if isinstance(files, str) else files
+        absolute["ray_files"] = [os.path.abspath(Path(name).expanduser()) for name in names]  # noqa: PTH100 (links stay)
+    return settings | absolute
+
+
+def data_paths(settings: dict[str, Any]) -> list[str]:
+    """The files and folders, code aside, that a run reads. `settings` is from `absolute_paths`."""
+    paths = list(settings.get("ray_files") or [])
+    for key in _data_keys(settings):
+        run = RunFolder(settings[key])
+        if not run.exists():
+            paths.append(settings[key])
+            continue
+        needed = [run.replay] if key == "dataset" else Checkpoints(run.checkpoints).newest_first()[:1]
+        paths += map(str, [run.record_file, run.config_file, *needed])
+    return paths
+
+
+def _data_keys(settings: dict[str, Any]) -> list[str]:
+    keys = [key for key in _DATA_KEYS if settings.get(key)]
+    return [key for key in keys if (key, settings[key].lower()) != ("opponents", "random")]
+
+
 def anchor_files(config: Config) -> None:
     """Make paths absolute, so that the run resumes from any folder, and check what the config names."""
-    for key in ("env", "eval_env", "mixer", "encoder"):
-        if name := getattr(config, key, None):
-            setattr(config, key, canonical_name(name))
-    for key in ("init_from", "dataset"):
-        if name := getattr(config, key, None):
-            setattr(config, key, str(Path(name).expanduser().resolve()))
-    if config.opponents.lower() != "random":
-        config.opponents = str(Path(config.opponents).expanduser().resolve())
+    given = dict(config)
+    for key, value in absolute_paths(given).items():
+        if value != given[key]:
+            setattr(config, key, value)
     check_mixer(config)
     try:
         yaml_file.dump(config.model_dump())
@@ -146,7 +176,10 @@ def size_text(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{max(size / 1e6, 1):.0f} MB"
 
 
-def _check_logger(config: Config) -> None:
+def _check_services(config: Config) -> None:
+    if config.runner == "ray":
+        check_address(config.ray_address)
+    check_files(config.ray_files)
     if config.wandb_project:
         require("wandb", "wandb_project", "wandb")
 

@@ -5,17 +5,21 @@ from __future__ import annotations
 import logging
 import tempfile
 from collections import Counter
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from marl.algorithms import parse_config
+from marl.cluster.connection import check_address, connected
 from marl.errors import InputError
 from marl.extras import require
 from marl.runs.signals import Stopped, StopRequest
 from marl.sweeps.folder import SweepFolder
 from marl.sweeps.processes import Process
 from marl.sweeps.progress import SweepView
-from marl.sweeps.schedule import Scheduler
+from marl.sweeps.schedule import Launch, Scheduler
 from marl.sweeps.spec import Point, Sweep
 
 log = logging.getLogger("marl")
@@ -27,7 +31,7 @@ class Outcome:
     failures: dict[Path, str]
 
 
-def run_sweep(source: str | Path, out: str | Path, jobs: int = 1) -> Outcome:
+def run_sweep(source: str | Path, out: str | Path, jobs: int = 1, ray_address: str | None = None) -> Outcome:
     sweep, searcher = Sweep(source), None
     if sweep.search:
         require("tune", "A sweep with `search`", "optuna")
@@ -35,13 +39,16 @@ def run_sweep(source: str | Path, out: str | Path, jobs: int = 1) -> Outcome:
 
         searcher = Searcher(sweep)
     folder = SweepFolder(out)
-    _check(searcher.samples if searcher else sweep.points, sweep.seeds, folder)
-    with folder.locked(), StopRequest() as stop, SweepView() as view:
+    points = searcher.samples if searcher else sweep.points
+    if ray_address:
+        _check_cluster(points, ray_address)
+    _check(points, sweep.seeds, folder)
+    with _placement(ray_address) as launch, folder.locked(), StopRequest() as stop, SweepView() as view:
         if folder.has_runs() and bool(folder.search) != bool(searcher):
             raise InputError(
                 f"{folder.path} holds a {'grid' if searcher else 'search'}. Choose another --out."
             )
-        scheduler, verdict = Scheduler(folder, jobs, view, stop), []
+        scheduler, verdict = Scheduler(folder, jobs, launch, view, stop), []
         try:
             if searcher:
                 verdict = [searcher.run(folder, scheduler)]
@@ -62,6 +69,26 @@ def run_sweep(source: str | Path, out: str | Path, jobs: int = 1) -> Outcome:
     summary = f"Runs in {folder.path}: {', '.join(f'{n} {what}' for what, n in tally.items() if n)}."
     failures = {folder.path / path: cause for path, cause in sorted(scheduler.failures.items())}
     return Outcome("\n".join([summary, *verdict]), failures)
+
+
+@contextmanager
+def _placement(ray_address: str | None) -> Iterator[Launch]:
+    if not ray_address:
+        yield partial(Process, "train")
+        return
+    with connected(ray_address):
+        from marl.sweeps.remote import RemoteJob
+
+        yield RemoteJob
+
+
+def _check_cluster(points: list[Point], address: str) -> None:
+    check_address(address)
+    if any(parse_config(point.document).runner == "ray" for point in points):
+        raise InputError(
+            "--ray-address puts each whole run on a node, and `runner: ray` keeps its learner here with "
+            "actors on the cluster. Use one of the two."
+        )
 
 
 def _check(points: list[Point], seeds: list[int], folder: SweepFolder) -> None:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, Protocol
 
 from marl.algorithms import parse_config
 from marl.config.yaml_file import Document
@@ -13,16 +15,34 @@ from marl.errors import RunError
 from marl.runs.metrics import read_rows
 from marl.runs.signals import StopRequest
 from marl.sweeps.folder import Cell, SweepFolder
-from marl.sweeps.processes import Process
 from marl.sweeps.progress import SweepView
 from marl.sweeps.worker import DONE
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 
 
+class Job(Protocol):
+    """One run in training, wherever that is."""
+
+    def has_ended(self) -> bool: ...
+
+    def failure(self) -> str | None:
+        """Wait for the end, and say what went wrong, if anything did."""
+
+    def interrupt(self) -> None:
+        """Ask for a checkpoint and an end."""
+
+    def close(self) -> None: ...
+
+
+Launch = Callable[[dict[str, Any], Path], Job]  # from the arguments of `worker.train` and a log file
+
+
 class Scheduler:
-    def __init__(self, folder: SweepFolder, jobs: int, view: SweepView, stop: StopRequest) -> None:
-        self._folder, self._jobs, self._view, self._stop = folder, jobs, view, stop
+    def __init__(
+        self, folder: SweepFolder, jobs: int, launch: Launch, view: SweepView, stop: StopRequest
+    ) -> None:
+        self._folder, self._jobs, self._launch, self._view, self._stop = folder, jobs, launch, view, stop
         self.failures: dict[str, str] = {}
 
     def run(self, cells: list[Cell], rivals: list[dict[int, float]] | None = None, title: str = "") -> None:
@@ -34,7 +54,7 @@ class Scheduler:
             if path not in self.failures and self._folder.status(cell) not in DONE
         )
         totals = {cell.path: parse_config(Document(cell.config)).steps for cell in waiting}
-        live: dict[str, Process] = {}
+        live: dict[str, Job] = {}
         try:
             while (waiting or live) and not self._stop.number:
                 if waiting and len(live) < self._jobs:
@@ -56,12 +76,12 @@ class Scheduler:
                 process.close()
         self._stop.check()
 
-    def _start(self, cell: Cell, rivals: list[dict[int, float]]) -> Process:
+    def _start(self, cell: Cell, rivals: list[dict[int, float]]) -> Job:
         run = self._folder.run(cell)
         self._view.say(f"{cell.path}: {'resuming' if run.exists() else 'starting'}")
         curves = [list(curve.items()) for curve in rivals]
         arguments = {"out": str(run.path), "settings": cell.config, "rivals": curves}
-        return Process("train", arguments, Path(f"{run.path}.log"))
+        return self._launch(arguments, Path(f"{run.path}.log"))
 
     def _note(self, cell: Cell, failure: str | None) -> None:
         status = self._folder.status(cell)

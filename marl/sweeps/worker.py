@@ -9,6 +9,7 @@ from marl.algorithms import parse_config
 from marl.config.yaml_file import Document
 from marl.errors import EnvError, InputError
 from marl.runs import api, planning
+from marl.runs.callbacks import Callback
 from marl.runs.folder import RunFolder
 from marl.sweeps.pruning import pruner
 
@@ -28,11 +29,14 @@ def check(out: str, candidates: list[tuple[str, dict[str, Any]]]) -> None:
             raise InputError(f"With {label}: {error}" if label else str(error)) from None
 
 
-def train(out: str, settings: dict[str, Any], rivals: list[list[tuple[int, float]]]) -> None:
+def train(
+    out: str, settings: dict[str, Any], rivals: list[list[tuple[int, float]]], watch: Callback | None = None
+) -> None:
     """Start or resume a run. It is pruned if it falls behind the curves in `rivals`."""
     run = RunFolder(out)
     _await_lock(run)
     callbacks = [pruner(run, [dict(curve) for curve in rivals])] if rivals else []
+    callbacks += [watch] if watch else []
     if not run.exists():
         api.start(Document(settings), out, True, callbacks)
     elif run.status not in DONE:

@@ -5,7 +5,7 @@ import pytest
 
 from marl.errors import EnvError, InputError
 from marl.runs import training
-from marl.sweeps import api, schedule, worker
+from marl.sweeps import api, worker
 
 
 @pytest.fixture
@@ -32,7 +32,6 @@ def inline(monkeypatch):
         def close(self):
             pass
 
-    for module in (api, schedule):
-        monkeypatch.setattr(module, "Process", Inline)
+    monkeypatch.setattr(api, "Process", Inline)
     monkeypatch.setattr(training, "draw_curve", lambda *_: None)
     return trained

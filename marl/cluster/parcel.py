@@ -1,0 +1,137 @@
+"""A program's own code and data, for nodes that share no disk with it."""
+
+from __future__ import annotations
+
+import os
+import site
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import Any
+
+import marl
+import marl_envs
+from marl.config.objects import CODE_KEYS
+from marl.errors import InputError
+
+_MOST_BYTES = 1_000_000_000
+
+
+@dataclass
+class Parcel:
+    """Files by their absolute paths. A node puts them under one folder, so relative paths still hold."""
+
+    files: dict[str, bytes] = field(default_factory=dict)
+    folder: str = field(default_factory=os.getcwd)
+    import_path: list[str] = field(default_factory=lambda: [os.path.abspath(p) for p in sys.path])  # noqa: PTH100
+    home: str | None = None  # set where the node is this very machine, and nothing needs to travel
+    version: str = marl.__version__
+
+    @classmethod
+    def for_this_machine(cls) -> Parcel:
+        return cls(home=str(Path.home()))
+
+    @classmethod
+    def pack(cls, settings: Mapping[str, Any], data: Iterable[str]) -> Parcel:
+        """`data`, and the Python files around those that `settings` name or this program imported."""
+        folders = {folder for key in CODE_KEYS for folder in _folders_of(settings.get(key) or "")}
+        imported = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+        own = {Path(file).absolute() for file in imported if isinstance(file, str) and _is_own(file)}
+        paths = {file for folder in folders for file in _code_in(folder)}
+        paths |= {file for folder in {file.parent for file in own} for file in folder.glob("*.py")}
+        paths |= {file for name in data for file in (Path(name), *Path(name).rglob("*"))}
+        paths = {path for path in paths if path.is_file()}
+        if (size := sum(path.stat().st_size for path in paths)) > _MOST_BYTES:
+            raise InputError(
+                f"{size / 1e9:.1f} GB of files would go to each node, and the limit is 1 GB. The largest is "
+                f"{max(paths, key=lambda path: path.stat().st_size)}. Put such data on the nodes yourself."
+            )
+        parcel = cls({str(path): path.read_bytes() for path in sorted(paths)})
+        parcel.import_path = [entry for entry in (*parcel.import_path, parcel.folder) if _is_own(entry)]
+        return parcel
+
+    def unpack(self) -> Unpacked:
+        """Make this process see the files as the sender does."""
+        if self.version != marl.__version__:
+            raise InputError(
+                f"A node has marl-run {marl.__version__}, and this machine {self.version}. "
+                "Install the same version on all."
+            )
+        return Unpacked(self)
+
+
+class Unpacked:
+    def __init__(self, parcel: Parcel) -> None:
+        self._scratch = tempfile.TemporaryDirectory(prefix="marl-node-", ignore_cleanup_errors=True)
+        self.scratch = Path(self._scratch.name).resolve()
+        self.root = "" if parcel.home else str(self.scratch / "files")
+        if parcel.home:
+            os.environ["HOME"] = parcel.home
+        for name, data in parcel.files.items():
+            path = Path(self.root + name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+        Path(self.root + parcel.folder).mkdir(parents=True, exist_ok=True)
+        os.chdir(self.root + parcel.folder)
+        sys.path[:0] = [self.root + entry for entry in parcel.import_path]
+
+    def relocated(self, value: Any) -> Any:
+        """Settings with the absolute paths of files that travelled changed to where they now lie."""
+        if isinstance(value, dict):
+            return {key: self.relocated(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.relocated(item) for item in value]
+        if isinstance(value, str) and value.startswith("/"):
+            file = value.rpartition(":")[0] if ".py:" in value else value
+            return self.root + value if os.path.lexists(self.root + file) else value
+        return value
+
+    def close(self) -> None:
+        self._scratch.cleanup()
+
+
+def check_files(names: Iterable[str]) -> None:
+    for name in names:
+        if not Path(name).expanduser().exists():
+            raise InputError(f"ray_files: {name} does not exist. Correct the path, or remove it.")
+
+
+def _is_own(path: str) -> bool:
+    """Whether a path lies outside what is installed, and so cannot be expected on the nodes."""
+    return not (path + os.sep).startswith(_INSTALLED) and "site-packages" not in path
+
+
+_INSTALLED = tuple(
+    str(folder) + os.sep
+    for folder in (
+        *(sysconfig.get_path(kind) for kind in ("stdlib", "platstdlib", "scripts")),
+        *site.getsitepackages(),
+        *(Path(package.__file__ or "").parent for package in (marl, marl_envs)),
+    )
+)
+
+
+def _folders_of(name: str) -> list[Path]:
+    """Where the code behind `file.py:Name` or `module:Name` lies, unless it is installed."""
+    source = name.removeprefix("gym:").rpartition(":")[0]
+    if source.endswith(".py"):
+        return [Path(source).expanduser().resolve().parent]
+    found = source and PathFinder.find_spec(source.partition(".")[0], [*sys.path, str(Path.cwd())])
+    if not found:
+        return []
+    places = found.submodule_search_locations or [str(Path(found.origin or "").parent)]
+    return [Path(place).absolute() for place in places if _is_own(place)]
+
+
+def _code_in(folder: Path, depth: int = 1) -> Iterator[Path]:
+    """Python files in a folder, in its packages at any depth, and in its other folders one level down."""
+    yield from folder.glob("*.py")
+    for inner in folder.glob("*/"):
+        if inner.name.isidentifier() and not inner.is_symlink() and _is_own(str(inner)):
+            is_package = os.path.isfile(inner / "__init__.py")  # noqa: PTH113 (false if it cannot be read)
+            if is_package or depth:
+                yield from _code_in(inner, depth - (not is_package))

@@ -1,0 +1,168 @@
+"""A sweep's run on a node of a Ray cluster. It trains in a scratch folder, which the sweep mirrors."""
+
+from __future__ import annotations
+
+import os
+import queue
+import threading
+import time
+import traceback
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+
+from marl.cluster.parcel import Parcel
+from marl.config import yaml_file
+from marl.errors import EnvError, InputError, RunError, gist
+from marl.runs.folder import RunFolder
+from marl.runs.planning import absolute_paths, data_paths
+from marl.runs.signals import Stopped
+from marl.sweeps import mirror, worker
+
+_PLACEMENTS = 4  # of one run, so that one which crashes its process is given up
+_SECONDS_BETWEEN_COPIES = 2.0
+_FILES_AT_ONCE = 16
+
+
+class RemoteJob:
+    """If its node is lost, the run goes on elsewhere from the last checkpoint that arrived here."""
+
+    def __init__(self, arguments: dict[str, Any], log: Path) -> None:
+        self._run, self._log = RunFolder(arguments["out"]), log
+        self._settings, self._rivals = absolute_paths(arguments["settings"]), arguments["rivals"]
+        self._parcel = Parcel.pack(self._settings, data_paths(self._settings))
+        self._lock = ExitStack()
+        self._lock.enter_context(self._run.locked())
+        self._placements, self._has_news, self._interrupted = 0, False, False
+        self._ended, self._failure = False, ""
+        self._place()
+
+    def has_ended(self) -> bool:
+        while not self._ended and ray.wait([self._news], timeout=0)[0]:
+            self._read_news()
+        return self._ended
+
+    def failure(self) -> str | None:
+        while not self._ended:
+            self._read_news()
+        return self._failure or None
+
+    def interrupt(self) -> None:
+        self._interrupted = True
+        self._node.interrupt.remote()
+        self._ended |= not self._has_news  # it may be waiting for room, and has nothing to save
+
+    def close(self) -> None:
+        if self._has_news:
+            ray.wait([self._node.close.remote()], timeout=3)
+        ray.kill(self._node)
+        self._lock.close()
+
+    def _place(self) -> None:
+        self._placements, self._has_news = self._placements + 1, False
+        self._node = ray.remote(_Node).options(num_cpus=1, scheduling_strategy="SPREAD").remote()
+        names = mirror.files_of(self._run.path) if self._run.exists() else ()
+        earlier = {name: ray.put((self._run.path / name).read_bytes()) for name in names}
+        self._news = self._node.begin.remote(self._parcel, earlier, self._settings, self._rivals)
+
+    def _read_news(self) -> None:
+        try:
+            changes, printed, outcome = ray.get(self._news)
+        except RayError as error:
+            self._lost(error)
+            return
+        for change in changes:
+            mirror.apply(self._run.path, *change)
+        self._note(printed)
+        self._has_news, self._ended, self._failure = True, outcome is not None, outcome or ""
+        self._news = None if self._ended else self._node.news.remote()
+
+    def _lost(self, error: RayError) -> None:
+        self._note(f"\nThe run's process on the cluster was lost. Ray says: {error}\n".encode())
+        ray.kill(self._node)
+        if self._placements < _PLACEMENTS and not self._interrupted:
+            self._place()
+        else:
+            self._ended, self._has_news = True, False
+            self._failure = f"Its process on the cluster failed {self._placements} times."
+
+    def _note(self, printed: bytes) -> None:
+        with self._log.open("ab") as file:
+            file.write(printed)
+
+
+News = tuple[list[mirror.Change], bytes, str | None]  # and what was printed, and at the end the failure or ""
+
+
+class _Node:
+    """Trains on a thread, which hands over its files between rounds and waits if the sweep falls behind."""
+
+    def __init__(self) -> None:
+        self._outbox: queue.Queue[mirror.Change | str] = queue.Queue(_FILES_AT_ONCE)
+        self._stop, self._copied_at = threading.Event(), 0.0
+
+    def begin(self, parcel: Parcel, earlier: dict[str, Any], settings: dict[str, Any], rivals: Any) -> News:
+        self._files = parcel.unpack()
+        self._run = run = RunFolder(self._files.scratch / "run")
+        for name, reference in earlier.items():
+            mirror.apply(run.path, name, ray.get(reference))
+        if earlier:
+            config = self._files.relocated(yaml_file.read_mapping(run.config_file).values)
+            run.config_file.write_text(yaml_file.dump(config), encoding="utf-8")
+        self._mirror = mirror.Mirror(run.path)
+        log = self._files.scratch / "log"
+        with log.open("ab") as file:
+            os.dup2(file.fileno(), 1)
+            os.dup2(file.fileno(), 2)
+        self._printed = log.open("rb")
+        threading.Thread(
+            target=self._train, args=(self._files.relocated(settings), rivals), daemon=True
+        ).start()
+        return [], b"", None
+
+    def news(self) -> News:
+        changes: list[mirror.Change] = []
+        outcome = None
+        with suppress(queue.Empty):
+            while outcome is None and len(changes) < _FILES_AT_ONCE:
+                item = self._outbox.get(timeout=0.05 if changes else 0.5)
+                if isinstance(item, str):
+                    outcome = item
+                else:
+                    changes.append(item)
+        return changes, self._printed.read(), outcome
+
+    def interrupt(self) -> None:
+        self._stop.set()
+
+    def close(self) -> None:
+        self._files.close()
+
+    def _train(self, settings: dict[str, Any], rivals: Any) -> None:
+        failure = ""
+        try:
+            worker.train(str(self._run.path), settings, rivals, self._watch)
+        except (InputError, EnvError, RunError) as error:
+            failure = str(error).replace(self._files.root, "")
+        except BaseException as error:
+            if not self._stop.is_set():
+                traceback.print_exc()
+            failure = f"{type(error).__name__}." if not isinstance(error, Exception) else gist(error)
+        self._copy(last=True)
+        self._outbox.put(failure)
+
+    def _watch(self, row: dict[str, float]) -> None:
+        if self._stop.is_set():
+            raise Stopped
+        if time.monotonic() - self._copied_at > _SECONDS_BETWEEN_COPIES:
+            self._copy()
+
+    def _copy(self, last: bool = False) -> None:
+        for name, content in self._mirror.changes(last):
+            if name == "config.yaml" and content:  # with the paths of the sweep's own machine
+                content = content.replace(self._files.root.encode(), b"")
+            self._outbox.put((name, content))
+        self._copied_at = time.monotonic()
