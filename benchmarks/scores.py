@@ -32,6 +32,10 @@ CASES = {
         "ppo_minatar",
     )
 }
+CASES |= {
+    f"{name} on Ray": (name, {"runner": "ray"})
+    for name in ("impala_cartpole_ray", "a3c_cartpole", "async_dqn_cartpole", "qmix_spread_ray")
+}
 
 
 def main():

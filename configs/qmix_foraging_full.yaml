@@ -2,7 +2,7 @@
 algo: qmix
 env: fast/foraging
 eval_env: lbforaging:Foraging-8x8-2p-2f-coop-v3
-steps: 3_000_000
+steps: 2_000_000
 num_envs: 200
 rollout_steps: 20
 core: none

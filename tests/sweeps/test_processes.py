@@ -1,10 +1,12 @@
 """The command itself, with real workers."""
 
+import re
 import sys
 from pathlib import Path
 
 import pytest
 
+from marl.reports.report import write_report
 from marl.sweeps.api import run_sweep
 from tests.runs.support import checkpoints, python, status
 from tests.sweeps.support import IDLE, PAID, launch, record, results, wait_for, write
@@ -65,3 +67,15 @@ def test_a_sweep_that_is_stopped_and_killed_ends_as_an_unbroken_one(tmp_path, in
     assert launch(sweep, out, jobs=2).wait() == 0
     run_sweep(sweep, tmp_path / "unbroken")
     assert record(out) == record(tmp_path / "unbroken") and results(out) == results(tmp_path / "unbroken")
+    assert untimed_report(out) == untimed_report(tmp_path / "unbroken")
+
+
+def untimed_report(sweep):
+    """Every file of a report, less its timings. The page holds the figures by time, so its images go."""
+    out = sweep.with_name(f"{sweep.name}-report")
+    write_report([sweep], out)
+    files = {str(p.relative_to(out)): p.read_bytes() for p in out.rglob("*.*") if "by-time" not in p.name}
+    files["curves.json"] = re.sub(rb"(\[\d+, )[\d.]+, ", rb"\1", files["curves.json"])
+    files["report.html"] = re.sub(rb'src="data:[^"]*"', b"", files["report.html"])
+    assert len(files) > 10
+    return files
