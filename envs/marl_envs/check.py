@@ -23,8 +23,6 @@ from marl_envs.serial import SerialEnvs
 from marl_envs.spec import Arrays, TeamSpec
 from marl_envs.team import TeamEnv
 
-__all__ = ["Problem", "Report", "check_env"]
-
 _ROW = np.zeros(1, np.intp)
 _ENDLESS_STEPS = 30_000  # longer than an episode of Atari
 _REPLAYED_EPISODES, _REPLAYED_STEPS = 8, 200

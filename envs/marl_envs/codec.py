@@ -10,11 +10,9 @@ import numpy as np
 from marl_envs.actions import ActionFormat, branch_starts
 from marl_envs.errors import EnvError
 from marl_envs.names import nearest
-from marl_envs.native import native_of, observation_readers, spec_from_spaces, state_reader
+from marl_envs.native import native_of, observation_readers, state_reader
 from marl_envs.observations import MASK_KEYS
 from marl_envs.spec import Arrays, TeamSpec, allocate
-
-__all__ = ["Codec", "spec_from_spaces"]
 
 
 class Codec:

@@ -8,8 +8,6 @@ from typing import Any, Literal, Protocol
 
 from marl_envs.errors import InputError
 
-__all__ = ["EnvConfig", "Opponent"]
-
 
 class Opponent(Protocol):
     """Plays the agents outside the team, in one env."""

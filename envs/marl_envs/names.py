@@ -15,8 +15,6 @@ from typing import Any
 from marl_envs.catalogue import KNOWN, built_in
 from marl_envs.errors import InputError
 
-__all__ = ["canonical_name", "list_envs", "load_object", "nearest"]
-
 
 def nearest(name: str, options: Iterable[str]) -> str:
     """The sentence " Did you mean 'x'?" for the option closest to `name`, or "" if none is close."""

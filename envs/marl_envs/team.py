@@ -15,8 +15,6 @@ from marl_envs.placement import place
 from marl_envs.serial import failure
 from marl_envs.spec import Arrays
 
-__all__ = ["TeamEnv", "TeamStep", "open_env"]
-
 
 @dataclass
 class TeamStep:

@@ -36,6 +36,8 @@ def check_address(address: str | None) -> None:
     remedy = "Give the head's address as `ray start --head` printed it, and check that the cluster is up."
     try:
         with socket.create_connection(_host_and_port(address or ""), _SECONDS_TO_ANSWER) as connection:
+            if os.environ.get("RAY_USE_TLS", "0").lower() in ("1", "true"):
+                return
             connection.sendall(_HTTP2_OPENING)
             speaks_grpc = connection.recv(9)[3:4] == b"\4"  # such a server answers with its settings
     except (OSError, UnicodeError) as error:

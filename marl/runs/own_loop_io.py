@@ -11,7 +11,8 @@ import numpy as np
 from marl.config.common import TaskSettings
 from marl.errors import EnvError, InputError
 from marl_envs import TeamSpec
-from marl_envs.codec import Codec, spec_from_spaces
+from marl_envs.codec import Codec
+from marl_envs.native import spec_from_spaces
 from marl_envs.spec import Arrays
 
 

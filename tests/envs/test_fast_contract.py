@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare, kstest
 
-from marl_envs import InputError
+from marl_envs import InputError, draws
 from marl_envs.actions import random_actions
 from marl_envs.config import EnvConfig
-from marl_envs.fast import TWINS, draws
+from marl_envs.fast import TWINS
 from marl_envs.games import GAMES
 from marl_envs.team import open_env
 

@@ -12,5 +12,3 @@ TWINS: dict[str, type[BatchedEnv]] = {
     "simple_reference": SimpleReference,
     "foraging": Foraging,
 }
-
-__all__ = ["TWINS"]

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
+from marl_envs import draws
 from marl_envs.errors import InputError
-from marl_envs.fast import checks, draws, pictures
+from marl_envs.fast import checks, pictures
 from marl_envs.fast.base import ArrayEnv, World
 from marl_envs.spec import Arrays
 

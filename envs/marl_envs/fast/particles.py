@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
+from marl_envs.draws import uniform
 from marl_envs.fast.base import World
-from marl_envs.fast.draws import uniform
 from marl_envs.fast.pictures import BLUE, GREEN, RED, Disc
 
 MOVES = 5  # stay, left, right, down, up

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from marl_envs.fast import checks, draws, particles, pictures
+from marl_envs import draws
+from marl_envs.fast import checks, particles, pictures
 from marl_envs.fast.base import ArrayEnv, World
 from marl_envs.spec import Arrays
 

@@ -1,0 +1,104 @@
+"""Every command and Python example in the README and the docs, run page by page as a reader would.
+
+Runs are cut to a few steps and make no updates, and what asks for Ray stays in this process. Learning is
+tested in tests/algorithms, and Ray in tests/ray.
+"""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pettingzoo
+import pytest
+
+import marl
+from marl.config.replay import ReplayConfig
+from marl.learners.base import Learner
+from marl.runners.learning import Learning
+from marl.runs import planning
+from marl.sweeps import api as sweeps
+from tests.cli.test_cli import cli  # noqa: F401
+from tests.sweeps.conftest import inline  # noqa: F401
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+ELSEWHERE = ("marl.Agent(", "import onnxruntime", "tf.saved_model.load")  # tests of their own run these
+STEPS = 20
+
+
+def examples(page):
+    """Pairs of a kind, and a command's words, a program, or a file's name and text."""
+    for language, block in re.findall(r"```(\w*)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL):
+        if named := re.match(r"# (\w+\.\w+)\n", block):
+            yield "file", (named[1], block)
+        if language == "python" and not any(mark in block for mark in ELSEWHERE):
+            yield "python", block
+        if language == "sh":
+            lines = block.replace("\\\n", " ").splitlines()
+            yield from (
+                ("command", shlex.split(line, comments=True)[1:])
+                for line in lines
+                if line.startswith("marl-run ")
+            )
+
+
+def shortened(words):
+    less = {"--episodes": "2", "--steps": str(2 * STEPS)}
+    words = [less.get(before, word) for before, word in zip(["", *words], words, strict=False)]
+    return words + ["--episodes", "2"] * (words[0] == "eval" and "--episodes" not in words)
+
+
+@pytest.fixture(scope="module")
+def brief():
+    plan = planning.plan
+
+    def short_plan(config):
+        config.steps, config.eval_episodes, config.runner = STEPS, 1, "local"
+        config.ray_address, config.actors = None, 1 if config.has_workers else None
+        if not (isinstance(config, ReplayConfig) and config.dataset):
+            config.num_envs, config.rollout_steps, config.workers = 2, 5, 0
+        return plan(config)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(planning, "plan", short_plan)
+        patch.setattr(Learner, "_compile", lambda *_: None)
+        patch.setattr(Learning, "due", lambda *_: lambda: None)
+        patch.setattr(sweeps, "run_sweep", lambda *given, run=sweeps.run_sweep: run(*given[:3]))
+        patch.setenv("WANDB_MODE", "disabled")
+        yield
+
+
+@pytest.fixture(scope="module")
+def earlier(brief, tmp_path_factory):
+    """What pages take for granted: runs of QMIX on simple_spread."""
+    folder = tmp_path_factory.mktemp("earlier")
+    for seed, name in enumerate(("runs/a", "runs/mine")):
+        marl.train(algo="qmix", env="mpe/simple_spread", seed=seed, out=folder / name, progress=False)
+    shutil.copytree(folder / "runs/a", folder / "runs/sweep/a")
+    return folder
+
+
+@pytest.mark.xdist_group("manual")
+@pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name)
+def test_a_page_runs(page, earlier, tmp_path, cli, inline):  # noqa: F811
+    text = page.read_text(encoding="utf-8")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    for run in earlier.glob("runs/*"):
+        if not re.search(rf'(--out |out=")runs/{run.name}\b', text):
+            shutil.copytree(run, tmp_path / "runs" / run.name)
+    names = {"__name__": "example", "marl": marl, "env": pettingzoo.make("parallel", "mpe/simple_spread")}
+    for kind, example in examples(page):
+        if kind == "file":
+            Path(example[0]).write_text(example[1], encoding="utf-8")
+        elif kind == "python":
+            exec(example, names)
+        else:
+            status, _, errors = cli(*shortened(example))
+            assert status == 0, f"marl-run {shlex.join(example)}\n{errors}"
+
+
+def test_no_command_hides_in_a_block_without_a_language():
+    for page in PAGES:
+        blocks = re.findall(r"```(\w*)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+        assert not [block for language, block in blocks if not language and block.startswith("marl-run ")]
