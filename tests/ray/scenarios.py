@@ -107,7 +107,7 @@ def faults():
         said.clear()
         fault = {"crash": crash, "once": str(Path(f"{name}-fault").absolute())}
         run = marl.train(out=name, env_args=fault, callbacks=[wait_for_it], log_every=10, **settings)
-        assert ("died" if crash else "the belt snapped") in said[0] and "back at work" in said[1]
+        assert ("died" if crash else "the belt snapped") in said[-2] and "back at work" in said[-1]
         assert run.metrics()[-2]["actors"] == 2 and run.evaluate(12).return_mean == 6
     assert ray.is_initialized()
     deadline = time.monotonic() + 30
