@@ -18,6 +18,7 @@ from marl_envs.batched import BatchedEnv, Step
 from marl_envs.build import Builder, SidesWarning
 from marl_envs.config import EnvConfig
 from marl_envs.errors import EnvError
+from marl_envs.feeds import feed_of
 from marl_envs.inspector import Inspector
 from marl_envs.serial import SerialEnvs
 from marl_envs.spec import Arrays, TeamSpec
@@ -44,7 +45,7 @@ class Report:
     Attributes:
         kind: The interface that the env was recognised by.
         observation_spaces: Each agent's own space as text; empty for a batched env. Likewise for actions.
-        masks: Where legal actions come from: "observation", "info", "env" or "none".
+        masks: Where legal actions come from: "observation", "info", "env", a feed's "padding" or "none".
         episodes: How many random episodes ended. Lengths, returns and metrics are over those.
         steps_per_second: Of one env in this process, translation included.
         repeats: Whether a seed and the same actions give the same episode.
@@ -155,6 +156,8 @@ def check_env(config: EnvConfig, *, episodes: int = 50, seconds: float = 5.0) ->
         _describe_spaces(report, inspector)
     elif tally.masked_steps:
         report.masks = "env"
+    if report.masks == "none" and feed_of(env.spec):
+        report.masks = "padding"
     for warning in caught:
         if warning.category is SidesWarning:
             report.problems.append(Problem("warning", *str(warning.message).split("\n")))

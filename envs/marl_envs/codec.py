@@ -9,6 +9,7 @@ import numpy as np
 
 from marl_envs.actions import ActionFormat, branch_starts
 from marl_envs.errors import EnvError
+from marl_envs.feeds import feed_of
 from marl_envs.names import nearest
 from marl_envs.native import native_of, observation_readers, spec_from_spaces, state_reader
 from marl_envs.observations import MASK_KEYS
@@ -33,7 +34,7 @@ class Codec:
         self._readers, _ = observation_readers(native)
         self._state, _ = state_reader(native)
         self._formats = [ActionFormat(agent["action"]) for agent in native["agents"]]
-        self._layout = spec.observation_layout()
+        self._layout, self._feed = spec.observation_layout(), feed_of(spec)
         starts = branch_starts(spec.action_sizes)
         self._idle = np.zeros(sum(spec.action_sizes), bool)
         self._idle[starts] = True
@@ -74,6 +75,7 @@ class Codec:
             observations = self._movers(observations, infos)
         out = self.blank(1, state=False)
         self.write(out, 0, observations, infos, self.keys if self.spec.turn_based else ())
+        out = self._feed.checked(out) if self._feed else out
         return {key: array[0] for key, array in out.items()}
 
     def decode(self, actions: Arrays) -> Any:

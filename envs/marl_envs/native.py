@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from marl_envs.actions import ActionFormat
 from marl_envs.errors import InputError
+from marl_envs.feeds import largest_ids
 from marl_envs.observations import Reader
 from marl_envs.spaces import Description, describe, plain_key
 from marl_envs.spec import Image, Part, TeamSpec
@@ -45,7 +46,7 @@ def spec_from_spaces(
         for position, (key, space) in enumerate(observation_spaces.items())
         if team is None or key in team
     ]
-    native = {
+    native: dict[str, Any] = {
         "form": form,
         "agents": agents,
         "state": None if state_space is None else describe(state_space, "The state space"),
@@ -55,6 +56,8 @@ def spec_from_spaces(
             "frame_stack": frame_stack or 1,
         },
     }
+    if agents and (bounds := largest_ids(observation_spaces[agents[0]["key"]])):
+        native["largest_ids"] = bounds
     readers, obs_images = observation_readers(native)
     state, state_images = state_reader(native)
     formats = [ActionFormat(agent["action"]) for agent in agents]

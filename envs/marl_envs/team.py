@@ -11,11 +11,15 @@ from marl_envs.actions import branch_starts
 from marl_envs.batched import BatchedEnv
 from marl_envs.config import EnvConfig
 from marl_envs.errors import EnvError, InputError
+from marl_envs.feeds import feed_of
 from marl_envs.placement import place
 from marl_envs.serial import failure
 from marl_envs.spec import Arrays
 
 __all__ = ["TeamEnv", "TeamStep", "open_env"]
+
+_ALLOW_ONE = "Its action_mask must allow at least one, such as an action that does nothing."
+_OFFER_ONE = "Offer at least one candidate that is neither padding nor masked, or end the episode."
 
 
 @dataclass
@@ -55,6 +59,7 @@ class TeamEnv:
         self._batch, self._config = batch, config
         self._steps = np.zeros(batch.num_envs, np.int64)
         self._branches = branch_starts(self.spec.action_sizes)
+        self._feed = feed_of(self.spec)
         self._closed = False
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
@@ -125,6 +130,8 @@ class TeamEnv:
         for key in ("obs", "state"):
             if key in observation and not np.isfinite(observation[key]).all():
                 self._refuse_value(key, observation[key], rows)
+        if self._feed:
+            observation = self._feed.checked(observation)
         if not self._branches or observation["legal"].all():
             return observation
         stuck = ~np.logical_or.reduceat(observation["legal"], self._branches, axis=2)  # [R, N, K]
@@ -133,7 +140,7 @@ class TeamEnv:
         for at, agent in np.argwhere(stuck.any(axis=2) & observation["acting"] & ~ended[:, None]):
             raise EnvError(
                 f"Agent '{self.spec.agents[agent]}' has no legal action {self._when(rows[at])}.\n"
-                "Its action_mask must allow at least one, such as an action that does nothing."
+                + (_OFFER_ONE if self._feed else _ALLOW_ONE)
             )
         legal = observation["legal"].copy()  # envs often give an empty mask once the episode is over
         legal[:, :, self._branches] |= stuck
