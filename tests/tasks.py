@@ -51,6 +51,14 @@ class Tiny(BatchedEnv):
 class Copy(Tiny):
     """Each agent sees a cue of its own, and is paid 1 a step to copy it. At best that is 6, at random 2."""
 
+    @staticmethod
+    def best_play(cue):
+        """An episode's observations, each with its best action."""
+        best = {"a": cue, "b": (cue + 1) % 3}
+        return [
+            ({name: np.float32([*np.eye(3)[i], t / 3]) for name, i in best.items()}, best) for t in range(3)
+        ]
+
     def observe(self, rows):
         seen = super().observe(rows)
         seen["obs"][:, 1, : self.cues] = np.roll(seen["obs"][:, 1, : self.cues], 1, axis=-1)
@@ -70,6 +78,44 @@ class Recall(Tiny):
 
     def pay(self, rows, actions):
         return (actions == self.cue[rows, None]) & (self.t[rows, None] == self.length - 1)
+
+
+def feed_space(largest=6, history=1, candidates=4, fields=(), **others):
+    shapes = {"user": (1,), "candidates": (candidates, *fields)}
+    shapes |= dict.fromkeys(("clicked", "skipped"), (history, *fields))
+    return spaces.Dict(
+        {key: spaces.Box(0, largest, shape, np.int64) for key, shape in shapes.items()} | others
+    )
+
+
+class Pick(gymnasium.Env):
+    """A feed. User 1, 2 or 3 pays 2 a step for item 4, 5 or 6. At best that is 6, at random 2."""
+
+    observation_space, action_space = feed_space(), spaces.Discrete(4)
+
+    @classmethod
+    def best_play(cls, cue):
+        env = cls()
+        seen = [env.reset(seed=cue)[0], *(env.step(env.best)[0] for _ in range(2))]
+        return [(each, each["candidates"].tolist().index(cue + 4)) for each in seen]
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t, self.seen = 0, {"user": [1 + seed % 3], "clicked": [0], "skipped": [0]}
+        return self.see(), {}
+
+    def step(self, action):
+        item = self.seen["candidates"][action]
+        assert item, "padding was chosen"
+        clicked = action == self.best
+        self.t += 1
+        self.seen["clicked" if clicked else "skipped"] = [item]
+        return self.see(), 2.0 * clicked, self.t == 3, False, {}
+
+    def see(self):
+        self.seen["candidates"] = self.np_random.permutation([0, 4, 5, 6]).tolist()
+        self.best = self.seen["candidates"].index(self.seen["user"][0] + 3)
+        return {key: np.array(ids) for key, ids in self.seen.items()}
 
 
 class Chain(gymnasium.Env):

@@ -81,10 +81,9 @@ class Game(ParallelEnv):
     def _show(self, arrays: Arrays) -> dict[str, Any]:
         """Keep the state, and give the observations of `agents` as their spaces describe them."""
         self._state = arrays["state"][0]
-        observations = {}
-        for agent, i in self._live().items():
-            seen: Any = arrays["obs"][0, i]
-            if isinstance(self.observation_spaces[agent], Dict):
-                seen = {"observation": seen, "action_mask": arrays["legal"][0, i].astype(np.int8)}
-            observations[agent] = seen
-        return observations
+        return {agent: self._own(arrays, i) for agent, i in self._live().items()}
+
+    def _own(self, arrays: Arrays, i: int) -> Any:
+        if isinstance(self.observation_spaces[self.possible_agents[i]], Dict):
+            return {"observation": arrays["obs"][0, i], "action_mask": arrays["legal"][0, i].astype(np.int8)}
+        return arrays["obs"][0, i]
