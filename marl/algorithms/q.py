@@ -19,6 +19,7 @@ from marl.runners.system import System
 from marl_envs import TeamSpec
 
 if TYPE_CHECKING:
+    from marl.learners.q import QLearner
     from marl.networks.heads import QNetwork
 
 _MOST_ACTIONS = 4096
@@ -65,17 +66,21 @@ def q_network(config: Config, spec: TeamSpec) -> QNetwork:
     return QNetwork(spec, config, dueling=getattr(config, "dueling", False))
 
 
-def build(config: QConfig, spec: TeamSpec, folder: Path) -> System:
-    from marl.learners.mixing import q_networks
+def q_learner(config: QConfig) -> type[QLearner]:
     from marl.learners.q import QLearner
     from marl.learners.transitions import TransitionLearner
+
+    single_steps = config.core == "none" and config.window == 1 and not config.td_lambda
+    return TransitionLearner if single_steps else QLearner
+
+
+def build(config: QConfig, spec: TeamSpec, folder: Path) -> System:
+    from marl.learners.mixing import q_networks
 
     def networks() -> dict[str, Any]:
         return q_networks(config, spec, q_network(config, spec))
 
-    single_steps = config.core == "none" and config.window == 1 and not config.td_lambda
-    learner = TransitionLearner if single_steps else QLearner
-    return replay_system(config, spec, folder, learner, networks, q_network(config, spec))
+    return replay_system(config, spec, folder, q_learner(config), networks, q_network(config, spec))
 
 
 def q_recipe(

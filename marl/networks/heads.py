@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -17,9 +19,15 @@ from marl_envs import TeamSpec
 class QNetwork(TeamNetwork):
     """Scores are Q-values, one for each combination of the agent's discrete branches."""
 
-    def __init__(self, spec: TeamSpec, settings: NetworkSettings, dueling: bool = False) -> None:
+    def __init__(
+        self,
+        spec: TeamSpec,
+        settings: NetworkSettings,
+        dueling: bool = False,
+        tower: Callable[[], keras.layers.Layer] | None = None,
+    ) -> None:
         flat = choices.FlatActions(spec.action_sizes)
-        super().__init__(spec, settings, flat.size + dueling, head_gain=0.3)
+        super().__init__(spec, settings, flat.size + dueling, head_gain=0.3, tower=tower)
         self.flat, self._dueling = flat, dueling
 
     def scores(self, outputs: Tensor, rows: Tensors) -> Tensor:

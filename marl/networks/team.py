@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import keras
@@ -101,11 +102,17 @@ class TeamNetwork(keras.layers.Layer):
     """Scores each agent's actions from that agent's own inputs alone.
 
     `step` and `unroll` compute the same function, one for acting and one for learning. A subclass says
-    how the head's outputs become scores, and scores a greedy action.
+    how the head's outputs become scores, and scores a greedy action. It may give a `tower` of its own, with
+    the `step`, `unroll` and `head` of a `Tower`.
     """
 
     def __init__(
-        self, spec: TeamSpec, settings: NetworkSettings, outputs: int, head_gain: float = 1.0
+        self,
+        spec: TeamSpec,
+        settings: NetworkSettings,
+        outputs: int,
+        head_gain: float = 1.0,
+        tower: Callable[[], keras.layers.Layer] | None = None,
     ) -> None:
         super().__init__()
         self.spec = spec
@@ -116,11 +123,14 @@ class TeamNetwork(keras.layers.Layer):
         )
         self.input_layout = self._input_layout(settings)
         self.normaliser = Normaliser.for_observations(spec, settings.obs)
-        self.towers = [Tower(spec, settings, members, _head(outputs, head_gain)) for members in self._members]
+        self.towers = [
+            tower() if tower else Tower(spec, settings, members, _head(outputs, head_gain))
+            for members in self._members
+        ]
         self.built = True
         example = {key: tf.zeros((1, *shape), dtype) for key, (shape, dtype) in self.input_layout.items()}
-        for tower in self.towers:
-            tower.step(example)
+        for built in self.towers:
+            built.step(example)
         self.hidden_size = self.towers[0].head.kernel.shape[0]
 
     def scores(self, outputs: Tensor, rows: Tensors) -> Tensor:

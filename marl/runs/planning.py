@@ -16,6 +16,7 @@ from marl.buffers.dataset import Source
 from marl.buffers.shards import MANIFEST
 from marl.config import yaml_file
 from marl.config.common import Config
+from marl.config.recommender import RecDQNConfig
 from marl.config.replay import ReplayConfig
 from marl.errors import InputError, RunError
 from marl.extras import require
@@ -43,6 +44,7 @@ def plan(config: Config) -> TeamSpec:
     spec = _dataset_spec(config) if dataset_of(config) else _env_spec(config)
     check_fit(config.algo, spec)
     config.fit(spec)
+    _check_table(config)
     if config.eval_env or config.eval_env_args is not None:
         try:
             check_alike(spec, probe(config, evaluation=True), f"eval_env {config.eval_env or config.env}")
@@ -70,7 +72,7 @@ def anchor_files(config: Config) -> None:
     for key in ("env", "eval_env", "mixer", "encoder"):
         if name := getattr(config, key, None):
             setattr(config, key, canonical_name(name))
-    for key in ("init_from", "dataset"):
+    for key in ("init_from", "dataset", "embeddings"):
         if name := getattr(config, key, None):
             setattr(config, key, str(Path(name).expanduser().resolve()))
     if config.opponents.lower() != "random":
@@ -128,6 +130,17 @@ def copy_dataset(config: Config, spec: TeamSpec, folder: RunFolder) -> None:
     source.copy(folder.replay, config, spec)
 
 
+def has_table(config: Config) -> bool:
+    """Whether an embedding table was read from a file. A checkpoint at step 0 frees the run from that."""
+    return isinstance(config, RecDQNConfig) and config.table is not None
+
+
+def reread_table(config: Config, spec: TeamSpec, folder: RunFolder) -> None:
+    """Read the embedding table again, for a run that was killed before any checkpoint held it."""
+    if isinstance(config, RecDQNConfig) and Checkpoints(folder.checkpoints).last_step() is None:
+        config.read_embeddings(spec)
+
+
 def check_room(config: Config, spec: TeamSpec, folder: RunFolder) -> str:
     """Refuse a run that cannot fit this machine, and otherwise say what it needs."""
     disk, memory = config.needs(spec)
@@ -149,6 +162,16 @@ def size_text(size: float) -> str:
 def _check_logger(config: Config) -> None:
     if config.wandb_project:
         require("wandb", "wandb_project", "wandb")
+
+
+def _check_table(config: Config) -> None:
+    if isinstance(config, RecDQNConfig) and config.table is not None and config.init_from:
+        weights, path = initial_weights(config.init_from)
+        if not any(np.array_equal(array, config.table) for array in weights.values()):
+            raise InputError(
+                f"embeddings would be ignored: the weights in {path} bring another table. "
+                "Give the file that they were trained with, or leave out embeddings or init_from."
+            )
 
 
 def _check_disk(needed: int, folder: RunFolder, what: str, remedy: str) -> None:

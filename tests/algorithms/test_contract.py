@@ -13,10 +13,10 @@ from marl_envs.config import EnvConfig
 from marl_envs.team import open_env
 from tests.envs import stubs
 from tests.support import make_runner
-from tests.tasks import Copy
+from tests.tasks import Copy, Pick
 
+TASKS = (Copy, Pick)  # each pays at most 6
 SETTINGS = {
-    "env": Copy,
     "steps": 1000,
     "hidden_size": 32,
     "lr": 0.005,
@@ -28,9 +28,25 @@ SETTINGS = {
 }
 
 
+def able_to_serve(env):
+    with open_env(EnvConfig(env), 1) as opened:
+        return fitting(opened.spec)
+
+
 @pytest.fixture(scope="module", params=[pytest.param(a, marks=pytest.mark.xdist_group(a)) for a in RECIPES])
-def run(request, tmp_path_factory):
-    return marl.train(algo=request.param, out=tmp_path_factory.mktemp(request.param), **SETTINGS)
+def recipe(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def task(recipe):
+    """The first task that the algorithm can serve."""
+    return next(task for task in TASKS if recipe in able_to_serve(task))
+
+
+@pytest.fixture(scope="module")
+def run(recipe, task, tmp_path_factory):
+    return marl.train(algo=recipe, env=task, out=tmp_path_factory.mktemp(recipe), **SETTINGS)
 
 
 def assert_same_outcome(run, other):
@@ -65,24 +81,20 @@ def test_it_resumes_exactly(run, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["savedmodel", "policy.onnx"])
-def test_its_export_plays_as_it_does(run, tmp_path, name):
+def test_its_export_plays_as_it_does(run, task, tmp_path, name):
     policies = [marl.load_policy(source) for source in (run.path, run.export(tmp_path / name))]
     for cue in range(3):
         for policy in policies:
             policy.reset()
-            for t in range(3):
-                best = {"a": cue, "b": (cue + 1) % 3}
-                assert (
-                    policy.act({name: np.float32([*np.eye(3)[i], t / 3]) for name, i in best.items()}) == best
-                )
+            for observation, best in task.best_play(cue):
+                assert policy.act(observation) == best
 
 
 @pytest.mark.parametrize("env", [stubs.MultiDiscreteActions, stubs.BoxActions])
 @pytest.mark.parametrize("algo", RECIPES)
 def test_it_acts_inside_the_space_or_names_an_algorithm_that_can(algo, env, tmp_path):
     """The stubs raise on an action outside their space."""
-    with open_env(EnvConfig(env), 1) as opened:
-        able = fitting(opened.spec)
+    able = able_to_serve(env)
     if algo not in able:
         with pytest.raises(marl.InputError, match=f"{algo} cannot serve.*Use one of: {able[0]}"):
             marl.train(algo=algo, env=env, out=tmp_path / "run")
