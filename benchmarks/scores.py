@@ -12,6 +12,7 @@ from pathlib import Path
 import marl
 
 EPISODES = 200
+FEED = {"algo": "rec_dqn", "env": "games/news_feed", "steps": 100_000}
 # Name: the shipped config, if any, and settings on top of it.
 CASES = {
     "qmix defaults, simple_spread": (None, {"algo": "qmix", "env": "mpe/simple_spread", "steps": 300_000}),
@@ -20,6 +21,8 @@ CASES = {
     "ppo defaults, Acrobot": (None, {"algo": "ppo", "env": "Acrobot-v1", "steps": 200_000}),
     "a2c defaults, CartPole": (None, {"algo": "a2c", "env": "CartPole-v1", "steps": 500_000}),
     "impala defaults, CartPole": (None, {"algo": "impala", "env": "CartPole-v1", "steps": 500_000}),
+    "rec_dqn defaults, news_feed": (None, FEED),
+    "rec_dqn myopic, news_feed": (None, FEED | {"gamma": 0}),
 } | {
     name: (name, {})
     for name in (

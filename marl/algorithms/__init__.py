@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from marl.algorithms import decomposition, policy_gradient, q
+from marl.algorithms import decomposition, policy_gradient, q, recommender
 from marl.algorithms.recipe import Recipe
 from marl.config.base import keys_of, validate
 from marl.config.common import Config
@@ -11,7 +11,12 @@ from marl.errors import InputError
 from marl_envs import TeamSpec
 from marl_envs.names import nearest
 
-RECIPES: dict[str, Recipe] = {**q.RECIPES, **decomposition.RECIPES, **policy_gradient.RECIPES}
+RECIPES: dict[str, Recipe] = {
+    **q.RECIPES,
+    **decomposition.RECIPES,
+    **policy_gradient.RECIPES,
+    **recommender.RECIPES,
+}
 
 
 def parse_config(document: Document) -> Config:
@@ -52,5 +57,5 @@ def fitting(spec: TeamSpec) -> list[str]:
 def check_fit(name: str, spec: TeamSpec) -> None:
     if objection := RECIPES[name].objection(spec):
         raise InputError(
-            f"{name} cannot serve this env's actions: {objection}. Use one of: {', '.join(fitting(spec))}."
+            f"{name} cannot serve this env: {objection}. Use one of: {', '.join(fitting(spec))}."
         )

@@ -8,6 +8,7 @@ import numpy as np
 
 from marl.agents.agent import Model
 from marl_envs.actions import branch_starts
+from marl_envs.feeds import feed_of
 from marl_envs.spec import Arrays, allocate
 
 if TYPE_CHECKING:
@@ -44,6 +45,8 @@ def _random_rows(network: TeamNetwork, count: int, rng: np.random.Generator) -> 
     for key, array in rows.items():
         if key == "agent":
             array[:] = rng.permutation(count + spec.n_agents)[:count] % spec.n_agents
+        elif key == "obs" and (feed := feed_of(spec)):
+            array[:] = rng.integers(feed.largest_id + 1, size=array.shape) * (rng.random(array.shape) < 0.6)
         elif key == "last_actions":
             array[:] = rng.integers(-1, spec.action_sizes, array.shape)
             array[0] = -1

@@ -31,7 +31,8 @@ def check_training(loss: Callable[[], Tensor], trained: Variables, owned: Variab
 
 def writes_variables(variables: Variables) -> bool:
     """Whether a forward pass may write to variables, as batch norm and dropout do. Two at once would race."""
-    return any(not variable.trainable and "moments/" not in name for name, variable in variables.items())
+    frozen = (name for name, variable in variables.items() if not variable.trainable)
+    return any("moments/" not in name and "id_table/" not in name for name in frozen)
 
 
 def draws_unsaved_numbers(graph: tf.Graph) -> bool:

@@ -127,6 +127,8 @@ def start(
         with _assembled(config, spec, folder) as training:
             if initial:
                 training.start_from(*initial)
+            elif planning.has_table(config):
+                training.checkpoint()
             if progress:
                 task = planning.dataset_of(config) or config.env
                 print(f"Training {config.algo} on {task} in {folder.path}. {needs}", file=sys.stderr)
@@ -161,6 +163,7 @@ def resume(
             return Run(folder.path)
         _hand_back(config, objects)
         planning.recheck(config, spec)
+        planning.reread_table(config, spec, folder)
         planning.check_room(config, spec, folder)
         planning.copy_dataset(config, spec, folder)
         with _assembled(config, spec, folder) as training:

@@ -16,6 +16,7 @@ from marl.runs.policy import Policy
 from marl.runs.trained import Trained, load_trained
 from marl_envs import TeamSpec
 from marl_envs.config import EnvConfig
+from marl_envs.feeds import feed_of
 from marl_envs.names import canonical_name
 
 
@@ -69,6 +70,7 @@ def check_alike(
             "discrete actions": list(spec.action_sizes),
             "continuous actions": list(spec.control_sizes),
             "turn taking": spec.turn_based,
+            "feed": feed_of(trained) and feed_of(spec),
             "state": with_state and (spec.state_size, [image.shape for image in spec.state_images]),
         }
 
