@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from marl.algorithms import asynchronous, decomposition, policy_gradient, q
+from marl.algorithms import asynchronous, decomposition, policy_gradient, q, recommender
 from marl.algorithms.recipe import Recipe
 from marl.config.base import keys_of, validate
 from marl.config.common import Config
@@ -16,6 +16,7 @@ RECIPES: dict[str, Recipe] = {
     **decomposition.RECIPES,
     **policy_gradient.RECIPES,
     **asynchronous.RECIPES,
+    **recommender.RECIPES,
 }
 
 
@@ -57,5 +58,5 @@ def fitting(spec: TeamSpec) -> list[str]:
 def check_fit(name: str, spec: TeamSpec) -> None:
     if objection := RECIPES[name].objection(spec):
         raise InputError(
-            f"{name} cannot serve this env's actions: {objection}. Use one of: {', '.join(fitting(spec))}."
+            f"{name} cannot serve this env: {objection}. Use one of: {', '.join(fitting(spec))}."
         )

@@ -31,7 +31,8 @@ def check_training(loss: Callable[[], Tensor], trained: Variables, owned: Variab
 
 def written_variables(variables: Variables) -> Variables:
     """Those that a forward pass may write to, as batch norm and dropout do. Two passes at once would race."""
-    return {name: v for name, v in variables.items() if not v.trainable and "moments/" not in name}
+    untrained = {name: variable for name, variable in variables.items() if not variable.trainable}
+    return {name: v for name, v in untrained.items() if "moments/" not in name and "id_table/" not in name}
 
 
 def draws_unsaved_numbers(graph: tf.Graph) -> bool:

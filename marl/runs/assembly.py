@@ -13,6 +13,7 @@ from marl.config.common import Config
 from marl.runners.orders import Brief
 from marl.runs import planning
 from marl.runs.folder import RunFolder
+from marl.runs.paths import data_paths
 from marl.runs.signals import Stopped, StopRequest
 from marl.runs.tasks import env_config
 from marl.runtime import start_tensorflow
@@ -61,7 +62,8 @@ def assembled(config: Config, spec: TeamSpec, folder: RunFolder) -> Iterator[Tra
 
 def brief_of(config: Config, spec: TeamSpec) -> Brief:
     recipe = RECIPES[config.algo]
-    return Brief(config, spec, env_config, recipe.network, recipe.explorer, recipe.build)
+    plain = type(config).model_validate(config.model_dump())  # without data that it has read
+    return Brief(plain, spec, env_config, recipe.network, recipe.explorer, recipe.build)
 
 
 @contextmanager
@@ -69,11 +71,7 @@ def _fleet(config: Config, spec: TeamSpec) -> Iterator[Fleet]:
     with connected(config.ray_address, config.actors or 1) as started_here:
         from marl.runners.fleet import Fleet
 
-        settings = config.model_dump(exclude={"init_from"})  # weights come from the driver
-        parcel = (
-            Parcel.for_this_machine()
-            if started_here
-            else Parcel.pack(settings, planning.data_paths(settings))
-        )
+        settings = config.model_dump(exclude={"init_from", "embeddings"})  # weights come from the driver
+        parcel = Parcel.for_this_machine() if started_here else Parcel.pack(settings, data_paths(settings))
         with closing(Fleet(brief_of(config, spec), parcel)) as fleet:
             yield fleet

@@ -7,7 +7,6 @@ import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import yaml
@@ -19,7 +18,7 @@ from marl.cluster.connection import check_address
 from marl.cluster.parcel import check_files
 from marl.config import yaml_file
 from marl.config.common import Config
-from marl.config.objects import CODE_KEYS
+from marl.config.recommender import RecDQNConfig
 from marl.config.replay import ReplayConfig
 from marl.errors import InputError, RunError
 from marl.extras import require
@@ -28,17 +27,16 @@ from marl.mixers import _registry
 from marl.runs import archive
 from marl.runs.checkpoints import Checkpoints
 from marl.runs.folder import RunFolder
+from marl.runs.paths import absolute_paths
 from marl.runs.tasks import check_alike, env_config
 from marl.runtime import start_tensorflow
 from marl_envs import TeamSpec
-from marl_envs.names import canonical_name
 from marl_envs.spec import Arrays
 from marl_envs.team import open_env
 
 log = logging.getLogger("marl")
 
 _LARGEST_SIDE = 128
-_DATA_KEYS = ("init_from", "dataset", "opponents")
 
 
 def plan(config: Config) -> TeamSpec:
@@ -48,6 +46,7 @@ def plan(config: Config) -> TeamSpec:
     spec = _dataset_spec(config) if dataset_of(config) else _env_spec(config)
     check_fit(config.algo, spec)
     config.fit(spec)
+    _check_table(config)
     if config.eval_env or config.eval_env_args is not None:
         try:
             check_alike(spec, probe(config, evaluation=True), f"eval_env {config.eval_env or config.env}")
@@ -68,35 +67,6 @@ def recheck(config: Config, spec: TeamSpec) -> None:
 
 def dataset_of(config: Config) -> str | None:
     return config.dataset if isinstance(config, ReplayConfig) else None
-
-
-def absolute_paths(settings: dict[str, Any]) -> dict[str, Any]:
-    """The settings, with each file that they name as an absolute path."""
-    files = settings.get("ray_files") or []
-    absolute: dict[str, Any] = {key: canonical_name(settings[key]) for key in CODE_KEYS if settings.get(key)}
-    absolute |= {key: str(Path(settings[key]).expanduser().resolve()) for key in _data_keys(settings)}
-    if files:
-        names = [files] if isinstance(files, str) else files
-        absolute["ray_files"] = [os.path.abspath(Path(name).expanduser()) for name in names]  # noqa: PTH100 (links stay)
-    return settings | absolute
-
-
-def data_paths(settings: dict[str, Any]) -> list[str]:
-    """The files and folders, code aside, that a run reads. `settings` is from `absolute_paths`."""
-    paths = list(settings.get("ray_files") or [])
-    for key in _data_keys(settings):
-        run = RunFolder(settings[key])
-        if not run.exists():
-            paths.append(settings[key])
-            continue
-        needed = [run.replay] if key == "dataset" else Checkpoints(run.checkpoints).newest_first()[:1]
-        paths += map(str, [run.record_file, run.config_file, *needed])
-    return paths
-
-
-def _data_keys(settings: dict[str, Any]) -> list[str]:
-    keys = [key for key in _DATA_KEYS if settings.get(key)]
-    return [key for key in keys if (key, settings[key].lower()) != ("opponents", "random")]
 
 
 def anchor_files(config: Config) -> None:
@@ -158,6 +128,17 @@ def copy_dataset(config: Config, spec: TeamSpec, folder: RunFolder) -> None:
     source.copy(folder.replay, config, spec)
 
 
+def has_table(config: Config) -> bool:
+    """Whether an embedding table was read from a file. A checkpoint at step 0 frees the run from that."""
+    return isinstance(config, RecDQNConfig) and config.table is not None
+
+
+def reread_table(config: Config, spec: TeamSpec, folder: RunFolder) -> None:
+    """Read the embedding table again, for a run that was killed before any checkpoint held it."""
+    if isinstance(config, RecDQNConfig) and Checkpoints(folder.checkpoints).last_step() is None:
+        config.read_embeddings(spec)
+
+
 def check_room(config: Config, spec: TeamSpec, folder: RunFolder) -> str:
     """Refuse a run that cannot fit this machine, and otherwise say what it needs."""
     disk, memory = config.needs(spec)
@@ -182,6 +163,16 @@ def _check_services(config: Config) -> None:
     check_files(config.ray_files)
     if config.wandb_project:
         require("wandb", "wandb_project", "wandb")
+
+
+def _check_table(config: Config) -> None:
+    if isinstance(config, RecDQNConfig) and config.table is not None and config.init_from:
+        weights, path = initial_weights(config.init_from)
+        if not any(np.array_equal(array, config.table) for array in weights.values()):
+            raise InputError(
+                f"embeddings would be ignored: the weights in {path} bring another table. "
+                "Give the file that they were trained with, or leave out embeddings or init_from."
+            )
 
 
 def _check_disk(needed: int, folder: RunFolder, what: str, remedy: str) -> None:

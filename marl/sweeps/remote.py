@@ -18,7 +18,7 @@ from marl.cluster.parcel import Parcel
 from marl.config import yaml_file
 from marl.errors import EnvError, InputError, RunError, gist
 from marl.runs.folder import RunFolder
-from marl.runs.planning import absolute_paths, data_paths
+from marl.runs.paths import absolute_paths, data_paths
 from marl.runs.signals import Stopped
 from marl.sweeps import mirror, worker
 
