@@ -62,7 +62,8 @@ def plot_credit(
     if RECIPES[config.algo].network is not q_network:
         having = [name for name, recipe in RECIPES.items() if recipe.network is q_network]
         raise InputError(
-            f"--credit plots Q-values, which {config.algo} does not learn. Use a run of: {', '.join(having)}."
+            f"--credit plots each agent's Q-values, and cannot for {config.algo}. "
+            f"Use a run of: {', '.join(having)}."
         )
     check_mixer(config)
     with stage(run, 1, seed, checkpoint, settings=settings) as (env, agent):

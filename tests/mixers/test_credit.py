@@ -55,5 +55,5 @@ def test_bad_input_is_refused(run, tmp_path):
 
 def test_a_run_without_q_values_is_refused(tmp_path):
     run = train(tmp_path / "run", algo="ippo", steps=20)
-    with pytest.raises(marl.InputError, match="which ippo does not learn"):
+    with pytest.raises(marl.InputError, match="cannot for ippo"):
         plot_credit(run.path, tmp_path / "credit.png")

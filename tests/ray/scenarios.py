@@ -52,6 +52,7 @@ class Warnings(logging.Handler, list):
 
     def emit(self, record):
         self.append(record.getMessage())
+        print(self[-1], file=sys.stderr)
 
 
 def warnings():
