@@ -3,7 +3,6 @@
 import logging
 import subprocess
 import sys
-import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +15,7 @@ import marl
 from marl.reports.sources import read_sources
 from marl.sweeps.api import run_sweep
 from tests.runs.support import checkpoints, outcome, status
+from tests.sweeps.support import wait_for
 
 SMALL = {"hidden_size": 32, "core": "none", "lr": 0.005, "eval_every": 0, "progress": False}
 FILES = {
@@ -142,18 +142,15 @@ def sweep():
     base |= {"steps": 3000, "num_envs": 1, "checkpoint_every": 300, "eval_every": 1000}
     Path("sweep.yaml").write_text(f"base: {base}\nseeds: [1]\n")
     with two_nodes(head_cpus=0) as (cluster, node):
-
-        def replace_node():
-            while not checkpoints("there/seed=1"):
-                time.sleep(0.05)
-            cluster.remove_node(node, allow_graceful=False)
-            cluster.add_node(num_cpus=1, num_gpus=0, object_store_memory=80_000_000)
-            done.wait()  # a node ends with the thread that started it
-
-        done = threading.Event()
-        threading.Thread(target=replace_node, daemon=True).start()
         command = ["sweep", "sweep.yaml", "--out", "there", "--ray-address", cluster.address]
-        subprocess.run([sys.executable, "-m", "marl", *command], check=True)
+        with subprocess.Popen([sys.executable, "-m", "marl", *command]) as process:
+            try:
+                wait_for(lambda: checkpoints("there/seed=1"))
+                cluster.remove_node(node, allow_graceful=False)
+                cluster.add_node(num_cpus=1, num_gpus=0, object_store_memory=80_000_000)
+                assert process.wait(300) == 0
+            finally:
+                process.kill()
     run_sweep("sweep.yaml", "here")
     log = Path("there/seed=1.log").read_text()
     assert "was lost" in log and "Resuming" in log
