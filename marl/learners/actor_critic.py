@@ -27,10 +27,17 @@ class ActorCritic(PolicyLearner):
         return self.with_targets(batch, *self.targets(batch, self.judge(batch, final=True, training=False)))
 
     def loss(self, batch: Tensors) -> Loss:
-        now = self.judge(batch, final=False, training=True)
+        return self.objective(batch, self.judge(batch, final=False, training=True))
+
+    def objective(self, batch: Tensors, now: Judged) -> Loss:
+        """The loss of a batch that has its targets."""
         gains = now.log_prob * batch["advantages"] / self.critic.units()[1]
-        drift = tf.abs(tf.where(self.acting(batch) > 0, now.log_prob - batch["log_prob"], 0.0))
+        drift = tf.abs(self.log_ratios(batch, now))
         return self.combine(batch, now, gains, tf.square(now.values - batch["returns"]), {"log_ratio": drift})
+
+    def log_ratios(self, batch: Tensors, now: Judged) -> Tensor:
+        """`[B, T, N]`: log π − log μ of the actions that agents really chose."""
+        return tf.where(self.acting(batch) > 0, now.log_prob - batch["log_prob"], 0.0)
 
 
 class A2CLearner(ActorCritic):
@@ -55,6 +62,6 @@ class IMPALALearner(ActorCritic):
         super().__init__(config, spec)
 
     def targets(self, batch: Tensors, now: Judged) -> tuple[Tensor, Tensor]:
-        log_ratios = tf.where(self.acting(batch) > 0, now.log_prob - batch["log_prob"], 0.0)
+        log_ratios = self.log_ratios(batch, now)
         clips = (self.config.td_lambda, self.config.rho_clip, self.config.c_clip)
         return returns.vtrace(*self.rewards(batch), now.values, self.mask(batch), log_ratios, *clips)

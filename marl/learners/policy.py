@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from marl.batch import Tensor, Tensors
 from marl.config.policy import PolicyConfig
-from marl.learners.base import Learner, Loss, mean, row_means
+from marl.learners.base import Learner, Loss, Networks, mean, row_means
 from marl.learners.minibatches import Epochs
 from marl.networks.critic import Critic
 from marl.networks.heads import PolicyNetwork
@@ -19,11 +19,12 @@ from marl_envs.spec import Arrays
 
 
 class Judged(NamedTuple):
-    """The current networks' view of a batch, `[B, T, N]`. With `final`, `values` has T + 1 steps."""
+    """The current networks' view of a batch, `[B, T, N]`. With `final`, the last two have T + 1 steps."""
 
     log_prob: Tensor
     entropy: Tensor
     values: Tensor  # in raw units
+    hidden: Tensor  # the actor's features, [B, T, N, H]
 
 
 class PolicyLearner(Learner):
@@ -31,11 +32,11 @@ class PolicyLearner(Learner):
 
     def __init__(self, config: PolicyConfig, spec: TeamSpec, epochs: Epochs) -> None:
         self._settings = config
+        super().__init__(config, spec, lambda: self.networks(spec), epochs=epochs)
 
-        def build() -> dict[str, PolicyNetwork | Critic]:
-            return {"agent": PolicyNetwork(spec, config, config.initial_std), "critic": Critic(spec, config)}
-
-        super().__init__(config, spec, build, epochs=epochs)
+    def networks(self, spec: TeamSpec) -> Networks:
+        config = self._settings
+        return {"agent": PolicyNetwork(spec, config, config.initial_std), "critic": Critic(spec, config)}
 
     @property
     def critic(self) -> Critic:
@@ -56,7 +57,7 @@ class PolicyLearner(Learner):
         values = self.critic(batch, actor=self.network, hidden=hidden, packing=packing, training=training)
         policy = self.policy(batch, scores)
         offset, scale = self.critic.units()
-        return Judged(policy.log_prob(batch), policy.entropy(), values * scale + offset)
+        return Judged(policy.log_prob(batch), policy.entropy(), values * scale + offset, hidden)
 
     def policy(self, batch: Tensors, scores: Tensor) -> ActionDistribution:
         steps = tf.shape(batch["mask"])[1]
@@ -102,7 +103,9 @@ class PolicyLearner(Learner):
         return Loss(total, metrics, row_means(batch, tf.sqrt(tf.stop_gradient(value_errors))))
 
     def with_targets(self, batch: Tensors, returns: Tensor, advantages: Tensor) -> Tensors:
-        """The batch with its targets, and the factor that turns a mean over agents into one over actors."""
+        return batch | {"returns": returns, "advantages": advantages, "per_actor": self.per_actor(batch)}
+
+    def per_actor(self, batch: Tensors) -> Tensor:
+        """`[B, T]`: the factor that turns a mean over agents into one over actors."""
         share = tf.reduce_sum(self.acting(batch)) / (tf.reduce_sum(self.mask(batch)) * self.spec.n_agents)
-        per_actor = tf.fill(tf.shape(batch["mask"]), tf.math.divide_no_nan(1.0, share))
-        return batch | {"returns": returns, "advantages": advantages, "per_actor": per_actor}
+        return tf.fill(tf.shape(batch["mask"]), tf.math.divide_no_nan(1.0, share))
