@@ -55,8 +55,10 @@ class OffPolicy(Task):
 
 
 class UnrealConfig(A3CConfig):
+    usual_envs: ClassVar[int] = 10
     usual_rollout: ClassVar[int] = 20
 
+    lr: NonNegativeFloat = 1e-3
     core_layers: PositiveInt = 2
     last_action: bool = True
     last_reward: bool = True
