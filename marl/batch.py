@@ -14,7 +14,7 @@ A row whose last step is neither terminated nor truncated was cut, and its episo
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -61,6 +61,20 @@ def lengths(batch: Arrays) -> np.ndarray:
 def trim(batch: Tensors, steps: Any) -> Tensors:
     """The first `steps` steps of each row, for arrays or tensors."""
     return {k: v if k in ROW_KEYS else v[:, : steps + int(is_observed(k))] for k, v in batch.items()}
+
+
+def attach(batch: Tensors, samples: Mapping[str, Tensors]) -> Tensors:
+    """A batch that carries others, of any sizes, under keys such as `name/obs`."""
+    return batch | {f"{name}/{key}": value for name, rows in samples.items() for key, value in rows.items()}
+
+
+def detach(batch: Tensors) -> tuple[Tensors, dict[str, Tensors]]:
+    """The batch's own arrays, and the batches that it carries."""
+    parts: dict[str, Tensors] = {}
+    for path, value in batch.items():
+        name, _, key = path.rpartition("/")
+        parts.setdefault(name, {})[key] = value
+    return parts.pop(""), parts
 
 
 def blank(like: Arrays, rows: int, steps: int) -> Arrays:

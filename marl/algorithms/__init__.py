@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from marl.algorithms import asynchronous, decomposition, policy_gradient, q
+from marl.algorithms import asynchronous, decomposition, policy_gradient, q, unreal
 from marl.algorithms.recipe import Recipe
 from marl.config.base import keys_of, validate
 from marl.config.common import Config
@@ -16,6 +16,7 @@ RECIPES: dict[str, Recipe] = {
     **decomposition.RECIPES,
     **policy_gradient.RECIPES,
     **asynchronous.RECIPES,
+    **unreal.RECIPES,
 }
 
 

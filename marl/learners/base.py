@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -159,8 +160,12 @@ class Learner:
 
     def gradients(self, batch: Tensors) -> tuple[list[Tensor], Tensors, Tensor]:
         """One minibatch's gradients, metrics and row errors."""
+        return self.gradients_of(self._whole_loss, batch)
+
+    def gradients_of(self, loss: Callable[[Tensors], Loss], batch: Tensors) -> splitting.Result:
+        """Like `gradients`, for any loss of the trained networks."""
         batch = batch | {"weight": tf.math.divide_no_nan(batch["weight"], tf.reduce_sum(batch["weight"]))}
-        of_part: Callable[[Tensors], splitting.Result] = self._part_gradients
+        of_part: Callable[[Tensors], splitting.Result] = partial(self._part_gradients, loss)
         if self._kernels == "xla":
             of_part = splitting.in_buckets(of_part, self._longest)
         return splitting.side_by_side(lambda part: of_part(_trimmed(part)), batch, self._splits)
@@ -242,9 +247,9 @@ class Learner:
         means = tf.unstack(tf.reduce_mean(rows.stack(), axis=0), len(names))
         return dict(zip(names, means, strict=True)) | {"errors": errors.concat()}
 
-    def _part_gradients(self, batch: Tensors) -> tuple[list[Tensor], Tensors, Tensor]:
+    def _part_gradients(self, loss_of: Callable[[Tensors], Loss], batch: Tensors) -> splitting.Result:
         with tf.GradientTape() as tape:
-            loss = self._whole_loss(batch)
+            loss = loss_of(batch)
         gradients = tape.gradient(loss.total, list(self._trained.values()), unconnected_gradients="zero")
         return [tf.convert_to_tensor(g) for g in gradients], {"loss": loss.total, **loss.metrics}, loss.errors
 
@@ -270,7 +275,7 @@ class Learner:
         """Trace the update, or fall back to a form of it that the user's layers allow."""
         if users_layers and self._kernels == "xla":
             batch = self.prepare({key: tf.constant(value) for key, value in example.items()})
-            if error := splitting.xla_error(self._part_gradients, batch):
+            if error := splitting.xla_error(partial(self._part_gradients, self._whole_loss), batch):
                 log.warning(f"XLA cannot compile {users_layers}, so `kernels` is `plain`. {gist(error)}")
                 self._kernels = "plain"
         try:
@@ -304,7 +309,7 @@ class Learner:
 
 
 def _free_axes(key: str) -> int:
-    return 1 if key in ROW_KEYS else 2
+    return 1 if key.rpartition("/")[2] in ROW_KEYS else 2
 
 
 def _trimmed(batch: Tensors) -> Tensors:

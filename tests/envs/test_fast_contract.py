@@ -55,7 +55,7 @@ def test_an_episode_depends_only_on_its_seed_and_actions(name, args):
         again, _ = episodes(env, np.array(used), seeds[which], pick(actions, which))
         np.testing.assert_equal(again, pick(outputs, which))
     waited = env.step(rows[:1], pick(actions, [0])[0])
-    np.testing.assert_equal(waited.observation["obs"], outputs[1]["obs"][:1])
+    np.testing.assert_equal(waited.observation, {key: outputs[1][key][:1] for key in waited.observation})
 
 
 @pytest.mark.parametrize(("name", "args"), CASES, ids=str)
@@ -74,11 +74,11 @@ def test_arrays_fit_the_spec_and_belong_to_the_caller(name, args):
 def test_no_rows_give_empty_arrays(name, args):
     env, rows = BATCHED[name](2, **args), np.arange(2)
     actions = random_actions(env.spec, env.reset(rows, rows), np.random.default_rng(0))
-    assert len(env.reset(rows[:0], rows[:0])["obs"]) == 0
+    assert len(env.reset(rows[:0], rows[:0])["alive"]) == 0
     assert env.step(rows[:0], pick([actions], rows[:0])[0]).rewards.shape == (0, env.spec.n_agents)
 
 
-@pytest.mark.parametrize("name", [*TWINS, "predator_prey"])
+@pytest.mark.parametrize("name", [*TWINS, "predator_prey", "maze"])
 def test_pictures_show_their_own_row(name):
     env = BATCHED[name](3)
     env.reset(np.arange(3), np.array([1, 2, 1]))

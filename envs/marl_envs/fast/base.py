@@ -67,7 +67,7 @@ class ArrayEnv(BatchedEnv):
 
     @abstractmethod
     def _observe(self, world: World) -> Arrays:
-        """New arrays `[R, ...]`: `obs`, any `state`, and `legal` if it can change."""
+        """New arrays `[R, ...]`: `obs` or `obs_image0`, any `state`, and `legal` if it can change."""
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
         world = self._start(np.asarray(seeds))
@@ -116,7 +116,7 @@ def envs_first(array: np.ndarray) -> np.ndarray:
 
 def _retire(observation: Arrays, gone: np.ndarray) -> None:
     """Blank the agents that `gone [R, N]` marks, or the whole teams that `gone [R]` does."""
-    for key in ("obs", "alive", "acting"):
+    for key in observation.keys() & {"obs", "obs_image0", "alive", "acting"}:
         observation[key][gone] = 0
     if "legal" in observation:
         observation["legal"][gone] = np.arange(observation["legal"].shape[-1]) == 0

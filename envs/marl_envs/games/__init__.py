@@ -1,6 +1,7 @@
 """Small cooperative games with known optima, as PettingZoo parallel envs."""
 
 from marl_envs.games.matrix import Climbing, Matrix, Nonmonotonic, Penalty
+from marl_envs.games.maze import Maze
 from marl_envs.games.predator_prey import PredatorPrey
 from marl_envs.games.two_step import TwoStep
 from marl_envs.games.view import Game
@@ -12,6 +13,7 @@ GAMES: dict[str, type[Game]] = {
     "penalty": Penalty,
     "matrix": Matrix,
     "predator_prey": PredatorPrey,
+    "maze": Maze,
 }
 
 __all__ = ["GAMES"]

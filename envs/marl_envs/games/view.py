@@ -83,7 +83,7 @@ class Game(ParallelEnv):
         self._state = arrays["state"][0]
         observations = {}
         for agent, i in self._live().items():
-            seen: Any = arrays["obs"][0, i]
+            seen: Any = arrays["obs" if "obs" in arrays else "obs_image0"][0, i]
             if isinstance(self.observation_spaces[agent], Dict):
                 seen = {"observation": seen, "action_mask": arrays["legal"][0, i].astype(np.int8)}
             observations[agent] = seen
