@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from marl.algorithms import asynchronous, decomposition, policy_gradient, q, recommender
+from marl.algorithms import asynchronous, decomposition, policy_gradient, q, recommender, unreal
 from marl.algorithms.recipe import Recipe
 from marl.config.base import keys_of, validate
 from marl.config.common import Config
@@ -17,6 +17,7 @@ RECIPES: dict[str, Recipe] = {
     **policy_gradient.RECIPES,
     **asynchronous.RECIPES,
     **recommender.RECIPES,
+    **unreal.RECIPES,
 }
 
 

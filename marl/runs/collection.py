@@ -16,7 +16,7 @@ from marl.errors import InputError
 from marl.files import new_path
 from marl.runners.collector import FIRST_TRAINING_SEED
 from marl.runners.system import stream
-from marl.runs.evaluation import LONGEST_EPISODE, MOST_ENVS, Evaluation, stage
+from marl.runs.evaluation import LONGEST_EPISODE, MOST_ENVS, Evaluation, stage, summarised
 from marl_envs.actions import random_actions
 from marl_envs.spec import Arrays, allocate
 from marl_envs.team import TeamEnv
@@ -48,7 +48,7 @@ def collect(
                 _record(env, agent, seeds[first : first + env.num_envs], file, first) for first in groups
             ]
     returns, lengths = np.concatenate(scores, axis=1)
-    return Evaluation.of(returns, lengths, {})
+    return summarised(returns, lengths, {})
 
 
 class _Slipping(Explorer):

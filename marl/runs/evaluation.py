@@ -41,10 +41,10 @@ class Evaluation:
     info: dict[str, float]
     """Means of the numbers that the env reported at the episodes' ends, such as a win flag."""
 
-    @classmethod
-    def of(cls, returns: np.ndarray, lengths: np.ndarray, info: dict[str, float]) -> Evaluation:
-        mean, std = float(returns.mean()), float(returns.std())
-        return cls(mean, std, float(lengths.mean()), len(returns), tuple(returns.tolist()), info)
+
+def summarised(returns: np.ndarray, lengths: np.ndarray, info: dict[str, float]) -> Evaluation:
+    mean, std = float(returns.mean()), float(returns.std())
+    return Evaluation(mean, std, float(lengths.mean()), len(returns), tuple(returns.tolist()), info)
 
 
 def episode_seeds(seed: int, episodes: int) -> np.ndarray:
@@ -79,7 +79,7 @@ def play(
         log.warning(
             f"{stalled} episodes were scored at {lengths.max():,} steps, unfinished. Set max_episode_steps."
         )
-    return Evaluation.of(returns, lengths, info.take())
+    return summarised(returns, lengths, info.take())
 
 
 def frames(env: TeamEnv, agent: TeamAgent, seeds: np.ndarray) -> Iterator[np.ndarray]:

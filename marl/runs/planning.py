@@ -142,7 +142,8 @@ def reread_table(config: Config, spec: TeamSpec, folder: RunFolder) -> None:
 def check_room(config: Config, spec: TeamSpec, folder: RunFolder) -> str:
     """Refuse a run that cannot fit this machine, and otherwise say what it needs."""
     disk, memory = config.needs(spec)
-    _check_disk(disk, folder, "Replay", "Lower buffer_episodes or buffer_gb")
+    sizes = [key for key in type(config).model_fields if key.startswith("buffer_")]
+    _check_disk(disk, folder, "Replay", f"Lower {' or '.join(sizes)}")
     installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else None
     if installed and memory > installed:
         raise InputError(

@@ -1,6 +1,7 @@
 """Small cooperative games with known optima, as PettingZoo parallel envs."""
 
 from marl_envs.games.matrix import Climbing, Matrix, Nonmonotonic, Penalty
+from marl_envs.games.maze import Maze
 from marl_envs.games.news_feed import NewsFeed
 from marl_envs.games.predator_prey import PredatorPrey
 from marl_envs.games.two_step import TwoStep
@@ -14,6 +15,7 @@ GAMES: dict[str, type[Game]] = {
     "matrix": Matrix,
     "predator_prey": PredatorPrey,
     "news_feed": NewsFeed,
+    "maze": Maze,
 }
 
 __all__ = ["GAMES"]

@@ -84,6 +84,7 @@ class Game(ParallelEnv):
         return {agent: self._own(arrays, i) for agent, i in self._live().items()}
 
     def _own(self, arrays: Arrays, i: int) -> Any:
+        seen = arrays["obs" if "obs" in arrays else "obs_image0"][0, i]
         if isinstance(self.observation_spaces[self.possible_agents[i]], Dict):
-            return {"observation": arrays["obs"][0, i], "action_mask": arrays["legal"][0, i].astype(np.int8)}
-        return arrays["obs"][0, i]
+            return {"observation": seen, "action_mask": arrays["legal"][0, i].astype(np.int8)}
+        return seen
