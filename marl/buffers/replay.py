@@ -28,7 +28,7 @@ class Sampled(Buffer):
     """
 
     def __init__(self, config: ReplayConfig, spec: TeamSpec, rng: np.random.Generator) -> None:
-        self._config, self._rng, self._step_bytes = config, rng, batches.step_bytes(spec)
+        self._config, self._rng, self._step_bytes = config, rng, config.step_bytes(spec)
         self._window = config.window if isinstance(config.window, int) else None
         self._priorities = PriorityTable(config.priorities) if config.priorities.alpha else None
         self._lengths = np.zeros(0, np.int64)

@@ -114,11 +114,15 @@ class ReplayConfig(Config):
             return ()
         return _FOR_COLLECTING if self.env or self.eval_env else _FOR_COLLECTING + _FOR_AN_ENV
 
+    def step_bytes(self, spec: TeamSpec) -> int:
+        """The size of one stored step, with any extras that the agent adds."""
+        return step_bytes(spec)
+
     def replay_bytes(self, spec: TeamSpec) -> int:
         """The most that replay will hold, padding aside."""
         assert self.buffer_episodes and self.segment_steps
         steps = min(self.steps, self.buffer_episodes * (spec.max_episode_steps or self.steps))
-        size = steps * (1 + 1 / self.segment_steps) * step_bytes(spec)
+        size = steps * (1 + 1 / self.segment_steps) * self.step_bytes(spec)
         return int(min(size, self.buffer_gb * 1e9) if self.buffer_gb else size)
 
     def longest_row(self, spec: TeamSpec) -> int:
@@ -128,7 +132,7 @@ class ReplayConfig(Config):
         return whole
 
     def needs(self, spec: TeamSpec) -> tuple[int, int]:
-        size, whole = step_bytes(spec), self.segment_steps or spec.max_episode_steps or _LONG_EPISODE
+        size, whole = self.step_bytes(spec), self.segment_steps or spec.max_episode_steps or _LONG_EPISODE
         memory = 4 * self.batch_size * (self.longest_row(spec) + 1) * size
         if self.dataset:
             return 0, memory
