@@ -5,16 +5,26 @@ from __future__ import annotations
 import numpy as np
 import tensorflow as tf
 
+from marl.agents.planner import Planner
 from marl.batch import Tensors
 from marl.networks import weights
+from marl.networks.muzero import MuZeroNetwork
 from marl.networks.team import TeamNetwork
 from marl.ops.compiled import Compiled
 
 
 class NetworkModel(Compiled):
-    def __init__(self, network: TeamNetwork) -> None:
-        super().__init__(network.step)
+    def __init__(self, network: TeamNetwork | MuZeroNetwork) -> None:
         self.input_layout = network.input_layout
+        self.planner: Planner | None = None
+        if isinstance(network, MuZeroNetwork):
+            super().__init__(network.initial_inference)
+            recurrent = Compiled(network.recurrent_inference)
+            self.planner = Planner(
+                network.spec, network.search, network.gamma, recurrent, network.always_present
+            )
+        else:
+            super().__init__(network.step)
 
 
 class ExploreCopy:
