@@ -1,4 +1,7 @@
-"""One ONNX file, which carries its description as metadata. Loading it needs no TensorFlow."""
+"""One ONNX file, which carries its description as metadata. Loading it needs no TensorFlow.
+
+A file has one graph. Several functions lie in it side by side, and those that are not wanted get no rows.
+"""
 
 from __future__ import annotations
 
@@ -10,10 +13,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from marl.errors import RunError
-from marl.exports.description import Damaged, Description, ExportedModel, acting_function, parse
+from marl.exports.description import (
+    Damaged,
+    Description,
+    ExportedModel,
+    acting_function,
+    layout_of,
+    parse,
+    signatures,
+)
 from marl.extras import require
 from marl.files import write_json
-from marl_envs.spec import Arrays
+from marl_envs.spec import Arrays, allocate
 
 if TYPE_CHECKING:
     from marl.networks.team import TeamNetwork
@@ -33,11 +44,10 @@ def write(network: TeamNetwork, description: Description, path: Path) -> None:
     import tensorflow as tf
     import tf2onnx
 
-    act = acting_function(network)
-    inputs = [tf.TensorSpec((None, *shape), dtype, k) for k, (shape, dtype) in network.input_layout.items()]
-    function = tf.function(
-        lambda *xs: act(**dict(zip(network.input_layout, xs, strict=True))), autograph=False
-    )
+    act, held = acting_function(network), signatures(description)
+    layout = {key: entry for own in held.values() for key, entry in layout_of(own["inputs"]).items()}
+    inputs = [tf.TensorSpec((None, *shape), dtype, k) for k, (shape, dtype) in layout.items()]
+    function = tf.function(lambda *xs: act(**dict(zip(layout, xs, strict=True))), autograph=False)
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)  # what it cannot convert shows on loading
     try:
         model, _ = tf2onnx.convert.from_function(function, inputs, opset=_OPSET)
@@ -46,9 +56,10 @@ def write(network: TeamNetwork, description: Description, path: Path) -> None:
             f"The network cannot be converted to ONNX ({error}). Use --format savedmodel."
         ) from None
     _mend(model.graph)
+    owners = {key: name for name, own in held.items() for key in (*own["inputs"], *own["outputs"])}
     for tensor in (*model.graph.input, *model.graph.output):
         for rows in tensor.type.tensor_type.shape.dim[:1]:
-            rows.dim_param = "rows"
+            rows.dim_param = "rows" if len(held) == 1 else f"{owners[tensor.name]}_rows"
     model.metadata_props.add(key=_METADATA, value=json.dumps(description))
     path.write_bytes(model.SerializeToString())
     write_json(path.with_suffix(".json"), description)
@@ -62,12 +73,15 @@ def load(path: Path) -> ExportedModel:
         session = runtime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])
     except Exception as error:  # its errors have no common base
         raise Damaged(path, error) from None
-    names = [output.name for output in session.get_outputs()]
+    description = parse(session.get_modelmeta().custom_metadata_map.get(_METADATA, ""), path)
+    held = signatures(description)
+    empty = {k: array for own in held.values() for k, array in allocate(layout_of(own["inputs"]), 0).items()}
 
-    def run(rows: Arrays) -> Arrays:
-        return dict(zip(names, session.run(names, rows), strict=True))
+    def run(name: str, rows: Arrays) -> Arrays:
+        wanted = list(held[name]["outputs"])
+        return dict(zip(wanted, session.run(wanted, empty | rows), strict=True))
 
-    return ExportedModel(parse(session.get_modelmeta().custom_metadata_map.get(_METADATA, ""), path), run)
+    return ExportedModel(description, run)
 
 
 def _mend(graph: Any) -> None:

@@ -1,4 +1,4 @@
-"""A TensorFlow SavedModel with one signature, and its description beside it as `policy.json`."""
+"""A TensorFlow SavedModel with a signature for each function, and its description as `policy.json`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from marl.errors import RunError
-from marl.exports.description import Damaged, Description, ExportedModel, acting_function, parse
+from marl.exports.description import (
+    STEP,
+    Damaged,
+    Description,
+    ExportedModel,
+    acting_function,
+    functions,
+    parse,
+)
 from marl.files import write_json
 from marl.runtime import start_tensorflow
 from marl_envs.spec import Arrays
@@ -25,15 +33,17 @@ def write(network: TeamNetwork, description: Description, path: Path) -> None:
 
     from marl.networks.weights import named_variables
 
-    inputs = {
-        k: tf.TensorSpec((None, *shape), dtype, k) for k, (shape, dtype) in network.input_layout.items()
+    signatures = {
+        _signature_name(name): tf.function(acting_function(network), autograph=False).get_concrete_function(
+            **{key: tf.TensorSpec((None, *shape), dtype, key) for key, (shape, dtype) in layout.items()}
+        )
+        for name, layout in functions(network).items()
     }
-    signature = tf.function(acting_function(network), autograph=False).get_concrete_function(**inputs)
     holder = tf.Module()
     holder.weights = list(named_variables(network).values())
     try:
         with _quiet():
-            tf.saved_model.save(holder, str(path), signature)
+            tf.saved_model.save(holder, str(path), signatures)
     except tf.errors.OpError as error:
         raise RunError(f"Cannot write the SavedModel: {error.message}. Free some disk space.") from None
     write_json(path / DESCRIPTION, description)
@@ -52,11 +62,15 @@ def load(path: Path) -> ExportedModel:
     except Exception as error:  # protobuf, the variables' checksums and missing files all differ
         raise Damaged(path, error) from None
 
-    def run(rows: Arrays) -> Arrays:
-        outputs = loaded.signatures["serving_default"](**{key: tf.constant(x) for key, x in rows.items()})
+    def run(name: str, rows: Arrays) -> Arrays:
+        outputs = loaded.signatures[_signature_name(name)](**{key: tf.constant(x) for key, x in rows.items()})
         return {key: value.numpy() for key, value in outputs.items()}
 
     return ExportedModel(description, run)
+
+
+def _signature_name(function: str) -> str:
+    return "serving_default" if function == STEP else function
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from marl.files import TEMPORARY, nearest_existing, new_path, write_error
 from marl.runs import archive
 from marl.runs.checkpoints import Checkpoints
 from marl.runs.folder import RunFolder
-from marl.runs.trained import load_export, load_network
+from marl.runs.trained import load_model, load_network
 from marl_envs.names import nearest
 
 FORMATS = ("savedmodel", "onnx", "npz")
@@ -83,7 +83,7 @@ def _write(folder: RunFolder, checkpoint: str, kind: str, path: Path) -> float:
     else:
         saved_model.write(network, describe(config, network), path)
     try:
-        return compare(network, load_export(path).model)
+        return compare(network, load_model(path))
     except Exception as error:
         other = (
             "Use --format savedmodel." if kind == "onnx" else "Build the encoder from TensorFlow ops alone."

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from marl.errors import InputError
 from marl.runs.trained import Trained, load_trained
 from marl_envs.codec import Codec
 from marl_envs.spec import Arrays
@@ -35,18 +37,32 @@ class Policy:
     def act(self, observations: Any, infos: Any = None, *, reward: float = 0.0) -> Any:
         """The env's own actions for its own observations.
 
-        Each agent's action depends on its own observations alone, so a dict may hold just one agent.
+        Each agent's action depends on its own observations alone, so a dict may hold just one agent. Only
+        `muzero` chooses for the whole team, and needs all live agents in one call.
         `infos` is needed where it holds the action masks, and the team's last `reward` by a policy that was
         trained with `last_reward`.
         """
         observation = {key: array[None] for key, array in self._codec.encode(observations, infos).items()}
         present = observation["alive"][0]
-        # An agent that joins late was trained with blank observations until then.
-        while (behind := present & (self._steps < self._steps[present].max(initial=0))).any():
-            self._step(self._codec.blank(1, state=False), behind)
+        if self._agent.planner:
+            self._check_whole(observations, self._agent.planner.always_present())
+        else:  # an agent that joins late was trained with blank observations until then
+            while (behind := present & (self._steps < self._steps[present].max(initial=0))).any():
+                self._step(self._codec.blank(1, state=False), behind)
         self._agent.rewarded(_ROW, np.array([reward]))
         chosen = self._agent.actions_in(self._step(observation, present))
         return self._codec.decode({key: array[0] for key, array in chosen.items()})
+
+    def _check_whole(self, observations: Any, needed: list[str]) -> None:
+        """An agent that is left out counts as dead, which cannot be meant of one that training never lost."""
+        if not isinstance(observations, Mapping) or self._agent.spec.turn_based or len(self.agents) == 1:
+            return
+        keys = dict(zip(self.agents, self._codec.keys, strict=True))
+        if missing := [name for name in needed if keys[name] not in observations]:
+            raise InputError(
+                f"This policy searches the whole team's joint action, but the observations lack "
+                f"{', '.join(missing)}. Give all of them in one call, with None for an agent that has left."
+            )
 
     def _step(self, observation: Arrays, agents: np.ndarray) -> Arrays:
         """Act, and move on only the state of `agents [N]`: the others may be asked in a call of their own."""

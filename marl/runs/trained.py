@@ -12,11 +12,12 @@ from marl.agents.agent import Model, TeamAgent
 from marl.agents.exploration import Explorer
 from marl.algorithms import RECIPES, parse_config
 from marl.config.common import Config
+from marl.config.muzero import MuZeroConfig
 from marl.config.sections import Epsilon, Exploration
 from marl.config.yaml_file import Document
 from marl.errors import InputError
 from marl.exports import onnx_model, saved_model
-from marl.exports.description import Damaged
+from marl.exports.description import Damaged, ExportedModel
 from marl.runs.checkpoints import Checkpoints
 from marl.runs.folder import RunFolder
 from marl.runtime import start_tensorflow
@@ -29,19 +30,22 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Trained:
-    """An export's `config` holds only the algorithm, the task and the last ε."""
+    """An export's `config` holds only the algorithm, the task, any search and the last exploration."""
 
     config: Config
     spec: TeamSpec
     model: Model
 
     def agent(self, num_envs: int, sample: bool = False, seed: int | None = None) -> TeamAgent:
-        """A greedy agent. With `sample` it draws from its policy or, with Q-values, keeps its last ε."""
+        """A greedy agent. With `sample` it keeps its last ε, and draws from its policy or its search."""
         explorer: Explorer | None = None
         if sample:
             config, rng = self.config, np.random.default_rng(seed)
             epsilon = Epsilon(shape="constant", start=config.epsilon.at(config.steps, config.steps))
-            explorer = RECIPES[config.algo].explorer(self.spec, epsilon, Exploration(), num_envs, 1, rng)
+            others = (
+                config.exploration.last(config.steps) if isinstance(config, MuZeroConfig) else Exploration()
+            )
+            explorer = RECIPES[config.algo].explorer(self.spec, epsilon, others, num_envs, 1, rng)
         return TeamAgent(self.model, self.spec, num_envs, explorer)
 
 
@@ -79,10 +83,14 @@ def load_network(folder: RunFolder, checkpoint: str) -> tuple[Config, TeamNetwor
     return config, network
 
 
-def load_export(path: Path) -> Trained:
+def load_model(path: Path) -> ExportedModel:
     file = path / onnx_model.IN_FOLDER if path.is_dir() else path
+    return onnx_model.load(file) if file.is_file() else saved_model.load(path)
+
+
+def load_export(path: Path) -> Trained:
     try:
-        model = onnx_model.load(file) if file.is_file() else saved_model.load(path)
+        model = load_model(path)
         described = model.description
         config = parse_config(Document(dict(described["settings"])))
         config.epsilon = Epsilon(shape="constant", start=described["sample_epsilon"])
