@@ -35,11 +35,11 @@ class ReplayConfig(Config):
     batch_size: PositiveInt = 32
     """Episodes or windows in an update."""
     steps_per_update: PositiveFloat | None = None
-    """Env steps per gradient update; by default from 5 to 50, growing with `steps`."""
+    """Env steps per gradient update; by default from 5 to 50 (muzero: 2 to 40), growing with `steps`."""
     warmup_steps: NonNegativeInt | None = None
     """Env steps before the first update; by default a twentieth of the run, and at most 1,000."""
     buffer_episodes: PositiveInt | None = None
-    """How many of the latest episodes replay keeps; by default 5,000, within `buffer_gb`."""
+    """How many of the latest episodes replay keeps; by default 5,000 (muzero: 500), within `buffer_gb`."""
     buffer_gb: PositiveFloat | None = None
     """A bound on the size of replay, padding aside; by default 4, unless `buffer_episodes` is given."""
     window: Literal["episode"] | PositiveInt | None = None
