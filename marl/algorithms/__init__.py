@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from marl.algorithms import decomposition, policy_gradient, q
+from marl.algorithms import decomposition, muzero, policy_gradient, q
 from marl.algorithms.recipe import Recipe
 from marl.config.base import keys_of, validate
 from marl.config.common import Config
@@ -11,7 +11,12 @@ from marl.errors import InputError
 from marl_envs import TeamSpec
 from marl_envs.names import nearest
 
-RECIPES: dict[str, Recipe] = {**q.RECIPES, **decomposition.RECIPES, **policy_gradient.RECIPES}
+RECIPES: dict[str, Recipe] = {
+    **q.RECIPES,
+    **decomposition.RECIPES,
+    **policy_gradient.RECIPES,
+    **muzero.RECIPES,
+}
 
 
 def parse_config(document: Document) -> Config:
