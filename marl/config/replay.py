@@ -35,11 +35,11 @@ class ReplayConfig(Config):
     batch_size: PositiveInt = 32
     """Episodes or windows in an update."""
     steps_per_update: PositiveFloat | None = None
-    """Env steps per gradient update; by default from 5 to 50, growing with `steps`."""
+    """Env steps per gradient update; by default from 5 to 50 (muzero: 2 to 40), growing with `steps`."""
     warmup_steps: NonNegativeInt | None = None
     """Env steps before the first update; by default a twentieth of the run, and at most 1,000."""
     buffer_episodes: PositiveInt | None = None
-    """How many of the latest episodes replay keeps; by default 5,000, within `buffer_gb`."""
+    """How many of the latest episodes replay keeps; by default 5,000 (muzero: 500), within `buffer_gb`."""
     buffer_gb: PositiveFloat | None = None
     """A bound on the size of replay, padding aside; by default 4, unless `buffer_episodes` is given."""
     window: Literal["episode"] | PositiveInt | None = None
@@ -114,11 +114,15 @@ class ReplayConfig(Config):
             return ()
         return _FOR_COLLECTING if self.env or self.eval_env else _FOR_COLLECTING + _FOR_AN_ENV
 
+    def step_bytes(self, spec: TeamSpec) -> int:
+        """The size of one stored step, with any extras that the agent adds."""
+        return step_bytes(spec)
+
     def replay_bytes(self, spec: TeamSpec) -> int:
         """The most that replay will hold, padding aside."""
         assert self.buffer_episodes and self.segment_steps
         steps = min(self.steps, self.buffer_episodes * (spec.max_episode_steps or self.steps))
-        size = steps * (1 + 1 / self.segment_steps) * step_bytes(spec)
+        size = steps * (1 + 1 / self.segment_steps) * self.step_bytes(spec)
         return int(min(size, self.buffer_gb * 1e9) if self.buffer_gb else size)
 
     def longest_row(self, spec: TeamSpec) -> int:
@@ -128,7 +132,7 @@ class ReplayConfig(Config):
         return whole
 
     def needs(self, spec: TeamSpec) -> tuple[int, int]:
-        size, whole = step_bytes(spec), self.segment_steps or spec.max_episode_steps or _LONG_EPISODE
+        size, whole = self.step_bytes(spec), self.segment_steps or spec.max_episode_steps or _LONG_EPISODE
         memory = 4 * self.batch_size * (self.longest_row(spec) + 1) * size
         if self.dataset:
             return 0, memory
