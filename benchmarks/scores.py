@@ -33,6 +33,7 @@ CASES = {
         "dqn_acrobot",
         "ppo_pendulum",
         "ppo_minatar",
+        "muzero_cartpole",
     )
 }
 CASES |= {
@@ -56,7 +57,7 @@ def main():
                 out = Path(arguments.out or scratch, f"{name.replace(',', '').replace(' ', '_')}_{seed}")
                 # Evaluating along the way changes no result, so it is left out.
                 run = marl.train(config, out=out, seed=seed, eval_every=0, progress=False, **settings)
-                scores.append(run.evaluate(EPISODES).return_mean)
+                scores.append(run.evaluate(EPISODES * (10 if "news_feed" in name else 1)).return_mean)
             steps = run.metrics()[-1]["step"]
         each = ", ".join(f"{score:.4g}" for score in scores)
         print(f"| {name} | {steps:,} | {statistics.mean(scores):.4g} | {each} |", flush=True)

@@ -37,13 +37,12 @@ def build_async_dqn(config: AsyncDQNConfig, spec: TeamSpec, folder: Path) -> Sys
     from marl.learners.minibatches import Epochs
     from marl.learners.q import QLearner
 
-    assert config.rollout_steps
     return System(
         learner=QLearner(config, spec, lambda: {"agent": q_network(config, spec)}, Epochs()),
         explore=q_network(config, spec),
         explorer=Explorer,
         buffer=Queue(),
-        pace=Pace(row_steps=config.rollout_steps),
+        pace=Pace.of(config),
     )
 
 

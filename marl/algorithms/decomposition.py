@@ -87,14 +87,13 @@ def build_pqn(config: PQNConfig, spec: TeamSpec, folder: Path) -> System:
     def networks() -> dict[str, Any]:
         return q_networks(config, spec, q_network(config, spec))
 
-    assert config.rollout_steps
     epochs = Epochs(config.epochs, config.minibatches, by_step=config.core == "none")
     return System(
         learner=PQNLearner(config, spec, networks, epochs, config.td_lambda),
         explore=q_network(config, spec),
         explorer=Explorer,
         buffer=Queue(),
-        pace=Pace(row_steps=config.rollout_steps, lag=config.lag),
+        pace=Pace.of(config),
     )
 
 

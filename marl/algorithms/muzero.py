@@ -42,12 +42,7 @@ def build(config: MuZeroConfig, spec: TeamSpec, folder: Path) -> System:
         explore=network(config, spec),
         explorer=SearchExplorer,
         buffer=Replay(config, spec, stream(config.seed, "sampling"), folder),
-        pace=Pace(
-            row_steps=config.segment_steps or 0,
-            steps_per_update=config.steps_per_update,
-            warmup_steps=config.warmup_steps or 0,
-            lag=1,
-        ),
+        pace=Pace.of(config),
     )
 
 

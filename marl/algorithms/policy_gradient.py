@@ -56,16 +56,15 @@ def _impala(config: IMPALAConfig, spec: TeamSpec) -> Learner:
 
 
 def policy_recipe(
-    summary: str, kind: type[PolicyConfig], learner: Callable[[Any, TeamSpec], Learner], any_lag: bool = False
+    summary: str, kind: type[PolicyConfig], learner: Callable[[Any, TeamSpec], Learner]
 ) -> Recipe:
     def build(config: PolicyConfig, spec: TeamSpec, folder: Path) -> System:
-        assert config.rollout_steps
         return System(
             learner=learner(config, spec),
             explore=_network(config, spec),
             explorer=Sampler,
             buffer=Queue(),
-            pace=Pace(row_steps=config.rollout_steps, lag=getattr(config, "lag", 0), any_lag=any_lag),
+            pace=Pace.of(config),
         )
 
     return Recipe(summary=summary, config=kind, network=_network, explorer=Sampler, build=build)
@@ -80,6 +79,6 @@ RECIPES = {
     "a2c": policy_recipe("Advantage actor-critic", A2CConfig, a2c_learner),
     "maa2c": policy_recipe("A2C whose critic sees the state", MAA2CConfig, a2c_learner),
     "impala": policy_recipe(
-        "Actor-critic with V-trace, which corrects for a lagging actor", IMPALAConfig, _impala, any_lag=True
+        "Actor-critic with V-trace, which corrects for a lagging actor", IMPALAConfig, _impala
     ),
 }

@@ -39,10 +39,4 @@ def replay_system(
         built.sync_target()
     else:
         buffer = Replay(config, spec, rng, folder)
-    pace = Pace(
-        row_steps=config.segment_steps or 0,
-        steps_per_update=config.steps_per_update,
-        warmup_steps=config.warmup_steps or 0,
-        lag=1,
-    )
-    return System(learner=built, explore=explore, explorer=Explorer, buffer=buffer, pace=pace)
+    return System(learner=built, explore=explore, explorer=Explorer, buffer=buffer, pace=Pace.of(config))

@@ -27,6 +27,7 @@ class OnPolicyConfig(Config):
     usual_envs: ClassVar[int] = 20
     usual_rollout: ClassVar[int] = 50
     least_rounds: ClassVar[int] = 50
+    takes_any_lag: ClassVar[bool] = False  # whether the objective corrects for an older policy
 
     def fit(self, spec: TeamSpec) -> None:
         """A short run gets fewer envs and shorter rollouts than usual, so that it still has enough rounds."""

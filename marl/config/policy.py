@@ -87,6 +87,8 @@ class A3CConfig(AdvantageConfig, WorkerConfig):
 
 
 class IMPALAConfig(LagSettings, ActorCriticConfig):
+    takes_any_lag: ClassVar[bool] = True
+
     lag: NonNegativeInt = 1
     td_lambda: Fraction = 1.0
     """A further factor on V-trace's traces."""

@@ -9,6 +9,9 @@ import numpy as np
 
 from marl.agents.exploration import Explorer
 from marl.buffers.base import Buffer
+from marl.config.common import Config
+from marl.config.on_policy import OnPolicyConfig
+from marl.config.replay import ReplayConfig
 
 if TYPE_CHECKING:
     from marl.learners.base import Learner
@@ -39,6 +42,20 @@ class Pace:
     warmup_steps: int = 0
     lag: int = 0
     any_lag: bool = False
+
+    @classmethod
+    def of(cls, config: Config) -> Pace:
+        if isinstance(config, ReplayConfig):
+            return cls(
+                row_steps=config.segment_steps or 0,
+                steps_per_update=config.steps_per_update,
+                warmup_steps=config.warmup_steps or 0,
+                lag=1,
+            )
+        assert isinstance(config, OnPolicyConfig) and config.rollout_steps
+        return cls(
+            row_steps=config.rollout_steps, lag=getattr(config, "lag", 0), any_lag=config.takes_any_lag
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

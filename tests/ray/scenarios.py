@@ -102,7 +102,7 @@ def faults():
     assert status("always") == "failed"
 
     def wait_for_it(row):
-        time.sleep(0.5 * (row.get("actors") == 1))
+        time.sleep(3 * (row.get("actors") == 1))
 
     for name, crash in (("raised", False), ("crashed", True)):
         said.clear()

@@ -24,7 +24,7 @@ class InlineFleet:
             i: kind(brief, i, open_env(env_config(config), brief.num_envs(i)), folder / f"actor{i}")
             for i in range(config.actors)
         }
-        self.orders, self.most_orders, self.fetches = deque(), 0, 0
+        self.orders, self.most_orders = deque(), 0
 
     @property
     def working(self):

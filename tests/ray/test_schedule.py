@@ -3,10 +3,15 @@
 import numpy as np
 import pytest
 
+from marl.agents.agent import TeamAgent
+from marl.agents.model import NetworkModel
 from marl.networks import weights
+from marl.runs.evaluation import play
+from marl_envs.config import EnvConfig
+from marl_envs.team import open_env
 from tests.ray.support import finish, make_remote
 from tests.support import make_runner
-from tests.tasks import Copy, Uneven
+from tests.tasks import Copy, Pick, Uneven
 
 PLAIN = {"env": Uneven, "core": "none", "num_envs": 4, "rollout_steps": 5}
 
@@ -79,6 +84,19 @@ def test_impala_learns_from_a_bounded_queue_of_older_rollouts(tmp_path):
     metrics = finish(runner, 200)
     assert (runner.learning.updates, fleet.most_orders, metrics["policy_lag"]) == (10, 8, 1)
     assert metrics["log_ratio"] > 1e-6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "algo", ["wqmix", "qtran", "pqn", "mappo", "async_dqn", "unreal", "muzero", "rec_dqn"]
+)
+def test_every_kind_of_learner_learns_from_actors(tmp_path, algo):
+    task = {"env": Pick if algo == "rec_dqn" else Copy, "hidden_size": 32, "lr": 0.005}
+    runner, _ = make_remote(tmp_path, algo=algo, steps=1000, actors=2, num_envs=2, **task)
+    finish(runner, 1000)
+    with open_env(EnvConfig(task["env"]), 3) as env:
+        agent = TeamAgent(NetworkModel(runner.learning.learner.network), env.spec, 3)
+        assert play(env, agent, np.arange(3)).return_mean == 6
 
 
 def test_a_checkpoint_moves_between_the_runners(tmp_path):

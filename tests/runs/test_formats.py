@@ -30,6 +30,20 @@ def test_a_run_resumes_and_is_extended(old, caplog):
     assert after[-1]["updates"] == before[-1]["updates"] + 20 and "afresh" not in caplog.text
 
 
+def test_other_algorithms_policies_score_as_they_did(old):
+    for name, expected in json.loads((old / "others/returns.json").read_text()).items():
+        assert list(evaluate(old / "others" / name, 4).returns) == expected, name
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algo", ["mappo", "unreal", "muzero", "rec_dqn"])
+def test_other_algorithms_runs_resume(old, algo, caplog):
+    before = rows(old / "others" / algo)
+    after = rows(resume(old / "others" / algo, steps=100))
+    assert after[: len(before)] == before and after[-1]["updates"] > before[-1]["updates"]
+    assert "afresh" not in caplog.text
+
+
 def test_a_dataset_trains_from_old_weights(old, tmp_path):
     network = {"hidden_size": 4, "mixer_args": {"embed": 2, "hypernet": 2}, "last_action": True}
     sources = {"dataset": old / "episodes.h5", "init_from": old / "weights.npz", "env": "games/two_step"}
