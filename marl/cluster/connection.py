@@ -7,6 +7,7 @@ import logging
 import os
 import shutil
 import signal
+import site
 import socket
 import tempfile
 import threading
@@ -66,7 +67,10 @@ def connected(address: str | None, cpus: int = 1) -> Iterator[bool]:
         stack.callback(ray.shutdown)
         options = {} if address else {"num_cpus": cpus, "num_gpus": 0, "include_dashboard": False}
         try:
-            with _own_signals(), _environment({"HOME": home} if home else {}):
+            with (
+                _own_signals(),
+                _environment({"HOME": home, "PYTHONUSERBASE": site.getuserbase()} if home else {}),
+            ):
                 ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **options)
         except Exception as error:
             if address is None:

@@ -7,7 +7,7 @@ import site
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -19,6 +19,7 @@ from marl.config.objects import CODE_KEYS
 from marl.errors import InputError
 
 _MOST_BYTES = 1_000_000_000
+_LARGEST_PACKAGE_FILE = 20_000_000
 
 
 @dataclass
@@ -26,6 +27,7 @@ class Parcel:
     """Files by their absolute paths. A node puts them under one folder, so relative paths still hold."""
 
     files: dict[str, bytes] = field(default_factory=dict)
+    data: tuple[str, ...] = ()  # the files and folders that travel whole
     folder: str = field(default_factory=os.getcwd)
     import_path: list[str] = field(default_factory=lambda: [os.path.abspath(p) for p in sys.path])  # noqa: PTH100
     home: str | None = None  # set where the node is this very machine, and nothing needs to travel
@@ -36,21 +38,21 @@ class Parcel:
         return cls(home=str(Path.home()))
 
     @classmethod
-    def pack(cls, settings: Mapping[str, Any], data: Iterable[str]) -> Parcel:
+    def pack(cls, settings: Mapping[str, Any], data: Sequence[str]) -> Parcel:
         """`data`, and the Python files around those that `settings` name or this program imported."""
         folders = {folder for key in CODE_KEYS for folder in _folders_of(settings.get(key) or "")}
         imported = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
         own = {Path(file).absolute() for file in imported if isinstance(file, str) and _is_own(file)}
         paths = {file for folder in folders for file in _code_in(folder)}
-        paths |= {file for folder in {file.parent for file in own} for file in folder.glob("*.py")}
-        paths |= {file for name in data for file in (Path(name), *Path(name).rglob("*"))}
+        paths |= {file for folder in {file.parent for file in own} for file in _code_in(folder, 0)}
+        paths |= {file for name in data for file in (Path(name), *_files_in(Path(name)))}
         paths = {path for path in paths if path.is_file()}
         if (size := sum(path.stat().st_size for path in paths)) > _MOST_BYTES:
             raise InputError(
                 f"{size / 1e9:.1f} GB of files would go to each node, and the limit is 1 GB. The largest is "
                 f"{max(paths, key=lambda path: path.stat().st_size)}. Put such data on the nodes yourself."
             )
-        parcel = cls({str(path): path.read_bytes() for path in sorted(paths)})
+        parcel = cls({str(path): path.read_bytes() for path in sorted(paths)}, tuple(data))
         parcel.import_path = [entry for entry in (*parcel.import_path, parcel.folder) if _is_own(entry)]
         return parcel
 
@@ -61,6 +63,7 @@ class Parcel:
                 f"A node has marl-run {marl.__version__}, and this machine {self.version}. "
                 "Install the same version on all."
             )
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # only CPUs were asked for
         return Unpacked(self)
 
 
@@ -69,6 +72,7 @@ class Unpacked:
         self._scratch = tempfile.TemporaryDirectory(prefix="marl-node-", ignore_cleanup_errors=True)
         self.scratch = Path(self._scratch.name).resolve()
         self.root = "" if parcel.home else str(self.scratch / "files")
+        self._files, self._data = set(parcel.files), parcel.data
         if parcel.home:
             os.environ["HOME"] = parcel.home
         for name, data in parcel.files.items():
@@ -87,7 +91,8 @@ class Unpacked:
             return [self.relocated(item) for item in value]
         if isinstance(value, str) and value.startswith("/"):
             file = value.rpartition(":")[0] if ".py:" in value else value
-            return self.root + value if os.path.lexists(self.root + file) else value
+            if file in self._files or any(Path(file).is_relative_to(place) for place in self._data):
+                return self.root + value
         return value
 
     def close(self) -> None:
@@ -128,10 +133,32 @@ def _folders_of(name: str) -> list[Path]:
 
 
 def _code_in(folder: Path, depth: int = 1) -> Iterator[Path]:
-    """Python files in a folder, in its packages at any depth, and in its other folders one level down."""
+    """All of a package, with its data. Of another folder, its Python files and those `depth` levels down."""
+    if _is_package(folder):
+        files = _files_in(folder, _is_clutter)
+        yield from (file for file in files if file.is_file() and file.stat().st_size <= _LARGEST_PACKAGE_FILE)
+        return
     yield from folder.glob("*.py")
-    for inner in folder.glob("*/"):
-        if inner.name.isidentifier() and not inner.is_symlink() and _is_own(str(inner)):
-            is_package = os.path.isfile(inner / "__init__.py")  # noqa: PTH113 (false if it cannot be read)
-            if is_package or depth:
-                yield from _code_in(inner, depth - (not is_package))
+    for inner in folder.glob("*/") if depth else ():
+        if inner.name.isidentifier() and _is_own(str(inner)):
+            yield from _code_in(inner, depth - 1)
+
+
+def _is_package(folder: Path) -> bool:
+    return os.path.isfile(folder / "__init__.py")  # noqa: PTH113 (false where it cannot be read)
+
+
+def _is_clutter(path: Path) -> bool:
+    marks = (path / name for name in ("run.json", "pyvenv.cfg"))
+    return path.name.startswith((".", "__pycache__")) or any(map(os.path.lexists, marks))
+
+
+def _files_in(folder: Path, skip: Callable[[Path], bool] = lambda path: False) -> Iterator[Path]:
+    """At any depth and through links, but not round a loop of them."""
+    for place, folders, files in os.walk(folder, followlinks=True):
+        here = Path(place)
+        above = {parent.resolve() for parent in (here, *here.parents)}
+        folders[:] = [
+            name for name in folders if not skip(here / name) and (here / name).resolve() not in above
+        ]
+        yield from (here / name for name in files if not skip(here / name))

@@ -84,7 +84,7 @@ class MuZeroConfig(_Fixed, ReplayConfig):
 
     @model_validator(mode="after")
     def _complete_target(self) -> Self:
-        self.target.default(tau=0.02 if self.target.every == 1 else 1.0)
+        self.target.complete()
         return self
 
     @property

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import PositiveInt, field_validator, model_validator
@@ -36,7 +35,7 @@ class Placement(Section):
         return self.default(actors=4) if self.has_workers else self
 
     def shared_out(self, num_envs: int, given: bool) -> int:
-        """The number of envs, once each actor has some. Unless it was given, all get equally many."""
+        """The number of envs, raised so that each actor has one unless it was `given`."""
         if self.runner == "local" or self.has_workers:
             return num_envs
         self.default(actors=min(2, num_envs) if given else 2)
@@ -45,4 +44,4 @@ class Placement(Section):
             raise InputError(
                 f"{self.actors} actors cannot share num_envs={num_envs}. Raise num_envs, or lower actors."
             )
-        return num_envs if given else self.actors * math.ceil(num_envs / self.actors)
+        return max(num_envs, self.actors)

@@ -30,6 +30,9 @@ class TargetSettings(Section):
     tau: Annotated[float, Field(gt=0, le=1)] | None = None
     """The share of the way that it moves. By default 0.02 (dqn: 0.05), or all of it if `every` > 1."""
 
+    def complete(self, usual_tau: float = 0.02) -> None:
+        self.default(tau=usual_tau if self.every == 1 else 1.0)
+
 
 class QSettings(Config):
     usual_tau: ClassVar[float] = 0.02
@@ -55,7 +58,7 @@ class QSettings(Config):
 
     @model_validator(mode="after")
     def _complete_targets(self) -> Self:
-        self.target.default(tau=self.usual_tau if self.target.every == 1 else 1.0)
+        self.target.complete(self.usual_tau)
         if self.n_step is not None and self.td_lambda is not None:
             raise ValueError(
                 "n_step and td_lambda are two kinds of target. Keep one, and set the other to null."

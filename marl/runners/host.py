@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
@@ -31,7 +30,6 @@ class Host:
 
         `payload` is a pickled brief and the objects that it names, which may need the parcel's code.
         """
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # a GPU is the learner's
         self._files = self._files or parcel.unpack()
         self._close_env()
         try:

@@ -31,7 +31,7 @@ class RemoteRunner:
         self.learning = Learning(config, system)
         self._exchange = Exchange(system.learner) if config.has_workers else None
         self._sent = self._exchange.variables if self._exchange else weights.named_variables(system.explore)
-        self._synchronous = not (pace.steps_per_update or pace.any_lag or config.has_workers)
+        self._synchronous = not (pace.steps_per_update or (pace.any_lag and pace.lag) or config.has_workers)
         # A second order keeps an actor busy during an update. A worker must sync just before its rollout.
         self._depth = 1 if self._synchronous or config.has_workers else 2
         self._arrived: list[Arrival] = []

@@ -11,6 +11,16 @@ from marl.errors import InputError
 Callback = Callable[[dict[str, float]], object]
 
 
+class Watcher:
+    """A callback of our own that ignores the rows, and acts between rounds. It may raise `Stopped` there."""
+
+    def __init__(self, between_rounds: Callable[[], None]) -> None:
+        self.between_rounds = between_rounds
+
+    def __call__(self, row: dict[str, float]) -> None:
+        pass
+
+
 def checked(callbacks: Iterable[Callback]) -> list[Callback]:
     listed = list(callbacks) if isinstance(callbacks, Iterable) else None
     if listed is None or not all(map(callable, listed)):

@@ -58,6 +58,7 @@ def plan(config: Config) -> TeamSpec:
 def recheck(config: Config, spec: TeamSpec) -> None:
     """Refuse to resume where the env or the mixer's file is no longer what the run began with."""
     _check_services(config)
+    config.shared_out(config.num_envs or 1, given=True)  # the runner's keys may have been edited
     check_mixer(config)
     if not dataset_of(config):
         check_alike(spec, probe(config), config.env or "", with_state=True)

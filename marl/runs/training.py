@@ -15,7 +15,7 @@ from marl.config.common import Config
 from marl.errors import RunError
 from marl.networks import weights
 from marl.runners.base import Runner
-from marl.runs.callbacks import Callback, ask_to_stop
+from marl.runs.callbacks import Callback, Watcher, ask_to_stop
 from marl.runs.checkpoints import Checkpoints
 from marl.runs.curve import draw_curve
 from marl.runs.evaluation import episode_seeds, play
@@ -114,6 +114,9 @@ class Training:
             if self._at_end:
                 return
             self._stop.check()
+            for callback in self._callbacks:
+                if isinstance(callback, Watcher):
+                    callback.between_rounds()
             runner.advance()
 
     @property

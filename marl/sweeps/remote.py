@@ -17,12 +17,13 @@ from ray.exceptions import RayError
 from marl.cluster.parcel import Parcel
 from marl.config import yaml_file
 from marl.errors import EnvError, InputError, RunError, gist
+from marl.runs.callbacks import Watcher
 from marl.runs.folder import RunFolder
 from marl.runs.paths import absolute_paths, data_paths
 from marl.runs.signals import Stopped
 from marl.sweeps import mirror, worker
 
-_PLACEMENTS = 4  # of one run, so that one which crashes its process is given up
+_PLACEMENTS = 4  # with no new checkpoint, so that a run which crashes its process is given up
 _SECONDS_BETWEEN_COPIES = 2.0
 _FILES_AT_ONCE = 16
 
@@ -72,10 +73,15 @@ class RemoteJob:
         try:
             changes, printed, outcome = ray.get(self._news)
         except RayError as error:
-            self._lost(error)
+            if isinstance(cause := getattr(error, "cause", None), InputError):
+                self._ended, self._failure = True, str(cause)
+            else:
+                self._lost(error)
             return
-        for change in changes:
-            mirror.apply(self._run.path, *change)
+        for name, content in changes:
+            mirror.apply(self._run.path, name, content)
+            if name.startswith("checkpoints/step-"):
+                self._placements = 1
         self._note(printed)
         self._has_news, self._ended, self._failure = True, outcome is not None, outcome or ""
         self._news = None if self._ended else self._node.news.remote()
@@ -144,7 +150,7 @@ class _Node:
     def _train(self, settings: dict[str, Any], rivals: Any) -> None:
         failure = ""
         try:
-            worker.train(str(self._run.path), settings, rivals, self._watch)
+            worker.train(str(self._run.path), settings, rivals, Watcher(self._watch))
         except (InputError, EnvError, RunError) as error:
             failure = str(error).replace(self._files.root, "")
         except BaseException as error:
@@ -154,7 +160,7 @@ class _Node:
         self._copy(last=True)
         self._outbox.put(failure)
 
-    def _watch(self, row: dict[str, float]) -> None:
+    def _watch(self) -> None:
         if self._stop.is_set():
             raise Stopped
         if time.monotonic() - self._copied_at > _SECONDS_BETWEEN_COPIES:

@@ -10,6 +10,7 @@ import pytest
 import marl
 from marl import extras
 from marl.cluster.parcel import Parcel
+from marl.runs import planning
 from marl.sweeps import mirror
 from marl.sweeps.api import run_sweep
 from tests.support import PAIR, make_config
@@ -59,6 +60,12 @@ def test_an_address_where_no_ray_answers_is_refused(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+def test_a_config_that_was_edited_for_ray_is_checked_before_it_resumes():
+    config = make_config(runner="ray", actors=32, num_envs=20, **GAME)
+    with pytest.raises(marl.InputError, match="32 actors cannot share"):
+        planning.recheck(config, PAIR)
+
+
 def test_a_missing_ray_prints_its_install_command(tmp_path, monkeypatch):
     monkeypatch.setattr(extras, "find_spec", lambda name: None)
     with pytest.raises(marl.InputError, match=r'pip install "\.\[ray\]"'):
@@ -67,7 +74,12 @@ def test_a_missing_ray_prints_its_install_command(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("settings", "actors", "num_envs"),
-    [({"actors": 8}, 8, 24), ({"num_envs": 1}, 1, 1), ({"actors": 3, "num_envs": 4}, 3, 4)],
+    [
+        ({"actors": 8}, 8, 20),
+        ({"actors": 30}, 30, 30),
+        ({"num_envs": 1}, 1, 1),
+        ({"actors": 3, "num_envs": 4}, 3, 4),
+    ],
 )
 def test_every_actor_gets_envs(settings, actors, num_envs):
     config = make_config(runner="ray", **GAME | settings)
@@ -78,18 +90,29 @@ def test_every_actor_gets_envs(settings, actors, num_envs):
 @pytest.mark.skipif(sys.platform == "win32", reason="a cluster's nodes run Linux")
 def test_code_and_listed_data_travel_and_nothing_else(tmp_path, monkeypatch):
     sent = ["task/env.py", "task/tools/a.py", "task/pkg/__init__.py", "task/pkg/deep/b.py", "maps/1/a.txt"]
-    sent += ["layers/__init__.py", "layers/mix.py"]
-    for name in [*sent, "task/secrets.json", "task/.venv/c.py", "task/old/runs/d.py", "other/e.py"]:
+    sent += ["layers/__init__.py", "layers/mix.py", "layers/assets/shape.txt"]
+    for name in [
+        *sent,
+        "task/secrets.json",
+        "task/.venv/c.py",
+        "task/old/runs/d.py",
+        "other/e.py",
+        "layers/.env",
+    ]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(name)
+    (tmp_path / "maps/more").symlink_to(tmp_path / "other")
+    (tmp_path / "maps/loop").symlink_to(tmp_path / "maps")
+    sent.append("maps/more/e.py")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     monkeypatch.setattr(sys, "path", list(sys.path))
     settings = {"env": f"{tmp_path}/task/env.py:make", "mixer": "layers.mix:Mix", "eval_env": "CartPole-v1"}
     parcel = Parcel.pack(settings, [str(tmp_path / "maps")])
     assert {os.path.relpath(path) for path in parcel.files if path.startswith(str(tmp_path))} == set(sent)
     assert not [path for path in parcel.files if "site-packages" in path or "/marl_envs/" in path]
     files = parcel.unpack()
-    args = {"map": f"{tmp_path}/maps/1/a.txt", "shared": f"{tmp_path}/other/e.py"}
+    args = {"map": f"{tmp_path}/maps/1/a.txt", "shared": f"{tmp_path}/other/e.py", "above": str(tmp_path)}
     moved = files.relocated(settings | {"env_args": args})
     assert moved["env"] == files.root + settings["env"] and moved["mixer"] == settings["mixer"]
     assert moved["env_args"] == args | {"map": files.root + args["map"]}
