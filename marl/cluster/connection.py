@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from marl.cluster.reaper import descendants, reaped
 from marl.errors import InputError, RunError, gist
 from marl.extras import require
 from marl.runtime import stderr_dropped
@@ -64,6 +65,7 @@ def connected(address: str | None, cpus: int = 1) -> Iterator[bool]:
         if address is None or (address != "auto" and _is_loopback(_host_and_port(address)[0])):
             stack.enter_context(_one_machine())
         home = None if address else stack.enter_context(_scratch_home())
+        afterwards, others = stack.enter_context(ExitStack()), descendants()
         stack.callback(ray.shutdown)
         options = {} if address else {"num_cpus": cpus, "num_gpus": 0, "include_dashboard": False}
         try:
@@ -79,6 +81,7 @@ def connected(address: str | None, cpus: int = 1) -> Iterator[bool]:
                 f"Cannot join the Ray cluster at {address}. {gist(error)}.\nRun this on one of its nodes, "
                 "with the cluster's versions of Ray and Python, and its token in ~/.ray/auth_token."
             ) from None
+        afterwards.enter_context(reaped(() if address else descendants() - others))
         yield address is None
 
 

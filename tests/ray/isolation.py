@@ -43,7 +43,7 @@ def isolated(command, home, guarded=True, **options):
     return subprocess.Popen([*namespace(), *map(str, command)], env=environment, text=True, **options)
 
 
-def survivors(home, seconds=60):
+def survivors(home, seconds=30):
     """The commands of processes that `isolated` began with this home, if they do not end soon."""
     deadline, mark = time.monotonic() + seconds, f"MARL_TEST_HOME={home}\0".encode()
     while True:
