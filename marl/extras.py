@@ -6,10 +6,16 @@ from importlib.util import find_spec
 
 from marl.errors import InputError
 
+_BOUNDS = {"ray": "<2.62"}  # as in pyproject.toml
+
+
+def _requirement(module: str) -> str:
+    return f'"{module}{_BOUNDS[module]}"' if module in _BOUNDS else module.replace("_", "-")
+
 
 def require(extra: str, purpose: str, *modules: str) -> None:
     """Refuse, with the command that installs them, unless these modules are there. Nothing is imported."""
-    if missing := " ".join(module.replace("_", "-") for module in modules if find_spec(module) is None):
+    if missing := " ".join(_requirement(module) for module in modules if find_spec(module) is None):
         raise InputError(
             f"{purpose} needs the extra '{extra}'.\nInstall it with: pip install {missing}\n"
             f'or, in a clone of marl-run: pip install ".[{extra}]"'

@@ -57,6 +57,9 @@ class Codec:
         An agent that is left out is not alive, or in a turn-based game is waiting for its turn.
         Agents outside the spec are ignored.
         """
+        pair = observations if self._form == "dict" and isinstance(observations, tuple) else ()
+        if len(pair) == 2 and isinstance(pair[0], Mapping) and pair[0].keys() & set(self.keys):
+            raise EnvError("These are the env's (observations, infos). Pass them as two arguments.")
         by_name = self._form != "single" and isinstance(observations, Mapping)
         self._reply = "dict" if by_name else self._form
         if not by_name and self._form == "dict":

@@ -92,6 +92,8 @@ class Reader:
                 out[key][at] = np.dstack(self._remember(key, image)) if self._stack > 1 else image
         except (ValueError, TypeError, LookupError, OverflowError) as error:
             cause = f"it lacks the entry {error}" if isinstance(error, KeyError) else str(error)
+            if isinstance(error, IndexError | TypeError) and path and isinstance(value, np.ndarray):
+                cause = "a bare array was given, where the space has named or nested parts"
             field = dotted(path, self._array)
             raise EnvError(f"Field '{field}' of {self._owner} does not fit its space: {cause}.") from None
 

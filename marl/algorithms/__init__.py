@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from marl.algorithms import asynchronous, decomposition, muzero, policy_gradient, q, recommender, unreal
 from marl.algorithms.recipe import Recipe
 from marl.config.base import keys_of, validate
@@ -26,6 +28,8 @@ def parse_config(document: Document) -> Config:
     """Raw settings as the typed config of the algorithm that they name."""
     given = document.values.get("algo")
     place = f"{document.places['algo']}: " if "algo" in document.places else ""
+    if given is None and document.values.keys() & {"base", "grid", "seeds", "search"}:
+        raise InputError("This file is a sweep, and not one run's config. Run it with `marl-run sweep`.")
     if given is None:
         misspelt = nearest("algo", document.values.keys() - {"algo"}).replace(
             "Did you mean", "Did you misspell it as"
@@ -45,8 +49,9 @@ def parse_config(document: Document) -> Config:
         users = [other for other, recipe in RECIPES.items() if key in recipe.config.model_fields]
         if users:
             where = f"{document.places[key]}: " if key in document.places else ""
+            alike = [own for own in keys_of(kind) if set(key.split("_")) & set(re.split("[_.]", own))]
             raise InputError(
-                f"{where}'{key}' would be ignored by {name}.{nearest(key, keys_of(kind))} "
+                f"{where}'{key}' would be ignored by {name}.{nearest(key, alike)} "
                 f"Remove it, or use one of: {', '.join(users)}."
             )
     return validate(kind, document.values | {"algo": name}, document.places, name)

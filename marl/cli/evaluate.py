@@ -50,7 +50,7 @@ def command(
         print(json.dumps(asdict(result)))
         return
     print(
-        f"Team return {result.return_mean:.4g} (standard deviation {result.return_std:.3g}) over "
+        f"Team return {result.return_mean:.4g} (standard deviation {round(result.return_std, 10):.3g}) over "
         f"{result.episodes} episodes of {result.length_mean:.4g} steps on average"
     )
     for key, value in result.info.items():

@@ -47,7 +47,7 @@ def print_outcome(run: Run) -> None:
     if rows and "eval_return_mean" in (row := rows[-1]):
         print(
             f"Greedy team return after {row['step']:,} steps: {row['eval_return_mean']:.4g} "
-            f"(standard deviation {row['eval_return_std']:.3g} over {row['eval_episodes']} episodes)"
+            f"(standard deviation {round(row['eval_return_std'], 10):.3g} over {row['eval_episodes']} episodes)"
         )
     else:
         print(f"Trained without evaluation. Score it with: marl-run eval {path} --env ENV")

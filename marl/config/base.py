@@ -13,6 +13,8 @@ from marl.errors import InputError
 from marl_envs.names import nearest
 
 SectionT = TypeVar("SectionT", bound="Section")
+# What other toolkits call a key, for suggestions.
+_OTHER_NAMES = {"learning_rate": "lr", "discount": "gamma", "total_timesteps": "steps", "t_max": "steps"}
 
 
 class Section(BaseModel):
@@ -100,7 +102,7 @@ def _key_of(location: tuple[int | str, ...], values: Any) -> str:
 
 def _explain(kind: type[BaseModel], key: str, detail: Any, owner: str) -> str:
     if detail["type"] == "extra_forbidden":
-        hint = nearest(key, keys_of(kind)) or " docs/configuration.md lists the keys."
+        hint = nearest(_OTHER_NAMES.get(key, key), keys_of(kind)) or " docs/configuration.md lists the keys."
         return f"'{key}' is not a setting of {owner}.{hint}"
     if detail["type"] == "missing":
         return f"'{key}' is missing. Add it to the config."

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from marl.reports import statistics
-from marl.reports.comparisons import Comparison
+from marl.reports.comparisons import Comparison, bounds
 from marl.reports.groups import Group, Task
 
 Styles = dict[str, dict[str, Any]]
@@ -70,6 +70,10 @@ def curves(task: Task, styles: Styles, by_time: bool) -> Picture:
     unit, size = ("hours", 3600) if longest > 10_800 else ("minutes", 60) if longest > 300 else ("seconds", 1)
     for method, (steps, seconds, estimates) in found.items():
         _band(axes, seconds / size if by_time else steps, estimates, styles[method])
+    low, high = bounds(task)
+    if high > low:  # few seeds give bands that would flatten every curve
+        bottom, top = axes.get_ylim()
+        axes.set_ylim(max(bottom, low - 0.15 * (high - low)), min(top, high + 0.15 * (high - low)))
     axes.set(ylabel=f"team return ({task.team_reward} over agents)", xlim=(0, None))
     axes.set_xlabel(f"wall time ({unit})" if by_time else "steps")
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))

@@ -73,8 +73,8 @@ def iqm(comparison: Comparison) -> Table:
     return Table(
         f"comparison-{comparison.number}-iqm",
         "Interquartile mean",
-        "The mean of the middle half of the normalised final scores, with its 95% stratified bootstrap "
-        "interval if every task has two seeds or more.",
+        "The mean of the middle half of the normalised final scores, with a 95% t interval from a "
+        "stratified bootstrap if every task has two seeds or more.",
         ["Method", "Tasks", "Runs", "IQM"],
         [[m, len(comparison.tasks), comparison.runs(m), comparison.iqm[m]] for m in comparison.methods],
     )

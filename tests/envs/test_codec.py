@@ -211,3 +211,12 @@ def test_a_spec_without_spaces_takes_flat_vectors_and_gives_ints():
     assert arrays["obs"].tolist() == [[1, 2, 3], [4, 0, 0]]
     assert arrays["legal"].tolist() == [[1, 1, 1], [0, 1, 0]]
     assert codec.decode({"actions": np.array([[2], [1]])}) == {"a": 2, "b": 1}
+
+
+def test_two_natural_slips_are_named():
+    seen = {name: spaces.Dict(place=spaces.Box(0, 1, (2,))) for name in "ab"}
+    codec = Codec(spec_from_spaces(seen, dict.fromkeys("ab", spaces.Discrete(2))))
+    with pytest.raises(EnvError, match=r"\(observations, infos\)"):
+        codec.encode(({name: space.sample() for name, space in seen.items()}, {}))
+    with pytest.raises(EnvError, match="a bare array"):
+        codec.encode({"a": np.zeros(2)})

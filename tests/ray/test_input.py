@@ -4,6 +4,7 @@ import os
 import socket
 import sys
 import threading
+import tomllib
 
 import pytest
 
@@ -13,6 +14,7 @@ from marl.cluster.parcel import Parcel
 from marl.runs import planning
 from marl.sweeps import mirror
 from marl.sweeps.api import run_sweep
+from tests.runs.support import ROOT
 from tests.support import PAIR, make_config
 from tests.sweeps.support import write
 
@@ -68,8 +70,12 @@ def test_a_config_that_was_edited_for_ray_is_checked_before_it_resumes():
 
 def test_a_missing_ray_prints_its_install_command(tmp_path, monkeypatch):
     monkeypatch.setattr(extras, "find_spec", lambda name: None)
-    with pytest.raises(marl.InputError, match=r'pip install "\.\[ray\]"'):
+    with pytest.raises(marl.InputError, match=r'pip install "\.\[ray\]"') as refusal:
         marl.train(out=tmp_path / "run", runner="ray", **GAME)
+    (wanted,) = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"][
+        "ray"
+    ]
+    assert f'"ray{wanted.partition(",")[2]}"' in str(refusal.value)
 
 
 @pytest.mark.parametrize(
