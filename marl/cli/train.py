@@ -45,9 +45,10 @@ def print_outcome(run: Run) -> None:
     rows = run.metrics()
     path = Path(os.path.relpath(run.path)) if run.path.is_relative_to(Path.cwd()) else run.path
     if rows and "eval_return_mean" in (row := rows[-1]):
+        spread = round(row["eval_return_std"], 10)
         print(
             f"Greedy team return after {row['step']:,} steps: {row['eval_return_mean']:.4g} "
-            f"(standard deviation {round(row['eval_return_std'], 10):.3g} over {row['eval_episodes']} episodes)"
+            f"(standard deviation {spread:.3g} over {row['eval_episodes']} episodes)"
         )
     else:
         print(f"Trained without evaluation. Score it with: marl-run eval {path} --env ENV")
