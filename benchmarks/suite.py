@@ -29,7 +29,7 @@ CHECKS = [
     ("benchmark_acrobot", "dqn", 15),
     ("benchmark_speaker_listener_replay", "qmix", 5),
     ("benchmark_speaker_listener_on_policy", "mappo", 5),
-    ("benchmark_foraging_on_policy", "pqn", 0.1),
+    ("benchmark_foraging_on_policy", "mappo", 0.1),
 ]
 # By a word of the task's name, and the method. A dagger marks a figure from a transcription of its paper.
 PUBLISHED = {
