@@ -7,6 +7,7 @@ tested in tests/algorithms, and Ray in tests/ray.
 import re
 import shlex
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import pettingzoo
@@ -16,7 +17,7 @@ import marl
 from marl.config.replay import ReplayConfig
 from marl.learners.base import Learner
 from marl.runners.learning import Learning
-from marl.runs import planning
+from marl.runs import planning, training
 from marl.sweeps import api as sweeps
 from tests.cli.test_cli import cli  # noqa: F401
 from tests.sweeps.conftest import inline  # noqa: F401
@@ -65,7 +66,7 @@ def brief():
         patch.setattr(Learner, "_compile", lambda *_: None)
         patch.setattr(Learning, "due", lambda *_: lambda: None)
         patch.setattr(sweeps, "run_sweep", lambda *given, run=sweeps.run_sweep: run(*given[:3]))
-        patch.setenv("WANDB_MODE", "disabled")
+        patch.setattr(training, "wandb_logger", lambda *_: nullcontext([]))
         yield
 
 

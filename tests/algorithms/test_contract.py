@@ -26,6 +26,15 @@ SETTINGS = {
     "keep_checkpoints": 9,
     "checkpoint_every": 400,
 }
+# These differ from another algorithm only in defaults or in their mixer, and wait for `make test-slow`.
+VARIANTS = ("iql", "vdn", "qatten", "qplex", "ippo", "ppo", "a2c", "maa2c", "a3c")
+
+
+def cases(*marks):
+    return [
+        pytest.param(algo, marks=[*(mark(algo) for mark in marks), *[pytest.mark.slow] * (algo in VARIANTS)])
+        for algo in RECIPES
+    ]
 
 
 def able_to_serve(env):
@@ -33,7 +42,7 @@ def able_to_serve(env):
         return fitting(opened.spec)
 
 
-@pytest.fixture(scope="module", params=[pytest.param(a, marks=pytest.mark.xdist_group(a)) for a in RECIPES])
+@pytest.fixture(scope="module", params=cases(pytest.mark.xdist_group))
 def recipe(request):
     return request.param
 
@@ -91,7 +100,7 @@ def test_its_export_plays_as_it_does(run, task, tmp_path, name):
 
 
 @pytest.mark.parametrize("env", [stubs.MultiDiscreteActions, stubs.BoxActions])
-@pytest.mark.parametrize("algo", RECIPES)
+@pytest.mark.parametrize("algo", cases())
 def test_it_acts_inside_the_space_or_names_an_algorithm_that_can(algo, env, tmp_path):
     """The stubs raise on an action outside their space."""
     able = able_to_serve(env)

@@ -10,12 +10,13 @@ from gymnasium import spaces
 
 import marl
 from marl.algorithms import RECIPES, fitting
-from marl.learners.variables import writes_variables
+from marl.learners.variables import written_variables
 from marl.networks import weights
 from marl.runs import planning
 from marl.runs.evaluation import evaluate
 from marl.runs.folder import RunFolder
-from marl_envs.codec import Codec, spec_from_spaces
+from marl_envs import spec_from_spaces
+from marl_envs.codec import Codec
 from tests.cli.test_cli import WATCHED
 from tests.runs.support import ROOT, checkpoints, outcome, python
 from tests.support import PAIR, make_config, make_learner, random_batch, tensors
@@ -171,7 +172,7 @@ def test_a_frozen_table_stays_as_it_was_read_and_needs_its_file_no_more(frozen, 
     tables = {name: data for name, data in outcome(frozen)[1].items() if "id_table" in name}
     assert any(name.startswith("explore") for name in tables) and set(tables.values()) == {TABLE.tobytes()}
     assert not any(name.startswith(("target", "optimizer")) for name in tables)
-    assert not writes_variables({NAME: tf.Variable(TABLE, trainable=False)})
+    assert not written_variables({NAME: tf.Variable(TABLE, trainable=False)})
     assert outcome(marl.resume(killed(frozen, tmp_path / "copy", keep=1), progress=False)) == outcome(frozen)
     assert evaluate(frozen.export(tmp_path / "policy.onnx"), 6) == frozen.evaluate(6)
 

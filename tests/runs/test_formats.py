@@ -3,10 +3,12 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 import marl
 from marl.runs.evaluation import evaluate
+from marl.runs.trained import load_trained
 from tests.runs.support import ROOT, SMALL, resume, rows, train
 
 VERSIONS = sorted((ROOT / "tests/fixtures").glob("v*"))
@@ -33,6 +35,16 @@ def test_a_run_resumes_and_is_extended(old, caplog):
 def test_other_algorithms_policies_score_as_they_did(old):
     for name, expected in json.loads((old / "others/returns.json").read_text()).items():
         assert list(evaluate(old / "others" / name, 4).returns) == expected, name
+
+
+def test_muzeros_exports_hold_its_runs_model(old):
+    names = ("muzero", "muzero-savedmodel", "muzero.onnx")
+    run, *exports = (load_trained(old / "others" / name) for name in names)
+    seen = {key: np.ones((2, *shape), kind) for key, (shape, kind) in run.model.input_layout.items()}
+    for export in exports:
+        for key, expected in run.model(seen).items():
+            np.testing.assert_allclose(export.model(seen)[key], expected, atol=1e-3)
+    assert evaluate(old / "others/muzero.onnx", 2).length_mean == 2
 
 
 @pytest.mark.slow
