@@ -84,7 +84,8 @@ def earlier(brief, tmp_path_factory):
 @pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name)
 def test_a_page_runs(page, earlier, tmp_path, cli, inline):  # noqa: F811
     text = page.read_text(encoding="utf-8")
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    for folder in ("examples", "benchmarks"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
     for run in earlier.glob("runs/*"):
         if not re.search(rf'(--out |out=")runs/{run.name}\b', text):
             shutil.copytree(run, tmp_path / "runs" / run.name)
