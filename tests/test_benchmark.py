@@ -14,13 +14,13 @@ SUITE = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/suite.py"))
 RECORDS = read_sources([SUITE["CURVES"]])
 
 
-def test_each_curve_is_one_of_a_shipped_sweeps_three_seeds():
+def test_the_curves_are_those_of_the_shipped_sweeps():
     planned = 0
     for sweep in map(Sweep, SUITE["sweeps"]()):
         for point in sweep.points:
             given = from_config(point.settings(1))
             seeds = [r.seed for r in RECORDS if given.items() <= r.settings.items() and not r.problem]
-            assert sweep.seeds == [1, 2, 3] and seeds in ([], sweep.seeds), point.label
+            assert seeds == sweep.seeds == [1, 2, 3], point.label
             planned += len(seeds)
     assert planned == len(RECORDS)
 
@@ -28,7 +28,7 @@ def test_each_curve_is_one_of_a_shipped_sweeps_three_seeds():
 def test_the_page_has_the_reports_table():
     table = SUITE["beside_published"](as_markdown(tables.scores(arrange(RECORDS))))
     assert table in SUITE["PAGE"].read_text(encoding="utf-8"), "run benchmarks/suite.py --publish"
-    assert "| 500 at 50k |" in table
+    assert all(figure in table for figure in SUITE["PUBLISHED"].values())
 
 
 def test_the_check_fails_on_a_policy_that_has_not_learnt(monkeypatch, capsys):
