@@ -17,12 +17,18 @@ class QPLEX(Mixer):
     Args:
         heads: The attention heads that add up to `λ`.
         hypernet: The width of the hidden layers.
+        importance_penalty: The weight of `mean(log λ + 1/λ − 1)` in the loss, which draws `λ` towards 1.
     """
 
-    def __init__(self, spec: MixerSpec, heads: int = 4, hypernet: int = 64) -> None:
+    def __init__(
+        self, spec: MixerSpec, heads: int = 4, hypernet: int = 64, importance_penalty: float = 0.01
+    ) -> None:
         super().__init__(spec)
         if heads < 1:
             raise ValueError("heads must be at least 1")
+        if importance_penalty < 0:
+            raise ValueError("importance_penalty must not be negative")
+        self.importance_penalty = importance_penalty
         self.heads, self.sizes = heads, [spec.n_agents, 1, heads, heads * spec.n_agents]
         self.state_layer = keras.layers.Dense(hypernet, activation="relu")
         self.from_state = keras.layers.Dense(sum(self.sizes), kernel_initializer="zeros")
@@ -42,6 +48,13 @@ class QPLEX(Mixer):
         # fast to keep the other joint actions fitted. An exponential can; the tanh keeps it finite.
         keys = tf.exp(10 * tf.tanh(keys / 10))
         importance = tf.reduce_sum(keys[..., None] * tf.reshape(gates, [-1, self.heads, n]), axis=1)
+        if self.importance_penalty:
+            # At λ ≈ 0 an agent's value keeps its gradient but no longer moves the total, so it runs away.
+            # The penalty is steep on that side, and gentle on the side where λ must be free to grow.
+            alive = tf.reshape(inputs.alive * inputs.mask[..., None], [-1, n])
+            safe = importance + 1e-6
+            penalty = tf.reduce_sum(alive * (tf.math.log(safe) + 1 / safe - 1))
+            self.add_loss(self.importance_penalty * tf.math.divide_no_nan(penalty, tf.reduce_sum(alive)))
 
         # V + λA is written Q + (λ − 1)A with A held fixed, so an agent learns through the action it took.
         w = tf.nn.softplus(w)

@@ -47,7 +47,8 @@ def test_qmix():
 
 
 def test_qplex_is_a_value_plus_weighted_advantages():
-    mixer, totals, steps = prepared(mixers.QPLEX, heads=2)
+    mixer, totals, steps = prepared(mixers.QPLEX, heads=2, importance_penalty=0.5)
+    penalties = []
     for total, step in zip(totals, steps, strict=True):
         from_state = linear(mixer.from_state, relu(linear(mixer.state_layer, step.state)))
         w, bias, keys, agent_gates = np.split(from_state, [3, 4, 6])
@@ -59,12 +60,15 @@ def test_qplex_is_a_value_plus_weighted_advantages():
         best = np.array([q[legal].max() for q, legal in zip(step.q, step.legal, strict=True)])
         expected = bias[0] + np.log1p(np.exp(w)) @ (best + importance * (step.chosen_q - best))
         assert total == pytest.approx(expected, abs=1e-4)
+        penalties += [np.log(x) + 1 / x - 1 for x in importance[step.alive * step.mask > 0] + 1e-6]
+    assert [float(loss) for loss in mixer.losses] == pytest.approx([0.5 * np.mean(penalties)], rel=1e-3)
 
 
 def test_qplex_stays_finite_on_a_huge_state():
     mixer, _, _ = prepared(mixers.QPLEX)
     inputs = probes.random_inputs(SPEC, np.random.default_rng(1), 4, 5)
     assert np.isfinite(mixer(inputs._replace(state=inputs.state * 1e4))).all()
+    assert np.isfinite(mixer.losses).all()
 
 
 def test_qatten_attends_to_the_live_agents_and_penalises_their_logits():
