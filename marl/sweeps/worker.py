@@ -5,28 +5,55 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from marl.algorithms import parse_config
+from marl.algorithms import RECIPES, parse_config
+from marl.config.common import Config
 from marl.config.yaml_file import Document
 from marl.errors import EnvError, InputError
+from marl.mixers._registry import BUILT_IN
 from marl.runs import api, planning
 from marl.runs.callbacks import Callback
 from marl.runs.folder import RunFolder
+from marl.runtime import start_tensorflow
 from marl.sweeps.pruning import pruner
+from marl_envs import TeamSpec
 
 DONE = ("finished", "stopped")
 _SECONDS_FOR_LOCK = 20
 
 
 def check(out: str, candidates: list[tuple[str, dict[str, Any]]]) -> None:
-    """Refuse what `train` would refuse before it builds networks. A user's files may load TensorFlow."""
+    """Refuse what `train` would. Networks are built only to try a user's parts and their arguments."""
+    tried = set()
     for label, settings in candidates:
         try:
             config = parse_config(Document(settings))
-            planning.check_room(config, planning.plan(config), RunFolder(out))
+            spec = planning.plan(config)
+            planning.check_room(config, spec, RunFolder(out))
+            if (parts := _own_parts(config)) and (parts, repr(spec)) not in tried:
+                tried.add((parts, repr(spec)))
+                _build_networks(config, spec)
             if config.init_from:
                 planning.initial_weights(config.init_from)
         except (InputError, EnvError) as error:
             raise InputError(f"With {label}: {error}" if label else str(error)) from None
+
+
+def _own_parts(config: Config) -> str:
+    """The mixer and the encoder with their arguments, or nothing if they are built in and at the defaults."""
+    mixer, *others = (
+        getattr(config, key, None) for key in ("mixer", "mixer_args", "encoder", "encoder_args")
+    )
+    return repr([mixer, *others]) if any(others) or (mixer and mixer not in BUILT_IN) else ""
+
+
+def _build_networks(config: Config, spec: TeamSpec) -> None:
+    start_tensorflow()
+    from marl.learners.mixing import q_networks
+    from marl.networks.heads import QNetwork
+
+    network = RECIPES[config.algo].network(config, spec)
+    if isinstance(network, QNetwork):
+        q_networks(config, spec, network)
 
 
 def train(

@@ -58,3 +58,17 @@ def test_a_folder_that_is_not_ours_to_use_is_refused(tmp_path, inline):
         with pytest.raises(InputError, match=message):
             run_sweep(sweep, out)
     assert not inline
+
+
+@pytest.mark.parametrize(
+    ("grid", "message"),
+    [
+        ({"mixer_args.embd": [16]}, "embd"),
+        ({"mixer_args.embed": [16, -4]}, "With mixer_args.embed=-4"),
+        ({"encoder": ["nowhere.py:Encoder"]}, "nowhere.py"),
+    ],
+)
+def test_a_bad_mixer_or_encoder_is_refused_before_any_run(tmp_path, inline, grid, message):
+    with pytest.raises(InputError, match=message):
+        run_sweep(write(tmp_path, base=IDLE | {"algo": "qmix"}, grid=grid), tmp_path / "out")
+    assert not inline and not (tmp_path / "out").exists()
