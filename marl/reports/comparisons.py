@@ -16,9 +16,14 @@ def bounds(task: Task) -> tuple[float, float]:
     return float(returns.min()), float(returns.max())
 
 
+def is_flat(task: Task) -> bool:
+    """Whether all evaluations are equal, so that nothing says if the task was solved or never learnt."""
+    return bool(task.scored) and len(set(bounds(task))) == 1
+
+
 def normalised(task: Task, method: str) -> np.ndarray:
-    (low, high), final = bounds(task), task.scored[method].final
-    return (final - low) / (high - low) if high > low else np.ones_like(final)
+    low, high = bounds(task)
+    return (task.scored[method].final - low) / (high - low)
 
 
 class Comparison:
@@ -39,12 +44,24 @@ class Comparison:
         expected = sum(len(task.scored[method].expected) for task in self.tasks)
         return str(counted) if counted == expected else f"{counted} of {expected}"
 
+    @property
+    def scope(self) -> str:
+        """Sentences that name the tasks, and those where the methods did not get the same steps."""
+        text = f"Tasks: {'; '.join(task.label for task in self.tasks)}."
+        uneven = [t.label for t in self.tasks if len({t.scored[m].runs[0].budget for m in self.methods}) > 1]
+        return (
+            f"{text} The methods took different numbers of steps on: {'; '.join(uneven)}." if uneven else text
+        )
+
 
 def compare(tasks: list[Task]) -> list[Comparison]:
-    """For each method's set of tasks, all the methods that have them. None is averaged over other tasks."""
+    """For each set of tasks that methods share, all that have them. None is averaged over other tasks."""
+    tasks = [task for task in tasks if not is_flat(task)]
     methods = sorted({method for task in tasks for method in task.scored})
     having = {method: {i for i, task in enumerate(tasks) if method in task.scored} for method in methods}
-    sets = sorted({tuple(sorted(own)) for own in having.values()}, key=lambda own: (-len(own), own))
+    # Two methods meet on the tasks that both have, even if each has others too.
+    common = {tuple(sorted(one & other)) for one in having.values() for other in having.values()}
+    sets = sorted(common - {()}, key=lambda own: (-len(own), own))
     blocks = {own: [method for method in methods if having[method] >= set(own)] for own in sets}
     shared = {
         (i, method) for own, rivals in blocks.items() if len(rivals) > 1 for i in own for method in rivals

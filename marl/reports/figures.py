@@ -69,7 +69,9 @@ def curves(task: Task, styles: Styles, by_time: bool) -> Picture:
     longest = max(seconds[-1] for _, seconds, _ in found.values())
     unit, size = ("hours", 3600) if longest > 10_800 else ("minutes", 60) if longest > 300 else ("seconds", 1)
     for method, (steps, seconds, estimates) in found.items():
-        _band(axes, seconds / size if by_time else steps, estimates, styles[method])
+        _band(
+            axes, seconds / size if by_time else steps, estimates, styles[method], min(0.13, 1 / len(found))
+        )
     low, high = bounds(task)
     if high > low:  # few seeds give bands that would flatten every curve
         bottom, top = axes.get_ylim()
@@ -131,9 +133,7 @@ def _axes(height: float, title: str) -> Axes:
     return figure.subplots()
 
 
-def _band(
-    axes: Axes, x: np.ndarray, estimates: np.ndarray, look: dict[str, Any], shade: float = 0.13
-) -> None:
+def _band(axes: Axes, x: np.ndarray, estimates: np.ndarray, look: dict[str, Any], shade: float) -> None:
     value, low, high = estimates.T
     every = max(1, len(x) // 8)
     axes.plot(x, value, markevery=(len(axes.lines) * max(1, every // 7) % every, every), **look)

@@ -30,6 +30,11 @@ class Table:
     columns: list[str]
     rows: list[list[Cell]]
 
+    @property
+    def note(self) -> str:
+        """The caption on one line, since a name in it may have a line break."""
+        return " ".join(self.caption.split())
+
     def texts(self, escape: Callable[[str], str]) -> list[list[str]]:
         """The heading, then the rows."""
         rows: list[list[Cell]] = [[*self.columns], *self.rows]
@@ -71,7 +76,7 @@ def as_markdown(table: Table) -> str:
         return re.sub(r"[\\`*_|~$]|\](?=\()", r"\\\g<0>", html.escape(cell, quote=False))
 
     heading, *rows = (f"| {' | '.join(row)} |" for row in table.texts(escape))
-    return "\n".join([heading, "|---" * len(table.columns) + "|", *rows, "", table.caption, ""])
+    return "\n".join([heading, "|---" * len(table.columns) + "|", *rows, "", escape(table.note), ""])
 
 
 def as_latex(table: Table) -> str:
@@ -79,7 +84,7 @@ def as_latex(table: Table) -> str:
         " & ".join(row) + r" \\" for row in table.texts(lambda cell: cell.translate(str.maketrans(_LATEX)))
     )
     sides = "".join("l" if isinstance(cell, str) else "r" for cell in table.rows[0])
-    lines = [f"% {table.caption}", rf"\begin{{tabular}}{{{sides}}}", r"\hline", heading, r"\hline", *rows]
+    lines = [f"% {table.note}", rf"\begin{{tabular}}{{{sides}}}", r"\hline", heading, r"\hline", *rows]
     return "\n".join([*lines, r"\hline", r"\end{tabular}", ""])
 
 

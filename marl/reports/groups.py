@@ -142,19 +142,24 @@ def _distinct(records: list[Record]) -> list[Record]:
 def _name(algo: str, tasks: list[list[Group]]) -> None:
     """Label an algorithm's groups. Only what differs within a task is named, so labels match across tasks."""
     started = [some for groups in tasks if (some := [group for group in groups if group.started])]
+    every = {key for groups in started for key in telling([group.settings for group in groups])}
     for fewest in (False, True):
         keys = sorted({key for groups in started for key in telling([g.settings for g in groups], fewest)})
         for groups in tasks:
             given = telling([group.settings for group in groups], fewest)
             for group in groups:
-                group.label = f"{algo} {spell(group.settings, keys if group.started else given)}".strip()
+                own = keys if group.started else given
+                group.label = f"{algo} {spell(group.settings, own, rounded=True)}".strip()
+                if unnamed := len(every - set(own)) if group.started else 0:
+                    group.label += f", +{unnamed} more"  # or one key would get the credit of several
         if all(len(group.label) <= _LONGEST_LABEL for groups in started for group in groups):
             break
     # Beside the variants that every task has, one more on each task is one method with its own tuning.
     labels = [{group.label for group in groups} for groups in started]
     local = [[g for g in groups if not all(g.label in own for own in labels)] for groups in started]
     local = [[g for g in groups if g.planned] or groups for groups in local]  # a sweep's, before a lone run
-    if all(len(groups) == 1 for groups in local):
+    parts = {identity(g.settings, every & {"mixer", "encoder"}) for groups in local for g in groups}
+    if len(parts) == 1 and all(len(groups) == 1 for groups in local):
         for (group,) in local:
             group.label = f"{algo}, tuned per task"
     everyone = [group for groups in tasks for group in groups]

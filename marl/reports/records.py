@@ -29,11 +29,14 @@ class Record:
     """The step, seconds and return of each evaluation."""
     planned: bool = False
     """Whether a sweep lists this run."""
+    episodes: int = 0
+    """How many an evaluation played, or 0 if that is not known."""
 
     def __post_init__(self) -> None:
         texts = (self.settings["algo"], self.settings["eval_env"], self.status, self.team_reward or "")
         numbers = all(len(row) == 3 and {*map(type, row)} <= {int, float} for row in self.rows)
-        if not (numbers and {*map(type, texts)} == {str} and {type(self.seed), type(self.budget)} == {int}):
+        counts = (self.seed, self.budget, self.episodes)
+        if not (numbers and {*map(type, texts)} == {str} and {*map(type, counts)} == {int}):
             raise TypeError("a value is of the wrong kind")
 
     @property
@@ -71,7 +74,7 @@ def curves_text(records: list[Record]) -> str:
     """Each set of settings once, followed by its runs, one a line."""
     runs: dict[tuple[str, str], list[str]] = {}
     for record in sorted(records, key=lambda record: record.seed):
-        run = {"seed": record.seed, "status": record.status, "planned": record.planned, "rows": record.rows}
+        run = {key: getattr(record, key) for key in ("seed", "status", "planned", "episodes", "rows")}
         runs.setdefault((identity(record.settings), json.dumps(record.team_reward)), []).append(
             json.dumps(run)
         )

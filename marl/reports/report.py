@@ -10,7 +10,7 @@ from pathlib import Path
 from marl.errors import InputError
 from marl.files import atomic, new_path
 from marl.reports import figures, tables
-from marl.reports.comparisons import Comparison, compare
+from marl.reports.comparisons import Comparison, compare, is_flat
 from marl.reports.groups import Task, arrange, unique
 from marl.reports.marl_eval import marl_eval
 from marl.reports.page import Page
@@ -40,6 +40,9 @@ def write_report(sources: list[Path], out: Path) -> str:
         log.warning(f"The report lists {len(problems) - _MOST_WARNINGS} more.")
     comparisons = compare(tasks)
     exported, notes = marl_eval(comparisons)
+    for task in filter(is_flat, tasks):
+        notes.append(f"Every evaluation on {task.label} is the same, so it is in no comparison.")
+        log.warning(notes[-1])
     records = [record for task in tasks for group in task.groups for record in group.records]
     files = {CURVES: curves_text(records).encode(), "marl-eval.json": json.dumps(exported).encode() + b"\n"}
     for name, data in (files | _page(tasks, comparisons, notes).files()).items():
@@ -82,7 +85,7 @@ def _page(tasks: list[Task], comparisons: list[Comparison], notes: list[str]) ->
 def _add_comparison(page: Page, comparison: Comparison, styles: figures.Styles) -> None:
     name = f"comparison-{comparison.number}"
     page.say(f"Comparison {comparison.number}", "h2")
-    page.say(f"The methods with a finished run on each of: {'; '.join(t.label for t in comparison.tasks)}.")
+    page.say("The methods with a finished run on each of the tasks named below.")
     page.table(tables.iqm(comparison), "h3")
     page.figure(f"{name}-iqm", figures.iqm(comparison, styles))
     page.figure(f"{name}-profiles", figures.profiles(comparison, styles))

@@ -111,11 +111,13 @@ def telling(variants: Sequence[Settings], fewest: bool = False) -> list[str]:
     return sorted(chosen)
 
 
-def spell(settings: Settings, keys: Iterable[str]) -> str:
-    """These keys as `lr=0.001, core=none`."""
+def spell(settings: Settings, keys: Iterable[str], rounded: bool = False) -> str:
+    """These keys as `lr=0.001, core=none`. `rounded` cuts long fractions, such as a search draws."""
 
     def text(key: str) -> str:
         value = settings.get(key, "default")
+        if rounded and isinstance(value, float) and len(repr(value)) > 10:
+            value = float(f"{value:.3g}")
         written = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         return " ".join(f"{key.removeprefix('eval_env_args.')}={written}".split())
 

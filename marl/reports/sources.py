@@ -86,7 +86,8 @@ def _read_run(folder: Path) -> Record:
         ]
     with _reading(folder):
         config = read_mapping(folder / "config.yaml").values
-        return Record(from_config(config), record["team_reward"], config["seed"], record["status"], rows)
+        about = record["team_reward"], config["seed"], record["status"]
+        return Record(from_config(config), *about, rows, episodes=config.get("eval_episodes") or 0)
 
 
 def _missing(path: Path, runs: dict[Path, Record]) -> list[Record]:

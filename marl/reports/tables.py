@@ -44,8 +44,8 @@ def normalisation(tasks: list[Task]) -> Table:
     return Table(
         "bounds",
         "Normalisation bounds",
-        "A normalised score is (final − low) / (high − low), or 1 if the bounds are equal. They are the "
-        "lowest and highest evaluation of any finished run on the task, so they depend on the runs given.",
+        "A normalised score is (final − low) / (high − low). The bounds are the lowest and highest "
+        "evaluation of any finished run on the task, so they depend on the runs given.",
         ["Task", "Team reward", "Low", "High"],
         [[task.label, task.team_reward, *bounds(task)] for task in tasks if task.scored],
     )
@@ -59,12 +59,15 @@ def methods(tasks: list[Task]) -> Table:
         keys = differing([other.settings for _, other in groups if other.settings["algo"] == own["algo"]])
         keys = [key for key in keys if key != "env" and not key.startswith("eval_env") and key in own]
         seeds = " ".join(str(run.seed) for run in group.runs)
-        rows.append([task.label, group.label, seeds, str(own.get("env") or "a dataset"), spell(own, keys)])
+        episodes = " or ".join(map(str, sorted({run.episodes for run in group.runs if run.episodes})))
+        source = str(own.get("env") or "a dataset")
+        rows.append([task.label, group.label, seeds, episodes, source, spell(own, keys)])
     return Table(
         "methods",
         "Methods",
-        "The seeds that count, and every setting that differs among the runs of one algorithm.",
-        ["Task", "Method", "Seeds", "Trained on", "Settings"],
+        "The seeds that count, the episodes behind each of their evaluations, and every setting that differs "
+        "among the runs of one algorithm.",
+        ["Task", "Method", "Seeds", "Episodes", "Trained on", "Settings"],
         rows,
     )
 
@@ -74,7 +77,7 @@ def iqm(comparison: Comparison) -> Table:
         f"comparison-{comparison.number}-iqm",
         "Interquartile mean",
         "The mean of the middle half of the normalised final scores, with a 95% t interval from a "
-        "stratified bootstrap if every task has two seeds or more.",
+        f"stratified bootstrap if every task has two seeds or more. {comparison.scope}",
         ["Method", "Tasks", "Runs", "IQM"],
         [[m, len(comparison.tasks), comparison.runs(m), comparison.iqm[m]] for m in comparison.methods],
     )
@@ -84,7 +87,8 @@ def improvement(comparison: Comparison) -> Table:
     return Table(
         f"comparison-{comparison.number}-improvement",
         "Probability of improvement",
-        "The chance that a run of X ends above a run of Y on a random task, with its 95% interval.",
+        "The chance that a run of X ends above a run of Y on a random task, with its 95% interval. "
+        + comparison.scope,
         ["X", "Y", "Runs of X", "Runs of Y", "Probability"],
         [[*pair, *map(comparison.runs, pair), chance] for pair, chance in comparison.improvement.items()],
     )

@@ -5,8 +5,11 @@ import pytest
 
 from marl import InputError
 from marl.reports import comparisons, figures, tables
+from marl.reports.formats import as_latex, as_markdown
 from marl.reports.marl_eval import marl_eval
+from marl.reports.records import curves_text
 from marl.reports.settings import shorten_paths
+from marl.reports.sources import read_sources
 from tests.reports.support import labels_in, make_plan, make_run, tasks_in
 
 
@@ -29,8 +32,9 @@ def make_runs(folder, *configs):
         ([{}, {"env": "twin", "eval_env": "a"}], ["qmix env=a", "qmix env=twin"]),
         (
             [{}, {"hidden_size": 8, "layer_norm": True, "last_action": True, "td_lambda": 0.9}],
-            ["qmix hidden_size=64", "qmix hidden_size=8"],
+            ["qmix hidden_size=64, +3 more", "qmix hidden_size=8, +3 more"],
         ),
+        ([{"lr": 0.002554377571908893}, {"lr": 0.0012345}], ["qmix lr=0.0012345", "qmix lr=0.00255"]),
         ([{"encoder": "m:" + "A" * 50}, {"encoder": "m:" + "B" * 50}], ["qmix variant 1", "qmix variant 2"]),
     ],
 )
@@ -162,7 +166,7 @@ def test_methods_are_compared_only_on_tasks_that_they_share(tmp_path):
 
 def test_scores_are_normalised_by_the_tasks_bounds(tmp_path):
     make_runs(
-        tmp_path, {"returns": [-80, -30]}, {"seed": 2, "returns": [20, -5]}, {"env": "b", "returns": [3]}
+        tmp_path, {"returns": [-80, -30]}, {"seed": 2, "returns": [20, -5]}, {"env": "b", "returns": [1, 3]}
     )
     (comparison,) = comparisons.compare(tasks_in(tmp_path))
     np.testing.assert_allclose(np.concatenate(comparison.scores["qmix"]), [0.5, 0.75, 1])
@@ -180,3 +184,38 @@ def test_marl_eval_gets_equal_counts_and_the_cut_is_stated(tmp_path):
         "absolute_metrics": {"return": [4]},
     }
     assert "cut to 1 of each method's seeds and 2 of each run's evaluations" in notes[0]
+
+
+def test_different_mixers_are_never_one_method_tuned_per_task(tmp_path):
+    make_runs(tmp_path, {}, {"mixer": "m:Mine"}, {"env": "b"}, {"env": "b", "mixer": "qatten"})
+    assert labels_in(tmp_path) == {
+        "a": ["qmix mixer=m:Mine", "qmix mixer=qmix"],
+        "b": ["qmix mixer=qatten", "qmix mixer=qmix"],
+    }
+
+
+def test_methods_that_each_have_a_task_of_their_own_meet_on_the_rest(tmp_path):
+    plan = {"qmix": "abc", "vdn": "abd"}
+    make_runs(tmp_path, *({"algo": algo, "env": env} for algo, envs in plan.items() for env in envs))
+    found = [("".join(t.label for t in c.tasks), c.methods) for c in comparisons.compare(tasks_in(tmp_path))]
+    assert found == [("abc", ["qmix"]), ("abd", ["vdn"]), ("ab", ["qmix", "vdn"])]
+
+
+def test_a_task_that_nobody_learnt_is_no_perfect_score(tmp_path):
+    make_runs(tmp_path, {"returns": [0, 0]}, {"env": "b", "returns": [0, 10, 2]})
+    (comparison,) = comparisons.compare(tasks_in(tmp_path))
+    assert [task.label for task in comparison.tasks] == ["b"]
+    assert comparison.iqm["qmix"].value == pytest.approx(0.2)
+
+
+def test_a_comparison_names_its_tasks_as_text_and_owns_up_to_unequal_steps(tmp_path):
+    make_runs(tmp_path, {"env": "<a>\nb_c"}, {"env": "<a>\nb_c", "algo": "vdn", "steps": 9000})
+    table = tables.improvement(*comparisons.compare(tasks_in(tmp_path)))
+    assert as_markdown(table).endswith("different numbers of steps on: &lt;a&gt; b\\_c.\n")
+    assert as_latex(table).splitlines()[0].endswith("steps on: <a> b_c.")
+
+
+def test_the_episodes_behind_a_score_are_stated_and_stored(tmp_path):
+    make_runs(tmp_path, {"eval_episodes": 2}, {"seed": 2, "eval_episodes": 200})
+    (tmp_path / "stored.json").write_text(curves_text(read_sources([tmp_path])))
+    assert tables.methods(tasks_in(tmp_path / "stored.json")).rows[0][2:4] == ["1 2", "2 or 200"]
