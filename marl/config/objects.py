@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
+import inspect
+import re
+import sys
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from marl.errors import InputError
@@ -14,10 +20,32 @@ _GIVEN: dict[str, Any] = {}
 
 def name_of(value: Any) -> str:
     """A name that `given` and `resolve` know in this process. Others know it if it can be imported."""
+    if known := [name for name, other in _GIVEN.items() if other is value]:
+        return known[0]
     name = f"{getattr(value, '__module__', '')}:{getattr(value, '__qualname__', f'<{type(value).__name__}>')}"
+    if "<" in name:  # every lambda and partial has such a name, so another program's must not pass for it
+        name += "-" + hashlib.sha256(_contents(value).encode()).hexdigest()[:8]
     while _GIVEN.setdefault(name, value) is not value:
         name += "'"
     return name
+
+
+def _contents(value: Any) -> str:
+    """What a callable does and holds, in text that is the same each time that its program runs."""
+    held: list[Any] = [getattr(value, "__dict__", None)]
+    if isinstance(value, partial):
+        held = [value.func, _contents(value.func), value.args, value.keywords]
+    elif inspect.isfunction(value):
+        code = value.__code__
+        held = [code.co_code, code.co_consts, code.co_names, value.__defaults__, value.__kwdefaults__]
+        with suppress(ValueError):  # a variable of the closure has no value yet
+            held += [cell.cell_contents for cell in value.__closure__ or ()]
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(held))
+
+
+def is_private(name: str) -> bool:
+    """Whether only the program that passed the object can know this name."""
+    return name.startswith("__main__:") or "<" in name or name.endswith("'")
 
 
 def passed(values: Iterable[Any]) -> dict[str, Any]:
@@ -31,7 +59,7 @@ def adopt(objects: dict[str, Any]) -> None:
 
 def given(name: str, what: str) -> Any:
     """The object that was passed under this name, or else the name itself."""
-    if name not in _GIVEN and (name.startswith("__main__:") or "<" in name or name.endswith("'")):
+    if name not in _GIVEN and is_private(name):
         raise InputError(
             f"The {what} {name} was passed from a Python program, and cannot be found from here. "
             f"Pass it again from Python, or move it to a file and name it as file.py:Name."
@@ -41,5 +69,8 @@ def given(name: str, what: str) -> Any:
 
 def resolve(name: str, what: str) -> Any:
     """The object behind `file.py:Name`, `module:Name` or a name from `name_of`."""
+    place, _, short = name.partition(":")
+    if place == "__main__" and inspect.isclass(own := getattr(sys.modules[place], short, None)):
+        _GIVEN.setdefault(name, own)  # the script that trained a network can load it again
     value = given(name, what)
     return load_object(value, what=what) if isinstance(value, str) else value

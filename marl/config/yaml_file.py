@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
@@ -71,6 +72,26 @@ def read_value(text: str, source: str) -> Any:
 def dump(values: dict[str, Any]) -> str:
     """YAML that `read_mapping` reads back to the same values."""
     return yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+
+
+def as_stored(arguments: dict[str, Any], key: str) -> Any:
+    """`arguments` as a config file will give them back: tuples are lists. Any other change is refused."""
+
+    def listed(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: listed(item) for name, item in value.items()}
+        return list(map(listed, value)) if isinstance(value, list | tuple) else value
+
+    for name, item in arguments.items():
+        with suppress(yaml.representer.RepresenterError, InputError):
+            if read_value(dump({name: item}), key) == listed({name: item}):
+                continue
+        raise InputError(
+            f"{key}.{name} cannot be written to config.yaml as it is: {repr(item)[:60]}. Arguments must be "
+            "numbers, text, lists, or dicts with text for keys; bind anything else inside a factory or "
+            "a subclass."
+        )
+    return listed(arguments)
 
 
 class _Dumper(yaml.SafeDumper):

@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import yaml
 
 from marl.algorithms import check_fit
 from marl.buffers.dataset import Source
@@ -77,13 +76,9 @@ def anchor_files(config: Config) -> None:
         if value != given[key]:
             setattr(config, key, value)
     check_mixer(config)
-    try:
-        yaml_file.dump(config.model_dump())
-    except yaml.representer.RepresenterError as error:
-        raise InputError(
-            f"The setting {error.args[-1]!r} cannot be written to config.yaml. Arguments must be numbers, "
-            "text, lists or dicts; bind anything else inside a factory or a subclass."
-        ) from None
+    for key, value in given.items():
+        if key.endswith("_args") and value:
+            setattr(config, key, yaml_file.as_stored(value, key))
 
 
 def check_mixer(config: Config) -> None:
@@ -213,9 +208,12 @@ def _dataset_spec(config: Config) -> TeamSpec:
     if config.env or config.eval_env:
         spec = _env_spec(config, evaluation=True)
         check_alike(stored, spec, config.eval_env or config.env or "", owner="dataset")
+    limit = spec.max_episode_steps or getattr(config, "dataset_time_limit", None)
+    if not limit:
+        config.model_fields_set.add("gamma")  # the longest row sizes the batches, but shortens no horizon
     return replace(
         spec,
         state_size=stored.state_size,
         state_images=stored.state_images,
-        max_episode_steps=int(source.lengths.max()),
+        max_episode_steps=max(limit or 0, int(source.lengths.max())),
     )

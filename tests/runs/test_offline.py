@@ -9,7 +9,10 @@ import tensorflow as tf
 
 import marl
 from marl import InputError
+from marl.algorithms import parse_config
+from marl.config.yaml_file import Document
 from marl.learners.conservative import action_gap
+from marl.runs import planning
 from marl.runs.collection import collect
 from tests.buffers.test_datasets import arrays_in, pymarl, write
 from tests.runs.support import SMALL, UNEVEN, at_steps, outcome, resume, rows, train
@@ -114,3 +117,18 @@ def test_a_bad_value_is_found_before_training_and_leaves_no_folder(two_step, tmp
     with pytest.raises(InputError, match=r"'reward' holds NaN.*episode 499"):
         train(tmp_path / "run", SMALL, dataset=path)
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("env", [None, "CartPole-v1"])
+def test_short_episodes_in_the_data_do_not_shorten_the_horizon(tmp_path, env):
+    assert collect("random", tmp_path / "d.h5", 5, settings={"env": "CartPole-v1"}).length_mean < 100
+    config = parse_config(Document({"algo": "dqn", "dataset": str(tmp_path / "d.h5"), "env": env}))
+    assert (planning.plan(config).max_episode_steps, config.gamma) == (500, 0.99)
+
+
+def test_data_with_no_known_time_limit_keeps_the_usual_discount(tmp_path):
+    given = {"algo": "iql", "dataset": str(write(tmp_path / "d.h5", pymarl()))}
+    configs = [parse_config(Document(given | more)) for more in ({}, {"dataset_time_limit": 5})]
+    for config in configs:
+        planning.plan(config)
+    assert [config.gamma for config in configs] == [0.99, 0.9]
