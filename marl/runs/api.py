@@ -11,7 +11,7 @@ from typing import Any
 
 from marl.algorithms import parse_config
 from marl.config.common import Config
-from marl.config.objects import CODE_KEYS, name_of
+from marl.config.objects import CODE_KEYS, is_private, name_of
 from marl.config.sources import override, read_config
 from marl.config.yaml_file import Document
 from marl.errors import InputError
@@ -24,6 +24,7 @@ from marl.runs.evaluation import Evaluation, evaluate
 from marl.runs.export import export
 from marl.runs.folder import RunFolder
 from marl.runs.metrics import read_rows
+from marl_envs.names import canonical_name
 
 log = logging.getLogger("marl")
 
@@ -144,13 +145,16 @@ def resume(
     with folder.locked():
         config, spec = folder.config(), folder.spec()
         old_total = config.steps
-        if steps is not None and steps != old_total:
-            _retarget(config, steps, folder)
-        elif folder.status == "finished":
+        if steps in (None, old_total) and folder.status == "finished":
             log.warning(
                 f"{folder.path} has finished its {old_total:,} steps. To extend it, give a larger --steps."
             )
             return Run(folder.path)
+        had_one = folder.status in ("finished", "stopped", "interrupted")
+        if had_one and Checkpoints(folder.checkpoints).last_step() is None:
+            raise InputError(f"The checkpoints of {folder.path} are gone. Restore them from a copy to go on.")
+        if steps is not None and steps != old_total:
+            _retarget(config, steps, folder)
         _hand_back(config, objects)
         planning.recheck(config, spec)
         planning.reread_table(config, spec, folder)
@@ -191,7 +195,8 @@ def _other_env(env: Any) -> dict[str, Any]:
 
 def _hand_back(config: Config, objects: dict[str, Any]) -> None:
     for key, name in named(objects).items():
-        if key not in CODE_KEYS or not getattr(config, key, None):
+        stored = getattr(config, key, None) if key in CODE_KEYS else None
+        if not stored or not (is_private(stored) or canonical_name(str(name)).rstrip("'") == stored):
             raise InputError(
                 f"A resumed run keeps its settings, so {key} cannot be given. "
                 "To change one, train a new run with init_from."
@@ -201,8 +206,6 @@ def _hand_back(config: Config, objects: dict[str, Any]) -> None:
 
 def _retarget(config: Config, steps: int, folder: RunFolder) -> None:
     done = Checkpoints(folder.checkpoints).last_step()
-    if done is None and folder.status in ("finished", "stopped", "interrupted"):
-        raise InputError(f"The checkpoints of {folder.path} are gone. Restore them from a copy to extend it.")
     if not isinstance(steps, int | float) or steps % 1 or steps <= (done or 0):
         raise InputError(
             f"--steps is the new total, and {folder.path} has taken {done or 0:,} steps already. "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -26,6 +27,8 @@ from marl.runs.signals import Stopped, StopRequest
 from marl.runs.wandb_logger import wandb_logger
 from marl_envs.spec import Arrays
 from marl_envs.team import TeamEnv
+
+log = logging.getLogger("marl")
 
 
 class Training:
@@ -98,6 +101,11 @@ class Training:
             self._finish("finished" if self.step == self._config.steps else "stopped")
             if self.step < self._config.steps:
                 view.say(f"A callback stopped the run at step {self.step:,}.")
+            elif not self._learning.updates:
+                log.warning(
+                    "The run ended before its first update, so the policy is untrained. Raise `steps`, or "
+                    "lower `warmup_steps` or `num_envs`: replay waits for episodes to end."
+                )
 
     def _loop(self, view: ProgressView) -> None:
         config, runner = self._config, self._runner

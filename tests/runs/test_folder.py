@@ -163,3 +163,8 @@ def test_weights_that_are_missing_or_not_finite_are_never_loaded(finished, tmp_p
     flip(shutil.copy(finished / "checkpoints/best.npz", tmp_path / "flipped.npz"), 0.4)
     with pytest.raises(InputError, match="damaged"):
         planning.initial_weights(str(tmp_path / "flipped.npz"))
+
+
+def test_a_run_that_never_updated_says_so(tmp_path, caplog):
+    train(tmp_path, steps=20, warmup_steps=100)
+    assert "before its first update" in caplog.text

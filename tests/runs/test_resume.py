@@ -14,6 +14,7 @@ import marl
 from marl import InputError, RunError
 from marl.runs import archive
 from marl.runs.checkpoints import Checkpoints
+from marl.runs.folder import RunFolder
 from tests.runs.conftest import STATEFUL
 from tests.runs.parts import Uneven
 from tests.runs.support import (
@@ -174,6 +175,16 @@ def test_a_run_whose_checkpoints_are_gone_is_not_started_over(finished):
     shutil.rmtree(finished / "checkpoints")
     with pytest.raises(InputError, match="are gone"):
         resume(finished, steps=800)
+    RunFolder(finished).set_status("interrupted")
+    before = contents(finished)
+    with pytest.raises(InputError, match="are gone"):
+        resume(finished)
+    assert contents(finished) == before
+
+
+def test_a_run_cannot_be_resumed_on_another_env(killed):
+    with pytest.raises(InputError, match="env cannot be given"):
+        resume(killed, env="tests.runs.parts:Unseeded")
 
 
 def test_an_env_that_does_not_repeat_goes_on_with_fresh_episodes_and_says_so(killed, caplog):
