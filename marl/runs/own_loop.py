@@ -30,6 +30,7 @@ from marl_envs import TeamSpec
 from marl_envs.spec import Arrays
 
 # Keys for envs, evaluation and run folders, none of which an Agent has.
+_REPLAY = "replay-" + "[0-9a-f]" * 8  # the folders that `save` makes, and may remove
 _NOT_OURS = (
     "env",
     "eval_",
@@ -205,7 +206,7 @@ class Agent:
         if (
             folder.exists()
             and not (folder / "agent.npz").exists()
-            and not (folder.is_dir() and all(p.name.startswith("replay-") for p in folder.iterdir()))
+            and not (folder.is_dir() and set(folder.iterdir()) == set(folder.glob(_REPLAY)))
         ):
             raise InputError(f"{folder} holds something other than a saved Agent. Choose another path.")
         replay = folder / f"replay-{uuid.uuid4().hex[:8]}"
@@ -225,7 +226,7 @@ class Agent:
         except OSError as error:
             raise write_error(replay, error) from error
         archive.write_state(folder / "agent.npz", state)
-        for earlier in set(folder.glob("replay-*")) - {replay}:
+        for earlier in set(folder.glob(_REPLAY)) - {replay}:
             shutil.rmtree(earlier)
 
     @classmethod

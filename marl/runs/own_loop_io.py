@@ -104,6 +104,10 @@ class Translator:
                     blank = codec.blank(1)
                     codec.write_state(blank, 0, states[i])
                     row |= {key: array[0] for key, array in blank.items() if key.startswith("state")}
+                elif states is not None and states[i] is not None:
+                    raise InputError(
+                        "state would be ignored. Build the Agent with a state_space, or drop it."
+                    )
             except EnvError as error:
                 raise InputError(str(error)) from None
             rows.append(row)

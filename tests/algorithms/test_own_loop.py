@@ -85,6 +85,23 @@ def test_a_loaded_agent_goes_on_exactly_and_deterministic_calls_leave_no_trace(a
     np.testing.assert_equal(agent.get_weights(), loaded.get_weights())
 
 
+def test_saving_leaves_the_users_folders_alone(tmp_path):
+    agent, _ = cartpole_agent("dqn")
+    agent.save(tmp_path / "agent")
+    for folder in ("agent", "other"):
+        (tmp_path / folder / "replay-videos").mkdir(parents=True)
+    agent.save(tmp_path / "agent")
+    with pytest.raises(marl.InputError, match="something other"):
+        agent.save(tmp_path / "other")
+    assert len(list(tmp_path.glob("*/replay-videos"))) == 2
+
+
+def test_a_state_without_a_state_space_is_refused():
+    agent, env = cartpole_agent("dqn")
+    with pytest.raises(marl.InputError, match="state_space"):
+        agent.act(env.reset(seed=0)[0], state=np.zeros(3))
+
+
 def test_weights_move_between_agents():
     (agent, env), (other, _) = cartpole_agent("a2c"), cartpole_agent("a2c", seed=1)
     drive(agent, env, 50)
