@@ -33,7 +33,7 @@ class Section(BaseModel):
             if value is None:
                 return field.default.model_copy(deep=True)
             if isinstance(value, Mapping):
-                return field.default.model_dump(exclude_unset=True) | dict(value)
+                return field.default.beneath(value)
         if value is None and field.annotation is not None and typing.get_origin(field.annotation) is dict:
             return {}
         if isinstance(value, bool) and bool not in kinds and Any not in kinds:
@@ -43,6 +43,10 @@ class Section(BaseModel):
         if isinstance(value, str) and value.strip().lower() in kinds:
             return value.strip().lower()
         return value
+
+    def beneath(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The values of a section that has this one for its default."""
+        return self.model_dump(exclude_unset=True) | dict(given)
 
     def default(self, **values: Any) -> Self:
         """Fill each of these keys where it is still unset (None)."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Literal, Self
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt, model_validator
@@ -32,7 +33,17 @@ class Schedule(Section):
             raise ValueError("the steps in `points` must increase.")
         if self.shape == "exponential" and not (self.start > 0 and self.end > 0):
             raise ValueError("an exponential schedule needs `start` and `end` above 0.")
+        if self.shape == "constant":
+            self.__dict__["end"] = self.start  # so that a run's own config passes the check below
         return self
+
+    def beneath(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        start = given.get("start", self.start)
+        if str(given.get("shape")).strip().lower() == "constant" and given.get("end", start) != start:
+            raise ValueError(
+                f"`end` would be ignored: a constant schedule stays at `start`, {start}. Set that."
+            )
+        return super().beneath(given)
 
     @property
     def peak(self) -> float:

@@ -131,3 +131,10 @@ def test_schedules(settings, values):
     schedule = Schedule(**{"start": 8, "end": 2, "steps": 100, **settings})
     assert [schedule.at(step, 200) for step in (0, 50, 100, 200)] == pytest.approx(values)
     assert schedule.stretched(3).at(150, 600) == pytest.approx(values[1])
+
+
+def test_a_constant_schedule_refuses_an_end_and_its_own_config_loads(from_file):
+    with pytest.raises(InputError, match=r"`end` would be ignored.*`start`, 1\.0"):
+        from_file("algo: qmix\nepsilon: {shape: constant, end: 0.05}")
+    config = from_file("algo: qmix\nepsilon: {shape: constant, start: 0.2}")
+    assert from_file(yaml_file.dump(config.model_dump(mode="json"))).epsilon.at(99, 100) == 0.2
