@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -49,6 +51,15 @@ def settings(assignments: list[str] | None, **flags: Any) -> dict[str, Any]:
 
 @contextmanager
 def clean_stdout() -> Iterator[None]:
-    """Send what envs print to stderr, so that stdout holds only a command's result."""
-    with redirect_stdout(sys.stderr):
-        yield
+    """Send what envs print to stderr, from native code too, so that stdout holds only a command's result."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        if os.name == "posix":
+            ctypes.CDLL(None).fflush(None)  # C's own buffer would otherwise be written at exit
+        os.dup2(saved, 1)
+        os.close(saved)

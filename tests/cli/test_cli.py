@@ -173,3 +173,12 @@ def test_tensorflow_makes_no_noise(tmp_path):
     )
     done = python("-c", script, cwd=tmp_path)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def test_what_native_code_prints_stays_out_of_the_result():
+    script = (
+        "import ctypes, os\nfrom marl.cli.options import clean_stdout\n"
+        "with clean_stdout(): os.write(1, b'banner'); ctypes.CDLL(None).printf(b'buffered')\nprint('result')"
+    )
+    done = python("-c", script)
+    assert (done.stdout, done.stderr) == ("result\n", "bannerbuffered")
