@@ -120,7 +120,7 @@ class Dataset(Sampled):
 
 def _survey(path: Path) -> StoredEpisodes:
     with opened(path) as file:
-        own = "spec" in file.attrs or "mask" in list(file)
+        own = str(file.attrs.get("format")) == shards.FORMAT or "spec" in file.attrs or "mask" in list(file)
         return (StoredEpisodes if own else PyMARLEpisodes)(path, file)
 
 
