@@ -52,7 +52,7 @@ def surface():
     keys = {algo: set(keys_of(recipe.config)) for algo, recipe in RECIPES.items()}
     common = set.intersection(*keys.values())
     lines |= {f"key {key}" for key in common}
-    return lines | {f"key {key} of {algo}" for algo in keys for key in keys[algo] - common if "." not in key}
+    return lines | {f"key {key} of {algo}" for algo in keys for key in keys[algo] - common}
 
 
 def recorded():
