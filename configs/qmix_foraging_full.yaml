@@ -1,17 +1,14 @@
-# QMIX on Level-Based Foraging with full sight (extra lbf), trained on its twin
+# QMIX with a GRU agent on Level-Based Foraging with full sight (extra lbf), trained on its twin
 algo: qmix
 env: fast/foraging
 eval_env: lbforaging:Foraging-8x8-2p-2f-coop-v3
 steps: 2_000_000
-num_envs: 200
+num_envs: 100
 rollout_steps: 20
-core: none
-layer_norm: true
-obs: {standardise: true}
-batch_size: 16
 steps_per_update: 250
-lr: 3e-3
 td_lambda: 0.6
 target: {tau: 0.05}
 priorities: {alpha: 0.6}
-epsilon: {steps: 600_000}
+epsilon: {steps: 400_000}
+last_action: true
+obs: {standardise: true}

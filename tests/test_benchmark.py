@@ -1,28 +1,32 @@
 """The committed curves, the page that is made from them, and the check for regressions."""
 
 import runpy
+from dataclasses import replace
 from pathlib import Path
+
+import pytest
 
 from marl.reports import tables
 from marl.reports.formats import as_markdown
 from marl.reports.groups import arrange
-from marl.reports.settings import from_config
 from marl.reports.sources import read_sources
-from marl.sweeps.spec import Sweep
 
 SUITE = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/suite.py"))
 RECORDS = read_sources([SUITE["CURVES"]])
 
 
 def test_the_curves_are_those_of_the_shipped_sweeps():
-    planned = 0
-    for sweep in map(Sweep, SUITE["sweeps"]()):
-        for point in sweep.points:
-            given = from_config(point.settings(1))
-            seeds = [r.seed for r in RECORDS if given.items() <= r.settings.items() and not r.problem]
-            assert seeds == sweep.seeds == [1, 2, 3], point.label
-            planned += len(seeds)
-    assert planned == len(RECORDS)
+    planned = list(SUITE["planned_runs"](RECORDS))
+    assert sorted(map(id, planned)) == sorted(map(id, RECORDS))
+    assert [record.seed for record in planned] == [1, 2, 3] * (len(planned) // 3)
+
+
+def test_new_runs_replace_their_curves_and_a_missing_one_is_named():
+    new = replace(RECORDS[0])
+    planned = [id(record) for record in SUITE["planned_runs"]([new, *RECORDS])]
+    assert id(new) in planned and id(RECORDS[0]) not in planned
+    with pytest.raises(SystemExit, match=r"seed 1\. Train it: suite\.py benchmark_"):
+        list(SUITE["planned_runs"]([replace(new, status="running"), *RECORDS[1:]]))
 
 
 def test_the_page_has_the_reports_table():
@@ -31,8 +35,15 @@ def test_the_page_has_the_reports_table():
     assert all(figure in table for figure in SUITE["PUBLISHED"].values())
 
 
+def test_the_check_compares_with_the_worst_seed_at_its_step():
+    settings = SUITE["Sweep"]("benchmark_foraging_on_policy").points[1].settings(1)
+    own = [r for r in RECORDS if r.settings["algo"] == "mappo" and "Foraging" in r.settings["eval_env"]]
+    scores = [score for record in own for step, _, score in record.rows if step == 800_000]
+    assert len(scores) == 3 and SUITE["worst_seed"](settings, 800_000) == min(scores)
+
+
 def test_the_check_fails_on_a_policy_that_has_not_learnt(monkeypatch, capsys):
     train = SUITE["marl"].train
     monkeypatch.setattr("marl.train", lambda **given: train(**given | {"steps": 20, "eval_episodes": 2}))
-    assert SUITE["check"]([("benchmark_cartpole", "ppo", 50)]) == 1
+    assert SUITE["check"]([("benchmark_cartpole", "ppo", 200_000, 50)]) == 1
     assert capsys.readouterr().out.startswith("REGRESSION: ppo")
