@@ -74,6 +74,7 @@ def test_it_learns_a_task_with_a_known_optimum(run):
     assert run.evaluate(12).return_mean == 6
 
 
+@pytest.mark.slow
 def test_its_config_repeats_it_however_it_is_watched(run, tmp_path):
     assert_same_outcome(
         run, marl.train(run.path / "config.yaml", out=tmp_path, checkpoint_every=0, histograms=True)

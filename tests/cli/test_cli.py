@@ -143,6 +143,7 @@ def test_a_worker_that_fails_ends_training_with_status_1(cli, stub, words, monke
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+@pytest.mark.slow
 def test_real_signals_to_fresh_processes_end_as_an_unbroken_run_does(tmp_path):
     run, steps, last = tmp_path / "run", 2000, []
     command = ["train", *(s for s in SETTINGS if "steps=400" not in s), "--steps", steps, "--out", run]

@@ -73,7 +73,13 @@ def test_more_padding_changes_neither_loss_nor_gradients(algo, kernels, monkeypa
 
 
 @pytest.mark.parametrize(
-    "settings", [{"kernels": "plain"}, {"kernels": "xla", "batch_splits": 2}, {"batch_splits": 4}], ids=str
+    "settings",
+    [
+        {"kernels": "plain"},
+        pytest.param({"kernels": "xla", "batch_splits": 2}, marks=pytest.mark.slow),
+        {"batch_splits": 4},
+    ],
+    ids=str,
 )
 def test_every_form_of_the_update_gives_the_same_gradients(settings):
     reference, other = make_learner(algo="qmix", seed=3), make_learner(algo="qmix", seed=3, **settings)
