@@ -10,7 +10,7 @@ import time
 import gymnasium
 
 import marl
-from marl.runners.fleet import Fleet
+from marl.runners.ray.pool import Fleet
 
 SLEEPY = {"algo": "impala", "env": f"{__file__}:Sleepy", "rollout_steps": 50}
 WORKLOADS = {

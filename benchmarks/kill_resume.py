@@ -19,8 +19,8 @@ from pathlib import Path
 
 import marl
 from marl.buffers import shards
-from marl.runs import archive
-from marl.runs.checkpoints import Checkpoints
+from marl.store import archive
+from marl.store.checkpoints import Checkpoints
 
 STEPS = 24_000
 SHARED = {
@@ -101,7 +101,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     os.environ |= {"TF_CPP_MIN_LOG_LEVEL": "3", "KERAS_BACKEND": "tensorflow"}
-    multiprocessing.set_forkserver_preload(["tensorflow", "keras", "marl.runs.api"])
+    multiprocessing.set_forkserver_preload(["tensorflow", "keras", "marl.api.runs"])
     rng, same = random.Random(options.seed), []
     for algo in RUNS:
         with tempfile.TemporaryDirectory() as name:

@@ -19,11 +19,11 @@ import marl
 from marl.algorithms import RECIPES, parse_config
 from marl.batch import step_bytes
 from marl.config.yaml_file import Document
-from marl.runs import planning
-from marl.runs.folder import RunFolder
-from marl.runs.signals import StopRequest
-from marl.runs.tasks import env_config
+from marl.evaluation.tasks import env_config
 from marl.runtime import start_tensorflow
+from marl.store.folder import RunFolder
+from marl.training import planning
+from marl.training.signals import StopRequest
 from marl_envs import BatchedEnv, Step, TeamSpec
 from marl_envs.team import open_env
 
@@ -35,7 +35,7 @@ DATA_LIMIT, BUFFER_GB, LAPS = 1.5e9, 2.0, 2.5
 def full_run(stack, path, episodes):
     """QMIX on simple_spread at its defaults, with a full buffer."""
     from marl.runners.local import LocalRunner
-    from marl.runs.training import Training
+    from marl.training.loop import Training
 
     settings = {"algo": "qmix", "env": "fast/simple_spread", "steps": 2_000_000, "buffer_episodes": episodes}
     config = parse_config(Document(settings))

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from marl.errors import EnvError, InputError, RunError
 
 if TYPE_CHECKING:
-    from marl.runs.api import Run, resume, train
-    from marl.runs.evaluation import Evaluation
-    from marl.runs.own_loop import Agent
-    from marl.runs.policy import Policy, load_policy
+    from marl.api.agent import Agent
+    from marl.api.runs import Run, resume, train
+    from marl.evaluation.policy import Policy, load_policy
+    from marl.evaluation.scoring import Evaluation
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,20 +26,20 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Agent": "own_loop",
-    "Evaluation": "evaluation",
-    "Policy": "policy",
-    "Run": "api",
-    "load_policy": "policy",
-    "resume": "api",
-    "train": "api",
+    "Agent": "api.agent",
+    "Evaluation": "evaluation.scoring",
+    "Policy": "evaluation.policy",
+    "Run": "api.runs",
+    "load_policy": "evaluation.policy",
+    "resume": "api.runs",
+    "train": "api.runs",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'marl' has no attribute '{name}'")
-    return getattr(import_module(f"marl.runs.{_HOMES[name]}"), name)
+    return getattr(import_module(f"marl.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

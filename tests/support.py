@@ -7,14 +7,14 @@ import numpy as np
 import tensorflow as tf
 
 from marl.algorithms import RECIPES, parse_config
+from marl.api.runs import named
 from marl.batch import blank
 from marl.config.sources import override
 from marl.config.yaml_file import Document
+from marl.evaluation.tasks import env_config
 from marl.runners.local import LocalRunner
-from marl.runs import planning
-from marl.runs.api import named
-from marl.runs.tasks import env_config
 from marl.runtime import start_tensorflow
+from marl.training import planning
 from marl_envs import TeamSpec
 from marl_envs.team import open_env
 

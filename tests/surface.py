@@ -9,7 +9,7 @@ import typer
 from marl.algorithms import RECIPES
 from marl.cli import app
 from marl.config.base import keys_of
-from marl_envs.catalogue import built_in
+from marl_envs.loading.catalogue import built_in
 
 RECORD = Path(__file__).with_name("fixtures") / "surface.txt"
 PACKAGES = ("marl", "marl.mixers", "marl_envs", "marl_envs.games")

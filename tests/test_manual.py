@@ -17,8 +17,9 @@ import marl
 from marl.config.replay import ReplayConfig
 from marl.learners.base import Learner
 from marl.runners.learning import Learning
-from marl.runs import planning, training
 from marl.sweeps import api as sweeps
+from marl.training import loop as training
+from marl.training import planning
 from tests.cli.test_cli import cli  # noqa: F401
 from tests.sweeps.conftest import inline  # noqa: F401
 

@@ -1,9 +1,9 @@
 """Environments as batches of NumPy arrays. Imports neither `marl` nor TensorFlow."""
 
 from marl_envs.batched import BatchedEnv, Step
+from marl_envs.codec.native import spec_from_spaces
 from marl_envs.draws import uniform
 from marl_envs.errors import EnvError, InputError
-from marl_envs.native import spec_from_spaces
 from marl_envs.spec import Image, TeamSpec
 
 __all__ = ["BatchedEnv", "EnvError", "Image", "InputError", "Step", "TeamSpec", "spec_from_spaces", "uniform"]

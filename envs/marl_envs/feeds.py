@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from marl_envs.codec.observations import MASK_KEYS
+from marl_envs.codec.spaces import kind_of
 from marl_envs.errors import EnvError
-from marl_envs.observations import MASK_KEYS
-from marl_envs.spaces import kind_of
 from marl_envs.spec import Arrays, TeamSpec
 
 KEYS = ("user", "clicked", "skipped", "candidates")

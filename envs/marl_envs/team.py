@@ -7,14 +7,14 @@ from typing import NoReturn, Self
 
 import numpy as np
 
-from marl_envs.actions import branch_starts
 from marl_envs.batched import BatchedEnv
+from marl_envs.codec.actions import branch_starts
 from marl_envs.config import EnvConfig
 from marl_envs.errors import EnvError, InputError
 from marl_envs.feeds import feed_of
-from marl_envs.placement import place
-from marl_envs.serial import failure
 from marl_envs.spec import Arrays
+from marl_envs.vector.placement import place
+from marl_envs.vector.serial import failure
 
 _ALLOW_ONE = "Its action_mask must allow at least one, such as an action that does nothing."
 _OFFER_ONE = "Offer at least one candidate that is neither padding nor masked, or end the episode."

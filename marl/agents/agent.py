@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from marl.agents.exploration import Explorer
-from marl.agents.planner import Planner
+from marl.algorithms.muzero.planner import Planner
 from marl.batch import history_layout
 from marl.errors import RunError
 from marl_envs import TeamSpec

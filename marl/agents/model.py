@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 import tensorflow as tf
 
-from marl.agents.planner import Planner
+from marl.algorithms.muzero.network import MuZeroNetwork
+from marl.algorithms.muzero.planner import Planner
 from marl.batch import Tensors
+from marl.kernels.compiled import Compiled
 from marl.networks import weights
-from marl.networks.muzero import MuZeroNetwork
 from marl.networks.team import TeamNetwork
-from marl.ops.compiled import Compiled
 
 
 class NetworkModel(Compiled):

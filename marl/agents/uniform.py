@@ -8,7 +8,7 @@ from marl.agents.agent import TeamAgent
 from marl.agents.exploration import Explorer
 from marl.config.sections import Epsilon, Exploration
 from marl_envs import TeamSpec
-from marl_envs.actions import random_actions
+from marl_envs.codec.actions import random_actions
 from marl_envs.spec import Arrays, Layout
 
 

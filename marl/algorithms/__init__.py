@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import re
 
-from marl.algorithms import asynchronous, decomposition, muzero, policy_gradient, q, recommender, unreal
+from marl.algorithms import asynchronous, decomposition
+from marl.algorithms.muzero import recipes as muzero
+from marl.algorithms.policy_gradient import recipes as policy_gradient
 from marl.algorithms.recipe import Recipe
+from marl.algorithms.recommender import recipes as recommender
+from marl.algorithms.unreal import recipes as unreal
+from marl.algorithms.value import recipes as q
 from marl.config.base import keys_of, validate
 from marl.config.common import Config
 from marl.config.yaml_file import Document
 from marl.errors import InputError
 from marl_envs import TeamSpec
-from marl_envs.names import nearest
+from marl_envs.loading.names import nearest
 
 RECIPES: dict[str, Recipe] = {
     **q.RECIPES,

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Literal
 from pydantic import NonNegativeFloat, PositiveFloat
 
 from marl.agents.exploration import Explorer
-from marl.algorithms.policy_gradient import a2c_learner, policy_recipe
-from marl.algorithms.q import q_network, q_recipe
+from marl.algorithms.policy_gradient.recipes import a2c_learner, policy_recipe
+from marl.algorithms.value.recipes import q_network, q_recipe
 from marl.buffers.queue import Queue
 from marl.config.on_policy import WorkerConfig
 from marl.config.policy import A3CConfig

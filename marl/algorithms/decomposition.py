@@ -9,8 +9,8 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from marl.agents.exploration import Explorer
-from marl.algorithms.q import QMIXConfig, q_network, q_recipe
 from marl.algorithms.replay import replay_system
+from marl.algorithms.value.recipes import QMIXConfig, q_network, q_recipe
 from marl.buffers.queue import Queue
 from marl.config.on_policy import EpochSettings, LagSettings, OnPolicyConfig
 from marl.config.q import MixerSettings, QConfig
@@ -61,7 +61,7 @@ class PQNConfig(MixerSettings, EpochSettings, LagSettings, OnPolicyConfig):
 
 
 def build_wqmix(config: WQMIXConfig, spec: TeamSpec, folder: Path) -> System:
-    from marl.learners.wqmix import WQMIXLearner, wqmix_networks
+    from marl.algorithms.value.wqmix import WQMIXLearner, wqmix_networks
 
     agent = partial(q_network, config, spec)
     networks = partial(wqmix_networks, config, spec, agent, config.critic_size)
@@ -70,7 +70,7 @@ def build_wqmix(config: WQMIXConfig, spec: TeamSpec, folder: Path) -> System:
 
 
 def build_qtran(config: QTRANConfig, spec: TeamSpec, folder: Path) -> System:
-    from marl.learners.qtran import QTRANLearner, qtran_networks
+    from marl.algorithms.value.qtran import QTRANLearner, qtran_networks
 
     def networks() -> dict[str, Any]:
         return qtran_networks(config, spec, q_network(config, spec), config.critic_size)
@@ -80,9 +80,9 @@ def build_qtran(config: QTRANConfig, spec: TeamSpec, folder: Path) -> System:
 
 
 def build_pqn(config: PQNConfig, spec: TeamSpec, folder: Path) -> System:
+    from marl.algorithms.value.pqn import PQNLearner
     from marl.learners.minibatches import Epochs
     from marl.learners.mixing import q_networks
-    from marl.learners.pqn import PQNLearner
 
     def networks() -> dict[str, Any]:
         return q_networks(config, spec, q_network(config, spec))

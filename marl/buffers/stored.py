@@ -16,7 +16,7 @@ from marl.buffers.shards import FORMAT_VERSION
 from marl.errors import InputError
 from marl.files import check_format
 from marl_envs import TeamSpec
-from marl_envs.actions import branch_starts
+from marl_envs.codec.actions import branch_starts
 from marl_envs.spec import Arrays
 
 _FLAGS_AT_ONCE = 2**22

@@ -10,7 +10,7 @@ import typer
 from marl.cli import options
 
 if TYPE_CHECKING:
-    from marl_envs.check import Report
+    from marl_envs.check.probe import Report
 
 _REPLAY_EPISODES = 5000
 
@@ -23,8 +23,8 @@ def command(
     """Show what the toolkit sees of an env, and look for the usual mistakes. --set takes the env's keys."""
     from marl.algorithms import fitting
     from marl.batch import step_bytes
-    from marl.runs.tasks import env_config, task_settings
-    from marl_envs.check import check_env
+    from marl.evaluation.tasks import env_config, task_settings
+    from marl_envs.check.probe import check_env
 
     with options.clean_stdout():
         report = check_env(env_config(task_settings({}, options.settings(assignments, env=env))))
@@ -40,7 +40,7 @@ def command(
 
 
 def _describe(report: Report, facts: dict[str, Any]) -> str:
-    from marl.runs.planning import size_text
+    from marl.training.planning import size_text
 
     spec = report.spec
     rows = [("env", f"{report.env} ({report.kind})"), ("agents", ", ".join(spec.agents))]

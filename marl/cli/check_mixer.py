@@ -12,7 +12,7 @@ from marl.cli import options
 from marl.errors import InputError
 
 if TYPE_CHECKING:
-    from marl.mixers._report import Report
+    from marl.mixers.checker.report import Report
 
 
 def command(
@@ -38,7 +38,7 @@ def command(
     settings = validate(MixerSettings, given | {"mixer": mixer}, {}, "check-mixer")
     check_name(settings.mixer)
     start_tensorflow()
-    from marl.mixers._report import check_mixer
+    from marl.mixers.checker.report import check_mixer
 
     with options.clean_stdout():
         report = check_mixer(settings.mixer, settings.mixer_args)

@@ -23,8 +23,8 @@ def command(
     assignments: options.Assignments = None,
 ) -> None:
     """Store a policy's episodes, to learn from with --set dataset=FILE.h5. --set takes the env's keys."""
-    from marl.runs.collection import collect
-    from marl.runs.planning import size_text
+    from marl.evaluation.collection import collect
+    from marl.training.planning import size_text
 
     settings = options.settings(assignments, env=env)
     with options.clean_stdout():

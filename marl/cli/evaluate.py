@@ -31,10 +31,10 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """Score a policy. --set takes the env's keys, such as env_args.N or team_reward."""
+    from marl.evaluation.credit import plot_credit
+    from marl.evaluation.scoring import evaluate
+    from marl.evaluation.video import video_path
     from marl.files import new_path
-    from marl.runs.credit import plot_credit
-    from marl.runs.evaluation import evaluate
-    from marl.runs.video import video_path
 
     settings = options.settings(assignments, env=env)
     with options.clean_stdout():

@@ -22,7 +22,7 @@ def command(
     checkpoint: options.Checkpoint = "last",
 ) -> None:
     """Write a run's policy for use elsewhere, or its weights for `init_from`."""
-    from marl.runs.export import export
+    from marl.api.export import export
 
     with options.clean_stdout():
         written = export(run, out, kind, checkpoint)

@@ -30,9 +30,9 @@ def command(
     assignments: options.Assignments = None,
 ) -> None:
     """Train a team. Flags win over the config, and the config over the defaults."""
+    from marl.api.runs import start
     from marl.config.sources import override, read_config
     from marl.config.yaml_file import Document
-    from marl.runs.api import start
 
     settings = options.settings(assignments, algo=algo, env=env, steps=steps, seed=seed)
     document = override(Document({}) if config is None else read_config(config), settings)

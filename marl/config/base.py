@@ -10,7 +10,7 @@ import pydantic
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
 from marl.errors import InputError
-from marl_envs.names import nearest
+from marl_envs.loading.names import nearest
 
 SectionT = TypeVar("SectionT", bound="Section")
 # What other toolkits call a key, for suggestions.

@@ -29,7 +29,7 @@ from marl.config.sections import (
 )
 from marl.errors import InputError
 from marl_envs import TeamSpec
-from marl_envs.names import nearest
+from marl_envs.loading.names import nearest
 
 Activation = Literal["relu", "tanh", "elu", "gelu", "silu", "selu", "leaky_relu", "sigmoid", "softplus"]
 ConvolutionStack = list[tuple[PositiveInt, PositiveInt, PositiveInt]]

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from marl.errors import InputError
-from marl_envs.names import load_object
+from marl_envs.loading.names import load_object
 
 CODE_KEYS = ("env", "eval_env", "mixer", "encoder")  # the settings that may name code
 _GIVEN: dict[str, Any] = {}

@@ -10,7 +10,7 @@ import numpy as np
 
 from marl.config.yaml_file import Document, read_mapping, read_value
 from marl.errors import InputError
-from marl_envs.names import nearest
+from marl_envs.loading.names import nearest
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from marl.config.muzero import joint_action_count
+from marl.algorithms.muzero.config import joint_action_count
 from marl.exports.description import STEP, ExportedModel, functions
 from marl_envs import TeamSpec
-from marl_envs.actions import branch_starts
+from marl_envs.codec.actions import branch_starts
 from marl_envs.feeds import feed_of
 from marl_envs.spec import Arrays, Layout, allocate
 

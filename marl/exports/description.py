@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import marl
-from marl.agents.planner import Planner
+from marl.algorithms.muzero.config import MuZeroConfig, SearchSettings
+from marl.algorithms.muzero.planner import Planner
 from marl.config.base import validate
 from marl.config.common import Config, TaskSettings
-from marl.config.muzero import MuZeroConfig, SearchSettings
 from marl.errors import InputError
 from marl.files import check_format
 from marl_envs import TeamSpec

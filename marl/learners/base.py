@@ -13,15 +13,15 @@ import tensorflow as tf
 from marl.batch import ROW_KEYS, Tensor, Tensors, blank, step_layout, trim
 from marl.config.common import Config
 from marl.errors import RunError, gist
-from marl.learners import splitting
+from marl.kernels import splitting
+from marl.kernels.compiled import Compiled, on_gpu
+from marl.kernels.packing import Packing
 from marl.learners.minibatches import Epochs, in_order
 from marl.learners.optimizer import Optimizer
 from marl.learners.rewards import Rewards
 from marl.learners.variables import check_training, draws_unsaved_numbers, written_variables
 from marl.networks import weights
 from marl.networks.team import TeamNetwork
-from marl.ops.compiled import Compiled, on_gpu
-from marl.ops.packing import Packing
 from marl_envs import TeamSpec
 from marl_envs.spec import Arrays, allocate
 

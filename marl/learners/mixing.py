@@ -11,13 +11,13 @@ import tensorflow as tf
 from marl.batch import Tensor, Tensors
 from marl.config.common import Config
 from marl.errors import InputError
+from marl.kernels.packing import Packing
 from marl.mixers import Mixer, MixerInputs, MixerSpec
 from marl.mixers._faults import cause, constraint_fault, output_fault
 from marl.mixers._registry import build_mixer
 from marl.networks.heads import QNetwork
 from marl.networks.state import StateEncoder
 from marl.ops.choices import best_legal, pick
-from marl.ops.packing import Packing
 from marl_envs import TeamSpec
 
 

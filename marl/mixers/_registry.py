@@ -10,7 +10,7 @@ from marl import mixers
 from marl.config.objects import resolve
 from marl.errors import InputError
 from marl.mixers._faults import cause
-from marl_envs.names import nearest
+from marl_envs.loading.names import nearest
 
 if TYPE_CHECKING:
     from marl.mixers import Mixer, MixerSpec

@@ -6,8 +6,8 @@ import keras
 import tensorflow as tf
 
 from marl.batch import Tensor
-from marl.ops.gru import GRUWeights, fused_gru, gru_step, scanned_gru
-from marl.ops.packing import Packing
+from marl.kernels.gru import GRUWeights, fused_gru, gru_step, scanned_gru
+from marl.kernels.packing import Packing
 
 
 class Core(keras.layers.Layer):

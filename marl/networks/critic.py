@@ -8,11 +8,11 @@ import tensorflow as tf
 
 from marl.batch import Tensor, Tensors
 from marl.config.policy import PolicyConfig
+from marl.kernels.packing import Packing
 from marl.networks.encoders import MLP, Encoder
 from marl.networks.normalisers import Moments
 from marl.networks.state import StateEncoder
 from marl.networks.team import TeamNetwork, merge_leading, sharing_groups
-from marl.ops.packing import Packing
 from marl_envs import TeamSpec
 
 _MEMORY = 100_000  # steps that the value statistics look back over: returns grow as the policy improves

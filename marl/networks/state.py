@@ -7,9 +7,9 @@ import tensorflow as tf
 
 from marl.batch import Tensor, Tensors
 from marl.config.common import NetworkSettings
+from marl.kernels.packing import Packing
 from marl.networks.encoders import Encoder
 from marl.networks.normalisers import Normaliser
-from marl.ops.packing import Packing
 from marl_envs import Image, TeamSpec
 
 

@@ -11,10 +11,10 @@ import tensorflow as tf
 
 from marl.batch import Tensor, Tensors, history_layout
 from marl.config.common import NetworkSettings
+from marl.kernels.packing import Packing
 from marl.networks.cores import GRU, LSTM, Core
 from marl.networks.encoders import MLP, Encoder
 from marl.networks.normalisers import Normaliser
-from marl.ops.packing import Packing
 from marl_envs import TeamSpec
 from marl_envs.spec import Layout
 

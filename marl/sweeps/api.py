@@ -12,15 +12,15 @@ from functools import partial
 from pathlib import Path
 
 from marl.algorithms import parse_config
-from marl.cluster.connection import check_address, connected
 from marl.errors import InputError
 from marl.extras import require
-from marl.runs.signals import Stopped, StopRequest
+from marl.runners.ray.connection import check_address, connected
 from marl.sweeps.folder import SweepFolder
 from marl.sweeps.processes import Process
 from marl.sweeps.progress import SweepView
 from marl.sweeps.schedule import Launch, Scheduler
 from marl.sweeps.spec import Point, Sweep
+from marl.training.signals import Stopped, StopRequest
 
 log = logging.getLogger("marl")
 

@@ -13,8 +13,8 @@ from typing import Any
 
 from marl.errors import InputError
 from marl.files import TEMPORARY, read_json, write_json
-from marl.runs.folder import RunFolder
-from marl.runs.metrics import read_rows
+from marl.store.folder import RunFolder
+from marl.store.metrics import read_rows
 
 FORMAT_VERSION = 1
 _LONGEST_NAME = 60

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from marl.runs.callbacks import Callback
-from marl.runs.folder import RunFolder
+from marl.store.folder import RunFolder
 from marl.sweeps.folder import curve_of
+from marl.training.callbacks import Callback
 
 _LEAST_RIVALS = 3
 _GRACE = 0.25  # the share of a run in which it is never pruned

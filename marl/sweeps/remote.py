@@ -14,14 +14,14 @@ from typing import Any
 import ray
 from ray.exceptions import RayError
 
-from marl.cluster.parcel import Parcel
 from marl.config import yaml_file
 from marl.errors import EnvError, InputError, RunError, gist
-from marl.runs.callbacks import Watcher
-from marl.runs.folder import RunFolder
-from marl.runs.paths import absolute_paths, data_paths
-from marl.runs.signals import Stopped
+from marl.runners.ray.bundle import Parcel
+from marl.store.folder import RunFolder
 from marl.sweeps import mirror, worker
+from marl.training.callbacks import Watcher
+from marl.training.paths import absolute_paths, data_paths
+from marl.training.signals import Stopped
 
 _PLACEMENTS = 4  # with no new checkpoint, so that a run which crashes its process is given up
 _SECONDS_BETWEEN_COPIES = 2.0

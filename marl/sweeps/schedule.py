@@ -12,11 +12,11 @@ from typing import Any, Protocol
 from marl.algorithms import parse_config
 from marl.config.yaml_file import Document
 from marl.errors import RunError
-from marl.runs.metrics import read_rows
-from marl.runs.signals import StopRequest
+from marl.store.metrics import read_rows
 from marl.sweeps.folder import Cell, SweepFolder
 from marl.sweeps.progress import SweepView
 from marl.sweeps.worker import DONE
+from marl.training.signals import StopRequest
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 

@@ -16,7 +16,7 @@ from marl.config.base import Section, validate
 from marl.config.sources import locate, override, read_config, shipped_configs
 from marl.config.yaml_file import Document, read_mapping
 from marl.errors import InputError
-from marl_envs.names import nearest
+from marl_envs.loading.names import nearest
 
 MAX_RUNS = 10_000
 _RANGE = {"low", "high", "log"}

@@ -6,15 +6,16 @@ import time
 from typing import Any
 
 from marl.algorithms import RECIPES, parse_config
+from marl.api import runs as api
 from marl.config.common import Config
 from marl.config.yaml_file import Document
 from marl.errors import EnvError, InputError
 from marl.mixers._registry import BUILT_IN
-from marl.runs import api, planning
-from marl.runs.callbacks import Callback
-from marl.runs.folder import RunFolder
 from marl.runtime import start_tensorflow
+from marl.store.folder import RunFolder
 from marl.sweeps.pruning import pruner
+from marl.training import planning
+from marl.training.callbacks import Callback
 from marl_envs import TeamSpec
 
 DONE = ("finished", "stopped")

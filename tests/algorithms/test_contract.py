@@ -8,7 +8,7 @@ import pytest
 
 import marl
 from marl.algorithms import RECIPES, fitting
-from marl.runs import archive
+from marl.store import archive
 from marl_envs.config import EnvConfig
 from marl_envs.team import open_env
 from tests.envs import stubs

@@ -10,13 +10,13 @@ from gymnasium import spaces
 
 import marl
 from marl.algorithms import RECIPES, fitting
+from marl.evaluation.scoring import evaluate
 from marl.learners.variables import written_variables
 from marl.networks import weights
-from marl.runs import planning
-from marl.runs.evaluation import evaluate
-from marl.runs.folder import RunFolder
+from marl.store.folder import RunFolder
+from marl.training import planning
 from marl_envs import spec_from_spaces
-from marl_envs.codec import Codec
+from marl_envs.codec.translator import Codec
 from tests.cli.test_cli import WATCHED
 from tests.runs.support import ROOT, checkpoints, outcome, python
 from tests.support import PAIR, make_config, make_learner, random_batch, tensors

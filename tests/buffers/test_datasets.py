@@ -9,7 +9,7 @@ from marl.buffers import replay, shards
 from marl.buffers.dataset import Dataset, Source
 from marl.buffers.replay import Replay
 from marl.errors import InputError, RunError
-from marl.runs import collection
+from marl.evaluation import collection
 from tests.buffers.support import SPEC, assert_same, config, draw, numbers, row
 
 

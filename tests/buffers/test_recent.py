@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from marl.algorithms.unreal.replay import RecentReplay, half_and_half
 from marl.batch import detach, join, lengths
-from marl.buffers.recent import RecentReplay, half_and_half
-from marl.runs import archive
+from marl.store import archive
 from tests.buffers.support import SPEC, assert_same, config, draw, numbers, row
 
 

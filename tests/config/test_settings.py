@@ -7,7 +7,7 @@ from marl.algorithms import RECIPES, parse_config
 from marl.config import yaml_file
 from marl.config.schedule import Schedule
 from marl.config.sources import override, parse_assignments, read_config, shipped_configs
-from marl.runs import planning
+from marl.training import planning
 from tests.support import PAIR, make_config
 
 

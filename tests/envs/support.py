@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from marl_envs.actions import random_actions
+from marl_envs.codec.actions import random_actions
 from marl_envs.config import EnvConfig
 from marl_envs.team import open_env
 

@@ -7,7 +7,7 @@ from gymnasium import spaces
 from pettingzoo.utils.conversions import parallel_to_aec, turn_based_aec_to_parallel
 
 from marl_envs import InputError
-from marl_envs.codec import Codec
+from marl_envs.codec.translator import Codec
 from tests.envs import stubs
 from tests.envs.support import ROW, choose, ending, one, play, total, trace
 

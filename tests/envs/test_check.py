@@ -9,10 +9,10 @@ import pytest
 from gymnasium import spaces
 from pettingzoo.test import parallel_api_test
 
-from marl_envs import check
-from marl_envs.check import check_env
+from marl_envs.check import probe as check
+from marl_envs.check.probe import check_env
 from marl_envs.config import EnvConfig
-from marl_envs.names import load_object
+from marl_envs.loading.names import load_object
 from tests.envs import stubs
 
 WAREHOUSE = f"{Path(__file__).parents[2]}/examples/warehouse.py:make_env"

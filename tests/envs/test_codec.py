@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from marl_envs import EnvError, Image, InputError, TeamSpec
-from marl_envs.actions import random_actions
-from marl_envs.codec import Codec
-from marl_envs.native import spec_from_spaces
+from marl_envs.codec.actions import random_actions
+from marl_envs.codec.native import spec_from_spaces
+from marl_envs.codec.translator import Codec
 from tests.envs import stubs
 from tests.envs.support import ROW, one
 

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import chisquare, kstest
 
 from marl_envs import InputError, draws
-from marl_envs.actions import random_actions
+from marl_envs.codec.actions import random_actions
 from marl_envs.config import EnvConfig
 from marl_envs.fast import TWINS
 from marl_envs.games import GAMES

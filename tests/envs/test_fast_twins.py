@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.stats import chi2_contingency, ks_2samp
 
-from marl_envs.actions import random_actions
-from marl_envs.build import Builder
+from marl_envs.codec.actions import random_actions
 from marl_envs.config import EnvConfig
 from marl_envs.fast import TWINS
+from marl_envs.loading.build import Builder
 from marl_envs.team import open_env
 
 LBF = "lbforaging:Foraging-8x8-2p-2f-coop-v3"

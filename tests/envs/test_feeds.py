@@ -7,8 +7,8 @@ import pytest
 from gymnasium import spaces
 
 from marl_envs import EnvError, spec_from_spaces
-from marl_envs.check import check_env
-from marl_envs.codec import Codec
+from marl_envs.check.probe import check_env
+from marl_envs.codec.translator import Codec
 from marl_envs.config import EnvConfig
 from marl_envs.feeds import LARGEST_ID, feed_of, not_a_feed
 from marl_envs.games import GAMES

@@ -7,7 +7,7 @@ import pytest
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 
 from marl_envs import EnvError, InputError
-from marl_envs.actions import random_actions
+from marl_envs.codec.actions import random_actions
 from marl_envs.config import EnvConfig
 from marl_envs.games import GAMES
 from marl_envs.team import open_env

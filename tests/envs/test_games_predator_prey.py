@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from marl_envs.actions import random_actions
+from marl_envs.codec.actions import random_actions
 from marl_envs.config import EnvConfig
 from marl_envs.games import GAMES
 from marl_envs.team import open_env

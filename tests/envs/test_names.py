@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from marl_envs import InputError
-from marl_envs.names import canonical_name, list_envs, load_object, nearest
+from marl_envs.loading.names import canonical_name, list_envs, load_object, nearest
 from tests.envs import stubs
 from tests.envs.support import one
 
@@ -127,6 +127,6 @@ def test_the_list_describes_every_env():
 
 
 def test_importing_the_package_loads_no_heavy_library():
-    script = "import sys, marl_envs.team, marl_envs.check; print(*sys.modules)"
+    script = "import sys, marl_envs.team, marl_envs.check.probe; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert not {"gymnasium", "pettingzoo", "tensorflow", "marl", "PIL"} & set(loaded.split())

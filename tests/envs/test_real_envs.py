@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from marl_envs import InputError
-from marl_envs.codec import Codec
+from marl_envs.codec.translator import Codec
 from tests.envs.support import choose, ending, one, plain, play, total, trace
 
 LBF = "lbforaging:Foraging-8x8-2p-2f-coop-v3"

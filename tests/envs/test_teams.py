@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from marl_envs import EnvError, InputError
-from marl_envs.codec import Codec
+from marl_envs.codec.translator import Codec
 from marl_envs.config import EnvConfig
 from marl_envs.team import open_env
 from tests.envs import stubs

@@ -11,10 +11,11 @@ import gymnasium
 import numpy as np
 import pytest
 
-from marl_envs import EnvError, InputError, placement
-from marl_envs.actions import random_actions
+from marl_envs import EnvError, InputError
+from marl_envs.codec.actions import random_actions
 from marl_envs.config import EnvConfig
 from marl_envs.team import open_env
+from marl_envs.vector import placement
 from tests.envs import stubs
 from tests.envs.support import one, plain, play, trace
 

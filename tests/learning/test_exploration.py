@@ -12,7 +12,7 @@ from marl.config.sections import Epsilon, Exploration
 from marl.networks.heads import QNetwork
 from marl.ops.choices import best_legal
 from marl_envs import TeamSpec
-from marl_envs.native import spec_from_spaces
+from marl_envs.codec.native import spec_from_spaces
 from marl_envs.spec import allocate
 from tests.support import PAIR, make_config
 

@@ -10,7 +10,7 @@ from marl.networks.encoders import CNN
 from marl.networks.heads import PolicyNetwork, QNetwork
 from marl.networks.normalisers import Moments, Normaliser
 from marl_envs import TeamSpec
-from marl_envs.native import spec_from_spaces
+from marl_envs.codec.native import spec_from_spaces
 from tests.envs import stubs
 from tests.support import PAIR, make_config, make_learner, make_runner, random_batch
 

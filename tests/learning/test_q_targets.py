@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from marl.batch import blank, paste
-from marl.learners.splitting import in_buckets
+from marl.kernels.splitting import in_buckets
 from marl.learners.transitions import TransitionLearner
 from tests.support import gradients, make_learner, random_batch, tensors
 

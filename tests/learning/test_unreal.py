@@ -7,12 +7,12 @@ import pytest
 import tensorflow as tf
 
 from marl import InputError
+from marl.algorithms.unreal.config import PixelControl
+from marl.algorithms.unreal.heads import Deconvolution
+from marl.algorithms.unreal.pixel_control import ChangeValues, cell_change
 from marl.batch import attach, blank, detach
-from marl.config.unreal import PixelControl
+from marl.kernels.packing import Packing
 from marl.learners.base import Learner
-from marl.learners.pixel_control import ChangeValues, cell_change
-from marl.networks.auxiliary import Deconvolution
-from marl.ops.packing import Packing
 from marl_envs import Image, TeamSpec
 from tests.support import PAIR, make_config, make_learner, tensors
 

@@ -12,9 +12,9 @@ import marl
 from marl import cli
 from marl.algorithms import RECIPES
 from marl.networks import weights
-from marl.runs import archive
-from marl.runs.checkpoints import Checkpoints
-from marl.runs.folder import RunFolder
+from marl.store import archive
+from marl.store.checkpoints import Checkpoints
+from marl.store.folder import RunFolder
 
 EXAMPLE = f"{Path(__file__).parents[2] / 'examples' / 'my_mixer.py'}:WeightedSum"
 SHORT = {

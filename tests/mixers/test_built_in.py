@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from marl import mixers
-from marl.mixers import _probes as probes
 from marl.mixers._registry import BUILT_IN
+from marl.mixers.checker import probes
 
 SPEC = probes.sizes(n_agents=3, n_actions=4)
 

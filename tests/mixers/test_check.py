@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from marl.mixers._registry import BUILT_IN
-from marl.mixers._report import check_mixer
+from marl.mixers.checker.report import check_mixer
 from tests.mixers.support import EXAMPLE, command, zoo
 
 

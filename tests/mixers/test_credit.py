@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import marl
-from marl.runs.credit import plot_credit
+from marl.evaluation.credit import plot_credit
 from tests.envs import stubs
 from tests.mixers.support import command, saved_variables, train, zoo
 

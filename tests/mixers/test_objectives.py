@@ -8,7 +8,7 @@ from marl.algorithms import RECIPES, parse_config
 from marl.batch import blank, is_observed, step_layout
 from marl.config.yaml_file import Document
 from marl.learners.mixing import TeamValues
-from marl.mixers._probes import shake
+from marl.mixers.checker.probes import shake
 from marl_envs import TeamSpec
 from marl_envs.spec import allocate
 from tests.mixers.support import tensors

@@ -6,11 +6,11 @@ import math
 import numpy as np
 import pytest
 
-from marl.agents.planner import Planner, SearchExplorer
-from marl.agents.search import search, softmax
-from marl.config.muzero import SearchExploration, SearchSettings
+from marl.algorithms.muzero.config import SearchExploration, SearchSettings
+from marl.algorithms.muzero.joint import JointActions
+from marl.algorithms.muzero.planner import Planner, SearchExplorer
+from marl.algorithms.muzero.search import search, softmax
 from marl.config.sections import Epsilon
-from marl.ops.joint import JointActions
 from marl_envs import TeamSpec
 
 PAIR = TeamSpec(agents=("a", "b"), obs_size=1, action_sizes=(2,))

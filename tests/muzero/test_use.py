@@ -11,8 +11,8 @@ from marl.agents.agent import TeamAgent
 from marl.agents.model import NetworkModel
 from marl.algorithms import RECIPES, check_fit
 from marl.batch import step_bytes
-from marl.runs.collection import collect
-from marl.runs.evaluation import evaluate
+from marl.evaluation.collection import collect
+from marl.evaluation.scoring import evaluate
 from marl_envs.spec import allocate
 from tests.algorithms.test_own_loop import cartpole_agent, drive
 from tests.envs import stubs

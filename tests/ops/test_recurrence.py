@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from marl.kernels.gru import GRUWeights, gru_step
+from marl.kernels.packing import Packing
 from marl.networks.cores import GRU, LSTM
 from marl.networks.encoders import LayerNorm
 from marl.networks.weights import named_variables
-from marl.ops.gru import GRUWeights, gru_step
-from marl.ops.packing import Packing
 
 
 def normal(rng, *shape):

@@ -3,13 +3,13 @@
 from collections import deque
 
 from marl.algorithms import RECIPES
-from marl.runners.actor import Actor, Worker
-from marl.runners.fleet import Arrival
-from marl.runners.remote import RemoteRunner
-from marl.runs import planning
-from marl.runs.assembly import brief_of
-from marl.runs.tasks import env_config
+from marl.evaluation.tasks import env_config
+from marl.runners.ray.actor import Actor, Worker
+from marl.runners.ray.pool import Arrival
+from marl.runners.ray.runner import RemoteRunner
 from marl.runtime import start_tensorflow
+from marl.training import planning
+from marl.training.assembly import brief_of
 from marl_envs.team import open_env
 from tests.support import make_config
 

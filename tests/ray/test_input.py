@@ -10,10 +10,10 @@ import pytest
 
 import marl
 from marl import extras
-from marl.cluster.parcel import Parcel
-from marl.runs import planning
+from marl.runners.ray.bundle import Parcel
 from marl.sweeps import mirror
 from marl.sweeps.api import run_sweep
+from marl.training import planning
 from tests.runs.support import ROOT
 from tests.support import PAIR, make_config
 from tests.sweeps.support import write

@@ -5,8 +5,8 @@ import pytest
 
 from marl.agents.agent import TeamAgent
 from marl.agents.model import NetworkModel
+from marl.evaluation.scoring import play
 from marl.networks import weights
-from marl.runs.evaluation import play
 from marl_envs.config import EnvConfig
 from marl_envs.team import open_env
 from tests.ray.support import finish, make_remote

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import marl
-from marl.runs import archive
-from marl.runs.checkpoints import Checkpoints
+from marl.store import archive
+from marl.store.checkpoints import Checkpoints
 
 ROOT = Path(__file__).parents[2]
 UNEVEN = "tests.runs.parts:Uneven"

@@ -12,14 +12,15 @@ import tensorflow as tf
 import marl
 from marl import InputError, RunError
 from marl.algorithms import RECIPES, parse_config
+from marl.api.runs import named
 from marl.config.sources import override
 from marl.config.yaml_file import Document
+from marl.evaluation.scoring import evaluate
 from marl.exports import onnx_model
 from marl.networks import weights
-from marl.runs import archive, planning
-from marl.runs.api import named
-from marl.runs.evaluation import evaluate
-from marl.runs.folder import RunFolder
+from marl.store import archive
+from marl.store.folder import RunFolder
+from marl.training import planning
 from tests.runs.parts import Uneven
 from tests.runs.support import UNEVEN, contents, flip, python
 

@@ -12,9 +12,10 @@ import marl
 from marl import InputError
 from marl.algorithms import parse_config
 from marl.config.yaml_file import Document
-from marl.runs import archive, planning
-from marl.runs.checkpoints import Checkpoints
-from marl.runs.folder import RunFolder
+from marl.store import archive
+from marl.store.checkpoints import Checkpoints
+from marl.store.folder import RunFolder
+from marl.training import planning
 from tests.runs.conftest import STATEFUL
 from tests.runs.support import TINY, checkpoints, contents, flip, outcome, rows, train
 

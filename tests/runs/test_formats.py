@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import marl
-from marl.runs.evaluation import evaluate
-from marl.runs.trained import load_trained
+from marl.evaluation.scoring import evaluate
+from marl.evaluation.trained import load_trained
 from tests.runs.support import ROOT, SMALL, resume, rows, train
 
 VERSIONS = sorted((ROOT / "tests/fixtures").glob("v*"))

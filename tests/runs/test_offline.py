@@ -11,9 +11,9 @@ import marl
 from marl import InputError
 from marl.algorithms import parse_config
 from marl.config.yaml_file import Document
+from marl.evaluation.collection import collect
 from marl.learners.conservative import action_gap
-from marl.runs import planning
-from marl.runs.collection import collect
+from marl.training import planning
 from tests.buffers.test_datasets import arrays_in, pymarl, write
 from tests.runs.support import SMALL, UNEVEN, at_steps, outcome, resume, rows, train
 

@@ -12,9 +12,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import marl
 from marl import InputError, RunError
-from marl.runs import archive
-from marl.runs.checkpoints import Checkpoints
-from marl.runs.folder import RunFolder
+from marl.store import archive
+from marl.store.checkpoints import Checkpoints
+from marl.store.folder import RunFolder
 from tests.runs.conftest import STATEFUL
 from tests.runs.parts import Uneven
 from tests.runs.support import (

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image, ImageSequence
 
 from marl import InputError
-from marl.runs import video
-from marl.runs.evaluation import evaluate
+from marl.evaluation import video
+from marl.evaluation.scoring import evaluate
 from tests.runs.support import UNEVEN
 
 

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from marl.errors import EnvError, InputError
-from marl.runs import training
 from marl.sweeps import api, worker
+from marl.training import loop as training
 
 
 @pytest.fixture

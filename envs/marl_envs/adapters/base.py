@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from marl_envs.adapters import pictures
-from marl_envs.native import Form
-from marl_envs.spaces import kind_of, space_of
+from marl_envs.codec.native import Form
+from marl_envs.codec.spaces import kind_of, space_of
 
 
 @dataclass(slots=True)

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from marl_envs.actions import ActionFormat
 from marl_envs.adapters.base import Adapter, Outcome, takes
 from marl_envs.adapters.quirks import quirks_of, restore_numpy_aliases
+from marl_envs.codec.actions import ActionFormat
+from marl_envs.codec.observations import MASK_KEYS
+from marl_envs.codec.spaces import describe, kind_of
 from marl_envs.errors import EnvError
-from marl_envs.observations import MASK_KEYS
-from marl_envs.spaces import describe, kind_of
 
 _STOCK_WRAPPERS = ("TimeLimit", "OrderEnforcing", "PassiveEnvChecker")
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from marl_envs.actions import random_actions
 from marl_envs.adapters.base import Adapter, Outcome
-from marl_envs.codec import Codec
+from marl_envs.codec.actions import random_actions
+from marl_envs.codec.native import spec_from_spaces, stem
+from marl_envs.codec.translator import Codec
 from marl_envs.config import Opponent
 from marl_envs.errors import EnvError, InputError
-from marl_envs.names import nearest
-from marl_envs.native import spec_from_spaces, stem
+from marl_envs.loading.names import nearest
 
 
 def pick_team(agents: Sequence[Any], wanted: Sequence[str] | None) -> list[Any]:

@@ -11,8 +11,8 @@ import numpy as np
 from marl_envs.adapters.base import Adapter, Outcome
 from marl_envs.adapters.gym_like import by_position, strip_wrappers
 from marl_envs.adapters.quirks import quirks_of
+from marl_envs.codec.spaces import space_of
 from marl_envs.errors import EnvError
-from marl_envs.spaces import space_of
 
 
 class SmacAdapter(Adapter):

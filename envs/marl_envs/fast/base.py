@@ -10,9 +10,9 @@ import numpy as np
 from gymnasium import Space
 
 from marl_envs.batched import BatchedEnv, Step
+from marl_envs.codec.native import spec_from_spaces
 from marl_envs.errors import InputError
-from marl_envs.names import nearest
-from marl_envs.native import spec_from_spaces
+from marl_envs.loading.names import nearest
 from marl_envs.spec import Arrays
 
 World = dict[str, np.ndarray]

@@ -1,0 +1,1 @@
+"""What `marl-run check-env` tries."""

@@ -1,0 +1,78 @@
+"""Watches an env's own values on their way to the codec, for `check_env`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from marl_envs.adapters import Adapter, Outcome
+from marl_envs.codec.observations import MASK_KEYS
+from marl_envs.codec.spaces import Path, dotted, kind_of
+
+_TOLERANCE = 1e-5
+
+
+class Inspector(Adapter):
+    """Passes everything through.
+
+    Attributes:
+        outside: For each owner and field with a value outside its space, the first such finding.
+        mask_sources: Where masks were seen: "observation", "info" or both.
+    """
+
+    def __init__(self, inner: Adapter) -> None:
+        super().__init__(inner.env)
+        self.inner = inner
+        self.outside: dict[tuple[str, str], str] = {}
+        self.mask_sources: set[str] = set()
+        self._step = 0
+
+    def reset(self, seed: int) -> Outcome:
+        self._step = 0
+        return self._inspect(self.inner.reset(seed))
+
+    def step(self, actions: dict[Any, Any]) -> Outcome:
+        self._step += 1
+        return self._inspect(self.inner.step(actions))
+
+    def state(self) -> Any:
+        state = self.inner.state()
+        if (space := getattr(self.env, "state_space", None)) is not None:
+            self._compare("the state", "state", space, state)
+        return state
+
+    def _inspect(self, outcome: Outcome) -> Outcome:
+        for agent, value in outcome.observations.items():
+            if not outcome.ended:  # a last observation often lies just past the bound that ended the episode
+                self._compare(f"agent '{agent}'", "obs", self.inner.observation_spaces[agent], value)
+            for source, holder in (("observation", value), ("info", outcome.infos.get(agent))):
+                if isinstance(holder, Mapping) and any(key in holder for key in MASK_KEYS):
+                    self.mask_sources.add(source)
+                    break
+        return outcome
+
+    def _compare(self, owner: str, bare: str, space: Any, value: Any) -> None:
+        try:
+            for path, finding in _outside(space, value, ()):
+                self.outside.setdefault((owner, dotted(path, bare)), f"{finding} at step {self._step}")
+        except (ValueError, TypeError, LookupError):
+            return  # the wrong structure, which the codec reports next
+
+
+def _outside(space: Any, value: Any, path: Path) -> Iterator[tuple[Path, str]]:
+    """The bounds that a value breaks. Shapes and discrete values are the codec's to check."""
+    kind = kind_of(space)
+    if kind in ("Dict", "Tuple"):
+        for key, child in space.spaces.items() if kind == "Dict" else enumerate(space.spaces):
+            yield from _outside(child, value[key], (*path, key))
+    elif kind in ("Box", "MultiBinary"):
+        array = np.reshape(value, space.shape)
+        bounds = (space.low, space.high) if kind == "Box" else (0, 1)
+        low, high = (np.broadcast_to(bound, array.shape) for bound in bounds)
+        wrong = (array < low) | (array > high)
+        if wrong.any():
+            wrong &= ~np.isclose(array, np.clip(array, low, high), _TOLERANCE, _TOLERANCE)
+            for at in map(tuple, np.argwhere(wrong)[:1]):
+                yield path, f"{array[at]:g} is not between {low[at]:g} and {high[at]:g}"

@@ -1,0 +1,1 @@
+"""Translate between an env's own spaces and the team's arrays."""

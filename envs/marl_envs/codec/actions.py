@@ -1,0 +1,168 @@
+"""One agent's own actions and masks, to and from discrete branches and continuous controls."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from typing import Any, Literal
+
+import numpy as np
+
+from marl_envs.codec.spaces import Description, Path, assemble, dotted, leaves, pick
+from marl_envs.spec import Arrays, TeamSpec
+
+
+class _Choices:
+    """A Discrete, MultiDiscrete or MultiBinary space: one branch for each entry."""
+
+    array: Literal["actions", "controls"] = "actions"
+
+    def __init__(self, space: Description) -> None:
+        self.count = math.prod(space["shape"])
+        self.sizes: list[int] = space.get("sizes", [2] * self.count)
+        self._starts: list[int] = space.get("starts", [0] * self.count)
+        self._space = space
+
+    def decode(self, choices: Sequence[int]) -> Any:
+        self._check(choices)
+        values = [choice + start for choice, start in zip(choices, self._starts, strict=True)]
+        if self._space["kind"] == "Discrete":
+            return values[0]
+        return np.array(values, self._space["dtype"]).reshape(self._space["shape"])
+
+    def encode(self, value: Any) -> np.ndarray:
+        choices = np.reshape(value, self.count).astype(np.int64) - self._starts
+        self._check(choices.tolist())
+        return choices
+
+    def legal(self, mask: Any) -> np.ndarray:
+        if mask is None:
+            return np.ones(sum(self.sizes), bool)
+        flat = _flatten(mask)
+        if self._space["kind"] == "MultiBinary" and flat.size == self.count:
+            return np.stack([flat != 1, flat != 0], axis=1).ravel()  # Gymnasium's: 0, 1, or 2 for either
+        return flat
+
+    def _check(self, choices: Sequence[int]) -> None:
+        if not all(0 <= choice < size for choice, size in zip(choices, self.sizes, strict=True)):
+            raise ValueError(f"The choices {list(choices)} lie outside branches of sizes {self.sizes}.")
+
+
+class _Controls:
+    """A Box. An entry with both bounds is steered from -1 to 1, any other in its own units."""
+
+    array: Literal["actions", "controls"] = "controls"
+
+    def __init__(self, space: Description) -> None:
+        self.count = math.prod(space["shape"])
+        self._shape, self._dtype = space["shape"], np.dtype(space["dtype"])
+        self._low = np.array([-np.inf if bound is None else bound for bound in space["low"]], float)
+        self._high = np.array([np.inf if bound is None else bound for bound in space["high"]], float)
+        bounded = (self._high - self._low) < 2.0**62  # an integer Box has its type's limits for "no bound"
+        low, high = np.where(bounded, self._low, -1), np.where(bounded, self._high, 1)
+        self._centre, self._radius = (high + low) / 2, (high - low) / 2
+
+    def decode(self, controls: Sequence[float]) -> np.ndarray:
+        if not all(map(math.isfinite, controls)):
+            raise ValueError(f"The controls {list(controls)} are not finite.")
+        values = np.minimum(np.maximum(self._centre + self._radius * controls, self._low), self._high)
+        return (
+            (values if self._dtype.kind == "f" else values.round()).astype(self._dtype).reshape(self._shape)
+        )
+
+    def encode(self, value: Any) -> np.ndarray:
+        return (np.reshape(value, self.count) - self._centre) / np.where(self._radius > 0, self._radius, 1)
+
+
+class ActionFormat:
+    """Translates the actions of one space.
+
+    Attributes:
+        sizes: The number of choices in each of its branches.
+        n_controls: The number of its continuous entries.
+        columns: `(name, array, start, stop)` of each leaf.
+    """
+
+    def __init__(self, space: Description) -> None:
+        self._space = space
+        self._leaves: list[tuple[Path, _Choices | _Controls, slice]] = []
+        self.sizes: list[int] = []
+        used = {"actions": 0, "controls": 0}
+        for path, description in leaves(space):
+            leaf = _Controls(description) if description["kind"] == "Box" else _Choices(description)
+            self._leaves.append((path, leaf, slice(used[leaf.array], used[leaf.array] + leaf.count)))
+            used[leaf.array] += leaf.count
+            if isinstance(leaf, _Choices):
+                self.sizes += leaf.sizes
+        self.n_controls = used["controls"]
+        self.columns = [(dotted(p, "action"), leaf.array, at.start, at.stop) for p, leaf, at in self._leaves]
+        self._plain = space["sizes"][0] if space["kind"] == "Discrete" and space["starts"] == [0] else 0
+
+    def decode(self, choices: Sequence[int], controls: Sequence[float]) -> Any:
+        """The env's own action for one agent's rows of `actions` and `controls`."""
+        if self._plain and 0 <= choices[0] < self._plain:
+            return choices[0]
+        values = (
+            leaf.decode(choices[at]) if isinstance(leaf, _Choices) else leaf.decode(controls[at])
+            for _, leaf, at in self._leaves
+        )
+        return assemble(self._space, values)
+
+    def idle(self) -> Any:
+        """What fills the place of an agent that does not act, where the env wants one action each."""
+        return self.decode([0] * len(self.sizes), [0.0] * self.n_controls)
+
+    def encode(self, action: Any, out: Arrays, agent: int) -> None:
+        for path, leaf, at in self._leaves:
+            if leaf.count:
+                out[leaf.array][agent, at] = leaf.encode(pick(action, path))
+
+    def legal(self, mask: Any) -> np.ndarray:
+        """`[sum(sizes)]` from a mask that is flat, or nested as Gymnasium's `sample` takes it."""
+        nested = isinstance(mask, Mapping) or (
+            self._space["kind"] == "Tuple" and not isinstance(mask, np.ndarray) and not np.isscalar(mask[0])
+        )
+        choices = [(path, leaf) for path, leaf, _ in self._leaves if isinstance(leaf, _Choices)]
+        if nested:
+            flat = np.concatenate([leaf.legal(_entry(mask, path)) for path, leaf in choices])
+        else:
+            flat = choices[0][1].legal(mask) if len(choices) == 1 else _flatten(mask)
+        if flat.size != sum(self.sizes):
+            raise ValueError(f"it has {flat.size} entries for {sum(self.sizes)} choices")
+        if flat.dtype.kind == "f" and not np.isfinite(flat).all():
+            raise ValueError("it holds NaN or infinity, where 1 marks a legal action and 0 an illegal one")
+        return flat != 0
+
+
+def branch_starts(sizes: Sequence[int]) -> list[int]:
+    """The first column of each branch in `legal`."""
+    return list(accumulate(sizes, initial=0))[:-1]
+
+
+def random_actions(spec: TeamSpec, observation: Arrays, rng: np.random.Generator) -> Arrays:
+    """Uniform legal actions `[..., N, K]` and controls `[..., N, C]` for an observation `[..., N, ...]`."""
+    actions = {}
+    if spec.action_sizes:
+        scores = np.where(observation["legal"], rng.random(observation["legal"].shape), -1)
+        branches = np.split(scores, branch_starts(spec.action_sizes)[1:], axis=-1)
+        actions["actions"] = np.stack([branch.argmax(-1) for branch in branches], -1).astype(np.int32)
+    if spec.n_controls:
+        shape = (*observation["alive"].shape, spec.n_controls)
+        actions["controls"] = rng.uniform(-1, 1, shape).astype(np.float32)
+    return actions
+
+
+def _entry(mask: Any, path: Path) -> Any:
+    """A leaf's own mask, or None where it has none."""
+    for key in path:
+        if mask is None:
+            break
+        mask = mask.get(key) if isinstance(mask, Mapping) else mask[key]
+    return mask
+
+
+def _flatten(mask: Any) -> np.ndarray:
+    if isinstance(mask, tuple | list) and len(mask) and not np.isscalar(mask[0]):
+        return np.concatenate([_flatten(part) for part in mask])
+    return np.ravel(mask)

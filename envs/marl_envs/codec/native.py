@@ -1,0 +1,171 @@
+"""Builds a `TeamSpec` from an env's spaces, and reads the description in `spec.native` back."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
+from typing import Any, Literal
+
+from marl_envs.codec.actions import ActionFormat
+from marl_envs.codec.observations import Reader
+from marl_envs.codec.spaces import Description, describe, plain_key
+from marl_envs.errors import InputError
+from marl_envs.feeds import largest_ids
+from marl_envs.spec import Image, Part, TeamSpec
+
+Form = Literal["dict", "single", "tuple", "smac"]
+
+
+def spec_from_spaces(
+    observation_spaces: Mapping[Any, Any],
+    action_spaces: Mapping[Any, Any],
+    state_space: Any = None,
+    form: Form = "dict",
+    *,
+    resize: Sequence[int] | None = None,
+    greyscale: bool | None = None,
+    frame_stack: int | None = None,
+    team: Sequence[Any] | None = None,
+    turn_based: bool = False,
+    max_episode_steps: int | None = None,
+) -> TeamSpec:
+    """The spec of a team with these Gymnasium (or legacy Gym) spaces, each by agent.
+
+    `form` says how the env hands over observations and takes actions: in dicts by agent, bare for
+    its single agent, in tuples, or in SMAC's lists. `team` keeps only some of the agents.
+    """
+    _check_settings(observation_spaces, action_spaces, form, resize, frame_stack)
+    agents: list[dict[str, Any]] = [
+        {
+            "key": plain_key(key, "The env's list of agents"),
+            "position": position,
+            "observation": describe(space, f"The observation space of '{key}'"),
+            "action": describe(action_spaces[key], f"The action space of '{key}'", action=True),
+        }
+        for position, (key, space) in enumerate(observation_spaces.items())
+        if team is None or key in team
+    ]
+    native: dict[str, Any] = {
+        "form": form,
+        "agents": agents,
+        "state": None if state_space is None else describe(state_space, "The state space"),
+        "frames": {
+            "resize": [int(n) for n in resize] if resize else None,
+            "greyscale": bool(greyscale),
+            "frame_stack": frame_stack or 1,
+        },
+    }
+    if agents and (bounds := largest_ids(observation_spaces[agents[0]["key"]])):
+        native["largest_ids"] = bounds
+    readers, obs_images = observation_readers(native)
+    state, state_images = state_reader(native)
+    formats = [ActionFormat(agent["action"]) for agent in agents]
+    if (resize or greyscale) and not obs_images and not state_images:
+        raise InputError(
+            f"{'resize' if resize else 'greyscale'} is set, but the env has no image. Leave it out.\n"
+            "An image is a Box of uint8 or bool with two or three axes."
+        )
+    if not obs_images and not any(reader.width for reader in readers):
+        raise InputError("The agents observe nothing. Give them an observation space, if only Discrete(1).")
+    if not any(own.sizes or own.n_controls for own in formats):
+        raise InputError("The agents' action spaces are empty. Give at least one agent something to choose.")
+
+    parts = []
+    for i, (reader, own) in enumerate(zip(readers, formats, strict=True)):
+        parts += [Part(name, i, "obs", start, stop) for name, start, stop in reader.columns]
+        parts += [Part(name, i, array, start, stop) for name, array, start, stop in own.columns]
+    kinds = [(stem(agent["key"]), agent["observation"], agent["action"]) for agent in agents]
+    distinct = [kind for i, kind in enumerate(kinds) if kinds.index(kind) == i]
+    return TeamSpec(
+        agents=tuple(str(agent["key"]) for agent in agents),
+        groups=tuple(distinct.index(kind) for kind in kinds),
+        obs_size=max(reader.width for reader in readers),
+        obs_images=tuple(obs_images),
+        state_size=state.width if state else 0,
+        state_images=tuple(state_images),
+        action_sizes=tuple(map(max, zip_longest(*(own.sizes for own in formats), fillvalue=1))),
+        control_sizes=tuple(own.n_controls for own in formats),
+        parts=tuple(parts),
+        turn_based=turn_based,
+        max_episode_steps=max_episode_steps,
+        native=native,
+    )
+
+
+def stem(agent: Any) -> str:
+    """An agent's name without its number: "archer" for "archer_1"."""
+    return re.sub(r"[\W_]*\d+$", "", str(agent))
+
+
+def observation_readers(native: dict[str, Any]) -> tuple[list[Reader], list[Image]]:
+    images: list[Image] = []
+    readers = [
+        Reader(agent["observation"], "obs", f"agent '{agent['key']}'", images, **native["frames"])
+        for agent in native["agents"]
+    ]
+    return readers, images
+
+
+def state_reader(native: dict[str, Any]) -> tuple[Reader | None, list[Image]]:
+    images: list[Image] = []
+    space = native["state"]
+    return (Reader(space, "state", "the state", images, **native["frames"]) if space else None), images
+
+
+def native_of(spec: TeamSpec) -> dict[str, Any]:
+    """`spec.native`, or for a batched env that has none, the description of its own arrays."""
+    if spec.native:
+        return spec.native
+    seen: dict[str, Description] = {}
+    if spec.obs_size:
+        seen["obs"] = {"kind": "Padded", "shape": [spec.obs_size]}
+    for image in spec.obs_images:
+        seen[image.name] = {"kind": "Image", "shape": list(image.shape), "high": image.high, "hwc": True}
+    agents = [
+        {"key": key, "position": i, "observation": _join(seen), "action": _plain_action(spec, i)}
+        for i, key in enumerate(spec.agents)
+    ]
+    return {"form": "dict", "agents": agents, "state": None, "frames": {}}
+
+
+def _plain_action(spec: TeamSpec, agent: int) -> Description:
+    spaces: dict[str, Description] = {}
+    if k := len(spec.action_sizes):
+        kind = {"kind": "Discrete", "shape": []} if k == 1 else {"kind": "MultiDiscrete", "shape": [k]}
+        spaces["actions"] = {**kind, "dtype": "int64", "sizes": list(spec.action_sizes), "starts": [0] * k}
+    if c := spec.control_sizes[agent]:
+        spaces["controls"] = {
+            "kind": "Box",
+            "shape": [c],
+            "dtype": "float32",
+            "low": [-1] * c,
+            "high": [1] * c,
+        }
+    return _join(spaces)
+
+
+def _join(spaces: dict[str, Description]) -> Description:
+    if len(spaces) == 1:
+        return next(iter(spaces.values()))
+    return {"kind": "Dict", "children": [list(item) for item in spaces.items()]}
+
+
+def _check_settings(
+    observations: Mapping[Any, Any],
+    actions: Mapping[Any, Any],
+    form: str,
+    resize: Sequence[int] | None,
+    frame_stack: int | None,
+) -> None:
+    if not observations or observations.keys() != actions.keys():
+        raise InputError(
+            "Every agent needs an observation space and an action space. "
+            f"The first are given for {list(observations)} and the second for {list(actions)}."
+        )
+    if form not in ("dict", "single", "tuple", "smac") or (form == "single" and len(observations) > 1):
+        raise InputError(f"form must be 'dict', 'tuple', 'smac' or, for one agent, 'single', not {form!r}.")
+    if resize is not None and (len(resize) != 2 or min(resize) < 1):
+        raise InputError(f"resize must be a height and a width, such as [84, 84], not {resize}.")
+    if frame_stack is not None and frame_stack < 1:
+        raise InputError(f"frame_stack must be at least 1, not {frame_stack}.")

@@ -1,0 +1,172 @@
+"""Writes one agent's own observations, or an env's own state, into the toolkit's arrays."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from marl_envs.codec.images import ImageFormat
+from marl_envs.codec.spaces import Description, Path, dotted, leaves, pick
+from marl_envs.errors import EnvError
+from marl_envs.spec import Arrays, Image
+
+MASK_KEYS = ("action_mask", "avail_actions")
+
+Fill = Callable[[Any, np.ndarray], None]  # writes a value into zeroed columns
+
+
+class Reader:
+    """The encoder of one space, with the frames that it has stacked.
+
+    Attributes:
+        columns: `(name, start, stop)` of each leaf that is not an image, in its newest frame.
+        width: The number of columns, all stacked frames included.
+        mask_key: The entry of the observation that is an action mask and so no feature.
+    """
+
+    def __init__(
+        self,
+        space: Description,
+        array: str,
+        owner: str,
+        images: list[Image],
+        *,
+        resize: Sequence[int] | None = None,
+        greyscale: bool = False,
+        frame_stack: int = 1,
+    ) -> None:
+        """`array` is "obs" or "state". `images` lists its image arrays; missing ones are appended."""
+        self._array, self._owner, self._stack = array, owner, frame_stack
+        keys = [key for key, _ in space["children"]] if space["kind"] == "Dict" and array == "obs" else []
+        self.mask_key = next((key for key in MASK_KEYS if key in keys), None)
+        self._vectors: list[tuple[Path, slice, Fill]] = []
+        self._images: list[tuple[Path, str, ImageFormat]] = []
+        self.columns: list[tuple[str, int, int]] = []
+        start = 0
+        for path, leaf in leaves(space):
+            name = dotted(path, array)
+            if path[:1] == (self.mask_key,):
+                continue
+            if leaf["kind"] == "Image":
+                form = ImageFormat(leaf, resize, greyscale)
+                image = Image(name, (*form.shape[:2], form.shape[2] * frame_stack), form.high)
+                if image not in images:
+                    images.append(image)
+                self._images.append((path, f"{array}_image{images.index(image)}", form))
+                continue
+            size, fill = _filler(leaf)
+            self._vectors.append((path, slice(start, start + size), fill))
+            self.columns.append((name, start, start + size))
+            start += size
+        self._frame_width = start
+        self._stacks_columns = frame_stack > 1 and array == "obs" and start > 0
+        self.width = start * frame_stack if self._stacks_columns else start
+        flat = space["kind"] == "Box" and len(space["shape"]) == 1 and start > 0 and frame_stack == 1
+        self._flat_shape = (start,) if flat else None
+        self._frames: dict[str, deque[np.ndarray]] = {}
+
+    def reset(self) -> None:
+        self._frames.clear()
+
+    def write(self, value: Any, out: Arrays, at: tuple[int, ...]) -> None:
+        """Encode `value` into `out[key][at]`, which holds zeros."""
+        path: Path = ()
+        try:
+            if type(value) is np.ndarray and value.shape == self._flat_shape:
+                out[self._array][at][: self.width] = value
+                return
+            if self.width:
+                row = out[self._array][at]
+                for path, columns, fill in self._vectors:
+                    fill(pick(value, path), row[columns])
+                if self._stacks_columns:
+                    frames = self._remember(self._array, row[: self._frame_width])
+                    row[: self.width] = np.concatenate(frames[::-1])
+            for path, key, form in self._images:
+                image = form.convert(pick(value, path))
+                out[key][at] = np.dstack(self._remember(key, image)) if self._stack > 1 else image
+        except (ValueError, TypeError, LookupError, OverflowError) as error:
+            cause = f"it lacks the entry {error}" if isinstance(error, KeyError) else str(error)
+            if isinstance(error, IndexError | TypeError) and path and isinstance(value, np.ndarray):
+                cause = "a bare array was given, where the space has named or nested parts"
+            field = dotted(path, self._array)
+            raise EnvError(f"Field '{field}' of {self._owner} does not fit its space: {cause}.") from None
+
+    def _remember(self, key: str, frame: np.ndarray) -> list[np.ndarray]:
+        """The latest frames, oldest first. An episode's first frame stands in for earlier ones."""
+        frame = frame.copy()
+        if key not in self._frames:
+            self._frames[key] = deque([frame] * self._stack, self._stack)
+        self._frames[key].append(frame)
+        return list(self._frames[key])
+
+
+def _filler(leaf: Description) -> tuple[int, Fill]:
+    """How many columns a leaf takes, and the function that fills them."""
+    if leaf["kind"] in ("Discrete", "MultiDiscrete"):
+        return _one_hot(leaf["sizes"], leaf["starts"])
+    if leaf["kind"] == "Text":
+        return _text(leaf["length"], leaf["characters"])
+    if leaf["kind"] == "OneOf":
+        return _one_of([child for _, child in leaf["children"]])
+    size = math.prod(leaf["shape"])
+    least = 0 if leaf["kind"] == "Padded" else size
+
+    def fill(value: Any, columns: np.ndarray) -> None:
+        array = np.asarray(value)
+        if not least <= array.size <= size:
+            raise ValueError(f"its shape is {array.shape}, but its space says {tuple(leaf['shape'])}")
+        columns[: array.size] = array.ravel()
+
+    return size, fill
+
+
+def _one_hot(sizes: list[int], starts: list[int]) -> tuple[int, Fill]:
+    branches = list(zip(accumulate(sizes, initial=0), sizes, starts, strict=False))
+
+    def fill(value: Any, columns: np.ndarray) -> None:
+        values = [value] if type(value) is int else np.ravel(value).tolist()
+        if len(values) != len(branches):
+            raise ValueError(f"it holds {len(values)} values, but its space says {len(branches)}")
+        for item, (offset, size, start) in zip(values, branches, strict=True):
+            if not start <= item < start + size or item != int(item):
+                raise ValueError(f"{item} is not a whole number from {start} to {start + size - 1}")
+            columns[offset + int(item) - start] = 1
+
+    return sum(sizes), fill
+
+
+def _text(length: int, characters: list[str]) -> tuple[int, Fill]:
+    index = {character: i for i, character in enumerate(characters)}
+
+    def fill(value: Any, columns: np.ndarray) -> None:
+        if len(value) > length or not set(value) <= index.keys():
+            raise ValueError(f"{value!r} is too long or holds a character outside the space")
+        for position, character in enumerate(value):
+            columns[position * len(index) + index[character]] = 1
+
+    return length * len(index), fill
+
+
+def _one_of(options: list[Description]) -> tuple[int, Fill]:
+    """A one-hot choice, then columns for every option, of which only the chosen ones are filled."""
+    width = len(options)
+    fields: list[list[tuple[Path, slice, Fill]]] = [[] for _ in options]
+    for option, own in zip(options, fields, strict=True):
+        for path, leaf in leaves(option):
+            size, fill_leaf = _filler(leaf)
+            own.append((path, slice(width, width + size), fill_leaf))
+            width += size
+
+    def fill(value: Any, columns: np.ndarray) -> None:
+        choice, content = value
+        for path, where, fill_leaf in fields[choice]:
+            fill_leaf(pick(content, path), columns[where])
+        columns[choice] = 1
+
+    return width, fill

@@ -1,0 +1,1 @@
+"""From the name that a user types to a batch of envs."""

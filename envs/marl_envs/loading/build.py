@@ -1,0 +1,194 @@
+"""Builds the envs that a config asks for, and turns what goes wrong into a message."""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from marl_envs.adapters import Adapter, adapt
+from marl_envs.adapters.sides import Sided, pick_team
+from marl_envs.batched import BatchedEnv
+from marl_envs.codec.native import spec_from_spaces, stem
+from marl_envs.config import EnvConfig
+from marl_envs.errors import EnvError, InputError
+from marl_envs.loading.catalogue import is_competitive
+from marl_envs.loading.names import nearest, summarise
+from marl_envs.loading.resolve import Factory, is_user_code, missing_extra, resolve
+from marl_envs.spec import TeamSpec
+from marl_envs.vector.serial import SerialEnvs, failure
+
+_ADAPTER_SETTINGS = ("team", "resize", "greyscale", "frame_stack")
+
+
+class SidesWarning(UserWarning):
+    """Agents that play against each other are trained as one team."""
+
+
+class Builder:
+    """Makes batches of one env. The first batch settles the spec, which later ones share."""
+
+    def __init__(self, config: EnvConfig, spec: TeamSpec | None = None) -> None:
+        self.config, self.spec = config, spec
+        self.factory: Factory = resolve(config.env) if isinstance(config.env, str) else config.env
+        self.batched = self._batched_class()
+
+    def build(self, num_envs: int) -> BatchedEnv:
+        if self.batched is not None:
+            env = self._call(self.batched, num_envs)
+            if not isinstance(getattr(env, "spec", None), TeamSpec):
+                raise InputError(
+                    f"'{self.config.name}' has no spec. Set self.spec to a TeamSpec in __init__."
+                )
+            self.spec = env.spec
+            return env
+        adapters: list[Adapter] = []
+        try:
+            while len(adapters) < num_envs:
+                adapters.append(self._adapter())
+                self.spec = self.spec or self._describe(adapters[-1])
+                adapters[-1] = self._take_side(adapters[-1])
+        except BaseException:
+            for adapter in adapters:
+                adapter.close()
+            raise
+        assert self.spec is not None
+        return SerialEnvs(adapters, self.spec, self.config.max_episode_steps)
+
+    def portable_config(self) -> EnvConfig:
+        """The config for another process, where an id that this one registered would be unknown."""
+        env = self.config.env
+        name = env if isinstance(env, str) and not env.startswith("__main__:") else ""
+        by_name = is_user_code(name) or name.startswith("mpe/")  # MPE's entries are closures
+        return self.config if by_name else replace(self.config, env=self.factory)
+
+    def _batched_class(self) -> type[BatchedEnv] | None:
+        settings = [name for name in _ADAPTER_SETTINGS if getattr(self.config, name)]
+        factory: Any = self.factory
+        if _is_batched(factory):
+            if settings:
+                raise InputError(
+                    f"'{self.config.name}' is a batched env, so {settings[0]} does not apply. Leave it out."
+                )
+            return factory
+        twin = getattr(factory, "batched", None)
+        return twin if _is_batched(twin) and not settings else None
+
+    def _adapter(self) -> Adapter:
+        env = self._call(self.factory)
+        if isinstance(env, BatchedEnv):
+            raise InputError(f"'{self.config.name}' returns a BatchedEnv. Name that class itself as the env.")
+        try:
+            return adapt(env)
+        except InputError:
+            raise
+        except Exception as error:
+            raise failure(error, "while its spaces were read") from None
+
+    def _call(self, factory: Callable[..., Any], *positional: Any) -> Any:
+        name, args = self.config.name, self.config.args
+        try:
+            return factory(*positional, **args)
+        except (InputError, EnvError):
+            raise
+        except Exception as error:
+            if isinstance(error, ImportError):
+                raise missing_extra(name, error) from error
+            if type(error).__name__ == "DependencyNotInstalled":
+                raise InputError(f"'{name}' needs a package that is not installed: {error}") from error
+            if isinstance(error, TypeError):
+                _explain_arguments(name, args, factory, error)
+            if args:
+                raise InputError(f"'{name}' refused env_args {args}: {summarise(error)}") from error
+            raise failure(error, "while it was being built") from None
+
+    def _describe(self, adapter: Adapter) -> TeamSpec:
+        config = self.config
+        agents = list(adapter.action_spaces)
+        team = pick_team(agents, config.team)
+        if config.opponents is not None and len(team) == len(agents):
+            raise InputError("opponents is set, but team names every agent. Leave some out of the team.")
+        if config.team is None and is_competitive(config.name):
+            sides = sorted({stem(agent) for agent in agents})
+            options = " or ".join(sides if len(sides) > 1 else map(str, agents))
+            warnings.warn(
+                f"The agents of '{config.name}' play against each other, but all are trained as one team.\n"
+                f"Pick a side with team: {options}.",
+                SidesWarning,
+                stacklevel=2,
+            )
+        try:
+            joined = len(team) == len(agents) and _state_is_joined_observations(adapter)
+            state_space = None if joined else adapter.find_state_space()
+        except Exception as error:
+            raise failure(error, "on its first reset() or state()") from None
+        atari = _is_raw_atari(adapter)
+        return spec_from_spaces(
+            adapter.observation_spaces,
+            adapter.action_spaces,
+            state_space,
+            form=adapter.form,
+            resize=config.resize or ((84, 84) if atari else None),
+            greyscale=atari if config.greyscale is None else config.greyscale,
+            frame_stack=(4 if atari else 1) if config.frame_stack is None else config.frame_stack,
+            team=team,
+            turn_based=adapter.turn_based,
+            max_episode_steps=adapter.time_limit,
+        )
+
+    def _take_side(self, adapter: Adapter) -> Adapter:
+        team = pick_team(list(adapter.action_spaces), self.config.team)
+        if len(team) == len(adapter.action_spaces):
+            return adapter
+        return Sided(adapter, team, self.config.opponents() if self.config.opponents else None)
+
+
+def _is_batched(factory: Any) -> bool:
+    return isinstance(factory, type) and issubclass(factory, BatchedEnv)
+
+
+def _is_raw_atari(adapter: Adapter) -> bool:
+    shape = getattr(adapter.observation_spaces.get("agent_0"), "shape", None) or ()
+    return hasattr(adapter.core, "ale") and shape[1:2] == (160,)
+
+
+def _state_is_joined_observations(adapter: Adapter) -> bool:
+    """MPE's `state()` computes every observation again, which doubles replay and adds nothing."""
+    if not str(getattr(getattr(adapter.core, "state", None), "__module__", "")).startswith("mpe2."):
+        return False
+    observations = list(adapter.reset(0).observations.values())
+    flat = all(isinstance(observation, np.ndarray) for observation in observations)
+    return flat and np.array_equal(np.concatenate(observations, axis=None), adapter.state())
+
+
+def _explain_arguments(name: str, args: dict[str, Any], factory: Any, error: TypeError) -> None:
+    """Raise a plain message if `error` says that an argument is unknown or missing."""
+    for key in args:
+        if f"unexpected keyword argument '{key}'" in str(error):
+            known = _parameters(factory, error)
+            listing = f"\nIt takes: {', '.join(known)}." if known else ""
+            raise InputError(f"'{name}' has no argument '{key}' (env_args).{nearest(key, known)}{listing}")
+    if "missing" in str(error) and "required" in str(error) and error.__traceback__.tb_next is None:  # type: ignore[union-attr]
+        raise InputError(f"'{name}' cannot be built: {error}.\nPass arguments as env_args.NAME.")
+
+
+def _parameters(factory: Any, error: TypeError) -> list[str]:
+    """The keywords of the function that refused one, which may lie behind several `**kwargs`."""
+    candidates = [factory]
+    for cause in (error, error.__context__):
+        trace = cause.__traceback__ if cause else None
+        while trace is not None:
+            frame, trace = trace.tb_frame, trace.tb_next
+            for value in (*frame.f_locals.values(), *frame.f_globals.values()):
+                candidates += type(value).__mro__ if value is frame.f_locals.get("self") else [value]
+    for candidate in candidates:
+        function = candidate.__init__ if isinstance(candidate, type) else candidate  # type: ignore[misc]
+        if inspect.isfunction(function) and str(error).startswith(f"{function.__qualname__}()"):
+            parameters = inspect.signature(function).parameters.values()
+            names = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+            return [name for name in names if name not in ("self", "num_envs")]
+    return []

@@ -1,0 +1,108 @@
+"""Names that users type: near misses, objects in their own files, and the list of known envs."""
+
+from __future__ import annotations
+
+import difflib
+import hashlib
+import importlib
+import sys
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from marl_envs.errors import InputError
+from marl_envs.loading.catalogue import KNOWN, built_in
+
+
+def nearest(name: str, options: Iterable[str]) -> str:
+    """The sentence " Did you mean 'x'?" for the option closest to `name`, or "" if none is close."""
+    folded = {option.lower(): option for option in options}
+    matches = difflib.get_close_matches(name.lower(), folded, n=1)
+    return f" Did you mean '{folded[matches[0]]}'?" if matches else ""
+
+
+def list_envs() -> list[tuple[str, str]]:
+    """Name and description of the built-in envs and of well-known ones from other packages."""
+    own = [(name, (factory.__doc__ or "").strip().partition("\n")[0]) for name, factory in built_in().items()]
+    return own + list(KNOWN.items())
+
+
+def canonical_name(env: str) -> str:
+    """The name with its file, if it has one, as an absolute path."""
+    source, _, attribute = env.rpartition(":")
+    return f"{Path(source).expanduser().resolve()}:{attribute}" if source.endswith(".py") else env
+
+
+def load_object(name: str, what: str = "env") -> Any:
+    """The object that "file.py:Name" or "package.module:Name" stands for."""
+    source, _, attribute = name.rpartition(":")
+    if not source or not attribute or name.endswith(".py"):
+        file = name.rstrip(":") if name.rstrip(":").endswith(".py") else f"my_{what}.py"
+        raise InputError(f"'{name}' does not say which {what} to load. Name it after a colon: '{file}:Name'.")
+    found: Any = _load_file(source, what) if source.endswith(".py") else import_module(source, what)
+    for part in attribute.split("."):
+        if not hasattr(found, part):
+            public = {key: value for key, value in vars(found).items() if not key.startswith("_")}
+            home = getattr(found, "__name__", None)
+            own = [key for key, value in public.items() if getattr(value, "__module__", None) == home]
+            hint = nearest(part, public) or (f" It defines: {', '.join(own)}." if own else "")
+            raise InputError(f"'{source}' has no {what} named '{part}'.{hint}")
+        found = getattr(found, part)
+    return found
+
+
+def import_module(name: str, what: str = "env") -> ModuleType:
+    """Import a module that is installed or lies in the current folder."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    importlib.invalidate_caches()
+    try:
+        return importlib.import_module(name)
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+            local = [path.stem for path in Path.cwd().glob("*.py")]
+            raise InputError(
+                f"There is no module '{name}' to load the {what} from.{nearest(name, local)}\n"
+                "Install it, run from the folder that holds it, or give a file: 'path/to/file.py:Name'."
+            ) from None
+        raise InputError(f"Importing '{name}' failed: {summarise(error)}") from error
+
+
+def summarise(error: BaseException) -> str:
+    """An exception in two lines: what it says, and the last line of someone else's code that it crossed."""
+    text = f"{type(error).__name__}: {error}"
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if Path(__file__).parents[1] not in Path(frame.filename).parents and "importlib" not in frame.filename
+    ]
+    return f"{text}\n  at {frames[-1].filename}, line {frames[-1].lineno}" if frames else text
+
+
+def _load_file(source: str, what: str) -> ModuleType:
+    path = Path(source).expanduser().resolve()
+    if not path.is_file():
+        siblings = [str(Path(source).with_name(other.name)) for other in path.parent.glob("*.py")]
+        raise InputError(f"The {what} file '{path}' does not exist.{nearest(source, siblings)}")
+    try:
+        code = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"The {what} file '{path}' cannot be read: {error.strerror}.") from None
+    # Files of one name in two folders, and a file that has been edited, must not share a module.
+    name = f"{path.stem.replace('.', '_')}_{hashlib.sha256(bytes(path) + code).hexdigest()[:8]}"
+    if name not in sys.modules:
+        if str(path.parent) not in sys.path:
+            sys.path.insert(0, str(path.parent))
+        importlib.invalidate_caches()
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = str(path)
+        try:
+            exec(compile(code, str(path), "exec", dont_inherit=True), vars(module))
+        except Exception as error:
+            del sys.modules[name]
+            relative = isinstance(error, ImportError) and "relative import" in str(error)
+            hint = "\nName a file of a package by its module: 'package.module:Name'." if relative else ""
+            raise InputError(f"Loading '{source}' failed: {summarise(error)}{hint}") from error
+    return sys.modules[name]

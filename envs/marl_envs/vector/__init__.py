@@ -1,0 +1,1 @@
+"""Step many copies of an env, in this process or in env workers."""

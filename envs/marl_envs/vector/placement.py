@@ -1,0 +1,70 @@
+"""Decides whether envs step in this process or in workers, and puts them there."""
+
+from __future__ import annotations
+
+import os
+import time
+
+import numpy as np
+
+from marl_envs.batched import BatchedEnv
+from marl_envs.codec.actions import random_actions
+from marl_envs.config import EnvConfig
+from marl_envs.errors import EnvError, InputError
+from marl_envs.loading.build import Builder
+from marl_envs.vector.pool import WorkerPool, pack
+
+_LEAST_STEP_SECONDS = 50e-6  # below this, an env costs little more than passing its arrays on
+_LEAST_SHARE_SECONDS = 400e-6  # the work in one step that repays waking a worker
+_MOST_WORKERS = 16
+
+
+def place(config: EnvConfig, num_envs: int, workers: int | None) -> tuple[BatchedEnv, int]:
+    """A batch of envs, and the number of workers that it runs on."""
+    builder = Builder(config)
+    if workers == 0 or config.opponents is not None or (workers is None and builder.batched):
+        return builder.build(num_envs), 0
+    first = builder.build(1)
+    try:
+        count = _choose_count(first, num_envs) if workers is None else min(workers, num_envs)
+    finally:
+        first.close()
+    if count:
+        try:
+            payload = pack(builder.portable_config(), by_value=workers is not None)
+            return WorkerPool(payload, first.spec, num_envs, count), count
+        except InputError:
+            if workers is not None:
+                raise
+    return builder.build(num_envs), 0
+
+
+def _choose_count(env: BatchedEnv, num_envs: int) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if cores < 2 or num_envs < 2:
+        return 0
+    seconds = _step_seconds(env)
+    if seconds < _LEAST_STEP_SECONDS:
+        return 0
+    worthwhile = int(seconds * num_envs / _LEAST_SHARE_SECONDS)
+    return min(max(cores - 1, 2), worthwhile, num_envs, _MOST_WORKERS) if worthwhile > 1 else 0
+
+
+def _step_seconds(env: BatchedEnv) -> float:
+    """The typical time of one step of one env, less the fixed cost of a call, from a few random steps."""
+    row, rng = np.zeros(1, np.intp), np.random.default_rng(0)
+    times: list[float] = []
+    try:
+        observation = env.reset(row, row)
+        while len(times) < 20 and sum(times) < 0.1:
+            actions = random_actions(env.spec, observation, rng)
+            nothing = {key: array[:0] for key, array in actions.items()}
+            start = time.perf_counter()
+            env.step(row[:0], nothing)
+            middle = time.perf_counter()
+            step = env.step(row, actions)
+            times.append((time.perf_counter() - middle) - (middle - start))
+            observation = env.reset(row, row) if step.terminated[0] or step.truncated[0] else step.observation
+    except EnvError:
+        return 0.0  # the run itself reports the fault, if it meets it
+    return float(np.median(times))

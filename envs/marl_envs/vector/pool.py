@@ -1,0 +1,164 @@
+"""A batch of envs spread over worker processes: the trainer's side."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import pickle
+import subprocess
+import sys
+import time
+import weakref
+from typing import Any
+
+import numpy as np
+
+from marl_envs.batched import BatchedEnv, Step
+from marl_envs.config import EnvConfig
+from marl_envs.errors import EnvError, InputError
+from marl_envs.spec import Arrays, TeamSpec
+from marl_envs.vector.channel import create_memory, map_arrays, receive, send, shared_layout
+
+_CLOSING_SECONDS = 2.0
+_REMEDY = "Set workers to 0, or name the env as 'file.py:factory' and give it plain env_args."
+
+
+class _ImportablePickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if getattr(value, "__module__", None) == "__main__":
+            raise pickle.PicklingError("it is defined in the running script")
+        return NotImplemented
+
+
+def pack(config: EnvConfig, *, by_value: bool) -> bytes:
+    """A config for workers. With `by_value`, lambdas and the running script's classes travel as code."""
+    try:
+        if by_value:
+            import cloudpickle
+
+            return bytes(cloudpickle.dumps(config))
+        buffer = io.BytesIO()
+        _ImportablePickler(buffer).dump(config)
+        return buffer.getvalue()
+    except Exception as error:
+        raise InputError(f"The env cannot be sent to a worker process: {error}.\n{_REMEDY}") from None
+
+
+class WorkerPool(BatchedEnv):
+    """Worker `w` of W holds rows `w, w + W, ...`, so any run of rows keeps all of them busy.
+
+    Workers are fresh interpreters that do not import the running script. They outlast signals to
+    the trainer, which may still need them for a checkpoint, and end as soon as it is gone.
+    """
+
+    def __init__(self, payload: bytes, spec: TeamSpec, num_envs: int, workers: int) -> None:
+        super().__init__(num_envs)
+        self.spec = spec
+        self._observation_keys = list(spec.observation_layout())
+        self._action_keys = list(spec.action_layout())
+        self._processes: list[Any] = []
+        self._stop = weakref.finalize(self, _stop, self._processes)
+        layout = shared_layout(spec)
+        memory = create_memory(layout, num_envs)
+        try:
+            self._shared = map_arrays(memory, layout, num_envs)
+            for _ in range(workers):
+                self._processes.append(_start(memory))
+            setup = (payload, spec, memory, num_envs, workers)
+            self._ask({w: (*setup, w) for w in range(workers)})
+        finally:
+            if isinstance(memory, int):
+                os.close(memory)
+
+    def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
+        seed_of = dict(zip(rows.tolist(), seeds.tolist(), strict=True))
+        self._ask({w: ("reset", own, [seed_of[row] for row in own]) for w, own in self._deal(rows).items()})
+        return {key: self._shared[key][rows] for key in self._observation_keys}
+
+    def step(self, rows: np.ndarray, actions: Arrays) -> Step:
+        shared = self._shared
+        for key in self._action_keys:
+            shared[key][rows] = actions[key]
+        replies = self._ask({w: ("step", own) for w, own in self._deal(rows).items()})
+        metrics = {row: found for reply in replies for row, found in reply.items()}
+        return Step(
+            {key: shared[key][rows] for key in self._observation_keys},
+            shared["rewards"][rows],
+            shared["terminated"][rows],
+            shared["truncated"][rows],
+            shared["paid"][rows],
+            {at: metrics[row] for at, row in enumerate(rows.tolist()) if row in metrics} if metrics else {},
+        )
+
+    def render(self, row: int) -> np.ndarray | None:
+        return self._ask({row % len(self._processes): ("render", int(row))})[0]
+
+    def close(self) -> None:
+        self._stop()
+
+    def _deal(self, rows: np.ndarray) -> dict[int, list[int]]:
+        hands: dict[int, list[int]] = {}
+        for row in rows.tolist():
+            hands.setdefault(row % len(self._processes), []).append(row)
+        return hands
+
+    def _ask(self, messages: dict[int, Any]) -> list[Any]:
+        """Send each worker its message, then gather the replies. Any failure stops every worker."""
+        if not self._stop.alive:
+            raise EnvError("The env's workers have been stopped.")
+        worker, replies = 0, []
+        try:
+            for worker, message in messages.items():
+                send(self._processes[worker].stdin, message)
+            for worker in messages:
+                status, reply = receive(self._processes[worker].stdout)
+                if status == "unreachable":
+                    raise InputError(f"A worker process cannot load the env: {reply}\n{_REMEDY}")
+                if status == "failed":
+                    raise EnvError(reply)
+                replies.append(reply)
+        except (EOFError, OSError):
+            self.close()
+            code = self._processes[worker].returncode
+            cause = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
+            raise EnvError(
+                f"Env worker {worker} died: it {cause}.\n"
+                "The env crashed or memory ran out. Set workers to 0 to run it in the trainer's process."
+            ) from None
+        except BaseException:
+            self.close()
+            raise
+        return replies
+
+
+def _start(memory: int | str) -> subprocess.Popen[bytes]:
+    options: dict[str, Any]
+    if sys.platform == "win32":
+        options = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    else:
+        options = {"start_new_session": True, "pass_fds": [memory]}
+    path = os.pathsep.join(str(entry) or os.curdir for entry in sys.path)
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "marl_envs.vector.worker", str(os.getpid())],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env={"PYGAME_HIDE_SUPPORT_PROMPT": "1", **os.environ, "PYTHONPATH": path},
+        **options,
+    )
+
+
+def _stop(processes: list[Any]) -> None:
+    for process in processes:
+        with contextlib.suppress(OSError):
+            send(process.stdin, ("close",))
+        for pipe in (process.stdin, process.stdout):
+            with contextlib.suppress(OSError):
+                pipe.close()
+    deadline = time.monotonic() + _CLOSING_SECONDS
+    for process in processes:
+        try:
+            process.wait(max(deadline - time.monotonic(), 0))
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()

@@ -1,0 +1,140 @@
+"""A batch of ordinary envs, stepped one after another in this process."""
+
+from __future__ import annotations
+
+import math
+import traceback
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from marl_envs.adapters import Adapter, Outcome
+from marl_envs.batched import BatchedEnv, Step
+from marl_envs.codec.translator import Codec
+from marl_envs.errors import EnvError
+from marl_envs.spec import Arrays, TeamSpec
+
+_NOT_METRICS = ("TimeLimit.truncated", "active_agent")
+
+
+class SerialEnvs(BatchedEnv):
+    """Adapters and their codecs. `limit` is the user's time limit, at which metrics are due too."""
+
+    def __init__(self, adapters: Sequence[Adapter], spec: TeamSpec, limit: int | None) -> None:
+        super().__init__(len(adapters))
+        self.spec, self.adapters, self._limit = spec, adapters, limit
+        self._codecs = [Codec(spec) for _ in adapters]
+        self._keys = self._codecs[0].keys
+        self._has_state = spec.state_source == "env"
+        self._steps = [0] * len(adapters)
+        self._alive: list[Any] = [()] * len(adapters)
+
+    def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
+        out = self._codecs[0].blank(len(rows))
+        for at, (row, seed) in enumerate(zip(rows.tolist(), seeds.tolist(), strict=True)):
+            self._steps[row] = 0
+            self._codecs[row].reset()
+            try:
+                self._write(out, at, row, self.adapters[row].reset(seed))
+            except Exception as error:
+                raise failure(error, "on reset") from None
+        return out
+
+    def step(self, rows: np.ndarray, actions: Arrays) -> Step:
+        count = len(rows)
+        out = self._codecs[0].blank(count)
+        choices, controls = (
+            actions[key].tolist() if key in actions else [None] * count for key in ("actions", "controls")
+        )
+        rewards, paid, terminated, truncated, metrics = [], [], [], [], {}
+        for at, row in enumerate(rows.tolist()):
+            self._steps[row] += 1
+            own = self._codecs[row].deliver(choices[at], controls[at])
+            try:
+                outcome = self.adapters[row].step(own)
+                earned, counted = self._rewards(outcome.rewards, self._alive[row])
+                self._write(out, at, row, outcome)
+            except Exception as error:
+                raise failure(error, f"at step {self._steps[row]} of an episode") from None
+            rewards.append(earned)
+            paid.append(counted)
+            terminated.append(outcome.terminated)
+            truncated.append(outcome.truncated)
+            ended = outcome.terminated or outcome.truncated or self._steps[row] == self._limit
+            if ended and (found := _metrics(outcome.infos, self._keys)):
+                metrics[at] = found
+        shape = (count, len(self._keys))
+        return Step(
+            out,
+            np.array(rewards, np.float64).reshape(shape),
+            np.array(terminated, bool),
+            np.array(truncated, bool),
+            np.array(paid, bool).reshape(shape),
+            metrics,
+        )
+
+    def render(self, row: int) -> np.ndarray | None:
+        return self.adapters[row].render()
+
+    def close(self) -> None:
+        for adapter in self.adapters:
+            adapter.close()
+
+    def _write(self, out: Arrays, at: int, row: int, outcome: Outcome) -> None:
+        codec = self._codecs[row]
+        self._alive[row] = outcome.alive
+        codec.write(out, at, outcome.observations, outcome.infos, outcome.alive)
+        if self._has_state:
+            try:
+                codec.write_state(out, at, self.adapters[row].state())
+            except Exception:
+                if not outcome.terminated:  # nothing is learnt from the state after the end
+                    raise
+
+    def _rewards(self, rewards: Any, alive: Any) -> tuple[list[float], list[bool]]:
+        """Each agent's reward, and whether a mean counts it: if it was alive, or was paid anyway."""
+        keys = self._keys
+        if isinstance(rewards, float):  # booked to one agent, so that sum and mean both give it back
+            return [rewards] + [0.0] * (len(keys) - 1), [True] + [False] * (len(keys) - 1)
+        try:
+            earned = [float(rewards.get(key, 0.0)) for key in keys]
+        except (TypeError, ValueError):
+            earned = [_number(key, rewards.get(key, 0.0)) for key in keys]
+        return earned, [key in alive or value != 0 for key, value in zip(keys, earned, strict=True)]
+
+
+def failure(error: Exception, when: str) -> EnvError:
+    """The error to raise for an exception that is being handled, with the env's traceback in its text."""
+    if isinstance(error, EnvError):
+        return EnvError(f"The env failed {when}. {error}")
+    return EnvError(f"The env raised {type(error).__name__} {when}.\n\n{traceback.format_exc().rstrip()}")
+
+
+def _number(agent: Any, reward: Any) -> float:
+    try:
+        return float(np.asarray(reward).item())
+    except (TypeError, ValueError):
+        raise EnvError(f"The reward of agent '{agent}' is {reward!r}, not a number.") from None
+
+
+def _metrics(infos: Mapping[Any, Any], agents: Sequence[Any]) -> dict[str, float]:
+    """The finite scalars in a last step's infos. Those that agents report are averaged over them."""
+    found: dict[str, list[float]] = {}
+
+    def gather(name: str, value: Any, depth: int) -> None:
+        if isinstance(value, Mapping) and depth:
+            for key, item in value.items():
+                gather(f"{name}.{key}" if name else str(key), item, depth - 1)
+        elif name and name not in _NOT_METRICS and _is_number(value):
+            found.setdefault(name, []).append(float(value))
+
+    for key, value in infos.items():
+        gather("" if key in agents else str(key), value, 2)
+    return {name: sum(values) / len(values) for name, values in found.items()}
+
+
+def _is_number(value: Any) -> bool:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.ndim == 0 and value.dtype.kind in "biuf" and bool(np.isfinite(value))
+    return isinstance(value, int | float) and math.isfinite(value)

@@ -1,0 +1,101 @@
+"""An env worker: `python -m marl_envs.vector.worker TRAINER_PID`, driven by `pool.WorkerPool`."""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+from typing import IO, Any
+
+import numpy as np
+
+from marl_envs.batched import BatchedEnv
+from marl_envs.errors import EnvError
+from marl_envs.loading.build import Builder
+from marl_envs.loading.names import summarise
+from marl_envs.spec import Arrays
+from marl_envs.vector.channel import map_arrays, receive, send, shared_layout
+from marl_envs.vector.serial import failure
+
+
+class _Share:
+    """One worker's envs. Commands name rows of the whole batch, of which it holds every `stride`th."""
+
+    def __init__(self, env: BatchedEnv, shared: Arrays, stride: int) -> None:
+        self._env, self._shared, self._stride = env, shared, stride
+        self._action_keys = list(env.spec.action_layout())
+
+    def reset(self, rows: list[int], seeds: list[int]) -> None:
+        at = np.array(rows)
+        self._store(at, self._env.reset(at // self._stride, np.array(seeds)))
+
+    def step(self, rows: list[int]) -> dict[int, dict[str, float]]:
+        at = np.array(rows)
+        step = self._env.step(at // self._stride, {key: self._shared[key][at] for key in self._action_keys})
+        paid = np.True_ if step.paid is None else step.paid
+        ending = {"terminated": step.terminated, "truncated": step.truncated}
+        self._store(at, {**step.observation, **ending, "rewards": step.rewards, "paid": paid})
+        return {rows[position]: found for position, found in step.metrics.items()}
+
+    def render(self, row: int) -> np.ndarray | None:
+        return self._env.render(row // self._stride)
+
+    def _store(self, at: np.ndarray, arrays: dict[str, Any]) -> None:
+        for key, array in arrays.items():
+            self._shared[key][at] = array
+
+
+def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)  # SIG_IGN would pass on to the env's own subprocesses
+    faulthandler.enable()
+    threading.Thread(target=_follow, args=(int(sys.argv[1]),), daemon=True).start()
+    # The pipes move out of the env's way: what it prints goes to stderr, and it reads nothing.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    with contextlib.suppress(EOFError, OSError), requests, replies:
+        _serve(requests, replies)
+
+
+def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
+    payload, spec, memory, num_envs, workers, index = receive(requests)
+    try:
+        env = Builder(pickle.loads(payload), spec).build(len(range(index, num_envs, workers)))
+    except Exception as error:
+        send(replies, ("unreachable", summarise(error)))
+        return
+    with contextlib.closing(env):
+        share = _Share(env, map_arrays(memory, shared_layout(spec), num_envs), workers)
+        send(replies, ("done", None))
+        while (request := receive(requests))[0] != "close":
+            try:
+                reply = ("done", getattr(share, request[0])(*request[1:]))
+            except Exception as error:
+                known = isinstance(error, EnvError)
+                reply = ("failed", str(error if known else failure(error, f"in {request[0]}()")))
+            send(replies, reply)
+
+
+def _follow(trainer: int) -> None:
+    """End this process soon after the trainer's, even if the env is stuck in a step."""
+    if sys.platform == "win32":
+        import _winapi
+
+        _winapi.WaitForSingleObject(
+            _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, trainer), _winapi.INFINITE
+        )
+    else:
+        while os.getppid() == trainer:
+            time.sleep(0.5)
+    time.sleep(1)  # time for an idle worker to close its envs
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""MuZero: a learnt model, and a search in it for the team's joint action."""

@@ -1,0 +1,1 @@
+"""`rec_dqn`: Q-learning that ranks a feed."""

@@ -1,0 +1,1 @@
+"""Q-learning and value decomposition."""

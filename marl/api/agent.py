@@ -1,0 +1,277 @@
+"""`marl.Agent`: the runner's own parts, for a program that owns the loop."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+import uuid
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from marl.agents.agent import TeamAgent
+from marl.algorithms import RECIPES, check_fit, parse_config
+from marl.api.agent_io import Translator, bool_outline, team_spec
+from marl.api.runs import named
+from marl.config.common import Config
+from marl.config.sources import override
+from marl.config.yaml_file import Document
+from marl.errors import InputError
+from marl.evaluation.policy import Policy
+from marl.evaluation.trained import Trained
+from marl.files import write_error
+from marl.runners.collector import exploring_agent
+from marl.runners.recorder import Recorder
+from marl.runtime import start_tensorflow
+from marl.store import archive
+from marl.training import planning
+from marl_envs import TeamSpec
+from marl_envs.spec import Arrays
+
+# Keys for envs, evaluation and run folders, none of which an Agent has.
+_REPLAY = "replay-" + "[0-9a-f]" * 8  # the folders that `save` makes, and may remove
+_NOT_OURS = (
+    "env",
+    "eval_",
+    "checkpoint_",
+    "keep_",
+    "wandb_",
+    "log_",
+    "workers",
+    "opponents",
+    "histograms",
+    "init_from",
+    "dataset",
+    "runner",
+    "actors",
+    "ray_",
+    "epsilon_spread",
+)
+
+
+class Agent:
+    """A learner that your program calls: `act`, then `observe`, and `update` as often as you like.
+
+    Args:
+        observation_space: A Gymnasium space, or a dict of them by name.
+        action_space: Likewise. `bool` stands for a yes-or-no action.
+        agents: The names of a team's agents. Spaces are then common to all, or in a dict by agent,
+            and values come and go in PettingZoo's dicts.
+        state_space: The global state, for mixers and central critics.
+        num_envs: Makes every call batched: each value is a list with an entry for each env, or arrays
+            with that leading axis.
+        settings: Config keys. `steps` sets the length of the schedules; without it `lr` stays constant.
+    """
+
+    _chosen: Arrays  # the action that awaits its outcome
+    _step: int
+    _updated_at: int
+
+    def __init__(
+        self,
+        algo: str,
+        observation_space: Any,
+        action_space: Any,
+        *,
+        agents: Sequence[Any] | None = None,
+        state_space: Any = None,
+        num_envs: int | None = None,
+        **settings: Any,
+    ) -> None:
+        for key in settings:
+            if key.startswith(_NOT_OURS) or key == "team":
+                raise InputError(
+                    f"'{key}' would be ignored: an Agent has no env, evaluation or run folder. Remove it."
+                )
+        scheduled = any(
+            key.startswith(("steps", "lr_schedule")) and key != "steps_per_update" for key in settings
+        )
+        settings = named(settings) | {"algo": algo} | ({} if scheduled else {"lr_schedule.shape": "constant"})
+        document = override(Document({}), settings)
+        usual = parse_config(document)
+        spec = team_spec(observation_space, action_space, state_space, agents, usual)
+        check_fit(usual.algo, spec)
+        usual.fit(spec)
+        config = parse_config(override(document, {"num_envs": 1 if num_envs is None else num_envs}))
+        config.default(rollout_steps=max(1, usual.round_steps // (num_envs or 1)))
+        planning.anchor_files(config)
+        config.fit(spec)
+        self._build(config, spec, num_envs, bool_outline(action_space))
+
+    def reset(self, envs: Sequence[int] | None = None) -> None:
+        """Start new episodes, in all envs or in these. At an episode's end `observe` does so itself."""
+        rows = self._rows if envs is None else np.unique(np.asarray(envs, np.intp))
+        if not np.isin(rows, self._rows).all() or (self._chosen and len(rows) < len(self._rows)):
+            raise InputError(
+                "reset takes numbers below num_envs, and only some of them once observe has followed act."
+            )
+        self._chosen = {}
+        self._recorder.cut(self._actor.carried, rows)
+        self._restart(rows)
+
+    def act(
+        self, observation: Any, info: Any = None, *, state: Any = None, deterministic: bool = False
+    ) -> Any:
+        """An action that explores, to be followed by `observe`.
+
+        With `deterministic` it is the greedy action instead, and the call changes nothing at all. `info`
+        is needed where it holds action masks.
+        """
+        io = self._translator
+        if self._chosen and not deterministic:
+            raise InputError("act was called twice. Call observe in between, or pass deterministic=True.")
+        codecs = io.scratch() if deterministic else io.codecs
+        states = None if deterministic else io.split(state, "state")
+        seen = io.encode(codecs, io.split(observation, "observation"), io.split(info, "info"), states)
+        if deterministic:
+            self._greedy.carried = self._actor.carried
+            chosen = self._greedy.evaluate(self._rows, seen)
+        else:
+            self._recorder.amend(self._rows, seen, self._actor.carried)
+            chosen = self._chosen = self._actor.act(self._rows, seen, self._step)
+        return io.decode(codecs, self._actor.actions_in(chosen), isinstance(observation, list))
+
+    def observe(
+        self,
+        observation: Any,
+        reward: Any,
+        terminated: Any = False,
+        truncated: Any = False,
+        info: Any = None,
+        *,
+        state: Any = None,
+    ) -> None:
+        """Take what followed the last action, in the order of Gymnasium's and PettingZoo's `step`.
+
+        Where the episode ended, `observation` is its final one, and the next `act` starts a new episode.
+        """
+        if not self._chosen:
+            raise InputError("observe has no action to go with. Call act first, without deterministic=True.")
+        io = self._translator
+        observations, done = io.outcomes(observation, reward, terminated, truncated, self._config.team_reward)
+        seen = io.encode(io.scratch(), observations, io.split(info, "info"), io.split(state, "state"))
+        self._actor.rewarded(self._rows, done["reward"])
+        self._recorder.add(self._rows, self._chosen | done, seen, self._actor.carried)
+        self._chosen = {}
+        self._step += len(self._rows)
+        self._restart(self._rows[done["terminated"] | done["truncated"]])
+        self._learning.add(self._recorder.take())
+
+    def update(self, *, per_instance: bool = False) -> dict[str, Any]:
+        """Make the updates that the steps so far have earned, and give their mean metrics, or `{}`.
+
+        With `per_instance`, "losses" holds the loss of each step that was learnt from, before the update.
+        """
+        if self._chosen:
+            raise InputError("update was called between act and observe. Call observe first.")
+        learning = self._learning
+        if learning.pace.steps_per_update is None:
+            if self._step - self._updated_at < self._config.round_steps:
+                return {}
+            self._recorder.cut(self._actor.carried)
+            learning.add(self._recorder.take())
+        losses: list[np.ndarray] = []
+        learning.due(
+            self._step,
+            lambda batch: losses.append(learning.learner.step_losses(batch)) if per_instance else None,
+        )()
+        metrics: dict[str, Any] = learning.tally.take()
+        if metrics:
+            self._updated_at = self._step
+            learning.sync(self._step)
+            metrics |= {"updates": learning.updates} | (
+                {"losses": np.concatenate(losses)} if per_instance else {}
+            )
+        return metrics
+
+    def policy(self) -> Policy:
+        """A greedy policy on the current weights with a memory of its own, to play whole test episodes."""
+        return Policy(Trained(self._config, self._actor.spec, self._model))
+
+    def get_weights(self) -> dict[str, np.ndarray]:
+        """Copies of the trained weights and of their normalisers, by name."""
+        return {
+            name: np.array(variable.numpy())
+            for name, variable in self._learning.learner.eval_variables.items()
+        }
+
+    def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
+        """Put weights from `get_weights` into every copy of the networks. They must all fit."""
+        self._learning.start_from(dict(weights), "the mapping given to set_weights")
+
+    def save(self, path: str | Path) -> None:
+        """Write everything, replay included, to a folder. An earlier save stays until this one is whole."""
+        folder = Path(path)
+        if (
+            folder.exists()
+            and not (folder / "agent.npz").exists()
+            and not (folder.is_dir() and set(folder.iterdir()) == set(folder.glob(_REPLAY)))
+        ):
+            raise InputError(f"{folder} holds something other than a saved Agent. Choose another path.")
+        replay = folder / f"replay-{uuid.uuid4().hex[:8]}"
+        state = {
+            "config": self._config.model_dump(mode="json"),
+            "spec": self._actor.spec.to_json(),
+            "loop": [self._batched, self._bools, self._step, self._updated_at, replay.name],
+            "learning": self._learning.state(),
+            "actor": self._actor.state(),
+            "recorder": self._recorder.state(),
+            "chosen": self._chosen,
+        }
+        try:
+            replay.mkdir(parents=True)
+            for name in self._learning.buffer.files():
+                shutil.copyfile(Path(self._scratch.name, name), replay / name)
+        except OSError as error:
+            raise write_error(replay, error) from error
+        archive.write_state(folder / "agent.npz", state)
+        for earlier in set(folder.glob(_REPLAY)) - {replay}:
+            shutil.rmtree(earlier)
+
+    @classmethod
+    def load(cls, path: str | Path) -> Agent:
+        """An agent that goes on exactly as the saved one would have. Only stacked frames start afresh."""
+        file = Path(path, "agent.npz")
+        if not file.is_file():
+            raise InputError(
+                f"{path} is not a saved Agent: it has no agent.npz. For a run folder, use load_policy."
+            )
+        state, agent = archive.read_state(file), cls.__new__(cls)
+        num_envs, bools, step, updated_at, replay = state["loop"]
+        agent._build(
+            parse_config(Document(state["config"])), TeamSpec.from_json(state["spec"]), num_envs, bools
+        )
+        for shard in Path(path, replay).glob("*"):
+            shutil.copy(shard, agent._scratch.name)
+        agent._learning.restore(state["learning"], str(file))
+        agent._actor.restore(state["actor"])
+        agent._recorder.restore(state["recorder"])
+        agent._step, agent._updated_at, agent._chosen = step, updated_at, state["chosen"]
+        return agent
+
+    def _build(self, config: Config, spec: TeamSpec, num_envs: int | None, bools: Any) -> None:
+        start_tensorflow(config.threads, seed=config.seed)
+        from marl.agents.model import NetworkModel
+        from marl.runners.learning import Learning
+
+        self._config, self._batched, self._bools = config, num_envs, bools
+        self._scratch = tempfile.TemporaryDirectory(prefix="marl-replay-", ignore_cleanup_errors=True)
+        system = RECIPES[config.algo].build(config, spec, Path(self._scratch.name))
+        self._learning = Learning(config, system)
+        self._rows = np.arange(num_envs or 1)
+        self._actor = exploring_agent(
+            config, spec, NetworkModel(system.explore), system.explorer, len(self._rows)
+        )
+        self._model = NetworkModel(self._learning.learner.network)
+        self._greedy = TeamAgent(self._model, spec, len(self._rows))
+        self._recorder = Recorder(len(self._rows), self._learning.pace.row_steps)
+        self._translator = Translator(spec, num_envs, bools, (config.frame_stack or 1) > 1)
+        self._chosen = {}
+        self._step = self._updated_at = 0
+
+    def _restart(self, rows: np.ndarray) -> None:
+        self._actor.reset(rows)
+        for row in rows:
+            self._translator.codecs[row].reset()

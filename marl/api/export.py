@@ -1,0 +1,92 @@
+"""Write a run's policy for use elsewhere, and hand it over only once it has been read back."""
+
+from __future__ import annotations
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from marl.errors import InputError, RunError
+from marl.evaluation.trained import load_model, load_network
+from marl.exports import onnx_model, saved_model
+from marl.exports.comparison import compare
+from marl.exports.description import describe
+from marl.files import TEMPORARY, nearest_existing, new_path, write_error
+from marl.store import archive
+from marl.store.checkpoints import Checkpoints
+from marl.store.folder import RunFolder
+from marl_envs.loading.names import nearest
+
+FORMATS = ("savedmodel", "onnx", "npz")
+
+
+@dataclass(frozen=True)
+class Export:
+    """What was written, and the largest difference between its scores and the trainer's."""
+
+    path: Path
+    format: str
+    difference: float
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def export(run: str | Path, out: str | Path, format: str | None = None, checkpoint: str = "last") -> Export:
+    folder, kind = RunFolder.existing(run), _format(format, Path(out))
+    one_file = kind == "npz" or Path(out).suffix.lower() == ".onnx"
+    path = new_path(out, "--out", folder=not one_file)
+    if kind == "onnx":
+        onnx_model.check_installed()
+        if one_file:
+            new_path(path.with_suffix(".json"), "--out")
+    target = path.resolve()
+    try:
+        with tempfile.TemporaryDirectory(TEMPORARY, ".export-", nearest_existing(target.parent)) as staging:
+            staged = Path(staging) / target.name
+            if not one_file:
+                staged.mkdir()
+            difference = _write(folder, checkpoint, kind, staged)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if target.is_dir():
+                target.rmdir()
+            for written in list(Path(staging).iterdir()):
+                written.replace(target.with_name(written.name))
+    except OSError as error:
+        raise write_error(path, error) from error
+    return Export(path, kind, difference)
+
+
+def _format(given: str | None, out: Path) -> str:
+    implied = out.suffix[1:].lower() if out.suffix[1:].lower() in FORMATS else None
+    kind = (given or implied or "savedmodel").lower()
+    if kind not in FORMATS:
+        raise InputError(f"There is no format '{given}'.{nearest(kind, FORMATS)} Use {', '.join(FORMATS)}.")
+    if implied not in (None, kind):
+        raise InputError(f"--out {out} does not suit --format {kind}. Change one of them.")
+    return kind
+
+
+def _write(folder: RunFolder, checkpoint: str, kind: str, path: Path) -> float:
+    if kind == "npz":
+        weights, _ = Checkpoints(folder.checkpoints).weights(checkpoint)
+        archive.write_weights(path, weights)
+        read = archive.read_weights(path)
+        return max(float(np.abs(read[key] - 1.0 * array).max(initial=0)) for key, array in weights.items())
+    config, network = load_network(folder, checkpoint)
+    if kind == "onnx":
+        onnx_model.write(
+            network, describe(config, network), path / onnx_model.IN_FOLDER if path.is_dir() else path
+        )
+    else:
+        saved_model.write(network, describe(config, network), path)
+    try:
+        return compare(network, load_model(path))
+    except Exception as error:
+        other = (
+            "Use --format savedmodel." if kind == "onnx" else "Build the encoder from TensorFlow ops alone."
+        )
+        cause = getattr(error, "cause", error)
+        raise RunError(f"The export failed its check and was not written: {cause}. {other}") from None

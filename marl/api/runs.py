@@ -1,0 +1,215 @@
+"""Start a run, go on with one, and use what it left."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from marl.algorithms import parse_config
+from marl.api.export import export
+from marl.config.common import Config
+from marl.config.objects import CODE_KEYS, is_private, name_of
+from marl.config.sources import override, read_config
+from marl.config.yaml_file import Document
+from marl.errors import InputError
+from marl.evaluation.collection import collect
+from marl.evaluation.scoring import Evaluation, evaluate
+from marl.store.checkpoints import Checkpoints
+from marl.store.folder import RunFolder
+from marl.store.metrics import read_rows
+from marl.training import planning
+from marl.training.assembly import assembled
+from marl.training.callbacks import Callback, checked
+from marl_envs.loading.names import canonical_name
+
+log = logging.getLogger("marl")
+
+
+class Run:
+    """A run folder, finished or not."""
+
+    def __init__(self, path: str | Path) -> None:
+        self._folder = RunFolder.existing(Path(path).expanduser().absolute())
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+    @property
+    def path(self) -> Path:
+        return self._folder.path
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def metrics(self) -> list[dict[str, float]]:
+        """The rows of `metrics.jsonl`."""
+        return read_rows(self._folder.metrics_file)
+
+    def evaluate(
+        self,
+        episodes: int = 100,
+        *,
+        env: Any = None,
+        seed: int = 0,
+        checkpoint: str = "last",
+        sample: bool = False,
+        video: str | Path | None = None,
+    ) -> Evaluation:
+        """Play greedy episodes, or with `sample` drawn ones, on `env` or else the run's evaluation env.
+
+        `video` is a new `.gif` or `.mp4` file for the first of them.
+        """
+        return evaluate(self.path, episodes, seed, checkpoint, sample, _other_env(env), video)
+
+    def export(self, out: str | Path, format: str | None = None, *, checkpoint: str = "last") -> Path:
+        """Write the policy as "savedmodel" or "onnx", or the weights as "npz". `out` implies the default."""
+        return export(self.path, out, format, checkpoint).path
+
+    def collect(
+        self,
+        out: str | Path,
+        episodes: int,
+        *,
+        env: Any = None,
+        seed: int = 0,
+        epsilon: float = 0.0,
+        checkpoint: str = "last",
+    ) -> Evaluation:
+        """Store episodes in a new HDF5 file, for the key `dataset`, and give their scores."""
+        return collect(self.path, out, episodes, seed, epsilon, checkpoint, _other_env(env))
+
+
+def train(
+    config: str | Path | None = None,
+    *,
+    out: str | Path | None = None,
+    progress: bool = True,
+    callbacks: Iterable[Callback] = (),
+    **settings: Any,
+) -> Run:
+    """Train, and give the finished run.
+
+    Args:
+        config: A YAML file, or the name of a shipped config.
+        out: A new folder for the run. By default one is made under `runs/`.
+        progress: Whether to show progress on stderr.
+        callbacks: Functions that are given each row of metrics. One that returns True stops the run early.
+        settings: Config keys, which win over `config`. `env` may also be a factory, and `mixer` and
+            `encoder` a class.
+    """
+    document = Document({}) if config is None else read_config(config)
+    return start(override(document, named(settings)), out, progress, callbacks)
+
+
+def start(
+    document: Document, out: str | Path | None, progress: bool, callbacks: Iterable[Callback] = ()
+) -> Run:
+    config, callbacks = parse_config(document), checked(callbacks)
+    with RunFolder.claimed(out, config) as folder:
+        spec = planning.plan(config)
+        needs = planning.check_room(config, spec, folder)
+        initial = planning.initial_weights(config.init_from) if config.init_from else None
+        folder.create(config, spec)
+        planning.copy_dataset(config, spec, folder)
+        with assembled(config, spec, folder) as training:
+            if initial:
+                training.start_from(*initial)
+            elif planning.has_table(config):
+                training.checkpoint()
+            if progress:
+                task = planning.dataset_of(config) or config.env
+                print(f"Training {config.algo} on {task} in {folder.path}. {needs}", file=sys.stderr)
+            training.run(progress, callbacks)
+    return Run(folder.path)
+
+
+def resume(
+    run: str | Path,
+    *,
+    steps: int | None = None,
+    progress: bool = True,
+    callbacks: Iterable[Callback] = (),
+    **objects: Any,
+) -> Run:
+    """Go on with a run from its last checkpoint, up to its own total or to a new total of `steps`.
+
+    Args:
+        callbacks: As for `train`. A run does not remember them.
+        objects: `env`, `eval_env`, `mixer` or `encoder` again, if another program passed them as objects.
+    """
+    folder, callbacks = RunFolder.existing(run), checked(callbacks)
+    with folder.locked():
+        config, spec = folder.config(), folder.spec()
+        old_total = config.steps
+        if steps in (None, old_total) and folder.status == "finished":
+            log.warning(
+                f"{folder.path} has finished its {old_total:,} steps. To extend it, give a larger --steps."
+            )
+            return Run(folder.path)
+        had_one = folder.status in ("finished", "stopped", "interrupted")
+        if had_one and Checkpoints(folder.checkpoints).last_step() is None:
+            raise InputError(f"The checkpoints of {folder.path} are gone. Restore them from a copy to go on.")
+        if steps is not None and steps != old_total:
+            _retarget(config, steps, folder)
+        _hand_back(config, objects)
+        planning.recheck(config, spec)
+        planning.reread_table(config, spec, folder)
+        planning.check_room(config, spec, folder)
+        planning.copy_dataset(config, spec, folder)
+        with assembled(config, spec, folder) as training:
+            if not training.restore() and config.init_from:
+                training.start_from(*planning.initial_weights(config.init_from))
+            if config.steps != old_total:
+                folder.set_status("running")
+                folder.write_config(config)
+                log.warning(
+                    f"The learning-rate schedule is stretched from {old_total:,} steps to {config.steps:,}."
+                )
+            if progress:
+                print(f"Resuming {folder.path} from step {training.step:,}.", file=sys.stderr)
+            training.run(progress, callbacks)
+    return Run(folder.path)
+
+
+def named(settings: dict[str, Any]) -> dict[str, Any]:
+    """Settings with names in place of factories and classes, and paths in place of runs."""
+    names = {key: os.fspath(value) for key, value in settings.items() if isinstance(value, os.PathLike)}
+    for key in settings.keys() & CODE_KEYS:
+        value = settings[key]
+        if hasattr(value, "reset" if "env" in key else "weights") and not isinstance(value, type):
+            raise InputError(
+                f"{key} is an instance, and several copies are needed. Pass its class or a factory."
+            )
+        if callable(value):
+            names[key] = name_of(value)
+    return settings | names
+
+
+def _other_env(env: Any) -> dict[str, Any]:
+    return {} if env is None else named({"env": env})
+
+
+def _hand_back(config: Config, objects: dict[str, Any]) -> None:
+    for key, name in named(objects).items():
+        stored = getattr(config, key, None) if key in CODE_KEYS else None
+        if not stored or not (is_private(stored) or canonical_name(str(name)).rstrip("'") == stored):
+            raise InputError(
+                f"A resumed run keeps its settings, so {key} cannot be given. "
+                "To change one, train a new run with init_from."
+            )
+        setattr(config, key, name)
+
+
+def _retarget(config: Config, steps: int, folder: RunFolder) -> None:
+    done = Checkpoints(folder.checkpoints).last_step()
+    if not isinstance(steps, int | float) or steps % 1 or steps <= (done or 0):
+        raise InputError(
+            f"--steps is the new total, and {folder.path} has taken {done or 0:,} steps already. "
+            "Give a larger whole number."
+        )
+    config.lr_schedule = config.lr_schedule.stretched(steps / config.steps)
+    config.steps = int(steps)

@@ -1,0 +1,1 @@
+"""Playing a trained team: scores, datasets, videos and `Policy`."""

@@ -1,0 +1,160 @@
+"""Who earned it: each agent's value over one episode, and its weight in the team's."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from marl.agents.agent import TeamAgent
+from marl.algorithms import RECIPES
+from marl.algorithms.value.recipes import q_network
+from marl.config.common import Config
+from marl.errors import InputError
+from marl.evaluation.scoring import episode_seeds, stage
+from marl.evaluation.tasks import check_alike
+from marl.files import atomic
+from marl.runners.recorder import Recorder
+from marl.store.checkpoints import Checkpoints
+from marl.store.folder import RunFolder
+from marl.training.planning import check_mixer
+from marl_envs import TeamSpec
+from marl_envs.spec import Arrays
+from marl_envs.team import TeamEnv
+
+_MOST_STEPS = 1000
+_MOST_NAMED = 10  # as many as there are colours
+
+
+@dataclass(frozen=True)
+class Credit:
+    """One greedy episode. Values are in the units that the learner saw, and NaN while an agent is dead."""
+
+    agents: tuple[str, ...]
+    rewards: np.ndarray  # [T]
+    values: np.ndarray  # [T, N]
+    team_value: np.ndarray | None  # [T], given a mixer
+    weights: np.ndarray | None  # [T, N]: ∂Q_tot/∂Q_i, given a mixer
+
+
+def plot_credit(
+    run: str | Path,
+    path: str | Path,
+    *,
+    seed: int = 0,
+    checkpoint: str = "last",
+    settings: dict[str, Any] | None = None,
+) -> Credit:
+    """Draw the first episode that `eval` plays with this seed, or its first 1,000 steps."""
+    path = Path(path)
+    if path.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise InputError(f"--credit {path}: the name must end in .png, .pdf or .svg.")
+    if path.is_dir():
+        raise InputError(f"--credit {path} is a folder. Name a file.")
+    if not (Path(run) / "checkpoints").is_dir():
+        raise InputError(
+            f"--credit needs a run folder with a checkpoint, and {run} is none. Give the run's folder."
+        )
+    folder = RunFolder.existing(run)
+    config, spec = folder.config(), folder.spec()
+    if RECIPES[config.algo].network is not q_network:
+        having = [name for name, recipe in RECIPES.items() if recipe.network is q_network]
+        raise InputError(
+            f"--credit plots each agent's Q-values, and cannot for {config.algo}. "
+            f"Use a run of: {', '.join(having)}."
+        )
+    check_mixer(config)
+    with stage(run, 1, seed, checkpoint, settings=settings) as (env, agent):
+        check_alike(spec, env.spec, "The env", with_state=hasattr(config, "mixer"))
+        episode = _record(env, agent, episode_seeds(seed, 1))
+    credit = _assess(config, spec, episode, *Checkpoints(folder.checkpoints).weights(checkpoint))
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"--credit {path}: cannot make its folder: {error.strerror}. Choose another."
+        ) from None
+    _draw(credit, config, path)
+    return credit
+
+
+def _record(env: TeamEnv, agent: TeamAgent, seeds: np.ndarray) -> Arrays:
+    """An episode as a batch of one row."""
+    rows, recorder = np.arange(1), Recorder(1, min(env.spec.max_episode_steps or _MOST_STEPS, _MOST_STEPS))
+    observation = env.reset(rows, seeds)
+    agent.reset(rows)
+    recorder.begin(rows, observation, agent.carried)
+    while (episode := recorder.take()) is None:
+        actions = agent.actions_in(agent.act(rows, observation))
+        result = env.step(rows, actions)
+        agent.rewarded(rows, result.reward)
+        observation = result.observation
+        outcome = {"reward": result.reward, "terminated": result.terminated, "truncated": result.truncated}
+        recorder.add(rows, actions | outcome, observation, agent.carried)
+    return episode
+
+
+def _assess(config: Config, spec: TeamSpec, episode: Arrays, saved: Arrays, source: Path) -> Credit:
+    import tensorflow as tf
+
+    from marl.kernels.packing import Packing
+    from marl.learners.mixing import TeamValues, q_networks
+    from marl.networks import weights
+    from marl.ops.choices import pick
+
+    networks = q_networks(config, spec, q_network(config, spec))
+    batch, steps = {key: tf.constant(array) for key, array in episode.items()}, episode["mask"].shape[1]
+    packing = Packing(tf.constant([steps]), tf.constant(steps), tight=False)
+    TeamValues(networks, batch, packing, training=False)  # creates the weights of any image encoder
+    own = {name: array for name, array in saved.items() if name.partition("/")[0] in networks}
+    weights.load(weights.named_variables(networks), own, str(source))
+
+    team = TeamValues(networks, batch, packing, training=False)
+    alive = episode["alive"][0, :steps]
+    values = np.where(alive, pick(team.q, team.taken)[0], np.nan)
+    if "mixer" not in networks:
+        return Credit(spec.agents, episode["reward"][0], values, None, None)
+    with tf.GradientTape() as tape:
+        tape.watch(team.q)
+        total = team.value(team.taken)
+    slopes = pick(tape.gradient(total, team.q, unconnected_gradients="zero"), team.taken)[0]
+    return Credit(
+        spec.agents, episode["reward"][0], values, total.numpy()[0, :, 0], np.where(alive, slopes, np.nan)
+    )
+
+
+def _draw(credit: Credit, config: Config, path: Path) -> None:
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator
+
+    panels = {
+        "agent's value $Q_i$": credit.values,
+        r"weight $\partial Q_{tot} / \partial Q_i$": credit.weights,
+        "team's value $Q_{tot}$": credit.team_value,
+        "team reward": credit.rewards,
+    }
+    shown = {label: series for label, series in panels.items() if series is not None}
+    figure = Figure(figsize=(7, 0.8 + 1.7 * len(shown)), dpi=150, layout="constrained")
+    marker = "o" if len(credit.rewards) <= 60 else ""
+    for axes, (label, series) in zip(figure.subplots(len(shown), sharex=True), shown.items(), strict=True):
+        axes.plot(
+            series, marker=marker, markersize=3, linewidth=1.3, color=None if series.ndim == 2 else "#333333"
+        )
+        if series is credit.weights:
+            axes.axhline(0, color="#999999", linewidth=0.8)
+        axes.set_ylabel(label)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.25)
+    axes.set_xlabel("step")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    figure.align_ylabels()
+    if len(credit.agents) <= _MOST_NAMED:
+        figure.legend(figure.axes[0].lines, credit.agents, loc="outside lower center", ncols=5, frameon=False)
+    units = "; values in standardised rewards" * config.reward.standardise
+    figure.suptitle(
+        f"{config.algo}: one greedy episode, return {credit.rewards.sum():.4g}{units}", fontsize=11
+    )
+    with atomic(path) as temporary:
+        figure.savefig(temporary, format=path.suffix[1:].lower())

@@ -1,0 +1,151 @@
+"""Play a fixed set of episodes and score them."""
+
+from __future__ import annotations
+
+import copy
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from marl.agents.agent import TeamAgent
+from marl.agents.uniform import uniform_agent
+from marl.errors import InputError
+from marl.evaluation.tasks import check_alike, env_config, evaluation_task, task_settings
+from marl.evaluation.trained import load_trained
+from marl.evaluation.video import video_path, write_video
+from marl.runners.collector import FIRST_TRAINING_SEED
+from marl.runners.system import stream
+from marl.runners.tally import Tally
+from marl_envs.team import TeamEnv, open_env
+
+log = logging.getLogger("marl")
+
+LONGEST_EPISODE = 30_000  # for an env that states no limit
+MOST_ENVS = 20
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Unscaled team returns over some episodes, by the run's `team_reward` rule."""
+
+    return_mean: float
+    return_std: float
+    length_mean: float
+    episodes: int
+    returns: tuple[float, ...]
+    info: dict[str, float]
+    """Means of the numbers that the env reported at the episodes' ends, such as a win flag."""
+
+
+def summarised(returns: np.ndarray, lengths: np.ndarray, info: dict[str, float]) -> Evaluation:
+    mean, std = float(returns.mean()), float(returns.std())
+    return Evaluation(mean, std, float(lengths.mean()), len(returns), tuple(returns.tolist()), info)
+
+
+def episode_seeds(seed: int, episodes: int) -> np.ndarray:
+    """Seeds that training never uses. The first ones do not depend on how many are asked for."""
+    return stream(seed, "evaluation").integers(FIRST_TRAINING_SEED, size=episodes)
+
+
+def play(
+    env: TeamEnv, agent: TeamAgent, seeds: np.ndarray, each_step: Callable[[], None] = lambda: None
+) -> Evaluation:
+    """Play one episode for each seed, to its end, so that short episodes count no more than long ones."""
+    returns, lengths = np.zeros(len(seeds)), np.zeros(len(seeds), int)
+    info, stalled = Tally(), 0
+    for first in range(0, len(seeds), env.num_envs):
+        rows = np.arange(min(env.num_envs, len(seeds) - first))
+        observation = env.reset(rows, seeds[first + rows])
+        agent.reset(rows)
+        for _ in range(env.spec.max_episode_steps or LONGEST_EPISODE):
+            each_step()
+            result = env.step(rows, agent.actions_in(agent.act(rows, observation)))
+            agent.rewarded(rows, result.reward)
+            returns[first + rows] += result.reward
+            lengths[first + rows] += 1
+            going = ~(result.terminated | result.truncated)
+            for position in np.flatnonzero(~going):
+                info.add(result.metrics.get(int(position), {}))
+            rows, observation = rows[going], {key: array[going] for key, array in result.observation.items()}
+            if not len(rows):
+                break
+        stalled += len(rows)
+    if stalled:
+        log.warning(
+            f"{stalled} episodes were scored at {lengths.max():,} steps, unfinished. Set max_episode_steps."
+        )
+    return summarised(returns, lengths, info.take())
+
+
+def frames(env: TeamEnv, agent: TeamAgent, seeds: np.ndarray) -> Iterator[np.ndarray]:
+    """Pictures of the first episode that `play` would play, from its start to its end."""
+    rows = np.arange(
+        min(env.num_envs, len(seeds))
+    )  # all of them, since they share the agent's random numbers
+    observation = env.reset(rows, seeds[rows])
+    agent.reset(rows)
+    for _ in range((env.spec.max_episode_steps or LONGEST_EPISODE) + 1):
+        frame = env.render(0)
+        if frame is None:
+            raise InputError(
+                "--video: this env draws no picture. Give it a render() that returns an RGB array; "
+                "some envs need --set env_args.render_mode=rgb_array."
+            )
+        yield frame
+        if 0 not in rows:
+            return
+        result = env.step(rows, agent.actions_in(agent.act(rows, observation)))
+        agent.rewarded(rows, result.reward)
+        going = ~(result.terminated | result.truncated)
+        rows, observation = rows[going], {key: array[going] for key, array in result.observation.items()}
+
+
+@contextmanager
+def stage(
+    policy: str | Path,
+    num_envs: int,
+    seed: int,
+    checkpoint: str = "last",
+    sample: bool = False,
+    settings: dict[str, Any] | None = None,
+) -> Iterator[tuple[TeamEnv, TeamAgent]]:
+    """A policy, or "random", and the env that it is evaluated on. `settings` are laid over its task's."""
+    if num_envs < 1 or seed < 0:
+        raise InputError("The number of episodes must be at least 1, and the seed at least 0.")
+    task = task_settings({}, settings or {})
+    trained = None if str(policy).lower() == "random" else load_trained(policy, checkpoint)
+    if trained:
+        task = evaluation_task(trained.config, settings or {})
+    elif checkpoint != "last":
+        raise InputError("The random policy has no checkpoints. Leave --checkpoint out.")
+    with open_env(env_config(task), num_envs) as env:
+        if trained:
+            check_alike(trained.spec, env.spec, task.env or "")
+        yield (
+            env,
+            trained.agent(num_envs, sample, seed) if trained else uniform_agent(env.spec, num_envs, seed),
+        )
+
+
+def evaluate(
+    policy: str | Path,
+    episodes: int,
+    seed: int = 0,
+    checkpoint: str = "last",
+    sample: bool = False,
+    settings: dict[str, Any] | None = None,
+    video: str | Path | None = None,
+) -> Evaluation:
+    path = None if video is None else video_path(video)
+    with stage(policy, min(episodes, MOST_ENVS), seed, checkpoint, sample, settings) as (env, agent):
+        seeds = episode_seeds(seed, episodes)
+        if path:
+            before = copy.deepcopy(agent.state())
+            write_video(path, frames(env, agent, seeds))
+            agent.restore(before)
+        return play(env, agent, seeds)

@@ -1,0 +1,90 @@
+"""From a config to its envs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from marl.config.base import validate
+from marl.config.common import TaskSettings
+from marl.config.objects import given
+from marl.config.sources import override
+from marl.config.yaml_file import Document
+from marl.errors import InputError
+from marl.evaluation.policy import Policy
+from marl.evaluation.trained import Trained, load_trained
+from marl_envs import TeamSpec
+from marl_envs.config import EnvConfig
+from marl_envs.feeds import feed_of
+from marl_envs.loading.names import canonical_name
+
+
+def task_settings(base: dict[str, Any], settings: dict[str, Any]) -> TaskSettings:
+    """`base` with `settings`, whose keys may be dotted, laid over it."""
+    for key in settings:
+        if key.startswith("eval_env"):
+            raise InputError(f"{key} would be ignored here. Use {key.removeprefix('eval_')} instead.")
+    return validate(TaskSettings, override(Document(base), settings).values, {}, "an env")
+
+
+def evaluation_task(config: TaskSettings, settings: dict[str, Any]) -> TaskSettings:
+    """The run's evaluation env, or the one in `settings`. Another env gets the training env's arguments."""
+    base = config.model_dump(include=set(TaskSettings.model_fields) - {"eval_env", "eval_env_args"})
+    own = config.eval_env or config.env
+    if canonical_name(settings.get("env") or own or "") == own:
+        base |= {
+            "env": own,
+            "env_args": config.env_args if config.eval_env_args is None else config.eval_env_args,
+        }
+    return task_settings(base, settings)
+
+
+def env_config(task: TaskSettings, evaluation: bool = False) -> EnvConfig:
+    name = (evaluation and task.eval_env) or task.env
+    if not name:
+        raise InputError("No env is given. Pass --env, or set `env`. `marl-run list envs` shows some.")
+    return EnvConfig(
+        env=given(name, "env"),
+        args=task.eval_env_args if evaluation and task.eval_env_args is not None else task.env_args,
+        team_reward=task.team_reward,
+        max_episode_steps=task.max_episode_steps,
+        team=None if task.team is None else tuple(task.team),
+        opponents=None if task.opponents.lower() == "random" else _opponents(task.opponents),
+        resize=task.resize,
+        greyscale=task.greyscale,
+        frame_stack=task.frame_stack,
+    )
+
+
+def check_alike(
+    trained: TeamSpec, other: TeamSpec, name: str, with_state: bool = False, owner: str = "policy"
+) -> None:
+    """Refuse an env whose arrays are not those that a policy was built for."""
+
+    def traits(spec: TeamSpec) -> dict[str, Any]:
+        return {
+            "agent count": spec.n_agents,
+            "observation size": spec.obs_size,
+            "image shapes": [image.shape for image in spec.obs_images],
+            "discrete actions": list(spec.action_sizes),
+            "continuous actions": list(spec.control_sizes),
+            "turn taking": spec.turn_based,
+            "feed": feed_of(trained) and feed_of(spec),
+            "state": with_state and (spec.state_size, [image.shape for image in spec.state_images]),
+        }
+
+    for (what, needed), found in zip(traits(trained).items(), traits(other).values(), strict=True):
+        if needed != found:
+            raise InputError(
+                f"{name} does not fit the {owner}: its {what} is {found}, and the {owner}'s {needed}. "
+                f"Use an env, and env arguments, with the {owner}'s spaces."
+            )
+
+
+def _opponents(source: str) -> Callable[[], Policy]:
+    @functools.cache
+    def trained() -> Trained:
+        return load_trained(source)
+
+    return lambda: Policy(trained())

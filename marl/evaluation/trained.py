@@ -1,0 +1,99 @@
+"""A trained team, wherever it was stored."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from marl.agents.agent import Model, TeamAgent
+from marl.agents.exploration import Explorer
+from marl.algorithms import RECIPES, parse_config
+from marl.algorithms.muzero.config import MuZeroConfig
+from marl.config.common import Config
+from marl.config.sections import Epsilon, Exploration
+from marl.config.yaml_file import Document
+from marl.errors import InputError
+from marl.exports import onnx_model, saved_model
+from marl.exports.description import Damaged, ExportedModel
+from marl.runtime import start_tensorflow
+from marl.store.checkpoints import Checkpoints
+from marl.store.folder import RunFolder
+from marl_envs import TeamSpec
+from marl_envs.loading.names import nearest
+
+if TYPE_CHECKING:
+    from marl.networks.team import TeamNetwork
+
+
+@dataclass(frozen=True)
+class Trained:
+    """An export's `config` holds only the algorithm, the task, any search and the last exploration."""
+
+    config: Config
+    spec: TeamSpec
+    model: Model
+
+    def agent(self, num_envs: int, sample: bool = False, seed: int | None = None) -> TeamAgent:
+        """A greedy agent. With `sample` it keeps its last ε, and draws from its policy or its search."""
+        explorer: Explorer | None = None
+        if sample:
+            config, rng = self.config, np.random.default_rng(seed)
+            epsilon = Epsilon(shape="constant", start=config.epsilon.at(config.steps, config.steps))
+            others = (
+                config.exploration.last(config.steps) if isinstance(config, MuZeroConfig) else Exploration()
+            )
+            explorer = RECIPES[config.algo].explorer(self.spec, epsilon, others, num_envs, 1, rng)
+        return TeamAgent(self.model, self.spec, num_envs, explorer)
+
+
+def load_trained(source: str | Path, checkpoint: str = "last") -> Trained:
+    """The agents' network of a run or an export. It needs neither the env nor the mixer."""
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise InputError(
+            f"There is no policy '{source}'.{nearest(str(source), ['random'])} Give a run or an export."
+        )
+    if path.suffix.lower() == ".npz" and path.is_file():
+        raise InputError(f"{source} holds only weights, for `init_from`. Give a run folder or an export.")
+    if path.suffix.lower() in (".h5", ".hdf5") and path.is_file():
+        raise InputError(f"{source} holds episodes, for `dataset`. Give a run folder or an export.")
+    inside = (onnx_model.IN_FOLDER, saved_model.DESCRIPTION, "saved_model.pb")
+    if path.is_file() or (any((path / name).exists() for name in inside) and not RunFolder(path).exists()):
+        if checkpoint != "last":
+            raise InputError(f"{source} is an export, which has no other checkpoint. Leave --checkpoint out.")
+        return load_export(path)
+    config, network = load_network(RunFolder.existing(source), checkpoint)
+    from marl.agents.model import NetworkModel
+
+    return Trained(config, network.spec, NetworkModel(network))
+
+
+def load_network(folder: RunFolder, checkpoint: str) -> tuple[Config, TeamNetwork]:
+    config, spec = folder.config(), folder.spec()
+    arrays, path = Checkpoints(folder.checkpoints).weights(checkpoint)
+    start_tensorflow()
+    from marl.networks import weights
+
+    network = RECIPES[config.algo].network(config, spec)
+    own = {name: array for name, array in arrays.items() if name.startswith("agent/")}
+    weights.load(weights.named_variables({"agent": network}), own, str(path))
+    return config, network
+
+
+def load_model(path: Path) -> ExportedModel:
+    file = path / onnx_model.IN_FOLDER if path.is_dir() else path
+    return onnx_model.load(file) if file.is_file() else saved_model.load(path)
+
+
+def load_export(path: Path) -> Trained:
+    try:
+        model = load_model(path)
+        described = model.description
+        config = parse_config(Document(dict(described["settings"])))
+        config.epsilon = Epsilon(shape="constant", start=described["sample_epsilon"])
+        return Trained(config, TeamSpec.from_json(described["env_spec"]), model)
+    except (KeyError, TypeError, AttributeError):
+        raise Damaged(path, "its description is incomplete") from None

@@ -1,0 +1,1 @@
+"""How the maths is run: packing, recurrent loops, batch splitting and compilation."""

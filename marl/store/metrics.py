@@ -1,0 +1,103 @@
+"""Rows of metrics, as JSON lines and as TensorBoard events. Both can be cut back to a checkpoint."""
+
+from __future__ import annotations
+
+import io
+import json
+import logging
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from marl.errors import RunError
+from marl.files import write_error
+from marl.store.folder import RunFolder
+
+log = logging.getLogger("marl")
+
+
+def read_rows(path: Path) -> list[dict[str, float]]:
+    """The whole rows of a metrics file. A line that is still being written is left out."""
+    lines = path.read_text(encoding="utf-8").split("\n")[:-1] if path.exists() else []
+    try:
+        return [json.loads(line) for line in lines]
+    except ValueError:
+        raise RunError(
+            f"{path} is damaged: a line is not JSON. Remove that line, or restore the file."
+        ) from None
+
+
+class MetricsWriter:
+    def __init__(self, folder: RunFolder) -> None:
+        self._rows = folder.metrics_file
+        self._events = folder.tensorboard / "events.out.tfevents.0.marl-run"
+
+    def write(self, row: Mapping[str, float]) -> None:
+        from tensorboard.compat.proto.summary_pb2 import Summary
+
+        self._append(self._rows, json.dumps(row).encode() + b"\n")
+        values = [Summary.Value(tag=key, simple_value=value) for key, value in row.items() if key != "step"]
+        self._event(step=int(row["step"]), summary=Summary(value=values))
+
+    def histograms(self, step: int, arrays: Mapping[str, np.ndarray]) -> None:
+        from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
+
+        values = []
+        for tag, array in arrays.items():
+            x = array.astype(np.float64).ravel()
+            counts, edges = np.histogram(x, bins=30)
+            histogram = HistogramProto(
+                min=x.min(),
+                max=x.max(),
+                num=x.size,
+                sum=x.sum(),
+                sum_squares=x @ x,
+                bucket_limit=edges[1:],
+                bucket=counts,
+            )
+            values.append(Summary.Value(tag=tag, histo=histogram))
+        self._event(step=step, summary=Summary(value=values))
+
+    def position(self) -> list[int]:
+        """Make what was written durable, and say how much that is."""
+        for path in (self._rows, self._events):
+            self._append(path, b"", sync=True)
+        return [path.stat().st_size for path in (self._rows, self._events)]
+
+    def rewind(self, position: list[int]) -> None:
+        kept = self._rows.read_bytes()[: position[0]] if self._rows.exists() else b""
+        whole = kept.rfind(b"\n") + 1
+        if whole != position[0]:
+            log.warning(
+                f"{self._rows} is not as the checkpoint left it. The run goes on, but rows are missing."
+            )
+        for path, size in ((self._rows, whole), (self._events, position[1])):
+            if path.exists() and path.stat().st_size > size:
+                os.truncate(path, size)
+
+    def _event(self, **fields: Any) -> None:
+        from tensorboard.compat.proto.event_pb2 import Event
+        from tensorboard.summary.writer.record_writer import RecordWriter
+
+        record = io.BytesIO()
+        if not self._events.exists() or not self._events.stat().st_size:
+            RecordWriter(record).write(
+                Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString()
+            )
+        RecordWriter(record).write(Event(wall_time=time.time(), **fields).SerializeToString())
+        self._append(self._events, record.getvalue())
+
+    @staticmethod
+    def _append(path: Path, data: bytes, sync: bool = False) -> None:
+        try:
+            path.parent.mkdir(exist_ok=True)
+            with path.open("ab") as file:
+                file.write(data)
+                if sync:
+                    os.fsync(file.fileno())
+        except OSError as error:
+            raise write_error(path, error) from error

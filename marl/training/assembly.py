@@ -1,0 +1,77 @@
+"""Put a run's envs, networks and runner together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import TYPE_CHECKING
+
+from marl.algorithms import RECIPES
+from marl.config.common import Config
+from marl.evaluation.tasks import env_config
+from marl.runners.ray.bundle import Parcel
+from marl.runners.ray.connection import connected
+from marl.runners.ray.messages import Brief
+from marl.runtime import start_tensorflow
+from marl.store.folder import RunFolder
+from marl.training import planning
+from marl.training.paths import data_paths
+from marl.training.signals import Stopped, StopRequest
+from marl_envs import TeamSpec
+from marl_envs.team import open_env
+
+if TYPE_CHECKING:
+    from marl.runners.base import Runner
+    from marl.runners.ray.pool import Fleet
+    from marl.training.loop import Training
+
+
+@contextmanager
+def assembled(config: Config, spec: TeamSpec, folder: RunFolder) -> Iterator[Training]:
+    """A run at step 0. From here on a signal waits for a checkpoint."""
+    with ExitStack() as stack:
+        stop = stack.enter_context(StopRequest())
+        fleet = stack.enter_context(_fleet(config, spec)) if config.runner == "ray" else None
+        envs = [
+            stack.enter_context(open_env(env_config(config), config.num_envs or 1, config.workers))
+            for _ in range(0 if fleet or planning.dataset_of(config) else config.actors or 1)
+        ]
+        eval_env = None
+        if config.eval_episodes:
+            copies = min(config.eval_episodes, max(config.num_envs or 0, 10))
+            eval_env = stack.enter_context(open_env(env_config(config, evaluation=True), copies))
+        start_tensorflow(config.threads, seed=config.seed)
+        from marl.runners.local import LocalRunner
+        from marl.runners.offline import OfflineRunner
+        from marl.runners.ray.runner import RemoteRunner
+        from marl.training.loop import Training
+
+        system = RECIPES[config.algo].build(config, spec, folder.replay)
+        runner: Runner
+        if fleet:
+            runner = RemoteRunner(config, system, fleet)
+            try:
+                fleet.await_start(stop.check)
+            except Stopped:
+                raise stop.exception() from None
+        else:
+            runner = LocalRunner(config, system, envs) if envs else OfflineRunner(config, system)
+        stack.enter_context(closing(runner))
+        yield Training(config, folder, runner, eval_env, stop)
+
+
+def brief_of(config: Config, spec: TeamSpec) -> Brief:
+    recipe = RECIPES[config.algo]
+    plain = type(config).model_validate(config.model_dump())  # without data that it has read
+    return Brief(plain, spec, env_config, recipe.network, recipe.explorer, recipe.build)
+
+
+@contextmanager
+def _fleet(config: Config, spec: TeamSpec) -> Iterator[Fleet]:
+    with connected(config.ray_address, config.actors or 1) as started_here:
+        from marl.runners.ray.pool import Fleet
+
+        settings = config.model_dump(exclude={"init_from", "embeddings"})  # weights come from the driver
+        parcel = Parcel.for_this_machine() if started_here else Parcel.pack(settings, data_paths(settings))
+        with closing(Fleet(brief_of(config, spec), parcel)) as fleet:
+            yield fleet

@@ -1,0 +1,214 @@
+"""Drive a runner to the end of its run, logging, evaluating and checkpointing between rounds."""
+
+from __future__ import annotations
+
+import logging
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from marl.agents.agent import TeamAgent
+from marl.agents.model import NetworkModel
+from marl.config.common import Config
+from marl.errors import RunError
+from marl.evaluation.scoring import episode_seeds, play
+from marl.networks import weights
+from marl.runners.base import Runner
+from marl.store.checkpoints import Checkpoints
+from marl.store.folder import RunFolder
+from marl.store.metrics import MetricsWriter, read_rows
+from marl.training.callbacks import Callback, Watcher, ask_to_stop
+from marl.training.curve import draw_curve
+from marl.training.progress import ProgressView
+from marl.training.signals import Stopped, StopRequest
+from marl.training.wandb_logger import wandb_logger
+from marl_envs.spec import Arrays
+from marl_envs.team import TeamEnv
+
+log = logging.getLogger("marl")
+
+
+class Training:
+    """Nothing here touches the runner's numbers: how often a run is watched or saved never changes it."""
+
+    def __init__(
+        self, config: Config, folder: RunFolder, runner: Runner, eval_env: TeamEnv | None, stop: StopRequest
+    ) -> None:
+        self._config, self._folder, self._runner, self._eval_env = config, folder, runner, eval_env
+        self._learning, self._stop = runner.learning, stop
+        self._metrics, self._checkpoints = MetricsWriter(folder), Checkpoints(folder.checkpoints)
+        self._model = NetworkModel(self._learning.learner.network)
+        self._last = {"log": 0, "eval": 0, "checkpoint": 0}  # the step at which each was last done
+        self._best: float | None = None
+        self._callbacks: list[Callback] = []
+        self._ending = False  # a callback has asked to stop; checkpoints keep this, so a kill cannot undo it
+        self._seconds = self._logged_seconds = 0.0
+        self._zero = self._saved_at = time.monotonic()
+
+    @property
+    def step(self) -> int:
+        return self._runner.step
+
+    def start_from(self, arrays: Arrays, source: Path) -> None:
+        """Take these weights, and save them at once, so that the run no longer needs their source."""
+        self._learning.start_from(arrays, str(source))
+        self.checkpoint()
+
+    def restore(self) -> bool:
+        """Go back to the last whole checkpoint or, with none, to the start. Says whether there was one."""
+        position = [0, 0]
+
+        def restore(state: dict[str, Any], source: str) -> None:
+            self._runner.restore(state["runner"], source)
+            position[:] = state["metrics_position"]
+            self._last, self._best = state["last"], state["best_return"]
+            self._seconds, self._logged_seconds = state["seconds"], state["logged_seconds"]
+            self._ending = state.get("ending", False)
+
+        found = self._checkpoints.restore(restore)
+        self._metrics.rewind(position)
+        self._learning.buffer.release(self._checkpoints.needed_files())
+        return found
+
+    def run(self, progress: bool, callbacks: list[Callback]) -> None:
+        if self._ending and self._folder.status == "stopped":  # that stop is over, and the run is to go on
+            self._ending, self._zero = False, time.monotonic() - self._seconds
+            self.checkpoint()
+        self._folder.set_status("running")
+        with (
+            wandb_logger(self._config, self._folder) as loggers,
+            ProgressView(self._runner.step, self._config.steps, progress) as view,
+        ):
+            self._callbacks = [*loggers, *callbacks]
+            self._zero, self._saved_at = time.monotonic() - self._seconds, time.monotonic()
+            try:
+                self._loop(view)
+            except Stopped:
+                self.checkpoint()
+                self._finish("interrupted")
+                view.say(
+                    f"Stopped at step {self._runner.step:,}. Go on with: marl-run resume {self._folder.path}"
+                )
+                raise self._stop.exception() from None
+            except Exception:
+                with suppress(RunError):  # the disk may be full
+                    self._folder.set_status("failed")
+                    self._draw()
+                raise
+            self._finish("finished" if self.step == self._config.steps else "stopped")
+            if self.step < self._config.steps:
+                view.say(f"A callback stopped the run at step {self.step:,}.")
+            elif not self._learning.updates:
+                log.warning(
+                    "The run ended before its first update, so the policy is untrained. Raise `steps`, or "
+                    "lower `warmup_steps` or `num_envs`: replay waits for episodes to end."
+                )
+
+    def _loop(self, view: ProgressView) -> None:
+        config, runner = self._config, self._runner
+        while True:
+            row = {}
+            if self._due("log", config.log_every):
+                row = self._announce(self._log())
+            if self._eval_env and self._due("eval", config.eval_every):
+                row = self._announce(self._evaluate(self._eval_env))
+            overdue = 0 < config.checkpoint_seconds < time.monotonic() - self._saved_at
+            if self._due("checkpoint", config.checkpoint_every) or overdue or self._at_end:
+                self.checkpoint()
+            view.show(runner.step, row)
+            if self._at_end:
+                return
+            self._stop.check()
+            for callback in self._callbacks:
+                if isinstance(callback, Watcher):
+                    callback.between_rounds()
+            runner.advance()
+
+    @property
+    def _at_end(self) -> bool:
+        return self._ending or self.step == self._config.steps
+
+    def _due(self, what: str, every: int | None) -> bool:
+        step, last = self._runner.step, self._last[what]
+        # An early stop adds no training row, which would come after the evaluation that caused it.
+        closing = step == self._config.steps if what == "log" else self._at_end
+        return step > last and (closing or bool(every and step // every > last // every))
+
+    def _announce(self, row: dict[str, float]) -> dict[str, float]:
+        self._ending |= ask_to_stop(self._callbacks, row)
+        return row
+
+    def _row(self) -> dict[str, float]:
+        seconds = round(time.monotonic() - self._zero, 3)
+        return {"step": self._runner.step, "updates": self._learning.updates, "seconds": seconds}
+
+    def _log(self) -> dict[str, float]:
+        config, step, row = self._config, self._runner.step, self._row()
+        row |= {
+            **self._runner.metrics(),
+            **self._learning.tally.take(),
+            "lr": self._learning.rate(step),
+        }
+        row["steps_per_second"] = round(
+            (step - self._last["log"]) / max(row["seconds"] - self._logged_seconds, 1e-3), 1
+        )
+        row |= {
+            f"{phase}_seconds": round(seconds, 3) for phase, seconds in self._learning.watch.seconds.items()
+        }
+        self._metrics.write(row)
+        if config.histograms:
+            arrays = {f"weights/{name}": array for name, array in self._weights().items()}
+            if latest := self._runner.latest:
+                seen = (key for key in latest if key.startswith(("obs", "state")))
+                arrays |= {f"inputs/{key}": latest[key][:, :-1][latest["mask"]] for key in seen}
+            self._metrics.histograms(step, arrays)
+        self._last["log"], self._logged_seconds = step, row["seconds"]
+        return row
+
+    def _evaluate(self, env: TeamEnv) -> dict[str, float]:
+        seeds = episode_seeds(self._config.seed, self._config.eval_episodes or 1)
+        result = play(env, TeamAgent(self._model, env.spec, env.num_envs), seeds, self._stop.check)
+        row = self._row() | {f"eval_info_{key}": value for key, value in result.info.items()}
+        row |= {
+            f"eval_{key}": getattr(result, key)
+            for key in ("return_mean", "return_std", "length_mean", "episodes")
+        }
+        self._metrics.write(row)
+        if self._best is None or result.return_mean >= self._best:
+            self._best = result.return_mean
+            self._checkpoints.write_best(self._weights())
+        self._last["eval"] = self._runner.step
+        return row
+
+    def checkpoint(self) -> None:
+        if not all(np.isfinite(array).all() for array in self._weights().values()):
+            raise RunError(
+                "The weights are no longer finite, so training stopped. The last checkpoint is from before "
+                "that. Lower `lr`, or scale observations and rewards with `obs.*` and `reward.*`."
+            )
+        self._last["checkpoint"], self._saved_at = self._runner.step, time.monotonic()
+        state = {
+            "runner": self._runner.state(),
+            "files": self._learning.buffer.files(),
+            "metrics_position": self._metrics.position(),
+            "last": self._last,
+            "best_return": self._best,
+            "ending": self._ending and self.step < self._config.steps,
+            "seconds": time.monotonic() - self._zero,
+            "logged_seconds": self._logged_seconds,
+        }
+        self._checkpoints.write(self._runner.step, state, self._config.keep_checkpoints)
+        self._learning.buffer.release(self._checkpoints.needed_files())
+
+    def _weights(self) -> Arrays:
+        return weights.read(self._learning.learner.eval_variables)
+
+    def _finish(self, status: str) -> None:
+        self._draw()
+        self._folder.set_status(status)
+
+    def _draw(self) -> None:
+        draw_curve(read_rows(self._folder.metrics_file), self._config, self._folder.curve)

@@ -1,0 +1,219 @@
+"""Everything that can be settled, or refused, before TensorFlow loads."""
+
+from __future__ import annotations
+
+import logging
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from marl.algorithms import check_fit
+from marl.algorithms.recommender.config import RecDQNConfig
+from marl.buffers.dataset import Source
+from marl.buffers.shards import MANIFEST
+from marl.config import yaml_file
+from marl.config.common import Config
+from marl.config.replay import ReplayConfig
+from marl.errors import InputError, RunError
+from marl.evaluation.tasks import check_alike, env_config
+from marl.extras import require
+from marl.files import nearest_existing
+from marl.mixers import _registry
+from marl.runners.ray.bundle import check_files
+from marl.runners.ray.connection import check_address
+from marl.runtime import start_tensorflow
+from marl.store import archive
+from marl.store.checkpoints import Checkpoints
+from marl.store.folder import RunFolder
+from marl.training.paths import absolute_paths
+from marl_envs import TeamSpec
+from marl_envs.spec import Arrays
+from marl_envs.team import open_env
+
+log = logging.getLogger("marl")
+
+_LARGEST_SIDE = 128
+
+
+def plan(config: Config) -> TeamSpec:
+    """Look at the env or the dataset, and complete `config` in place."""
+    anchor_files(config)
+    _check_services(config)
+    spec = _dataset_spec(config) if dataset_of(config) else _env_spec(config)
+    check_fit(config.algo, spec)
+    config.fit(spec)
+    _check_table(config)
+    if config.eval_env or config.eval_env_args is not None:
+        try:
+            check_alike(spec, probe(config, evaluation=True), f"eval_env {config.eval_env or config.env}")
+        except InputError as error:
+            raise InputError(f"{error} To evaluate on `env` itself: --set eval_env=null") from None
+    return spec
+
+
+def recheck(config: Config, spec: TeamSpec) -> None:
+    """Refuse to resume where the env or the mixer's file is no longer what the run began with."""
+    _check_services(config)
+    config.shared_out(config.num_envs or 1, given=True)  # the runner's keys may have been edited
+    check_mixer(config)
+    if not dataset_of(config):
+        check_alike(spec, probe(config), config.env or "", with_state=True)
+    if config.eval_episodes:
+        check_alike(spec, probe(config, evaluation=True), config.eval_env or config.env or "")
+
+
+def dataset_of(config: Config) -> str | None:
+    return config.dataset if isinstance(config, ReplayConfig) else None
+
+
+def anchor_files(config: Config) -> None:
+    """Make paths absolute, so that the run resumes from any folder, and check what the config names."""
+    given = dict(config)
+    for key, value in absolute_paths(given).items():
+        if value != given[key]:
+            setattr(config, key, value)
+    check_mixer(config)
+    for key, value in given.items():
+        if key.endswith("_args") and value:
+            setattr(config, key, yaml_file.as_stored(value, key))
+
+
+def check_mixer(config: Config) -> None:
+    if name := getattr(config, "mixer", None):
+        _registry.check_name(name)
+
+
+def probe(config: Config, evaluation: bool = False) -> TeamSpec:
+    if config.opponents.lower() != "random":  # their network would fix the number of threads
+        start_tensorflow(config.threads)
+    with open_env(env_config(config, evaluation), 1) as env:
+        return env.spec
+
+
+def initial_weights(source: str) -> tuple[Arrays, Path]:
+    """The weights of a run's last checkpoint, or of a `.npz` file."""
+    path = Path(source)
+    if not path.is_file() and not RunFolder(path).exists():
+        raise InputError(
+            f"init_from: {path} is neither a run folder nor a file. "
+            "Give a run, or weights from `marl-run export --format npz`."
+        )
+    try:
+        if path.is_file():
+            weights = archive.read_weights(path)
+        else:
+            weights, path = Checkpoints(RunFolder.existing(path).checkpoints).weights()
+    except RunError as error:
+        raise InputError(f"init_from: {error} Give a run, or weights from `export --format npz`.") from None
+    for name, array in weights.items():
+        if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+            raise InputError(f"init_from: '{name}' in {path} is not all finite numbers. Give other weights.")
+    return weights, path
+
+
+def copy_dataset(config: Config, spec: TeamSpec, folder: RunFolder) -> None:
+    """Check a dataset's values and copy it into the run folder, unless that is done."""
+    if not isinstance(config, ReplayConfig) or not config.dataset or (folder.replay / MANIFEST).exists():
+        return
+    source = Source(config.dataset)
+    check_alike(spec, source.spec, f"The dataset {source.path}", with_state=True)
+    _check_disk(source.disk_bytes(), folder, "The dataset's copy", "Use fewer episodes")
+    source.copy(folder.replay, config, spec)
+
+
+def has_table(config: Config) -> bool:
+    """Whether an embedding table was read from a file. A checkpoint at step 0 frees the run from that."""
+    return isinstance(config, RecDQNConfig) and config.table is not None
+
+
+def reread_table(config: Config, spec: TeamSpec, folder: RunFolder) -> None:
+    """Read the embedding table again, for a run that was killed before any checkpoint held it."""
+    if isinstance(config, RecDQNConfig) and Checkpoints(folder.checkpoints).last_step() is None:
+        config.read_embeddings(spec)
+
+
+def check_room(config: Config, spec: TeamSpec, folder: RunFolder) -> str:
+    """Refuse a run that cannot fit this machine, and otherwise say what it needs."""
+    disk, memory = config.needs(spec)
+    sizes = [key for key in type(config).model_fields if key.startswith("buffer_")]
+    _check_disk(disk, folder, "Replay", f"Lower {' or '.join(sizes)}")
+    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else None
+    if installed and memory > installed:
+        raise InputError(
+            f"Experience needs about {size_text(memory)} of memory; this machine has {size_text(installed)}. "
+            "Lower num_envs, batch_size, window or rollout_steps, or shrink images with `resize`."
+        )
+    on_disk = f"{size_text(disk)} of disk and " if disk else ""
+    return f"Experience needs about {on_disk}{size_text(memory)} of memory, beside TensorFlow's own."
+
+
+def size_text(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{max(size / 1e6, 1):.0f} MB"
+
+
+def _check_services(config: Config) -> None:
+    if config.runner == "ray":
+        check_address(config.ray_address)
+    check_files(config.ray_files)
+    if config.wandb_project:
+        require("wandb", "wandb_project", "wandb")
+
+
+def _check_table(config: Config) -> None:
+    if isinstance(config, RecDQNConfig) and config.table is not None and config.init_from:
+        weights, path = initial_weights(config.init_from)
+        if not any(np.array_equal(array, config.table) for array in weights.values()):
+            raise InputError(
+                f"embeddings would be ignored: the weights in {path} bring another table. "
+                "Give the file that they were trained with, or leave out embeddings or init_from."
+            )
+
+
+def _check_disk(needed: int, folder: RunFolder, what: str, remedy: str) -> None:
+    free = shutil.disk_usage(nearest_existing(folder.path)).free
+    free += sum(path.stat().st_size for path in folder.replay.glob("*.h5"))
+    if needed > free:
+        raise InputError(
+            f"{what} needs about {size_text(needed)} of disk; {size_text(free)} is free at {folder.path}. "
+            f"{remedy}, or choose an --out on a larger disk."
+        )
+
+
+def _env_spec(config: Config, evaluation: bool = False) -> TeamSpec:
+    spec = probe(config, evaluation)
+    images = (*spec.obs_images, *spec.state_images)
+    if config.resize is None and any(max(image.shape[:2]) > _LARGEST_SIDE for image in images):
+        log.warning(
+            "The env's images are large, so they are resized to 84 × 84. Set `resize` for another size."
+        )
+        config.resize = (84, 84)
+        spec = probe(config, evaluation)
+    return spec
+
+
+def _dataset_spec(config: Config) -> TeamSpec:
+    """The dataset's team. An env, if there is one, adds its names and spaces; its state is never read."""
+    source = Source(dataset_of(config) or "")
+    if source.team_reward in ("sum", "mean") and source.team_reward != config.team_reward:
+        if "team_reward" in config.model_fields_set:
+            raise InputError(
+                f"team_reward is {config.team_reward}, but the rewards in {source.path} are the agents' "
+                f"{source.team_reward}. Leave team_reward out."
+            )
+        config.team_reward = "mean" if source.team_reward == "mean" else "sum"
+    spec = stored = source.spec
+    if config.env or config.eval_env:
+        spec = _env_spec(config, evaluation=True)
+        check_alike(stored, spec, config.eval_env or config.env or "", owner="dataset")
+    limit = spec.max_episode_steps or getattr(config, "dataset_time_limit", None)
+    if not limit:
+        config.model_fields_set.add("gamma")  # the longest row sizes the batches, but shortens no horizon
+    return replace(
+        spec,
+        state_size=stored.state_size,
+        state_images=stored.state_images,
+        max_episode_steps=max(limit or 0, int(source.lengths.max())),
+    )
