@@ -18,7 +18,7 @@ from marl.training import planning
 from marl_envs import spec_from_spaces
 from marl_envs.codec.translator import Codec
 from tests.cli.test_cli import WATCHED
-from tests.runs.support import ROOT, checkpoints, outcome, python
+from tests.runs import ROOT, checkpoints, outcome, python
 from tests.support import PAIR, make_config, make_learner, random_batch, tensors
 from tests.tasks import Pick, feed_space
 

@@ -12,7 +12,7 @@ import warnings
 import pytest
 
 from marl.cli import main
-from tests.runs.support import (
+from tests.runs import (
     ROOT,
     TINY,
     UNEVEN,

@@ -16,8 +16,8 @@ from marl.evaluation.scoring import evaluate
 from marl_envs.spec import allocate
 from tests.algorithms.test_own_loop import cartpole_agent, drive
 from tests.envs import stubs
-from tests.runs.support import python
-from tests.runs.test_exports import normed, untrained
+from tests.exports.test_exports import normed, untrained
+from tests.runs import python
 from tests.support import PAIR, make_config
 
 SHORT = {"algo": "muzero", "steps": 120, "num_envs": 4, "hidden_size": 8, "batch_size": 8, "progress": False}

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from marl.config import yaml_file
-from tests.runs.support import ROOT, fresh_environment, rows
+from tests.runs import ROOT, fresh_environment, rows
 
 PAID = "tests.sweeps.parts:Paid"
 # Too short for an update, so nothing is traced.

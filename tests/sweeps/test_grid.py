@@ -5,7 +5,7 @@ import pytest
 from marl import InputError
 from marl.sweeps.api import run_sweep
 from marl.sweeps.folder import SweepFolder
-from tests.runs.support import contents, status
+from tests.runs import contents, status
 from tests.sweeps.support import IDLE, record, results, write
 
 

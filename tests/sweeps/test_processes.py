@@ -8,7 +8,7 @@ import pytest
 
 from marl.reports.report import write_report
 from marl.sweeps.api import run_sweep
-from tests.runs.support import checkpoints, python, status
+from tests.runs import checkpoints, python, status
 from tests.sweeps.support import IDLE, PAID, launch, record, results, wait_for, write
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="sends signals and reads /proc")

@@ -8,7 +8,7 @@ from marl import InputError, extras
 from marl.config.sources import read_config
 from marl.sweeps.api import run_sweep
 from marl.sweeps.pruning import is_behind
-from tests.runs.support import status
+from tests.runs import status
 from tests.sweeps.support import IDLE, record, results, write
 
 SPACE = {"env_args.wage": {"low": 0.0, "high": 1.0}, "gamma": {"low": 0, "high": 1}, "layers": [[2], [2, 2]]}

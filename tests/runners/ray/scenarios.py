@@ -1,4 +1,4 @@
-"""Programs on a real Ray. `isolated` runs `python -m tests.ray.scenarios NAME` in an empty folder."""
+"""Programs on a real Ray. `isolated` runs `python -m tests.runners.ray.scenarios NAME` in an empty folder."""
 
 import logging
 import subprocess
@@ -14,7 +14,7 @@ from ray.cluster_utils import Cluster
 import marl
 from marl.reports.sources import read_sources
 from marl.sweeps.api import run_sweep
-from tests.runs.support import checkpoints, outcome, status
+from tests.runs import checkpoints, outcome, status
 from tests.sweeps.support import wait_for
 
 SMALL = {"hidden_size": 32, "core": "none", "lr": 0.005, "eval_every": 0, "progress": False}
@@ -37,7 +37,7 @@ class Mine(Copy):
 """,
     "task/helpers/wages.py": "FACTOR = 2",
     "task/pay.json": "0.5",
-    "mixer.py": Path(__file__).parents[2].joinpath("examples/my_mixer.py").read_text(),
+    "mixer.py": Path(__file__).parents[3].joinpath("examples/my_mixer.py").read_text(),
 }
 OWN = {
     "algo": "qmix",
@@ -96,7 +96,12 @@ def lost_node():
 def faults():
     ray.init("local", num_cpus=2, num_gpus=0, include_dashboard=False)  # a program's own Ray is kept
     said = warnings()
-    settings = SMALL | {"algo": "ppo", "runner": "ray", "steps": 1000, "env": "tests.ray.parts:Faulty"}
+    settings = SMALL | {
+        "algo": "ppo",
+        "runner": "ray",
+        "steps": 1000,
+        "env": "tests.runners.ray.parts:Faulty",
+    }
     with pytest.raises(marl.EnvError, match=r"(?s)Traceback.*parts.py.*ValueError: the belt snapped"):
         marl.train(out="always", **settings)
     assert status("always") == "failed"

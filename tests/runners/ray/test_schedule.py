@@ -9,7 +9,7 @@ from marl.evaluation.scoring import play
 from marl.networks import weights
 from marl_envs.config import EnvConfig
 from marl_envs.team import open_env
-from tests.ray.support import finish, make_remote
+from tests.runners.ray.support import finish, make_remote
 from tests.support import make_runner
 from tests.tasks import Copy, Pick, Uneven
 

@@ -8,15 +8,25 @@ import sys
 import pytest
 
 import marl
-from tests.ray.isolation import isolated, namespace, survivors
-from tests.runs.support import checkpoints, status
+from tests.runners.ray.isolation import isolated, namespace, survivors
+from tests.runs import checkpoints, status
 from tests.sweeps.support import wait_for
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="sends signals and reads /proc")
 slow = pytest.mark.slow
 
 COMMAND = [sys.executable, "-m", "marl"]
-TRAIN = ["train", "--algo", "impala", "--env", "tests.ray.parts:Slow", "--out", "run", "--set", "runner=ray"]
+TRAIN = [
+    "train",
+    "--algo",
+    "impala",
+    "--env",
+    "tests.runners.ray.parts:Slow",
+    "--out",
+    "run",
+    "--set",
+    "runner=ray",
+]
 TRAIN += ["--set", "core=none", "--set", "eval_every=0", "--set", "lr=0.005"]
 
 
@@ -25,7 +35,7 @@ TRAIN += ["--set", "core=none", "--set", "eval_every=0", "--set", "lr=0.005"]
 )
 def test_scenario(name, tmp_path):
     with isolated(
-        [sys.executable, "-m", "tests.ray.scenarios", name], tmp_path / "home", cwd=tmp_path
+        [sys.executable, "-m", "tests.runners.ray.scenarios", name], tmp_path / "home", cwd=tmp_path
     ) as process:
         try:
             assert process.wait(900) == 0

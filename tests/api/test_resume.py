@@ -15,9 +15,8 @@ from marl import InputError, RunError
 from marl.store import archive
 from marl.store.checkpoints import Checkpoints
 from marl.store.folder import RunFolder
-from tests.runs.conftest import STATEFUL
-from tests.runs.parts import Uneven
-from tests.runs.support import (
+from tests.runs import (
+    STATEFUL,
     at_steps,
     checkpoints,
     contents,
@@ -29,6 +28,7 @@ from tests.runs.support import (
     status,
     train,
 )
+from tests.training.parts import Uneven
 
 
 def own_shard(run):
@@ -184,7 +184,7 @@ def test_a_run_whose_checkpoints_are_gone_is_not_started_over(finished):
 
 def test_a_run_cannot_be_resumed_on_another_env(killed):
     with pytest.raises(InputError, match="env cannot be given"):
-        resume(killed, env="tests.runs.parts:Unseeded")
+        resume(killed, env="tests.training.parts:Unseeded")
 
 
 def test_an_env_that_does_not_repeat_goes_on_with_fresh_episodes_and_says_so(killed, caplog):
@@ -205,7 +205,7 @@ def test_lost_metrics_do_not_cost_the_run(unbroken, killed, caplog):
 
 def test_an_env_that_has_changed_is_refused(killed):
     config = killed / "config.yaml"
-    config.write_text(config.read_text().replace("tests.runs.parts:Uneven", "tests.envs.stubs:Trio"))
+    config.write_text(config.read_text().replace("tests.training.parts:Uneven", "tests.envs.stubs:Trio"))
     with pytest.raises(InputError, match="agent count is 3"):
         resume(killed)
 

@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from tests.runs.support import ROOT, fresh_environment
+from tests.runs import ROOT, fresh_environment
 
 _RAISE_LOOPBACK = (
     "import fcntl, os, socket, struct, sys; "

@@ -8,7 +8,7 @@ from wandb.proto.wandb_internal_pb2 import Record
 import marl
 from marl import extras
 from marl.store.folder import RunFolder
-from tests.runs.support import resume, rows, status, train
+from tests.runs import resume, rows, status, train
 from tests.sweeps.support import IDLE
 
 

@@ -14,7 +14,7 @@ from marl.runners.ray.bundle import Parcel
 from marl.sweeps import mirror
 from marl.sweeps.api import run_sweep
 from marl.training import planning
-from tests.runs.support import ROOT
+from tests.runs import ROOT
 from tests.support import PAIR, make_config
 from tests.sweeps.support import write
 

@@ -15,7 +15,7 @@ from marl.evaluation.collection import collect
 from marl.learners.conservative import action_gap
 from marl.training import planning
 from tests.buffers.test_datasets import arrays_in, pymarl, write
-from tests.runs.support import SMALL, UNEVEN, at_steps, outcome, resume, rows, train
+from tests.runs import SMALL, UNEVEN, at_steps, outcome, resume, rows, train
 
 TWO_STEP = {"env": "games/two_step", "team_reward": "mean"}
 

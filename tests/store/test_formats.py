@@ -9,7 +9,7 @@ import pytest
 import marl
 from marl.evaluation.scoring import evaluate
 from marl.evaluation.trained import load_trained
-from tests.runs.support import ROOT, SMALL, resume, rows, train
+from tests.runs import ROOT, SMALL, resume, rows, train
 
 VERSIONS = sorted((ROOT / "tests/fixtures").glob("v*"))
 

@@ -14,10 +14,22 @@ import marl
 from marl.store import archive
 from marl.store.checkpoints import Checkpoints
 
-ROOT = Path(__file__).parents[2]
-UNEVEN = "tests.runs.parts:Uneven"
+ROOT = Path(__file__).parents[1]
+UNEVEN = "tests.training.parts:Uneven"
 SMALL = {"algo": "qmix", "steps": 400, "hidden_size": 8, "batch_size": 4, "batch_splits": 1}
 TINY = SMALL | {"env": UNEVEN, "num_envs": 2, "rollout_steps": 5, "workers": 0, "checkpoint_every": 100}
+# Everything that has state of its own.
+STATEFUL = {
+    "buffer_episodes": 12,
+    "window": 3,
+    "priorities.alpha": 0.6,
+    "obs.standardise": True,
+    "last_action": True,
+    "target.every": 7,
+    "exploration.parameter_noise.start": 0.01,
+    "log_every": 30,
+    "histograms": True,
+}
 
 
 def train(out, base=TINY, **settings):

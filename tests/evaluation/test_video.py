@@ -8,7 +8,7 @@ from PIL import Image, ImageSequence
 from marl import InputError
 from marl.evaluation import video
 from marl.evaluation.scoring import evaluate
-from tests.runs.support import UNEVEN
+from tests.runs import UNEVEN
 
 
 def film(path, env=UNEVEN, episodes=5):

@@ -21,8 +21,8 @@ from marl.networks import weights
 from marl.store import archive
 from marl.store.folder import RunFolder
 from marl.training import planning
-from tests.runs.parts import Uneven
-from tests.runs.support import UNEVEN, contents, flip, python
+from tests.runs import UNEVEN, contents, flip, python
+from tests.training.parts import Uneven
 
 FORMS = {
     "stacked lstm, unlike groups": {

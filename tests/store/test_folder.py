@@ -16,8 +16,7 @@ from marl.store import archive
 from marl.store.checkpoints import Checkpoints
 from marl.store.folder import RunFolder
 from marl.training import planning
-from tests.runs.conftest import STATEFUL
-from tests.runs.support import TINY, checkpoints, contents, flip, outcome, rows, train
+from tests.runs import STATEFUL, TINY, checkpoints, contents, flip, outcome, rows, train
 
 
 def weights(run, which="last"):

@@ -6,8 +6,8 @@ import pettingzoo
 import pytest
 
 import marl
-from tests.runs.support import ROOT, python
-from tests.runs.test_exports import untrained
+from tests.exports.test_exports import untrained
+from tests.runs import ROOT, python
 
 
 @pytest.fixture(scope="module")
