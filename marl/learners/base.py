@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from marl.batch import ROW_KEYS, Tensor, Tensors, blank, step_layout, trim
 from marl.config.common import Config
-from marl.errors import RunError, gist
+from marl.errors import RunError, one_line
 from marl.kernels import splitting
 from marl.kernels.compiled import Compiled, on_gpu
 from marl.kernels.packing import Packing
@@ -276,7 +276,7 @@ class Learner:
         if users_layers and self._kernels == "xla":
             batch = self.prepare({key: tf.constant(value) for key, value in example.items()})
             if error := splitting.xla_error(partial(self._part_gradients, self._whole_loss), batch):
-                log.warning(f"XLA cannot compile {users_layers}, so `kernels` is `plain`. {gist(error)}")
+                log.warning(f"XLA cannot compile {users_layers}, so `kernels` is `plain`. {one_line(error)}")
                 self._kernels = "plain"
         try:
             graph = self._update.trace(example | {"rates": np.zeros(1, np.float32)})
@@ -285,7 +285,7 @@ class Learner:
                 raise
             log.warning(
                 f"{users_layers} cannot be compiled, so updates run eagerly and several times slower. Use "
-                f"TensorFlow ops in its call, and tf.shape for its leading axes. {gist(error)}"
+                f"TensorFlow ops in its call, and tf.shape for its leading axes. {one_line(error)}"
             )
             self._splits = 1
             self._update.eager = self._step_losses.eager = True

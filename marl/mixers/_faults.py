@@ -7,7 +7,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from marl.errors import gist
+from marl.errors import one_line
 
 
 def cause(error: Exception, kind: type) -> str:
@@ -15,7 +15,7 @@ def cause(error: Exception, kind: type) -> str:
     home = getattr(sys.modules.get(kind.__module__), "__file__", None)
     own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == home]
     place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
-    return gist(error) + place
+    return one_line(error) + place
 
 
 def output_fault(total: Any, leading: tuple[int, int]) -> str | None:

@@ -12,7 +12,7 @@ import tensorflow as tf
 from marl.batch import Tensor, Tensors
 from marl.config.common import NetworkSettings
 from marl.config.objects import resolve
-from marl.errors import InputError, gist
+from marl.errors import InputError, one_line
 from marl_envs import Image
 
 _ATARI = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]  # Mnih et al. 2015
@@ -121,7 +121,7 @@ class Encoder(keras.layers.Layer):
         except Exception as error:
             shapes = {name: list(x.shape[1:]) for name, x in inputs.items()}
             raise InputError(
-                f"The encoder {type(self.custom).__name__} fails on rows of {shapes}. {gist(error)}. "
+                f"The encoder {type(self.custom).__name__} fails on rows of {shapes}. {one_line(error)}. "
                 "Its call must map them to one tensor with TensorFlow or Keras ops."
             ) from error
 

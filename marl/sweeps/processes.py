@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from marl.errors import EnvError, InputError, RunError, gist
+from marl.errors import EnvError, InputError, RunError, one_line
 
 _ERROR = "error: "
 
@@ -84,7 +84,7 @@ def _serve() -> None:
         sys.exit(f"\n{_ERROR}{error}")
     except Exception as error:
         traceback.print_exc()
-        sys.exit(f"\n{_ERROR}{gist(error)}")
+        sys.exit(f"\n{_ERROR}{one_line(error)}")
 
 
 if __name__ == "__main__":

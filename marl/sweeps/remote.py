@@ -15,7 +15,7 @@ import ray
 from ray.exceptions import RayError
 
 from marl.config import yaml_file
-from marl.errors import EnvError, InputError, RunError, gist
+from marl.errors import EnvError, InputError, RunError, one_line
 from marl.runners.ray.bundle import Parcel
 from marl.store.folder import RunFolder
 from marl.sweeps import mirror, worker
@@ -156,7 +156,7 @@ class _Node:
         except BaseException as error:
             if not self._stop.is_set():
                 traceback.print_exc()
-            failure = f"{type(error).__name__}." if not isinstance(error, Exception) else gist(error)
+            failure = f"{type(error).__name__}." if not isinstance(error, Exception) else one_line(error)
         self._copy(last=True)
         self._outbox.put(failure)
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from marl.config.common import Config
-from marl.errors import gist
+from marl.errors import one_line
 from marl.store.folder import RunFolder
 from marl.store.metrics import read_rows
 from marl.training.callbacks import Callback
@@ -81,4 +81,4 @@ class _Logger:
             yield
         except Exception as error:
             self._broken = True
-            log.warning(f"Weights & Biases failed ({gist(error)}). The metrics are still in metrics.jsonl.")
+            log.warning(f"Weights & Biases failed ({one_line(error)}). The metrics stay in metrics.jsonl.")

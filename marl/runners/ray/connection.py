@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from marl.errors import InputError, RunError, gist
+from marl.errors import InputError, RunError, one_line
 from marl.extras import require
 from marl.runners.ray.reaper import descendants, reaped
 from marl.runtime import stderr_dropped
@@ -76,9 +76,10 @@ def connected(address: str | None, cpus: int = 1) -> Iterator[bool]:
                 ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **options)
         except Exception as error:
             if address is None:
-                raise RunError(f"Ray did not start. {gist(error)}.") from error
+                raise RunError(f"Ray did not start. {one_line(error)}.") from error
             raise InputError(
-                f"Cannot join the Ray cluster at {address}. {gist(error)}.\nRun this on one of its nodes, "
+                f"Cannot join the Ray cluster at {address}. {one_line(error)}.\n"
+                "Run this on one of its nodes, "
                 "with the cluster's versions of Ray and Python, and its token in ~/.ray/auth_token."
             ) from None
         afterwards.enter_context(reaped(() if address else descendants() - others))
