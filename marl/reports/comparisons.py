@@ -22,6 +22,7 @@ def is_flat(task: Task) -> bool:
 
 
 def normalised(task: Task, method: str) -> np.ndarray:
+    """A method's final scores `[seeds]` on a task, scaled so that the task's bounds are 0 and 1."""
     low, high = bounds(task)
     return (task.scored[method].final - low) / (high - low)
 
@@ -40,6 +41,7 @@ class Comparison:
         }
 
     def runs(self, method: str) -> str:
+        """How many of a method's runs count, as `6` or `5 of 6`."""
         counted = sum(map(len, self.scores[method]))
         expected = sum(len(task.scored[method].expected) for task in self.tasks)
         return str(counted) if counted == expected else f"{counted} of {expected}"

@@ -36,6 +36,8 @@ _LOOK: dict[str, Any] = {
 
 @dataclass
 class Picture:
+    """A figure in both file formats, and its text for a screen reader."""
+
     description: str
     png: bytes
     pdf: bytes
@@ -64,6 +66,7 @@ def mean_curve(group: Group) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 @style.context(["default", _LOOK])
 def curves(task: Task, styles: Styles, by_time: bool) -> Picture:
+    """Each method's learning curve on one task, against steps or wall time."""
     axes = _axes(2.3, task.label)
     found = {method: mean_curve(group) for method, group in task.scored.items()}
     longest = max(seconds[-1] for _, seconds, _ in found.values())
@@ -88,6 +91,7 @@ def curves(task: Task, styles: Styles, by_time: bool) -> Picture:
 
 @style.context(["default", _LOOK])
 def profiles(comparison: Comparison, styles: Styles) -> Picture:
+    """The share of each method's runs that score above each threshold."""
     lowest = min(scores.min() for method in comparison.methods for scores in comparison.scores[method])
     start = max(0, lowest - 0.05)  # below the lowest score every share is 1
     axes, thresholds = _axes(2.3, _title(comparison)), np.linspace(start, 1, 500, endpoint=False)
@@ -104,6 +108,7 @@ def profiles(comparison: Comparison, styles: Styles) -> Picture:
 
 @style.context(["default", _LOOK])
 def iqm(comparison: Comparison, styles: Styles) -> Picture:
+    """Each method's interquartile mean, with its interval."""
     rows = [(f"{m} ({comparison.runs(m)} runs)", comparison.iqm[m], styles[m]) for m in comparison.methods]
     return _picture(_intervals(rows, _title(comparison), "IQM of normalised scores"), "Interquartile means")
 
@@ -112,8 +117,8 @@ def iqm(comparison: Comparison, styles: Styles) -> Picture:
 def improvement(comparison: Comparison, styles: Styles) -> Picture:
     """Every pair or, where they are too many, the best method against each other one."""
     rows = [
-        (f"{x} ({comparison.runs(x)}) > {y} ({comparison.runs(y)})", chance, styles[x])
-        for (x, y), chance in comparison.improvement.items()
+        (f"{x} ({comparison.runs(x)}) > {y} ({comparison.runs(y)})", probability, styles[x])
+        for (x, y), probability in comparison.improvement.items()
         if len(comparison.improvement) <= _MOST_PAIRS or x == comparison.methods[0]
     ]
     axes = _intervals(rows, _title(comparison), "probability of improvement")

@@ -24,6 +24,8 @@ _LATEX = {
 
 @dataclass
 class Table:
+    """Rows of cells under their columns' headings. `name` is the stem of the table's files."""
+
     name: str
     title: str
     caption: str
@@ -55,6 +57,8 @@ def text(cell: Cell) -> str:
 
 
 def as_csv(table: Table) -> str:
+    """The table at full precision, with three columns for each estimate."""
+
     def fields(cell: Cell) -> list[str]:
         if isinstance(cell, str):  # a spreadsheet would run these as formulas
             return [f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell]
@@ -72,6 +76,8 @@ def as_csv(table: Table) -> str:
 
 
 def as_markdown(table: Table) -> str:
+    """The table in GitHub's Markdown, with its caption below."""
+
     def escape(cell: str) -> str:
         return re.sub(r"[\\`*_|~$]|\](?=\()", r"\\\g<0>", html.escape(cell, quote=False))
 
@@ -80,6 +86,7 @@ def as_markdown(table: Table) -> str:
 
 
 def as_latex(table: Table) -> str:
+    """A `tabular` that needs no package, with the caption as a comment."""
     heading, *rows = (
         " & ".join(row) + r" \\" for row in table.texts(lambda cell: cell.translate(str.maketrans(_LATEX)))
     )
@@ -89,6 +96,7 @@ def as_latex(table: Table) -> str:
 
 
 def as_html(table: Table) -> str:
+    """A `table` element, without the caption."""
     heading, *rows = table.texts(html.escape)
     kinds = ["" if isinstance(cell, str) else ' class="number"' for cell in table.rows[0]]
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from marl.errors import InputError
 from marl.reports.records import MISSING, Record
-from marl.reports.settings import Settings, differing, identity, spell, task_of, telling
+from marl.reports.settings import Settings, describe, differing, identity, label_keys, task_of
 
 T = TypeVar("T")
 _LONGEST_LABEL = 44
@@ -57,6 +57,7 @@ class Group:
         return str(counted) if counted == expected else f"{counted} of {expected}"
 
     def problems(self) -> Iterable[tuple[int, str]]:
+        """Each seed that does not count or is in doubt, with the reason."""
         for seed in sorted(self.expected):
             same = [record for record in self.records if record.seed == seed]
             if problem := same[0].problem if same else MISSING:
@@ -67,6 +68,8 @@ class Group:
 
 @dataclass
 class Task:
+    """One env with its arguments, and the methods that were scored on it."""
+
     label: str
     team_reward: str
     groups: list[Group]
@@ -93,6 +96,7 @@ def unique(names: list[str], pattern: str = "{} #{}") -> list[str]:
 
 
 def arrange(records: list[Record]) -> list[Task]:
+    """Sort runs into named tasks, each with its named methods."""
     tasks = [_task(same) for same in split(records, lambda record: identity(task_of(record.settings)))]
     for task, label in zip(tasks, unique([task.label for task in tasks]), strict=True):
         task.label = label
@@ -107,7 +111,7 @@ def arrange(records: list[Record]) -> list[Task]:
 def _task(records: list[Record]) -> Task:
     arguments = task_of(records[0].settings)
     env = arguments.pop("eval_env")
-    label = f"{env} ({spell(arguments, sorted(arguments))})" if arguments else env
+    label = f"{env} ({describe(arguments, sorted(arguments))})" if arguments else env
     rules = {record.team_reward: record for record in records if record.team_reward}
     if len(rules) > 1:
         users = " and ".join(f"{rule} ({r.settings['algo']}, seed {r.seed})" for rule, r in rules.items())
@@ -142,14 +146,14 @@ def _distinct(records: list[Record]) -> list[Record]:
 def _name(algo: str, tasks: list[list[Group]]) -> None:
     """Label an algorithm's groups. Only what differs within a task is named, so labels match across tasks."""
     started = [some for groups in tasks if (some := [group for group in groups if group.started])]
-    every = {key for groups in started for key in telling([group.settings for group in groups])}
+    every = {key for groups in started for key in label_keys([group.settings for group in groups])}
     for fewest in (False, True):
-        keys = sorted({key for groups in started for key in telling([g.settings for g in groups], fewest)})
+        keys = sorted({key for groups in started for key in label_keys([g.settings for g in groups], fewest)})
         for groups in tasks:
-            given = telling([group.settings for group in groups], fewest)
+            given = label_keys([group.settings for group in groups], fewest)
             for group in groups:
                 own = keys if group.started else given
-                group.label = f"{algo} {spell(group.settings, own, rounded=True)}".strip()
+                group.label = f"{algo} {describe(group.settings, own, rounded=True)}".strip()
                 if unnamed := len(every - set(own)) if group.started else 0:
                     group.label += f", +{unnamed} more"  # or one key would get the credit of several
         if all(len(group.label) <= _LONGEST_LABEL for groups in started for group in groups):

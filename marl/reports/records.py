@@ -20,6 +20,8 @@ MISSING = "missing"
 
 @dataclass
 class Record:
+    """One run: its settings, its status and its evaluations."""
+
     settings: Settings
     team_reward: str | None
     """None where no run with these settings has started, so that only the planned settings are known."""
@@ -86,6 +88,7 @@ def curves_text(records: list[Record]) -> str:
 
 
 def read_curves(path: Path) -> list[Record]:
+    """The runs that a curves file stores."""
     data: dict[str, Any] = read_json(path, FORMAT_VERSION)
     try:
         return [

@@ -83,6 +83,7 @@ def task_of(settings: Settings) -> Settings:
 
 
 def identity(settings: Settings, keys: Iterable[str] | None = None) -> str:
+    """A text that is equal for equal settings, or for equal values of `keys`."""
     return json.dumps(settings if keys is None else [settings.get(key) for key in keys], sort_keys=True)
 
 
@@ -96,7 +97,7 @@ def differing(variants: Sequence[Settings]) -> list[str]:
     return [key for key in sorted({key for variant in variants for key in variant}) if len(values(key)) > 1]
 
 
-def telling(variants: Sequence[Settings], fewest: bool = False) -> list[str]:
+def label_keys(variants: Sequence[Settings], fewest: bool = False) -> list[str]:
     """The differing keys, less defaults that only follow another or, with `fewest`, all that add nothing."""
     keys = differing(variants)
     followers = {follower for key in keys for follower in _FOLLOWERS.get(key, ())}
@@ -111,7 +112,7 @@ def telling(variants: Sequence[Settings], fewest: bool = False) -> list[str]:
     return sorted(chosen)
 
 
-def spell(settings: Settings, keys: Iterable[str], rounded: bool = False) -> str:
+def describe(settings: Settings, keys: Iterable[str], rounded: bool = False) -> str:
     """These keys as `lr=0.001, core=none`. `rounded` cuts long fractions, such as a search draws."""
 
     def text(key: str) -> str:

@@ -18,6 +18,7 @@ _RUN_FORMAT = _SWEEP_FORMAT = 1  # the newest that are understood here
 
 
 def read_sources(sources: list[Path]) -> list[Record]:
+    """Every run that these files and folders hold, in the order given."""
     records = [record for source in sources for record in _read_source(source.expanduser())]
     shorten_paths([record.settings for record in records])
     return records
@@ -51,7 +52,7 @@ def _folders(folder: Path, seen: set[Path]) -> Iterator[Path]:
         return
     seen.add(folder.resolve())
     if not os.access(folder, os.R_OK | os.X_OK):
-        raise InputError(f"Cannot read {folder}, which may hold runs. Mend its permissions.")
+        raise InputError(f"Cannot read {folder}, which may hold runs. Fix its permissions.")
     yield folder
     if not (folder / "run.json").is_file():
         for inner in sorted(filter(Path.is_dir, folder.iterdir())):

@@ -17,6 +17,8 @@ _RESAMPLES = 4000
 
 
 class Estimate(NamedTuple):
+    """A value and the ends of its interval, which are NaN if it has none."""
+
     value: float
     low: float = np.nan
     high: float = np.nan
@@ -68,17 +70,17 @@ def profile(scores: Scores, thresholds: np.ndarray) -> np.ndarray:
 
 
 def improvement(first: Scores, second: Scores) -> Estimate:
-    """The chance that a run of `first` beats one of `second` on a random task. A tie counts half.
+    """The probability that a run of `first` beats one of `second` on a random task. A tie counts half.
 
-    The interval holds each chance p that lies within 1.96 deviations of the estimate, by the variance that
+    The interval holds each value p that lies within 1.96 deviations of the estimate, by the variance that
     p itself implies (Newcombe 2006). Unlike a bootstrap's, it keeps a width when one method always wins.
     """
     pairs = list(zip(first, second, strict=True))
-    chance = float(np.mean([(np.sign(x[:, None] - y).mean() + 1) / 2 for x, y in pairs]))
+    probability = float(np.mean([(np.sign(x[:, None] - y).mean() + 1) / 2 for x, y in pairs]))
     p = np.linspace(0, 1, 10_001)
     overlap = (1 - p) / (2 - p) + p / (1 + p)
     variances = [
         p * (1 - p) * (1 + ((len(x) + len(y)) / 2 - 1) * overlap) / (len(x) * len(y)) for x, y in pairs
     ]
-    inside = p[np.abs(p - chance) <= ndtri(_QUANTILE) * np.sqrt(np.sum(variances, axis=0)) / len(pairs)]
-    return Estimate(chance, float(inside[0]), float(inside[-1]))
+    inside = p[np.abs(p - probability) <= ndtri(_QUANTILE) * np.sqrt(np.sum(variances, axis=0)) / len(pairs)]
+    return Estimate(probability, float(inside[0]), float(inside[-1]))

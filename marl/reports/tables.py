@@ -7,7 +7,7 @@ import math
 from marl.reports.comparisons import Comparison, bounds
 from marl.reports.formats import Cell, Table
 from marl.reports.groups import Group, Task
-from marl.reports.settings import differing, spell
+from marl.reports.settings import describe, differing
 from marl.reports.statistics import Estimate, mean
 
 
@@ -61,7 +61,7 @@ def methods(tasks: list[Task]) -> Table:
         seeds = " ".join(str(run.seed) for run in group.runs)
         episodes = " or ".join(map(str, sorted({run.episodes for run in group.runs if run.episodes})))
         source = str(own.get("env") or "a dataset")
-        rows.append([task.label, group.label, seeds, episodes, source, spell(own, keys)])
+        rows.append([task.label, group.label, seeds, episodes, source, describe(own, keys)])
     return Table(
         "methods",
         "Methods",
@@ -87,8 +87,8 @@ def improvement(comparison: Comparison) -> Table:
     return Table(
         f"comparison-{comparison.number}-improvement",
         "Probability of improvement",
-        "The chance that a run of X ends above a run of Y on a random task, with its 95% interval. "
+        "The probability that a run of X ends above a run of Y on a random task, with its 95% interval. "
         + comparison.scope,
         ["X", "Y", "Runs of X", "Runs of Y", "Probability"],
-        [[*pair, *map(comparison.runs, pair), chance] for pair, chance in comparison.improvement.items()],
+        [[*pair, *map(comparison.runs, pair), estimate] for pair, estimate in comparison.improvement.items()],
     )

@@ -1,1 +1,1 @@
-"""Many runs from one file: a grid or a search, over seeds. Only the workers load TensorFlow."""
+"""Many runs from one file: a grid or a search, over seeds. Only its jobs load TensorFlow."""

@@ -27,11 +27,14 @@ log = logging.getLogger("marl")
 
 @dataclass
 class Outcome:
+    """What a sweep prints at its end, and why each failed run failed."""
+
     summary: str
     failures: dict[Path, str]
 
 
 def run_sweep(source: str | Path, out: str | Path, jobs: int = 1, ray_address: str | None = None) -> Outcome:
+    """Train the sweep in `source` into `out`, `jobs` runs at a time, here or on a Ray cluster."""
     sweep, searcher = Sweep(source), None
     if sweep.search:
         require("tune", "A sweep with `search`", "optuna")

@@ -106,7 +106,7 @@ class SweepFolder:
         return RunFolder(self.path / cell.path)
 
     def status(self, cell: Cell) -> str | None:
-        """None for a run that has not begun, or whose record is damaged: its worker will say so."""
+        """None for a run that has not begun, or whose record is damaged: its job will say so."""
         try:
             return self.run(cell).status
         except InputError:

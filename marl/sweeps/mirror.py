@@ -24,12 +24,13 @@ class Mirror:
         self._folder, self._sent = folder, files_of(folder)
 
     def changes(self, last: bool = False) -> Iterator[Change]:
+        """The files that changed since the last call. `last` says that the run has ended."""
         now = files_of(self._folder)
         changed = [name for name in now | self._sent if now.get(name) != self._sent.get(name)]
         if not last and not any(name.startswith("checkpoints/step-") for name in changed):
             changed = [name for name in changed if not name.startswith("replay/")]  # no checkpoint needs it
 
-        def turn(name: str) -> int:
+        def rank(name: str) -> int:
             """A file follows those that it refers to. The record of an ended run vouches for all of them."""
             if name not in now:
                 return 6 if name.startswith("checkpoints/") else 7
@@ -37,13 +38,14 @@ class Mirror:
                 return 8 if last else 1
             return 0 if name == "config.yaml" else 2 if name.endswith(".h5") else 4 if ".npz" in name else 3
 
-        for name in sorted(changed, key=turn):
+        for name in sorted(changed, key=rank):
             yield name, (self._folder / name).read_bytes() if name in now else None
             self._sent.pop(name, None)
             self._sent |= {name: now[name]} if name in now else {}
 
 
 def apply(folder: Path, name: str, content: bytes | None) -> None:
+    """Make one change to the copy in `folder`."""
     if content is None:
         (folder / name).unlink(missing_ok=True)
         return

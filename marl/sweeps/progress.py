@@ -16,6 +16,8 @@ _SECONDS_BETWEEN_LINES = 30
 
 
 class SweepView:
+    """Shows messages at once, and the live runs' steps from time to time."""
+
     def __init__(self) -> None:
         self._printed = time.monotonic()
         self._live = Live(console=Console(stderr=True), auto_refresh=False, transient=True)

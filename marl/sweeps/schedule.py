@@ -18,7 +18,7 @@ from marl.sweeps.progress import SweepView
 from marl.sweeps.worker import DONE
 from marl.training.signals import StopRequest
 
-_SECONDS_BETWEEN_LOOKS = 0.25
+_POLL_SECONDS = 0.25
 
 
 class Job(Protocol):
@@ -39,6 +39,8 @@ Launch = Callable[[dict[str, Any], Path], Job]  # from the arguments of `worker.
 
 
 class Scheduler:
+    """Starts up to `jobs` runs at a time, and keeps the cause of each failure by the run's path."""
+
     def __init__(
         self, folder: SweepFolder, jobs: int, launch: Launch, view: SweepView, stop: StopRequest
     ) -> None:
@@ -66,7 +68,7 @@ class Scheduler:
                 else:
                     counts = f"{title}{len(unique) - len(waiting) - len(live)} of {len(unique)} runs ended"
                     self._view.show(counts, {path: (self._step(unique[path]), totals[path]) for path in live})
-                    time.sleep(_SECONDS_BETWEEN_LOOKS)
+                    time.sleep(_POLL_SECONDS)
             for process in live.values():
                 process.interrupt()
             for process in live.values():

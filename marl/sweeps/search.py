@@ -38,6 +38,8 @@ class _Trial:
 
 
 class Searcher:
+    """Runs the trials of a sweep's `search`. `samples` has each choice and each end of a range."""
+
     def __init__(self, sweep: Sweep) -> None:
         assert sweep.search
         self._sweep, self._search, self._base = sweep, sweep.search, sweep.points[0].document
@@ -67,16 +69,16 @@ class Searcher:
             while len(draws) <= batch[-1]:
                 draws.append(self._suggest(trials, draws[batch[0] :]))
             title = f"Trials {batch[0]} to {batch[-1]}: "
-            scouts = place(batch, [first])
+            firsts = place(batch, [first])
             folder.save()
             rivals = [trial.curve for trial in trials if trial.score is not None and self._search.prune]
-            scheduler.run(scouts, rivals, title)
-            passed = [n for n, cell in zip(batch, scouts, strict=True) if folder.status(cell) == "finished"]
+            scheduler.run(firsts, rivals, title)
+            passed = [n for n, cell in zip(batch, firsts, strict=True) if folder.status(cell) == "finished"]
             rest = {n: place([n], others) for n in passed}
             folder.save()
             scheduler.run([cell for cells in rest.values() for cell in cells], title=title)
-            for n, scout in zip(batch, scouts, strict=True):
-                trials.append(_outcome(folder, draws[n], [scout, *rest.get(n, [])]))
+            for n, cell in zip(batch, firsts, strict=True):
+                trials.append(_outcome(folder, draws[n], [cell, *rest.get(n, [])]))
         return self._conclude(folder, trials)
 
     def _point(self, draw: Draw) -> Point:

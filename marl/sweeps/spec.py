@@ -23,6 +23,8 @@ _RANGE = {"low", "high", "log"}
 
 
 class Search(Section):
+    """The keys under `search` in a sweep file."""
+
     space: dict[str, Any]
     trials: PositiveInt
     batch: PositiveInt = 4
