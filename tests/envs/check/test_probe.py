@@ -15,7 +15,7 @@ from marl_envs.config import EnvConfig
 from marl_envs.loading.names import load_object
 from tests.envs import stubs
 
-WAREHOUSE = f"{Path(__file__).parents[2]}/examples/warehouse.py:make_env"
+WAREHOUSE = f"{Path(__file__).parents[3]}/examples/warehouse.py:make_env"
 
 
 def report_on(env, **settings):

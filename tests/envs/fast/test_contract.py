@@ -132,7 +132,7 @@ def test_distinct_draws_are_uniform_over_arrangements():
 
 
 def test_the_documented_example_runs(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "builtin-envs.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs" / "builtin-envs.md").read_text(encoding="utf-8")
     (tmp_path / "meet.py").write_text(re.search(r"```python\n(# meet\.py\n.*?)```", page, re.DOTALL)[1])
     rows = np.arange(5)
     with open_env(EnvConfig(env=f"{tmp_path / 'meet.py'}:Meet", args={"length": 5}), 5) as env:

@@ -19,7 +19,7 @@ from marl_envs.vector import placement
 from tests.envs import stubs
 from tests.envs.support import one, plain, play, trace
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="looks processes up in /proc")
 
 
