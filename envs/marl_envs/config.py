@@ -12,9 +12,11 @@ from marl_envs.errors import InputError
 class Opponent(Protocol):
     """Plays the agents outside the team, in one env."""
 
-    def reset(self) -> None: ...
+    def reset(self) -> None:
+        """Start an episode."""
 
-    def act(self, observations: Any, infos: Any) -> Any: ...
+    def act(self, observations: Any, infos: Any) -> Any:
+        """The env's own actions by agent, for its `observations` and `infos` of the agents that act."""
 
 
 @dataclass(frozen=True)

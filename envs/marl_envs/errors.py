@@ -1,4 +1,8 @@
-"""The two ways an environment goes wrong."""
+"""The two ways an environment goes wrong, and pieces of their messages."""
+
+import difflib
+import traceback
+from collections.abc import Iterable
 
 
 class InputError(ValueError):
@@ -7,3 +11,20 @@ class InputError(ValueError):
 
 class EnvError(RuntimeError):
     """An environment raised, died or returned something unusable while it ran."""
+
+
+def failure(error: Exception, when: str) -> EnvError:
+    """The error to raise for the `error` that is being handled. `when` is a phrase such as "on reset".
+
+    The env's own traceback goes in the text, so that it survives the way back from an env worker.
+    """
+    if isinstance(error, EnvError):
+        return EnvError(f"The env failed {when}. {error}")
+    return EnvError(f"The env raised {type(error).__name__} {when}.\n\n{traceback.format_exc().rstrip()}")
+
+
+def nearest(name: str, options: Iterable[str]) -> str:
+    """The sentence " Did you mean 'x'?" for the option closest to `name`, or "" if none is close."""
+    folded = {option.lower(): option for option in options}
+    matches = difflib.get_close_matches(name.lower(), folded, n=1)
+    return f" Did you mean '{folded[matches[0]]}'?" if matches else ""

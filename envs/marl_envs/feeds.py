@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from marl_envs.codec.observations import MASK_KEYS
-from marl_envs.codec.spaces import kind_of
 from marl_envs.errors import EnvError
-from marl_envs.spec import Arrays, TeamSpec
+from marl_envs.spec import MASK_KEYS, Arrays, TeamSpec
 
 KEYS = ("user", "clicked", "skipped", "candidates")
 LARGEST_ID = 2**24 - 1  # observations are stored as float32, which holds these exactly
@@ -34,7 +32,7 @@ class Feed:
         return f"(ids up to {self.largest_id}: {sizes})"
 
     def length(self, key: str) -> int:
-        """The places in a list of items."""
+        """The number of items in the list `key`, such as "candidates"."""
         return (self.columns[key].stop - self.columns[key].start) // self.item_fields
 
     def checked(self, observation: Arrays) -> Arrays:
@@ -54,6 +52,7 @@ class Feed:
 
 
 def feed_of(spec: TeamSpec) -> Feed | None:
+    """Where the ids lie in the observations of `spec`, or None if it is not that of a feed."""
     if not_a_feed(spec):
         return None
     parts = {part.name: slice(part.start, part.stop) for part in spec.parts if part.array == "obs"}
@@ -62,23 +61,17 @@ def feed_of(spec: TeamSpec) -> Feed | None:
     return Feed(columns, fields, max(spec.native["largest_ids"].values()))
 
 
-def largest_ids(space: Any) -> dict[str, int]:
-    """The upper bound of each integer Box among `KEYS`, in a space that has them all."""
-    if kind_of(space) != "Dict" or not set(KEYS) <= space.spaces.keys():
-        return {}
-    boxes = {key: space[key] for key in KEYS if kind_of(space[key]) == "Box"}
-    return {key: int(box.high.max(initial=0)) for key, box in boxes.items() if box.dtype.kind in "iu"}
-
-
 def not_a_feed(spec: TeamSpec) -> str | None:
     """Why a team's spaces are not those of a feed, and the remedy; None if they are."""
     if spec.n_agents > 1:
         return f"a feed has one agent, and this env has {spec.n_agents}"
     agent = spec.native["agents"][0] if spec.native else {"observation": {}}
     spaces = {key: leaf for key, leaf in agent["observation"].get("children", []) if key not in MASK_KEYS}
-    if missing := [key for key in KEYS if key not in spaces]:
+    missing = [key for key in KEYS if key not in spaces]
+    extra = [key for key in spaces if key not in KEYS]
+    if missing:
         return f"a feed's observation is a Dict of ids, and this one lacks {_quoted(missing)}. Add them"
-    if extra := [key for key in spaces if key not in KEYS]:
+    if extra:
         return f"the observation's {_quoted(extra)} would be ignored. Make that a field of 'user' or an item"
     if spec.native["frames"]["frame_stack"] > 1:
         return "a feed shows its own history. Leave frame_stack out"

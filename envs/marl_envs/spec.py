@@ -10,10 +10,18 @@ import numpy as np
 Arrays = dict[str, np.ndarray]
 Layout = dict[str, tuple[tuple[int, ...], np.dtype[Any]]]
 
+MASK_KEYS = ("action_mask", "avail_actions")  # where an observation or an info holds the legal actions
+
 
 @dataclass(frozen=True)
 class Image:
-    """A uint8 image `[H, W, C]` whose values run from 0 to `high`."""
+    """An image that an agent observes, or that is part of the state.
+
+    Attributes:
+        name: The keys that lead to it in the env's space, joined by dots.
+        shape: `(H, W, C)` of its uint8 array.
+        high: Its values run from 0 to this.
+    """
 
     name: str
     shape: tuple[int, ...]
@@ -22,7 +30,7 @@ class Image:
 
 @dataclass(frozen=True)
 class Part:
-    """The columns `start:stop` of one agent's row that hold a named observation or action."""
+    """The columns `start:stop` of one agent's vector in `array` that hold a named observation or action."""
 
     name: str
     agent: int
@@ -69,14 +77,17 @@ class TeamSpec:
 
     @property
     def n_agents(self) -> int:
+        """N, the number of agents."""
         return len(self.agents)
 
     @property
     def n_controls(self) -> int:
+        """C, the number of continuous controls of the agent that has most."""
         return max(self.control_sizes)
 
     @property
     def state_source(self) -> Literal["env", "observations"]:
+        """Whether the state is the env's own, or the agents' observations joined."""
         return "env" if self.state_size or self.state_images else "observations"
 
     def observation_layout(self) -> Layout:
@@ -105,10 +116,12 @@ class TeamSpec:
         )
 
     def to_json(self) -> dict[str, Any]:
+        """The spec as plain data, in the form that runs, datasets and exports store."""
         return asdict(self)
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> TeamSpec:
+        """The spec that `to_json` gave `data` for, in this release or an earlier one."""
         values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in data.items()}
         for key in ("obs_images", "state_images"):
             values[key] = tuple(Image(i["name"], tuple(i["shape"]), i["high"]) for i in data[key])
@@ -117,7 +130,7 @@ class TeamSpec:
 
 
 def allocate(layout: Layout, *leading: int) -> Arrays:
-    """Zeroed arrays of a layout, with the given leading axes."""
+    """Zeroed arrays `[*leading, ...]`, one for each entry of `layout`."""
     return {key: np.zeros((*leading, *shape), dtype) for key, (shape, dtype) in layout.items()}
 
 

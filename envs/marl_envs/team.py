@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NoReturn, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from marl_envs.batched import BatchedEnv
 from marl_envs.codec.actions import branch_starts
 from marl_envs.config import EnvConfig
-from marl_envs.errors import EnvError, InputError
+from marl_envs.errors import EnvError, InputError, failure
 from marl_envs.feeds import feed_of
 from marl_envs.spec import Arrays
 from marl_envs.vector.placement import place
-from marl_envs.vector.serial import failure
 
 _ALLOW_ONE = "Its action_mask must allow at least one, such as an action that does nothing."
 _OFFER_ONE = "Offer at least one candidate that is neither padding nor masked, or end the episode."
@@ -40,7 +40,13 @@ class TeamStep:
 
 
 def open_env(config: EnvConfig, num_envs: int, workers: int | None = 0) -> TeamEnv:
-    """`num_envs` copies of an env, spread over `workers` processes. None picks a count."""
+    """Build a batch of envs, which the caller closes.
+
+    Args:
+        config: The env and its settings.
+        num_envs: The number of copies.
+        workers: The number of env worker processes. With 0 the copies step here, and None picks a count.
+    """
     if num_envs < 1 or (workers or 0) < 0:
         raise InputError(f"num_envs must be at least 1 and workers at least 0, not {num_envs} and {workers}.")
     batch, workers = place(config, num_envs, workers)
@@ -48,7 +54,17 @@ def open_env(config: EnvConfig, num_envs: int, workers: int | None = 0) -> TeamE
 
 
 class TeamEnv:
-    """A batch of envs. `rows` is an increasing array that picks R of them; nothing resets by itself."""
+    """A batch of envs with one reward for the team. Build it with `open_env`.
+
+    As in `BatchedEnv`, `rows [R]` holds the increasing indices of the envs that a call is about, and
+    nothing resets by itself.
+
+    Attributes:
+        spec: The batch's spec, with the shorter of the env's and the user's time limits.
+        num_envs: The number of copies.
+        workers: The number of env workers that they run in.
+        team_reward: Whether the reward is the agents' sum or their mean.
+    """
 
     def __init__(self, batch: BatchedEnv, config: EnvConfig, workers: int = 0) -> None:
         limits = (batch.spec.max_episode_steps, config.max_episode_steps)
@@ -63,12 +79,7 @@ class TeamEnv:
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
         """Start an episode in each of `rows` from `seeds [R]`; give its first observation `[R, ...]`."""
         rows = np.asarray(rows, np.intp)
-        try:
-            observation = self._batch.reset(rows, np.asarray(seeds, np.int64))
-        except EnvError:
-            raise
-        except Exception as error:
-            raise failure(error, "on reset") from None
+        observation = self._call("on reset", self._batch.reset, rows, np.asarray(seeds, np.int64))
         self._steps[rows] = 0
         self._check_layout(observation, len(rows))
         return self._checked(observation, rows, np.zeros(len(rows), bool))
@@ -76,12 +87,7 @@ class TeamEnv:
     def step(self, rows: np.ndarray, actions: Arrays) -> TeamStep:
         """Advance `rows` by arrays `[R, ...]` as in `TeamSpec.action_layout`."""
         rows = np.asarray(rows, np.intp)
-        try:
-            step = self._batch.step(rows, actions)
-        except EnvError:
-            raise
-        except Exception as error:
-            raise failure(error, "in a step") from None
+        step = self._call("in a step", self._batch.step, rows, actions)
         self._steps[rows] += 1
         terminated, truncated = np.asarray(step.terminated, bool), np.asarray(step.truncated, bool)
         if self._config.max_episode_steps is not None:
@@ -96,14 +102,10 @@ class TeamEnv:
 
     def render(self, row: int) -> np.ndarray | None:
         """A uint8 picture `[H, W, 3]` of one env, or None if it draws none."""
-        try:
-            return self._batch.render(row)
-        except EnvError:
-            raise
-        except Exception as error:
-            raise failure(error, "in render()") from None
+        return self._call("in render()", self._batch.render, row)
 
     def close(self) -> None:
+        """Release the envs and end their workers. A second call does nothing."""
         if not self._closed:
             self._closed = True
             self._batch.close()
@@ -113,6 +115,15 @@ class TeamEnv:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _call(self, when: str, method: Callable[..., Any], *arguments: Any) -> Any:
+        """Call the batch, and turn whatever it raises into an `EnvError`."""
+        try:
+            return method(*arguments)
+        except EnvError:
+            raise
+        except Exception as error:
+            raise failure(error, when) from None
 
     def _check_layout(self, observation: Arrays, count: int) -> None:
         """Catches a user's batched env whose arrays are not those of its spec."""

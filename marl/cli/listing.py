@@ -18,7 +18,8 @@ def command(
     from marl.algorithms import RECIPES
     from marl.config.sources import shipped_configs
     from marl.mixers._registry import BUILT_IN
-    from marl_envs.loading.names import list_envs, nearest
+    from marl_envs.errors import nearest
+    from marl_envs.loading.catalogue import list_envs
 
     tables = {
         "algos": lambda: [(name, recipe.summary) for name, recipe in RECIPES.items()],

@@ -88,7 +88,7 @@ def test_a_step_of_the_news_feed_by_hand():
     user = env.reset(rows, rows)["obs"][0, 0, env.feed.columns["user"]]
     topic = int(user[1]) - 1  # the favourite. Article i has topic i, and the id i + 10.
     env.world["candidates"][0], env.world["tired"][:] = topic, 0.4
-    click, leave = (chance[0, 0] for chance in env.chances(env.world))
+    click, leave = (p[0, 0] for p in env.probabilities(env.world))
     assert 0.7 <= click / (0.9 * 0.8) <= 1 and leave == pytest.approx(0.16)
 
     step = env.step(rows, {"actions": np.zeros((len(rows), 1, 1), int)})
@@ -102,12 +102,12 @@ def test_a_step_of_the_news_feed_by_hand():
 
 
 def mean_return(rate, episodes=1000):
-    """Of a ranker that knows the true chances of a click and of leaving, and shows what it `rate`s best."""
+    """Of a ranker that knows the probabilities of a click and of leaving, and shows what it `rate`s best."""
     env, rows = GAMES["news_feed"].batched(episodes), np.arange(episodes)
     env.reset(rows, rows)
     reading, total = np.ones(episodes, bool), 0.0
     for _ in range(env.spec.max_episode_steps):
-        best = np.where(env.world["candidates"] >= 0, rate(*env.chances(env.world)), -np.inf).argmax(0)
+        best = np.where(env.world["candidates"] >= 0, rate(*env.probabilities(env.world)), -np.inf).argmax(0)
         step = env.step(rows, {"actions": best[:, None, None]})
         assert set(step.rewards.ravel()) <= {0, 1}
         total += step.rewards[reading].sum()

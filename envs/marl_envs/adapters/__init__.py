@@ -31,12 +31,10 @@ def adapt(env: Any) -> Adapter:
         return ParallelAdapter(aec_to_parallel(env))
     if hasattr(env, "possible_agents") or callable(getattr(env, "action_space", None)):
         return ParallelAdapter(env)
-    missing = [
-        name for name in ("observation_space", "action_space", "reset", "step") if not hasattr(env, name)
-    ]
-    if missing:
-        raise InputError(
-            f"The factory returned {'None' if env is None else 'a ' + type(env).__name__}, which is not an "
-            f"env: it has no {missing[0]}.\nReturn a PettingZoo, Gymnasium, legacy Gym or SMAC env."
-        )
+    for name in ("observation_space", "action_space", "reset", "step"):
+        if not hasattr(env, name):
+            raise InputError(
+                f"The factory returned {'None' if env is None else 'a ' + type(env).__name__}, which is not "
+                f"an env: it has no {name}.\nReturn a PettingZoo, Gymnasium, legacy Gym or SMAC env."
+            )
     return GymAdapter(env)

@@ -35,11 +35,22 @@ class Outcome:
 
     @property
     def ended(self) -> bool:
+        """Whether the episode is over, for either reason."""
         return self.terminated or self.truncated
 
 
 class Adapter(ABC):
-    """One env. `observation_spaces` and `action_spaces` list every agent that can ever be in it."""
+    """One env, whatever its library, as dicts by agent.
+
+    Attributes:
+        env: The env that is stepped, with its wrappers.
+        core: The env beneath all wrappers.
+        kind: What `check-env` calls its interface.
+        form: How the env itself hands over observations and takes actions.
+        turn_based: Whether a live agent can be waiting for its turn.
+        time_limit: The most steps that an episode has, where that is known.
+        observation_spaces: The space of every agent that can ever be in the env. Likewise `action_spaces`.
+    """
 
     kind: str
     form: Form = "dict"
@@ -53,13 +64,15 @@ class Adapter(ABC):
         self.core = getattr(env, "unwrapped", env)
 
     @abstractmethod
-    def reset(self, seed: int) -> Outcome: ...
+    def reset(self, seed: int) -> Outcome:
+        """Start an episode from `seed`."""
 
     @abstractmethod
     def step(self, actions: dict[Any, Any]) -> Outcome:
         """Advance by the actions of the agents that the last outcome had observations for."""
 
     def state(self) -> Any:
+        """The env's own global state."""
         return (self.env if hasattr(self.env, "state") else self.core).state()
 
     def find_state_space(self) -> Any:
@@ -79,14 +92,16 @@ class Adapter(ABC):
         return space
 
     def render(self) -> np.ndarray | None:
+        """A uint8 picture `[H, W, 3]`, or None if the env draws none."""
         return pictures.render(self.env, self.core)
 
     def close(self) -> None:
+        """Close the env, if it can be closed."""
         if hasattr(self.env, "close"):
             self.env.close()
 
 
-def takes(function: Any, argument: str) -> bool:
-    """Whether a function can be given this keyword."""
+def takes_keyword(function: Any, argument: str) -> bool:
+    """Whether `function` can be given the keyword `argument`."""
     parameters = inspect.signature(function).parameters
     return argument in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())

@@ -33,8 +33,8 @@ def _cycle(env: Any, aec: Any, actions: dict[Any, Any]) -> tuple[dict[Any, Any],
         if aec.agent_selection != agent:
             raise RuntimeError(f"It is {aec.agent_selection}'s turn, not {agent}'s. Use the env's AEC form.")
         aec.step(actions[agent])
-        for paid in aec.agents:
-            rewards[paid] = rewards.get(paid, 0) + aec.rewards[paid]
+        for receiver in aec.agents:
+            rewards[receiver] = rewards.get(receiver, 0) + aec.rewards[receiver]
     ended, timed_out, infos = dict(aec.terminations), dict(aec.truncations), dict(aec.infos)
     observations = {agent: aec.observe(agent) for agent in aec.agents}
     while aec.agents and (ended[aec.agent_selection] or timed_out[aec.agent_selection]):

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from marl_envs.adapters.base import Adapter, Outcome, takes
+from marl_envs.adapters.base import Adapter, Outcome, takes_keyword
 from marl_envs.adapters.quirks import quirks_of, restore_numpy_aliases
 from marl_envs.codec.actions import ActionFormat
-from marl_envs.codec.observations import MASK_KEYS
 from marl_envs.codec.spaces import describe, kind_of
 from marl_envs.errors import EnvError
+from marl_envs.spec import MASK_KEYS
 
 _STOCK_WRAPPERS = ("TimeLimit", "OrderEnforcing", "PassiveEnvChecker")
 
@@ -28,7 +28,7 @@ class GymAdapter(Adapter):
             restore_numpy_aliases()
         self._quirks = quirks_of(self.core)
         self.time_limit = min(filter(None, (self._limit, self._quirks.time_limit())), default=None)
-        self._seeds_on_reset = takes(self.core.reset, "seed") and takes(env.reset, "seed")
+        self._seeds_on_reset = takes_keyword(self.core.reset, "seed") and takes_keyword(env.reset, "seed")
         team = self._is_team()
         self.form = "tuple" if team else "single"
         self.kind = ("legacy Gym" if legacy else "Gymnasium") + (", a tuple per agent" if team else "")
@@ -37,6 +37,7 @@ class GymAdapter(Adapter):
         self._agents = list(self.action_spaces)
 
     def reset(self, seed: int) -> Outcome:
+        """Start an episode from `seed`, through `seed()` if `reset` takes none."""
         observation, info = self._reset(seed)
         self._steps = 0
         self._live = self._agents
@@ -44,11 +45,13 @@ class GymAdapter(Adapter):
         return Outcome(observations, self._infos(info), observations)
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
+        """Advance by the live agents' `actions`. An agent that has left gets its first action."""
         agents = self._agents
         if self.form == "single":
             result = self.env.step(actions[agents[0]])
         else:
-            result = self.env.step(tuple(actions[a] if a in actions else self._idle(a) for a in agents))
+            idle = {a: _first_action(self.action_spaces[a]) for a in agents if a not in actions}
+            result = self.env.step(tuple(map((actions | idle).get, agents)))
         observation, reward, terminated, truncated, info = _five_values(result)
         self._steps += 1
         if not isinstance(terminated, bool) or not isinstance(truncated, bool):
@@ -57,9 +60,8 @@ class GymAdapter(Adapter):
             terminated, truncated = False, True
         truncated = not terminated and (truncated or self._steps == self._limit)
         observations = {} if terminated else self._split(observation)
-        return Outcome(
-            observations, self._infos(info), observations, self._rewards(reward), terminated, truncated
-        )
+        rewards = self._rewards(reward)
+        return Outcome(observations, self._infos(info), observations, rewards, terminated, truncated)
 
     def _reset(self, seed: int) -> tuple[Any, Any]:
         self._quirks.forget_episode()
@@ -80,8 +82,8 @@ class GymAdapter(Adapter):
         if not actions or len(observations) != len(actions):
             return False
         for name in ("n_agents", "num_agents"):
-            if isinstance(count := getattr(self.core, name, None), int):
-                return count == len(actions)
+            if isinstance(getattr(self.core, name, None), int):
+                return getattr(self.core, name) == len(actions)
         if kind_of(self.env.action_space) != "Tuple":
             return True
         if all(spaces.count(spaces[0]) == len(spaces) > 1 for spaces in (observations, actions)):
@@ -130,9 +132,6 @@ class GymAdapter(Adapter):
                 return {**info, **{a: {key: mask} for a, mask in zip(self._agents, info[key], strict=True)}}
         return info
 
-    def _idle(self, agent: str) -> Any:
-        return _first_action(self.action_spaces[agent])
-
 
 def strip_wrappers(env: Any) -> tuple[Any, int | None]:
     """The env without the wrappers that `make` adds, which fail on old envs, and their time limit."""
@@ -148,6 +147,7 @@ def _is_stock(env: Any) -> bool:
 
 
 def by_position(values: Any) -> dict[Any, Any]:
+    """A dict of `values` under the names `agent_0`, `agent_1` and so on."""
     return {f"agent_{i}": value for i, value in enumerate(values)}
 
 

@@ -79,9 +79,8 @@ def _warehouse(core: Any) -> np.ndarray:
     for shelf in core.shelfs:
         grid.square(shelf.y, shelf.x, "teal" if shelf in core.request_queue else "lightsteelblue", 2)
     for agent in core.agents:
-        grid.disc(
-            agent.y, agent.x, "firebrick" if agent.carrying_shelf else "darkorange", "^v<>"[agent.dir.value]
-        )
+        colour = "firebrick" if agent.carrying_shelf else "darkorange"
+        grid.disc(agent.y, agent.x, colour, "^v<>"[agent.dir.value])
     return np.array(grid.image)
 
 

@@ -14,11 +14,11 @@ class Quirks:
         self.core = core
 
     def time_limit(self) -> int | None:
+        """The number of steps after which the unwrapped env ends an episode, where that is known."""
         if package_of(self.core) not in ("pettingzoo", "mpe2", "marl_envs"):
             return None  # elsewhere `max_cycles` may mean anything
-        limit = getattr(self.core, "max_cycles", None) or getattr(
-            vars(self.core).get("env"), "max_cycles", None
-        )
+        inner = vars(self.core).get("env")  # SISL's and Butterfly's envs keep their rules there
+        limit = getattr(self.core, "max_cycles", None) or getattr(inner, "max_cycles", None)
         return limit if isinstance(limit, int) and limit > 0 else None
 
     def forget_episode(self) -> None:
@@ -29,6 +29,7 @@ class Quirks:
         return False
 
     def final_info(self) -> dict[str, Any]:
+        """Entries that the env's `info` lacks, such as a win flag."""
         return {}
 
 
@@ -101,6 +102,7 @@ def quirks_of(core: Any) -> Quirks:
 
 
 def package_of(core: Any) -> str:
+    """The top-level package that defines the class of the unwrapped env `core`."""
     return type(core).__module__.partition(".")[0]
 
 

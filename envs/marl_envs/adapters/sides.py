@@ -13,8 +13,7 @@ from marl_envs.codec.actions import random_actions
 from marl_envs.codec.native import spec_from_spaces, stem
 from marl_envs.codec.translator import Codec
 from marl_envs.config import Opponent
-from marl_envs.errors import EnvError, InputError
-from marl_envs.loading.names import nearest
+from marl_envs.errors import EnvError, InputError, nearest
 
 
 def pick_team(agents: Sequence[Any], wanted: Sequence[str] | None) -> list[Any]:
@@ -36,8 +35,14 @@ def pick_team(agents: Sequence[Any], wanted: Sequence[str] | None) -> list[Any]:
     return [agent for agent in agents if agent in team]
 
 
-class Sided(Adapter):
-    """An env as one side sees it. A step lasts until someone of the team is to act again."""
+class OneSide(Adapter):
+    """An env as one side sees it. A step lasts until someone of the team is to act again.
+
+    Args:
+        inner: The whole env.
+        team: The agents that learn.
+        opponent: The policy of all others, or None for random legal actions.
+    """
 
     def __init__(self, inner: Adapter, team: list[Any], opponent: Opponent | None) -> None:
         super().__init__(inner.env)
@@ -50,30 +55,34 @@ class Sided(Adapter):
             self._codec = Codec(spec_from_spaces(self.observation_spaces, self.action_spaces, team=others))
 
     def reset(self, seed: int) -> Outcome:
+        """Start an episode from `seed`, and play the opponents until someone of the team is to act."""
         self._rng = np.random.default_rng([seed, 1])  # a stream apart from the env's own
         if self._opponent is not None:
             self._opponent.reset()
         self._seen: set[Any] = set()
-        self._owed: dict[Any, float] = defaultdict(float)
-        self._shared: float | None = None
+        self._pending_rewards: dict[Any, float] = defaultdict(float)
+        self._pending_team_reward: float | None = None
         self._advance(self._inner.reset(seed))
-        if self._last.ended:  # over before the team's first move: one step with nobody acting pays it
+        if self._last.ended:  # over before the team's first move: one idle step brings its reward
             return Outcome({}, {}, self._team)
-        return self._view(Outcome(self._last.observations, self._last.infos, self._last.alive))
+        return self._team_view(Outcome(self._last.observations, self._last.infos, self._last.alive))
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
+        """Advance by the team's `actions`. The rewards are all that it got since its last step."""
         if not self._last.ended:
             self._advance(self._inner.step({**actions, **self._opponent_actions()}))
         last = self._last
-        rewards = dict(self._owed) if self._shared is None else self._shared
-        self._owed.clear()
-        self._shared = None
-        out = self._view(Outcome(last.observations, last.infos, last.alive, rewards))
+        shared = self._pending_team_reward
+        rewards = dict(self._pending_rewards) if shared is None else shared
+        self._pending_rewards.clear()
+        self._pending_team_reward = None
+        out = self._team_view(Outcome(last.observations, last.infos, last.alive, rewards))
         out.terminated = last.terminated or (not out.alive and (last.truncated or self._seen == self._team))
         out.truncated = last.truncated and not out.terminated
         return out
 
     def state(self) -> Any:
+        """The state of the whole env, opponents included."""
         return self._inner.state()
 
     def _advance(self, outcome: Outcome) -> None:
@@ -83,9 +92,9 @@ class Sided(Adapter):
             self._seen.update(self._team.intersection(outcome.alive))
             if isinstance(outcome.rewards, Mapping):
                 for agent in self._team.intersection(outcome.rewards):
-                    self._owed[agent] += outcome.rewards[agent]
+                    self._pending_rewards[agent] += outcome.rewards[agent]
             else:
-                self._shared = (self._shared or 0.0) + outcome.rewards
+                self._pending_team_reward = (self._pending_team_reward or 0.0) + outcome.rewards
             waiting = self._team.isdisjoint(outcome.observations) and not self._team.isdisjoint(outcome.alive)
             if outcome.ended or not waiting:
                 return
@@ -100,11 +109,12 @@ class Sided(Adapter):
             arrays = self._codec.encode(observations, infos)
             return self._codec.decode(random_actions(self._codec.spec, arrays, self._rng))
         actions = self._opponent.act(observations, infos)
-        if missing := [agent for agent in observations if agent not in actions]:
+        missing = [agent for agent in observations if agent not in actions]
+        if missing:
             raise EnvError(f"The opponents' policy gave no action for {missing}. It must play all of them.")
         return {agent: actions[agent] for agent in observations}
 
-    def _view(self, outcome: Outcome) -> Outcome:
+    def _team_view(self, outcome: Outcome) -> Outcome:
         team = self._team
         outcome.observations = {a: value for a, value in outcome.observations.items() if a in team}
         outcome.infos = {k: v for k, v in outcome.infos.items() if k in team or k not in self.action_spaces}

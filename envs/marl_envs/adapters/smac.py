@@ -44,6 +44,7 @@ class SmacAdapter(Adapter):
         self.time_limit = min(filter(None, (self._limit, self._own_limit)), default=None)
 
     def reset(self, seed: int) -> Outcome:
+        """Start an episode, from `seed` if the env takes one."""
         self._quirks.forget_episode()
         self._steps = 0
         if "seed" in inspect.signature(self.env.reset).parameters:
@@ -57,6 +58,7 @@ class SmacAdapter(Adapter):
         return Outcome(observations, self._masks(), observations)
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
+        """Advance by the living units' `actions`. A dead unit gets action 0."""
         result = self.env.step([actions.get(agent, 0) for agent in self.action_spaces])
         self._steps += 1
         if len(result) == 5:
@@ -77,9 +79,11 @@ class SmacAdapter(Adapter):
         return Outcome(observations, infos, observations, rewards, bool(terminated), truncated)
 
     def state(self) -> Any:
+        """The vector that `get_state` gives."""
         return self.core.get_state()
 
     def find_state_space(self) -> Any:
+        """The space of the state, which is known without a reset."""
         return self._state_space
 
     def _masks(self) -> dict[Any, Any]:

@@ -41,6 +41,7 @@ class ParallelAdapter(_ZooAdapter):
         self._step = step_of(env)
 
     def reset(self, seed: int) -> Outcome:
+        """Start an episode from `seed`."""
         self._quirks.forget_episode()
         result = self.env.reset(seed=seed)
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[0], Mapping)):
@@ -52,6 +53,7 @@ class ParallelAdapter(_ZooAdapter):
         return Outcome(live, result[1] or {}, live)
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
+        """Advance by the live agents' `actions`. It is a truncation if the last of them ran out of time."""
         result = self._step(actions)
         try:
             observations, rewards, terminations, truncations, infos = result
@@ -62,7 +64,7 @@ class ParallelAdapter(_ZooAdapter):
                 "step() must return (observations, rewards, terminations, truncations, infos), "
                 "five dicts by agent."
             ) from None
-        before = self._before
+        before = self._previously_live
         if flagged:  # not every env takes finished agents out of `agents`
             self._gone.update(a for a in self.action_spaces if terminations.get(a) or truncations.get(a))
         live = self._observed([a for a in self._listed(observations) if a not in self._gone], observations)
@@ -87,7 +89,7 @@ class ParallelAdapter(_ZooAdapter):
             if live[agent] is None or agent not in self.action_spaces:
                 self._check_known([agent])
                 raise EnvError(f"Agent '{agent}' has not terminated, but the env gave it no observation.")
-        self._before = live
+        self._previously_live = live
         return live
 
 
@@ -102,18 +104,20 @@ class TurnAdapter(_ZooAdapter):
         self.time_limit = None  # max_cycles counts rounds, not moves
 
     def reset(self, seed: int) -> Outcome:
+        """Start an episode from `seed`; the outcome holds the first mover's observation."""
         self._quirks.forget_episode()
         self.env.reset(seed=seed)
-        return self._settle({})
+        return self._next_turn({})
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
+        """Play the one move in `actions`; the outcome holds the next mover's observation."""
         self.env.step(actions[self.env.agent_selection])
-        return self._settle(self.env.rewards)
+        return self._next_turn(self.env.rewards)
 
-    def _settle(self, paid: Mapping[Any, float]) -> Outcome:
+    def _next_turn(self, step_rewards: Mapping[Any, float]) -> Outcome:
         """Step finished agents out until a live one is to move, or the game is over."""
         env = self.env
-        rewards = dict(paid)
+        rewards = dict(step_rewards)
         infos = dict(env.infos)
         self._check_known(env.agents)
         for _ in range(len(env.agents) + 1):

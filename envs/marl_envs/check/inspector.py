@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from marl_envs.adapters import Adapter, Outcome
-from marl_envs.codec.observations import MASK_KEYS
 from marl_envs.codec.spaces import Path, dotted, kind_of
+from marl_envs.spec import MASK_KEYS
 
 _TOLERANCE = 1e-5
 
@@ -30,17 +30,19 @@ class Inspector(Adapter):
         self._step = 0
 
     def reset(self, seed: int) -> Outcome:
+        """Start an episode from `seed`, and inspect its first observations."""
         self._step = 0
         return self._inspect(self.inner.reset(seed))
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
+        """Advance by `actions`, and inspect the observations."""
         self._step += 1
         return self._inspect(self.inner.step(actions))
 
     def state(self) -> Any:
+        """The env's state, compared with its `state_space` if it declares one."""
         state = self.inner.state()
-        if (space := getattr(self.env, "state_space", None)) is not None:
-            self._compare("the state", "state", space, state)
+        self._compare("the state", "state", getattr(self.env, "state_space", None), state)
         return state
 
     def _inspect(self, outcome: Outcome) -> Outcome:

@@ -19,9 +19,9 @@ from marl_envs.codec.actions import random_actions
 from marl_envs.config import EnvConfig
 from marl_envs.errors import EnvError
 from marl_envs.feeds import feed_of
-from marl_envs.loading.build import Builder, SidesWarning
 from marl_envs.spec import Arrays, TeamSpec
 from marl_envs.team import TeamEnv
+from marl_envs.vector.build import Builder, SidesWarning
 from marl_envs.vector.serial import SerialEnvs
 
 _ROW = np.zeros(1, np.intp)
@@ -31,6 +31,8 @@ _LARGE_IMAGE_PIXELS = 128 * 128
 
 
 class Problem(NamedTuple):
+    """One finding: whether it would stop or spoil a training run, what was seen, and what to do."""
+
     severity: Literal["error", "warning"]
     what: str
     remedy: str
@@ -68,9 +70,15 @@ class Report:
 
     @property
     def ok(self) -> bool:
+        """Whether no problem is an error."""
         return all(problem.severity != "error" for problem in self.problems)
 
+    def warn(self, what: str, remedy: str) -> None:
+        """Add a problem that does not stop a training run."""
+        self.problems.append(Problem("warning", what, remedy))
+
     def to_json(self) -> dict[str, Any]:
+        """The report as plain data, for `check-env --json`."""
         return {
             **{f.name: getattr(self, f.name) for f in fields(self)},
             "agents": list(self.spec.agents),
@@ -94,13 +102,13 @@ class _Episode:
     metrics: dict[str, float] = field(default_factory=dict)
 
 
-class _Tally(BatchedEnv):
+class _Observer(BatchedEnv):
     """Passes a batch through, and counts what its rewards, masks and images were like."""
 
     def __init__(self, inner: BatchedEnv) -> None:
         super().__init__(inner.num_envs)
         self.inner, self.spec = inner, inner.spec
-        self.paying_steps = self.copied_steps = self.masked_steps = 0
+        self.rewarded_steps = self.copied_steps = self.masked_steps = 0
         self.blank_images = {f"obs_image{i}": image for i, image in enumerate(self.spec.obs_images)}
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
@@ -110,7 +118,7 @@ class _Tally(BatchedEnv):
         step = self.inner.step(rows, actions)
         rewards = step.rewards[0] if step.paid is None else step.rewards[0][step.paid[0]]
         if rewards.any():
-            self.paying_steps += 1
+            self.rewarded_steps += 1
             self.copied_steps += len(rewards) > 1 and bool((rewards == rewards[0]).all())
         self.masked_steps += not step.observation.get("legal", np.True_).all()
         self.blank_images = {k: v for k, v in self.blank_images.items() if not step.observation[k].any()}
@@ -132,15 +140,15 @@ def check_env(config: EnvConfig, *, episodes: int = 50, seconds: float = 5.0) ->
         if isinstance(batch, SerialEnvs):
             inspector = Inspector(batch.adapters[0])
             batch = SerialEnvs([inspector], batch.spec, config.max_episode_steps)
-        tally = _Tally(batch)
-        env = TeamEnv(tally, config)
+        observer = _Observer(batch)
+        env = TeamEnv(observer, config)
         report = Report(config.name, "batched", env.spec, config.team_reward)
         played: list[_Episode] = []
         try:
             _play(env, played, episodes, time.monotonic() + seconds)
             _check_ending(report, played[-1])
-            _check_rewards(report, tally)
-            _check_images(report, tally)
+            _check_rewards(report, observer)
+            _check_images(report, observer)
             with TeamEnv(builder.build(1), config) as fresh:
                 smac = inspector is not None and inspector.inner.form == "smac"
                 _check_seeding(report, fresh, played, time.monotonic() + seconds, smac)
@@ -152,13 +160,13 @@ def check_env(config: EnvConfig, *, episodes: int = 50, seconds: float = 5.0) ->
     _summarise(report, [episode for episode in played if episode.ended])
     if inspector:
         _describe_spaces(report, inspector)
-    elif tally.masked_steps:
+    elif observer.masked_steps:
         report.masks = "env"
     if report.masks == "none" and feed_of(env.spec):
         report.masks = "padding"
     for warning in caught:
         if warning.category is SidesWarning:
-            report.problems.append(Problem("warning", *str(warning.message).split("\n")))
+            report.warn(*str(warning.message).split("\n"))
     return report
 
 
@@ -167,7 +175,8 @@ def _play(env: TeamEnv, played: list[_Episode], count: int, deadline: float) -> 
     longest = max(_ENDLESS_STEPS, (env.spec.max_episode_steps or 0) + 1)
     for seed in range(count):
         observation = env.reset(_ROW, np.array([seed]))
-        played.append(episode := _Episode(seed, [_checksum(observation)]))
+        episode = _Episode(seed, [_checksum(observation)])
+        played.append(episode)
         while not episode.ended:
             actions = random_actions(env.spec, observation, rng)
             step = env.step(_ROW, actions)
@@ -196,22 +205,18 @@ def _check_ending(report: Report, last: _Episode) -> None:
     if last.length >= _ENDLESS_STEPS and (limit is None or last.length > limit):
         report.problems.append(Problem("error", f"{what} It seems that it never ends.", remedy))
     elif limit is None and last.seed == 0:
-        report.problems.append(Problem("warning", f"{what} It may be that it never ends.", remedy))
+        report.warn(f"{what} It may be that it never ends.", remedy)
 
 
-def _check_rewards(report: Report, tally: _Tally) -> None:
-    if not tally.paying_steps:
+def _check_rewards(report: Report, observer: _Observer) -> None:
+    if not observer.rewarded_steps:
         what = "Random play never earned a reward other than 0."
-        remedy = (
-            "If rewards are not meant to be sparse, check that step() gives them under the agents' names."
-        )
-        report.problems.append(Problem("warning", what, remedy))
-    elif report.team_reward == "sum" and tally.copied_steps == tally.paying_steps:
+        remedy = "Unless rewards are meant to be sparse, check that step() gives them by the agents' names."
+        report.warn(what, remedy)
+    elif report.team_reward == "sum" and observer.copied_steps == observer.rewarded_steps:
         n = report.spec.n_agents
         what = f"The reward is copied to all agents and then summed, which multiplies it by {n}."
-        report.problems.append(
-            Problem("warning", what, "Set team_reward to mean to get the env's own units.")
-        )
+        report.warn(what, "Set team_reward to mean to get the env's own units.")
 
 
 def _check_seeding(report: Report, env: TeamEnv, played: list[_Episode], deadline: float, smac: bool) -> None:
@@ -255,34 +260,32 @@ def _describe_spaces(report: Report, inspector: Inspector) -> None:
     report.kind = adapter.kind
     for agent, space in adapter.observation_spaces.items():
         if str(agent) in report.spec.agents:
-            report.observation_spaces[str(agent)] = _brief(space)
-            report.action_spaces[str(agent)] = _brief(adapter.action_spaces[agent])
+            report.observation_spaces[str(agent)] = _space_text(space)
+            report.action_spaces[str(agent)] = _space_text(adapter.action_spaces[agent])
     report.masks = "env" if adapter.form == "smac" else " and ".join(sorted(inspector.mask_sources)) or "none"
     for (owner, name), finding in list(inspector.outside.items())[:3]:
         what = f"Field '{name}' of {owner} is outside its space: {finding}."
         report.problems.append(Problem("error", what, "Clip the value, or widen the space's bounds."))
 
 
-def _check_images(report: Report, tally: _Tally) -> None:
-    for image in tally.blank_images.values():
-        remedy = (
-            "Check that the env draws it. Some envs draw only with env_args.render_mode set to rgb_array."
-        )
-        report.problems.append(Problem("warning", f"The image '{image.name}' was always black.", remedy))
+def _check_images(report: Report, observer: _Observer) -> None:
+    for image in observer.blank_images.values():
+        remedy = "Check that the env draws it. Some envs draw only with env_args.render_mode=rgb_array."
+        report.warn(f"The image '{image.name}' was always black.", remedy)
     for image in report.spec.obs_images:
         if math.prod(image.shape[:2]) > _LARGE_IMAGE_PIXELS:
             size = " x ".join(map(str, image.shape))
             what = f"The image '{image.name}' is {size}, which makes replay large and training slow."
-            report.problems.append(Problem("warning", what, "Set resize to [84, 84], and perhaps greyscale."))
+            report.warn(what, "Set resize to [84, 84], and perhaps greyscale.")
 
 
-def _brief(space: Any) -> str:
+def _space_text(space: Any) -> str:
     """A space on one line, without a Box's arrays of bounds."""
     children = getattr(space, "spaces", None)
     if isinstance(children, dict):
-        return f"Dict({', '.join(f'{key}: {_brief(child)}' for key, child in children.items())})"
+        return f"Dict({', '.join(f'{key}: {_space_text(child)}' for key, child in children.items())})"
     if children is not None:
-        return f"{type(space).__name__}({', '.join(map(_brief, children))})"
+        return f"{type(space).__name__}({', '.join(map(_space_text, children))})"
     if hasattr(space, "low") and space.low.size:
         return f"Box({space.low.min():g}, {space.high.max():g}, {space.shape}, {space.dtype})"
     return " ".join(str(space).split())

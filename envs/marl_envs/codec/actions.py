@@ -67,9 +67,8 @@ class _Controls:
         if not all(map(math.isfinite, controls)):
             raise ValueError(f"The controls {list(controls)} are not finite.")
         values = np.minimum(np.maximum(self._centre + self._radius * controls, self._low), self._high)
-        return (
-            (values if self._dtype.kind == "f" else values.round()).astype(self._dtype).reshape(self._shape)
-        )
+        values = values if self._dtype.kind == "f" else values.round()
+        return values.astype(self._dtype).reshape(self._shape)
 
     def encode(self, value: Any) -> np.ndarray:
         return (np.reshape(value, self.count) - self._centre) / np.where(self._radius > 0, self._radius, 1)
@@ -100,7 +99,7 @@ class ActionFormat:
         self._plain = space["sizes"][0] if space["kind"] == "Discrete" and space["starts"] == [0] else 0
 
     def decode(self, choices: Sequence[int], controls: Sequence[float]) -> Any:
-        """The env's own action for one agent's rows of `actions` and `controls`."""
+        """The env's own action for one agent's `choices [K]` and `controls [C]`."""
         if self._plain and 0 <= choices[0] < self._plain:
             return choices[0]
         values = (
@@ -114,6 +113,7 @@ class ActionFormat:
         return self.decode([0] * len(self.sizes), [0.0] * self.n_controls)
 
     def encode(self, action: Any, out: Arrays, agent: int) -> None:
+        """Write the env's own `action` into `out["actions"][agent]` and `out["controls"][agent]`."""
         for path, leaf, at in self._leaves:
             if leaf.count:
                 out[leaf.array][agent, at] = leaf.encode(pick(action, path))
@@ -136,7 +136,7 @@ class ActionFormat:
 
 
 def branch_starts(sizes: Sequence[int]) -> list[int]:
-    """The first column of each branch in `legal`."""
+    """The first column in `legal` of each branch, for branches with `sizes` choices."""
     return list(accumulate(sizes, initial=0))[:-1]
 
 

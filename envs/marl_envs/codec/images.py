@@ -25,6 +25,7 @@ class ImageFormat:
         self.shape = (*(resize or (height, width)), 1 if self._grey else channels)
 
     def convert(self, value: Any) -> np.ndarray:
+        """The env's own image `value` as uint8 `[H, W, C]`. Raises ValueError if it breaks its space."""
         image = np.asarray(value)
         if image.shape != self._own_shape:
             raise ValueError(f"its shape is {image.shape}, but its space says {self._own_shape}")

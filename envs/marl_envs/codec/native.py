@@ -8,10 +8,10 @@ from itertools import zip_longest
 from typing import Any, Literal
 
 from marl_envs.codec.actions import ActionFormat
-from marl_envs.codec.observations import Reader
-from marl_envs.codec.spaces import Description, describe, plain_key
+from marl_envs.codec.observations import SpaceEncoder
+from marl_envs.codec.spaces import Description, describe, kind_of, plain_key
 from marl_envs.errors import InputError
-from marl_envs.feeds import largest_ids
+from marl_envs.feeds import KEYS as FEED_KEYS
 from marl_envs.spec import Image, Part, TeamSpec
 
 Form = Literal["dict", "single", "tuple", "smac"]
@@ -30,10 +30,19 @@ def spec_from_spaces(
     turn_based: bool = False,
     max_episode_steps: int | None = None,
 ) -> TeamSpec:
-    """The spec of a team with these Gymnasium (or legacy Gym) spaces, each by agent.
+    """The spec of a team with these Gymnasium (or legacy Gym) spaces.
 
-    `form` says how the env hands over observations and takes actions: in dicts by agent, bare for
-    its single agent, in tuples, or in SMAC's lists. `team` keeps only some of the agents.
+    Args:
+        observation_spaces: Each agent's space, by its name. Likewise `action_spaces`.
+        state_space: The space of the env's global state, if it has one.
+        form: How the env hands over observations and takes actions: in dicts by agent, bare for its
+            single agent, in tuples, or in SMAC's lists.
+        resize: The height and width to give every image.
+        greyscale: Whether RGB images become one channel.
+        frame_stack: How many of its latest observations an agent sees.
+        team: The agents to keep. By default, all.
+        turn_based: Whether a live agent can be waiting for its turn.
+        max_episode_steps: The env's time limit, if it has one.
     """
     _check_settings(observation_spaces, action_spaces, form, resize, frame_stack)
     agents: list[dict[str, Any]] = [
@@ -56,31 +65,32 @@ def spec_from_spaces(
             "frame_stack": frame_stack or 1,
         },
     }
-    if agents and (bounds := largest_ids(observation_spaces[agents[0]["key"]])):
+    bounds = _largest_ids(observation_spaces[agents[0]["key"]]) if agents else {}
+    if bounds:
         native["largest_ids"] = bounds
-    readers, obs_images = observation_readers(native)
-    state, state_images = state_reader(native)
+    encoders, obs_images = observation_encoders(native)
+    state, state_images = state_encoder(native)
     formats = [ActionFormat(agent["action"]) for agent in agents]
     if (resize or greyscale) and not obs_images and not state_images:
         raise InputError(
             f"{'resize' if resize else 'greyscale'} is set, but the env has no image. Leave it out.\n"
             "An image is a Box of uint8 or bool with two or three axes."
         )
-    if not obs_images and not any(reader.width for reader in readers):
+    if not obs_images and not any(encoder.width for encoder in encoders):
         raise InputError("The agents observe nothing. Give them an observation space, if only Discrete(1).")
     if not any(own.sizes or own.n_controls for own in formats):
         raise InputError("The agents' action spaces are empty. Give at least one agent something to choose.")
 
     parts = []
-    for i, (reader, own) in enumerate(zip(readers, formats, strict=True)):
-        parts += [Part(name, i, "obs", start, stop) for name, start, stop in reader.columns]
+    for i, (encoder, own) in enumerate(zip(encoders, formats, strict=True)):
+        parts += [Part(name, i, "obs", start, stop) for name, start, stop in encoder.columns]
         parts += [Part(name, i, array, start, stop) for name, array, start, stop in own.columns]
     kinds = [(stem(agent["key"]), agent["observation"], agent["action"]) for agent in agents]
     distinct = [kind for i, kind in enumerate(kinds) if kinds.index(kind) == i]
     return TeamSpec(
         agents=tuple(str(agent["key"]) for agent in agents),
         groups=tuple(distinct.index(kind) for kind in kinds),
-        obs_size=max(reader.width for reader in readers),
+        obs_size=max(encoder.width for encoder in encoders),
         obs_images=tuple(obs_images),
         state_size=state.width if state else 0,
         state_images=tuple(state_images),
@@ -98,19 +108,21 @@ def stem(agent: Any) -> str:
     return re.sub(r"[\W_]*\d+$", "", str(agent))
 
 
-def observation_readers(native: dict[str, Any]) -> tuple[list[Reader], list[Image]]:
+def observation_encoders(native: dict[str, Any]) -> tuple[list[SpaceEncoder], list[Image]]:
+    """An encoder for each agent in `native`, and the images that they write between them."""
     images: list[Image] = []
-    readers = [
-        Reader(agent["observation"], "obs", f"agent '{agent['key']}'", images, **native["frames"])
+    encoders = [
+        SpaceEncoder(agent["observation"], "obs", f"agent '{agent['key']}'", images, **native["frames"])
         for agent in native["agents"]
     ]
-    return readers, images
+    return encoders, images
 
 
-def state_reader(native: dict[str, Any]) -> tuple[Reader | None, list[Image]]:
+def state_encoder(native: dict[str, Any]) -> tuple[SpaceEncoder | None, list[Image]]:
+    """The encoder of the state in `native`, or None if it has none, and the images that it writes."""
     images: list[Image] = []
     space = native["state"]
-    return (Reader(space, "state", "the state", images, **native["frames"]) if space else None), images
+    return (SpaceEncoder(space, "state", "the state", images, **native["frames"]) if space else None), images
 
 
 def native_of(spec: TeamSpec) -> dict[str, Any]:
@@ -129,19 +141,22 @@ def native_of(spec: TeamSpec) -> dict[str, Any]:
     return {"form": "dict", "agents": agents, "state": None, "frames": {}}
 
 
+def _largest_ids(space: Any) -> dict[str, int]:
+    """The upper bound of each integer Box among a feed's fields, in a space that has them all."""
+    if kind_of(space) != "Dict" or not set(FEED_KEYS) <= space.spaces.keys():
+        return {}
+    boxes = {key: space[key] for key in FEED_KEYS if kind_of(space[key]) == "Box"}
+    return {key: int(box.high.max(initial=0)) for key, box in boxes.items() if box.dtype.kind in "iu"}
+
+
 def _plain_action(spec: TeamSpec, agent: int) -> Description:
     spaces: dict[str, Description] = {}
-    if k := len(spec.action_sizes):
+    k, c = len(spec.action_sizes), spec.control_sizes[agent]
+    if k:
         kind = {"kind": "Discrete", "shape": []} if k == 1 else {"kind": "MultiDiscrete", "shape": [k]}
         spaces["actions"] = {**kind, "dtype": "int64", "sizes": list(spec.action_sizes), "starts": [0] * k}
-    if c := spec.control_sizes[agent]:
-        spaces["controls"] = {
-            "kind": "Box",
-            "shape": [c],
-            "dtype": "float32",
-            "low": [-1] * c,
-            "high": [1] * c,
-        }
+    if c:
+        spaces["controls"] = dict(kind="Box", shape=[c], dtype="float32", low=[-1] * c, high=[1] * c)
     return _join(spaces)
 
 

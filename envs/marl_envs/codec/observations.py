@@ -13,14 +13,12 @@ import numpy as np
 from marl_envs.codec.images import ImageFormat
 from marl_envs.codec.spaces import Description, Path, dotted, leaves, pick
 from marl_envs.errors import EnvError
-from marl_envs.spec import Arrays, Image
-
-MASK_KEYS = ("action_mask", "avail_actions")
+from marl_envs.spec import MASK_KEYS, Arrays, Image
 
 Fill = Callable[[Any, np.ndarray], None]  # writes a value into zeroed columns
 
 
-class Reader:
+class SpaceEncoder:
     """The encoder of one space, with the frames that it has stacked.
 
     Attributes:
@@ -71,6 +69,7 @@ class Reader:
         self._frames: dict[str, deque[np.ndarray]] = {}
 
     def reset(self) -> None:
+        """Forget the stacked frames."""
         self._frames.clear()
 
     def write(self, value: Any, out: Arrays, at: tuple[int, ...]) -> None:
@@ -81,12 +80,12 @@ class Reader:
                 out[self._array][at][: self.width] = value
                 return
             if self.width:
-                row = out[self._array][at]
+                vector = out[self._array][at]
                 for path, columns, fill in self._vectors:
-                    fill(pick(value, path), row[columns])
+                    fill(pick(value, path), vector[columns])
                 if self._stacks_columns:
-                    frames = self._remember(self._array, row[: self._frame_width])
-                    row[: self.width] = np.concatenate(frames[::-1])
+                    frames = self._remember(self._array, vector[: self._frame_width])
+                    vector[: self.width] = np.concatenate(frames[::-1])
             for path, key, form in self._images:
                 image = form.convert(pick(value, path))
                 out[key][at] = np.dstack(self._remember(key, image)) if self._stack > 1 else image

@@ -78,12 +78,14 @@ def assemble(space: Description, values: Iterator[Any]) -> Any:
 
 
 def pick(value: Any, path: Path) -> Any:
+    """The entry of the nested `value` that the keys in `path` lead to."""
     for key in path:
         value = value[key]
     return value
 
 
 def dotted(path: Path, bare: str) -> str:
+    """The name of a leaf: the keys in `path` joined by dots, or `bare` for a space with no nesting."""
     return ".".join(map(str, path)) or bare
 
 

@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 
 from marl_envs.codec.actions import ActionFormat, branch_starts
-from marl_envs.codec.native import native_of, observation_readers, state_reader
-from marl_envs.codec.observations import MASK_KEYS
-from marl_envs.errors import EnvError
+from marl_envs.codec.native import native_of, observation_encoders, state_encoder
+from marl_envs.errors import EnvError, nearest
 from marl_envs.feeds import feed_of
-from marl_envs.loading.names import nearest
-from marl_envs.spec import Arrays, TeamSpec, allocate
+from marl_envs.spec import MASK_KEYS, Arrays, TeamSpec, allocate
 
 
 class Codec:
@@ -28,9 +26,9 @@ class Codec:
         native = native_of(spec)
         self.keys = [agent["key"] for agent in native["agents"]]
         self._positions = [agent["position"] for agent in native["agents"]]
-        self._form = self._reply = native["form"]
-        self._readers, _ = observation_readers(native)
-        self._state, _ = state_reader(native)
+        self._form = self._reply_form = native["form"]
+        self._encoders, _ = observation_encoders(native)
+        self._state, _ = state_encoder(native)
         self._formats = [ActionFormat(agent["action"]) for agent in native["agents"]]
         self._layout, self._feed = spec.observation_layout(), feed_of(spec)
         starts = branch_starts(spec.action_sizes)
@@ -43,11 +41,12 @@ class Codec:
             free[columns] = True
             self._columns.append(np.array(columns, np.intp))
         self._acting = list(range(spec.n_agents))
+        self._nothing = [()] * spec.n_agents  # the choices, or controls, of a team that has none
 
     def reset(self) -> None:
         """Forget the frames of the last episode."""
-        for reader in self._readers:
-            reader.reset()
+        for encoder in self._encoders:
+            encoder.reset()
         if self._state:
             self._state.reset()
 
@@ -61,9 +60,9 @@ class Codec:
         if len(pair) == 2 and isinstance(pair[0], Mapping) and pair[0].keys() & set(self.keys):
             raise EnvError("These are the env's (observations, infos). Pass them as two arguments.")
         by_name = self._form != "single" and isinstance(observations, Mapping)
-        self._reply = "dict" if by_name else self._form
+        self._reply_form = "dict" if by_name else self._form
         if not by_name and self._form == "dict":
-            self._reply = "single" if self.spec.n_agents == 1 else "tuple"
+            self._reply_form = "single" if self.spec.n_agents == 1 else "tuple"
         observations, infos = self._by_agent(observations), self._infos_by_agent(infos)
         if observations and not any(key in observations for key in self.keys):
             raise EnvError(
@@ -88,14 +87,16 @@ class Codec:
             np.asarray(actions[key]).tolist() if key in actions else None for key in ("actions", "controls")
         )
         own = self.deliver(choices, controls)
-        if self._reply == "dict":
+        if self._reply_form == "dict":
             return own
-        row = [own[key] if key in own else self._formats[i].idle() for i, key in enumerate(self.keys)]
-        return row[0] if self._reply == "single" else row if self._reply == "smac" else tuple(row)
+        listed = [own[key] if key in own else self._formats[i].idle() for i, key in enumerate(self.keys)]
+        if self._reply_form == "single":
+            return listed[0]
+        return listed if self._reply_form == "smac" else tuple(listed)
 
     def encode_actions(self, actions: Any) -> Arrays:
         """Arrays `[N, ...]` as in `TeamSpec.action_layout`; zeros for agents that are left out."""
-        if self._reply == "single":
+        if self._reply_form == "single":
             actions = {self.keys[0]: actions}
         elif not isinstance(actions, Mapping):
             whole_team = len(actions) == len(self.keys)
@@ -106,10 +107,10 @@ class Codec:
                 self._formats[i].encode(actions[key], out, i)
         return out
 
-    def blank(self, rows: int, *, state: bool = True) -> Arrays:
-        """Arrays `[rows, ...]` for `write`: every agent acts, sees zeros and may do all that it can."""
+    def blank(self, count: int, *, state: bool = True) -> Arrays:
+        """Arrays `[count, ...]` for `write`: every agent acts, sees zeros and may do all that it can."""
         layout = self._layout if state else {k: v for k, v in self._layout.items() if "state" not in k}
-        out = allocate(layout, rows)
+        out = allocate(layout, count)
         out["alive"][:] = out["acting"][:] = True
         if "legal" in out:
             out["legal"][:] = self._free
@@ -118,46 +119,46 @@ class Codec:
     def write(
         self,
         out: Arrays,
-        row: int,
+        at: int,
         observations: Mapping[Any, Any],
         infos: Mapping[Any, Any],
         alive: Collection[Any],
     ) -> None:
-        """Fill a row of `blank`. Agents with an observation act; others in `alive` wait."""
+        """Fill env `at` of `out`, which `blank` made, from the env's own dicts by agent.
+
+        Agents with an entry in `observations` act, others in `alive` wait, and the rest have left.
+        """
         self._acting = []
         for i, key in enumerate(self.keys):
             value = observations.get(key)
             if value is not None:
-                reader = self._readers[i]
-                reader.write(value, out, (row, i))
+                encoder = self._encoders[i]
+                encoder.write(value, out, (at, i))
                 info = infos.get(key)
-                if (info or reader.mask_key) and self._formats[i].sizes:
-                    self._write_mask(out["legal"][row, i], i, self._mask(i, value, info))
-                if self._form != "smac" or out["legal"][row, i, 1:].any() or not _fallen(out, row, i):
+                if (info or encoder.mask_key) and self._formats[i].sizes:
+                    self._write_mask(out["legal"][at, i], i, self._mask(i, value, info))
+                if self._form != "smac" or out["legal"][at, i, 1:].any() or not _is_dead_unit(out, at, i):
                     self._acting.append(i)
                     continue
-            out["alive"][row, i] = value is None and key in alive
-            out["acting"][row, i] = False
+            out["alive"][at, i] = value is None and key in alive
+            out["acting"][at, i] = False
             if "legal" in out:
-                out["legal"][row, i] = self._idle
+                out["legal"][at, i] = self._idle
 
-    def write_state(self, out: Arrays, row: int, state: Any) -> None:
+    def write_state(self, out: Arrays, at: int, state: Any) -> None:
+        """Write the env's own `state` into env `at` of `out`, which `blank` made."""
         if self._state:
-            self._state.write(state, out, (row,))
+            self._state.write(state, out, (at,))
 
     def deliver(
         self, choices: Sequence[Sequence[int]] | None, controls: Sequence[Sequence[float]] | None
     ) -> dict[Any, Any]:
         """The acting agents' own actions by name, from lists `[N, K]` and `[N, C]`."""
-        return {
-            self.keys[i]: self._formats[i].decode(
-                choices[i] if choices else (), controls[i] if controls else ()
-            )
-            for i in self._acting
-        }
+        choices, controls = choices or self._nothing, controls or self._nothing
+        return {self.keys[i]: self._formats[i].decode(choices[i], controls[i]) for i in self._acting}
 
     def _mask(self, agent: int, observation: Any, info: Any) -> Any:
-        key = self._readers[agent].mask_key
+        key = self._encoders[agent].mask_key
         if key and observation.get(key) is not None:
             return observation[key]
         return _mask_in(info)
@@ -174,7 +175,7 @@ class Codec:
             raise EnvError(f"The action_mask of agent '{name}' does not fit its actions: {error}.") from None
 
     def _by_agent(self, values: Any) -> Mapping[Any, Any]:
-        if self._reply == "single":
+        if self._reply_form == "single":
             return {self.keys[0]: values}
         if isinstance(values, Mapping):
             return values
@@ -185,9 +186,10 @@ class Codec:
     def _infos_by_agent(self, infos: Any) -> Mapping[Any, Any]:
         if infos is None or len(infos) == 0:
             return {}
-        if self._reply == "single":
+        if self._reply_form == "single":
             return {self.keys[0]: infos}
-        if isinstance(infos, Mapping) and (infos := _mask_in(infos, infos)) is None:
+        infos = _mask_in(infos, infos)  # one info for the whole team may hold every agent's mask
+        if infos is None:
             return {}
         return {
             key: info if isinstance(info, Mapping) else {"action_mask": info}
@@ -198,12 +200,10 @@ class Codec:
         """Of several players' observations, those of the players whose turn it is."""
         movers = {}
         for i, key in enumerate(self.keys):
-            if (value := observations.get(key)) is not None:
-                info = infos.get(key, {})
+            value, info = observations.get(key), infos.get(key, {})
+            if value is not None and info.get("active_agent", key) == key:
                 mask = self._mask(i, value, info)
-                if info.get("active_agent", key) == key and (
-                    mask is None or self._formats[i].legal(mask).any()
-                ):
+                if mask is None or self._formats[i].legal(mask).any():
                     movers[key] = value
         return movers
 
@@ -216,9 +216,9 @@ def _mask_in(info: Any, default: Any = None) -> Any:
     return default
 
 
-def _fallen(out: Arrays, row: int, agent: int) -> bool:
+def _is_dead_unit(out: Arrays, at: int, agent: int) -> bool:
     """Whether a SMAC unit is dead: it sees nothing, and its one action is the first."""
-    return bool(out["legal"][row, agent, 0]) and not ("obs" in out and out["obs"][row, agent].any())
+    return bool(out["legal"][at, agent, 0]) and not ("obs" in out and out["obs"][at, agent].any())
 
 
 def _lift_masks(

@@ -11,8 +11,7 @@ from gymnasium import Space
 
 from marl_envs.batched import BatchedEnv, Step
 from marl_envs.codec.native import spec_from_spaces
-from marl_envs.errors import InputError
-from marl_envs.loading.names import nearest
+from marl_envs.errors import InputError, nearest
 from marl_envs.spec import Arrays
 
 World = dict[str, np.ndarray]
@@ -70,12 +69,14 @@ class ArrayEnv(BatchedEnv):
         """New arrays `[R, ...]`: `obs` or `obs_image0`, any `state`, and `legal` if it can change."""
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
+        """Start an episode in each of `rows [R]` from `seeds [R]`; give its first observation `[R, ...]`."""
         world = self._start(np.asarray(seeds))
         world["clock"] = np.zeros(len(rows), np.int64)
         self._store(rows, world)
         return self._observation(world)
 
     def step(self, rows: np.ndarray, actions: Arrays) -> Step:
+        """Advance `rows [R]` by `actions [R, ...]`, and truncate the episodes that reach the time limit."""
         world = self.world
         if len(rows) < self.num_envs:
             world = {key: array.take(rows, axis=-1) for key, array in world.items()}

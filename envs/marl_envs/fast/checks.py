@@ -10,30 +10,35 @@ from marl_envs.errors import InputError
 
 
 def whole(name: str, value: Any, least: int = 1) -> int:
+    """`value`, the argument `name`, which must be an integer of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"env_args.{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
 
 
 def number(name: str, value: Any) -> float:
+    """`value`, the argument `name`, which must be a finite number."""
     if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
         raise InputError(f"env_args.{name} must be a finite number, not {value!r}.")
     return float(value)
 
 
 def fraction(name: str, value: Any) -> float:
+    """`value`, the argument `name`, which must lie between 0 and 1."""
     if not 0 <= number(name, value) <= 1:
         raise InputError(f"env_args.{name} must be between 0 and 1, not {value!r}.")
     return float(value)
 
 
 def flag(name: str, value: Any) -> bool:
+    """`value`, the argument `name`, which must be a bool."""
     if not isinstance(value, bool):
         raise InputError(f"env_args.{name} must be true or false, not {value!r}.")
     return value
 
 
 def grid(name: str, value: Any, least: int) -> tuple[int, int]:
+    """`value`, the argument `name`, which must be a height and a width of at least `least`."""
     if not isinstance(value, list | tuple) or len(value) != 2:
         raise InputError(f"env_args.{name} must be a height and a width, such as [8, 8], not {value!r}.")
     return whole(f"{name}[0]", value[0], least), whole(f"{name}[1]", value[1], least)

@@ -99,26 +99,24 @@ class Foraging(ArrayEnv):
         self._triples[0] = -1, -1, 0
         # Among the foods followed by the players, the order in which each player lists them.
         lineups = [[i, *(j for j in range(n) if j != i)] for i in range(n)]
-        self._order = np.array(
-            [[*range(self._n_foods), *(self._n_foods + j for j in row)] for row in lineups]
-        )
+        foods = self._n_foods
+        self._order = np.array([[*range(foods), *(foods + j for j in lineup)] for lineup in lineups])
 
     def _start(self, seeds: np.ndarray) -> World:
         n, f = self._n_players, self._n_foods
-        chance = draws.uniform(seeds, 2 * (n + f))
-        players = draws.distinct(chance[:n], len(self._y))
-        player_levels = draws.integers(chance[n : 2 * n], self._min_player, self._max_player)
+        uniforms = draws.uniform(seeds, 2 * (n + f))
+        players = draws.distinct(uniforms[:n], len(self._y))
+        player_levels = draws.integers(uniforms[n : 2 * n], self._min_player, self._max_player)
         top = self._max_food or np.sort(player_levels, axis=0)[:_STRONGEST_FOOD].sum(axis=0)
-        food_levels = draws.integers(chance[-f:], top if self._force_coop else self._min_food, top)
+        food_levels = draws.integers(uniforms[-f:], top if self._force_coop else self._min_food, top)
         foods = np.empty_like(food_levels)
         free = (self._inner[:, None] != players[:, None]).all(axis=0)  # [inner cells, R]
         for i in range(f):
-            pick = draws.choose(chance[2 * n + i], free)
+            pick = draws.choose(uniforms[2 * n + i], free)
             food_levels[i] *= pick < len(free)
             foods[i] = self._inner.take(pick, mode="clip")
-            dy, dx = abs(
-                self._inner_points - self._inner_points.take(pick, axis=1, mode="clip").swapaxes(1, 2)
-            )
+            placed = self._inner_points.take(pick, axis=1, mode="clip").swapaxes(1, 2)
+            dy, dx = abs(self._inner_points - placed)
             free &= dy + dx > 2  # foods lie more than two moves apart
         return {
             "players": players,

@@ -19,6 +19,7 @@ _FORCES = _THRUST * np.array([[0, -1, 1, 0, 0], [0, 0, 0, -1, 1]])
 
 
 def vector(size: int) -> Box:
+    """The space of `size` unbounded floats."""
     return Box(-np.inf, np.inf, (size,), np.float32)
 
 

@@ -68,7 +68,6 @@ class SimpleSpeakerListener(ArrayEnv):
         """The listener has its goal's colour and shows the word that it hears."""
         world = {key: array[..., row] for key, array in self.world.items()}
         x, y = world["position"][0]
-        listener = pictures.Disc(
-            x, y, 0.12, particles.PALETTE[world["goal"]], particles.word(world["message"])
-        )
+        colour, heard = particles.PALETTE[world["goal"]], particles.word(world["message"])
+        listener = pictures.Disc(x, y, 0.12, colour, heard)
         return pictures.plane([listener, *particles.coloured_landmarks(world["landmarks"])])

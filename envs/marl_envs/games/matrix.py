@@ -1,4 +1,4 @@
-"""One-step games: every agent picks an action, and each is paid the table's entry."""
+"""One-step games: every agent picks an action, and each one's reward is the table's entry."""
 
 from __future__ import annotations
 
@@ -39,21 +39,29 @@ class _OneStep(ArrayEnv):
 
 
 class BatchedMatrix(_OneStep):
+    """The rules of `Matrix`, for the table `payoffs [A_1, ..., A_N]`."""
+
     def __init__(self, num_envs: int, payoffs: Any = None, **unsupported: Any) -> None:
         super().__init__(num_envs, payoffs, unsupported)
 
 
 class BatchedNonmonotonic(_OneStep):
+    """The rules of `Nonmonotonic`."""
+
     def __init__(self, num_envs: int, **unsupported: Any) -> None:
         super().__init__(num_envs, [[8, -12, -12], [-12, 0, 0], [-12, 0, 0]], unsupported)
 
 
 class BatchedClimbing(_OneStep):
+    """The rules of `Climbing`."""
+
     def __init__(self, num_envs: int, **unsupported: Any) -> None:
         super().__init__(num_envs, [[11, -30, 0], [-30, 7, 0], [0, 6, 5]], unsupported)
 
 
 class BatchedPenalty(_OneStep):
+    """The rules of `Penalty`, where `k` is the reward for picking different optima."""
+
     def __init__(self, num_envs: int, k: float = -100, **unsupported: Any) -> None:
         k = checks.number("k", k)
         super().__init__(num_envs, [[k, 0, 10], [0, 2, 0], [10, 0, k]], unsupported)
@@ -84,7 +92,7 @@ class Climbing(Matrix):
 
 
 class Penalty(Matrix):
-    """A 3 x 3 game with two optima of 10, where picking different ones pays k (-100)."""
+    """A 3 x 3 game with two optima of 10, where picking different ones earns k (-100)."""
 
     batched = BatchedPenalty
 

@@ -1,4 +1,4 @@
-"""A maze seen as pixels, which pays only at its goal."""
+"""A maze seen as pixels, with a reward only at its goal."""
 
 from __future__ import annotations
 

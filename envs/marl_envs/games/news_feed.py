@@ -40,14 +40,10 @@ class BatchedNewsFeed(ArrayEnv):
         self._readers, self._places = whole("readers", readers), whole("candidates", candidates, 2)
         self._articles, self._history = whole("articles", articles, candidates), whole("history", history)
         self._first_article = 1 + _TOPICS + readers
-        if (largest := _TOPICS + readers + articles) > LARGEST_ID:
+        largest = _TOPICS + readers + articles
+        if largest > LARGEST_ID:
             raise InputError(f"These readers and articles need more than {LARGEST_ID:,} ids. Use fewer.")
-        shapes = {
-            "user": (2,),
-            "clicked": (history, 2),
-            "skipped": (history, 2),
-            "candidates": (candidates, 2),
-        }
+        shapes = dict(user=(2,), clicked=(history, 2), skipped=(history, 2), candidates=(candidates, 2))
         seen = Dict({key: Box(0, largest, shape, np.int64) for key, shape in shapes.items()})
         limit = whole("max_cycles", max_cycles)
         self._declare({"ranker": seen}, {"ranker": Discrete(candidates)}, Box(0, 1, (_TOPICS,)), limit)
@@ -61,8 +57,8 @@ class BatchedNewsFeed(ArrayEnv):
         self._liking[favourites, np.arange(readers)] = np.array(_LIKINGS[:-1])[:, None]
         self._appeal = _LEAST_APPEAL + (1 - _LEAST_APPEAL) * uniform(np.arange(articles), 1, 3)[0]
 
-    def chances(self, world: World) -> tuple[np.ndarray, np.ndarray]:
-        """For each candidate `[C, R]`: the chance of a click, and that the reader then leaves."""
+    def probabilities(self, world: World) -> tuple[np.ndarray, np.ndarray]:
+        """For each candidate `[C, R]`: the probability of a click, and that the reader then leaves."""
         articles = world["candidates"]
         topics, offered = articles % _TOPICS, articles >= 0
         tired = np.take_along_axis(world["tired"], topics, axis=0)
@@ -83,7 +79,7 @@ class BatchedNewsFeed(ArrayEnv):
     def _advance(self, world: World, actions: Arrays) -> tuple[np.ndarray, np.ndarray]:
         chosen = actions["actions"][:, 0, 0], np.arange(len(world["seed"]))
         draws = uniform(world["seed"], self._places + 3, world["clock"] * (self._places + 3))
-        click, leave = (draws[i] < chance[chosen] for i, chance in enumerate(self.chances(world)))
+        click, leave = (draws[i] < p[chosen] for i, p in enumerate(self.probabilities(world)))
         article = world["candidates"][chosen]
         its_topic = np.arange(_TOPICS)[:, None] == article % _TOPICS
         tired = _KEPT * world["tired"]

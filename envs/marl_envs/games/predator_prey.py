@@ -81,10 +81,10 @@ class BatchedPredatorPrey(ArrayEnv):
 
     def _advance(self, world: World, actions: Arrays) -> tuple[np.ndarray, np.ndarray]:
         choices = np.where(world["alive"], actions["actions"][..., 0].T, _STAY)
-        paid = world["alive"].copy()
+        rewarded = world["alive"].copy()
         reward = self._catch(world, choices == _CATCH)
         self._move(world, choices)
-        return paid * reward, (world["alive"].sum(axis=0) < 2) | ~world["at_large"].any(axis=0)
+        return rewarded * reward, (world["alive"].sum(axis=0) < 2) | ~world["at_large"].any(axis=0)
 
     def _catch(self, world: World, trying: np.ndarray) -> np.ndarray:
         """Settle the catches of the predators that are `trying [N, R]`; give the team's reward `[R]`."""
@@ -104,14 +104,14 @@ class BatchedPredatorPrey(ArrayEnv):
         """Move all at once into cells that are empty now. A lot settles who gets a contested cell."""
         n, count = self._n, 2 * self._animals
         board, places = self._board(world)
-        chance = draws.uniform(world["seed"], count, start=count * world["clock"])
+        uniforms = draws.uniform(world["seed"], count, start=count * world["clock"])
         open_ways = board.take(places[n:] + self._steps[_MOVES, None, None]) == _EMPTY  # [4, P, R]
-        flight = 1 + draws.choose(chance[n : self._animals], open_ways)  # with no way open, a step of 0
+        flight = 1 + draws.choose(uniforms[n : self._animals], open_ways)  # with no way open, a step of 0
         steps = self._steps.take(np.concatenate([choices, flight * world["at_large"]]))
         targets = places + steps
         moving = board.take(targets) == _EMPTY
         # The lots of one env all differ, since their remainders do.
-        lots = (chance[self._animals :] * 2**16).astype(np.int64) * self._animals
+        lots = (uniforms[self._animals :] * 2**16).astype(np.int64) * self._animals
         lots += np.arange(self._animals)[:, None]
         best = np.zeros(board.size, np.int64)
         np.maximum.at(best, targets.ravel(), (lots * (steps != 0)).ravel())

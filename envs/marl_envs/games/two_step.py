@@ -17,7 +17,7 @@ _ONE_HOT = np.eye(len(_PAYOFFS), dtype=np.float32)
 
 
 class BatchedTwoStep(ArrayEnv):
-    """In stage 0 the first agent's action, 0 or 1, leads to stage 1 or 2, which pays and ends the game."""
+    """In stage 0 the first agent's action, 0 or 1, leads to stage 1 or 2, the rewarded and last one."""
 
     def __init__(self, num_envs: int, **unsupported: Any) -> None:
         super().__init__(num_envs, unsupported)
@@ -39,6 +39,6 @@ class BatchedTwoStep(ArrayEnv):
 
 
 class TwoStep(Game):
-    """The first move picks a state that pays 7, or one where only a joint move pays 8."""
+    """The first move picks a state worth 7, or one where only a joint move earns 8."""
 
     batched = BatchedTwoStep

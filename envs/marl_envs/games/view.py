@@ -38,12 +38,15 @@ class Game(ParallelEnv):
         self._rng = np.random.default_rng()
 
     def observation_space(self, agent: str) -> Any:
+        """The Gymnasium space of what `agent` observes."""
         return self.observation_spaces[agent]
 
     def action_space(self, agent: str) -> Any:
+        """The Gymnasium space of what `agent` can do."""
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Start an episode; give observations and infos by agent. With no `seed`, the last one decides."""
         if seed is None:
             seed = int(self._rng.integers(_SEEDS))
         else:
@@ -53,13 +56,15 @@ class Game(ParallelEnv):
         return observations, {agent: {} for agent in self.agents}
 
     def step(self, actions: dict[str, Any]) -> tuple[Any, Any, Any, Any, Any]:
+        """Advance by the live agents' `actions`; give PettingZoo's five dicts by agent."""
         if not self.agents:
             raise EnvError("No episode is running. Call reset() first.")
         live = self._live()
         choices = np.zeros((1, len(self.possible_agents), 1), np.int32)
         for agent, i in live.items():
-            if not self.action_spaces[agent].contains(action := actions.get(agent)):
-                raise EnvError(f"The action of '{agent}' is {action!r}, not in {self.action_spaces[agent]}.")
+            action, space = actions.get(agent), self.action_spaces[agent]
+            if not space.contains(action):
+                raise EnvError(f"The action of '{agent}' is {action!r}, not in {space}.")
             choices[0, i] = actions[agent]
         step = self._batch.step(_ROW, {"actions": choices})
         observations = self._show(step.observation)
@@ -70,9 +75,11 @@ class Game(ParallelEnv):
         return observations, rewards, terminations, truncations, {agent: {} for agent in live}
 
     def state(self) -> np.ndarray:
+        """The global state `[S]`."""
         return self._state.copy()
 
     def render(self) -> np.ndarray | None:
+        """A uint8 picture `[H, W, 3]`, or None if the game draws none."""
         return self._batch.render(0)
 
     def _live(self) -> dict[str, int]:

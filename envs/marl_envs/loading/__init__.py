@@ -1,1 +1,1 @@
-"""From the name that a user types to a batch of envs."""
+"""From the name that a user types to the factory that builds the env."""

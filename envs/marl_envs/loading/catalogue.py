@@ -39,6 +39,7 @@ class Family(NamedTuple):
 
     @property
     def remedy(self) -> str:
+        """The sentence that says how to install the family's package."""
         if self.extra is None:
             return f"Install {self.package}."
         return (
@@ -65,10 +66,12 @@ _COMPETITIVE = r"mpe/simple_(tag|adversary|crypto|push|world_comm)|classic/(?!ha
 
 
 def family_of(name: str) -> Family | None:
+    """The family that the env `name` belongs to, if it is a known one."""
     return next((family for family in _FAMILIES if re.match(family.pattern, name, re.IGNORECASE)), None)
 
 
 def is_competitive(name: str) -> bool:
+    """Whether the env `name` is known to have agents that play against each other."""
     return re.match(_COMPETITIVE, name) is not None
 
 
@@ -79,3 +82,9 @@ def built_in() -> dict[str, Callable[..., Any]]:
 
     games: dict[str, Callable[..., Any]] = {f"games/{name}": factory for name, factory in GAMES.items()}
     return games | {f"fast/{name}": factory for name, factory in TWINS.items()}
+
+
+def list_envs() -> list[tuple[str, str]]:
+    """Name and description of the built-in envs and of well-known ones from other packages."""
+    own = [(name, (factory.__doc__ or "").strip().partition("\n")[0]) for name, factory in built_in().items()]
+    return own + list(KNOWN.items())

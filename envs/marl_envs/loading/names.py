@@ -1,32 +1,16 @@
-"""Names that users type: near misses, objects in their own files, and the list of known envs."""
+"""Loads the objects that users name in their own files and modules."""
 
 from __future__ import annotations
 
-import difflib
 import hashlib
 import importlib
 import sys
 import traceback
-from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from marl_envs.errors import InputError
-from marl_envs.loading.catalogue import KNOWN, built_in
-
-
-def nearest(name: str, options: Iterable[str]) -> str:
-    """The sentence " Did you mean 'x'?" for the option closest to `name`, or "" if none is close."""
-    folded = {option.lower(): option for option in options}
-    matches = difflib.get_close_matches(name.lower(), folded, n=1)
-    return f" Did you mean '{folded[matches[0]]}'?" if matches else ""
-
-
-def list_envs() -> list[tuple[str, str]]:
-    """Name and description of the built-in envs and of well-known ones from other packages."""
-    own = [(name, (factory.__doc__ or "").strip().partition("\n")[0]) for name, factory in built_in().items()]
-    return own + list(KNOWN.items())
+from marl_envs.errors import InputError, nearest
 
 
 def canonical_name(env: str) -> str:

@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from marl_envs.errors import InputError
+from marl_envs.errors import InputError, nearest
 from marl_envs.loading.catalogue import KNOWN, LEGACY_GYM, built_in, family_of
-from marl_envs.loading.names import import_module, load_object, nearest
+from marl_envs.loading.names import import_module, load_object
 
 Factory = Callable[..., Any]
 
@@ -57,6 +57,7 @@ def is_user_code(name: str) -> bool:
 
 
 def missing_extra(name: str, error: ImportError) -> InputError:
+    """The error to raise where the env `name` failed to import something, with the install command."""
     family = family_of(name)
     remedy = family.remedy if family else "Install that package."
     return InputError(f"'{name}' needs a package that is not installed ({error}).\n{remedy}")
@@ -81,12 +82,12 @@ def _registered(name: str, env_id: str) -> Factory:
     import gymnasium
     import pettingzoo
 
-    for registry in (pettingzoo.parallel_registry, pettingzoo.aec_registry):
-        if found := _find(env_id, registry):
-            return partial(_make_pettingzoo, registry[found])
-    if found := _find(env_id, gymnasium.registry):
-        return partial(_make_gymnasium, gymnasium.registry[found])
-    raise _unknown(name, [*pettingzoo.parallel_registry, *pettingzoo.aec_registry, *gymnasium.registry])
+    registries: list[Any] = [pettingzoo.parallel_registry, pettingzoo.aec_registry, gymnasium.registry]
+    for registry, make in zip(registries, (_make_pettingzoo, _make_pettingzoo, _make_gymnasium), strict=True):
+        found = _find(env_id, registry)
+        if found:
+            return partial(make, registry[found])
+    raise _unknown(name, [known for registry in registries for known in registry])
 
 
 def _legacy_gym(name: str) -> Factory:
@@ -94,7 +95,8 @@ def _legacy_gym(name: str) -> Factory:
     module, _, env_id = name.removeprefix("gym:").rpartition(":")
     if module:
         import_module(module)
-    if found := _find(env_id, registry):
+    found = _find(env_id, registry)
+    if found:
         return partial(_make_legacy_gym, registry[found])
     raise InputError(f"Legacy Gym has no env '{env_id}'.{nearest(env_id, registry)}")
 
@@ -104,11 +106,8 @@ def _find(env_id: str, registry: Iterable[str]) -> str | None:
     if env_id in registry:
         return env_id
     base = _VERSION.sub("", env_id)
-    versions = {
-        int(match[1]): other
-        for other in registry
-        if other.startswith(base) and (match := _VERSION.fullmatch(other, len(base)))
-    }
+    matches = (_VERSION.fullmatch(other, len(base)) for other in registry if other.startswith(base))
+    versions = {int(match[1]): match.string for match in matches if match}
     if not versions:
         return None
     latest = versions[max(versions)]

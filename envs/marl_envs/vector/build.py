@@ -1,26 +1,24 @@
-"""Builds the envs that a config asks for, and turns what goes wrong into a message."""
+"""Builds the envs that a config asks for, and works out their spec."""
 
 from __future__ import annotations
 
-import inspect
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from marl_envs.adapters import Adapter, adapt
-from marl_envs.adapters.sides import Sided, pick_team
+from marl_envs.adapters.sides import OneSide, pick_team
 from marl_envs.batched import BatchedEnv
 from marl_envs.codec.native import spec_from_spaces, stem
 from marl_envs.config import EnvConfig
-from marl_envs.errors import EnvError, InputError
+from marl_envs.errors import InputError, failure
+from marl_envs.loading.arguments import call_factory
 from marl_envs.loading.catalogue import is_competitive
-from marl_envs.loading.names import nearest, summarise
-from marl_envs.loading.resolve import Factory, is_user_code, missing_extra, resolve
+from marl_envs.loading.resolve import Factory, is_user_code, resolve
 from marl_envs.spec import TeamSpec
-from marl_envs.vector.serial import SerialEnvs, failure
+from marl_envs.vector.serial import SerialEnvs
 
 _ADAPTER_SETTINGS = ("team", "resize", "greyscale", "frame_stack")
 
@@ -30,7 +28,7 @@ class SidesWarning(UserWarning):
 
 
 class Builder:
-    """Makes batches of one env. The first batch settles the spec, which later ones share."""
+    """Makes batches of the env in `config`. Unless `spec` is given, the first batch settles it."""
 
     def __init__(self, config: EnvConfig, spec: TeamSpec | None = None) -> None:
         self.config, self.spec = config, spec
@@ -38,8 +36,9 @@ class Builder:
         self.batched = self._batched_class()
 
     def build(self, num_envs: int) -> BatchedEnv:
+        """A batch of `num_envs` new copies of the env, in this process."""
         if self.batched is not None:
-            env = self._call(self.batched, num_envs)
+            env = call_factory(self.batched, self.config, num_envs)
             if not isinstance(getattr(env, "spec", None), TeamSpec):
                 raise InputError(
                     f"'{self.config.name}' has no spec. Set self.spec to a TeamSpec in __init__."
@@ -79,7 +78,7 @@ class Builder:
         return twin if _is_batched(twin) and not settings else None
 
     def _adapter(self) -> Adapter:
-        env = self._call(self.factory)
+        env = call_factory(self.factory, self.config)
         if isinstance(env, BatchedEnv):
             raise InputError(f"'{self.config.name}' returns a BatchedEnv. Name that class itself as the env.")
         try:
@@ -88,23 +87,6 @@ class Builder:
             raise
         except Exception as error:
             raise failure(error, "while its spaces were read") from None
-
-    def _call(self, factory: Callable[..., Any], *positional: Any) -> Any:
-        name, args = self.config.name, self.config.args
-        try:
-            return factory(*positional, **args)
-        except (InputError, EnvError):
-            raise
-        except Exception as error:
-            if isinstance(error, ImportError):
-                raise missing_extra(name, error) from error
-            if type(error).__name__ == "DependencyNotInstalled":
-                raise InputError(f"'{name}' needs a package that is not installed: {error}") from error
-            if isinstance(error, TypeError):
-                _explain_arguments(name, args, factory, error)
-            if args:
-                raise InputError(f"'{name}' refused env_args {args}: {summarise(error)}") from error
-            raise failure(error, "while it was being built") from None
 
     def _describe(self, adapter: Adapter) -> TeamSpec:
         config = self.config
@@ -144,7 +126,7 @@ class Builder:
         team = pick_team(list(adapter.action_spaces), self.config.team)
         if len(team) == len(adapter.action_spaces):
             return adapter
-        return Sided(adapter, team, self.config.opponents() if self.config.opponents else None)
+        return OneSide(adapter, team, self.config.opponents() if self.config.opponents else None)
 
 
 def _is_batched(factory: Any) -> bool:
@@ -163,32 +145,3 @@ def _state_is_joined_observations(adapter: Adapter) -> bool:
     observations = list(adapter.reset(0).observations.values())
     flat = all(isinstance(observation, np.ndarray) for observation in observations)
     return flat and np.array_equal(np.concatenate(observations, axis=None), adapter.state())
-
-
-def _explain_arguments(name: str, args: dict[str, Any], factory: Any, error: TypeError) -> None:
-    """Raise a plain message if `error` says that an argument is unknown or missing."""
-    for key in args:
-        if f"unexpected keyword argument '{key}'" in str(error):
-            known = _parameters(factory, error)
-            listing = f"\nIt takes: {', '.join(known)}." if known else ""
-            raise InputError(f"'{name}' has no argument '{key}' (env_args).{nearest(key, known)}{listing}")
-    if "missing" in str(error) and "required" in str(error) and error.__traceback__.tb_next is None:  # type: ignore[union-attr]
-        raise InputError(f"'{name}' cannot be built: {error}.\nPass arguments as env_args.NAME.")
-
-
-def _parameters(factory: Any, error: TypeError) -> list[str]:
-    """The keywords of the function that refused one, which may lie behind several `**kwargs`."""
-    candidates = [factory]
-    for cause in (error, error.__context__):
-        trace = cause.__traceback__ if cause else None
-        while trace is not None:
-            frame, trace = trace.tb_frame, trace.tb_next
-            for value in (*frame.f_locals.values(), *frame.f_globals.values()):
-                candidates += type(value).__mro__ if value is frame.f_locals.get("self") else [value]
-    for candidate in candidates:
-        function = candidate.__init__ if isinstance(candidate, type) else candidate  # type: ignore[misc]
-        if inspect.isfunction(function) and str(error).startswith(f"{function.__qualname__}()"):
-            parameters = inspect.signature(function).parameters.values()
-            names = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
-            return [name for name in names if name not in ("self", "num_envs")]
-    return []

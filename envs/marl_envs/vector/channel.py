@@ -19,6 +19,7 @@ _ALIGNMENT = 64
 
 
 def send(pipe: IO[bytes], message: Any) -> None:
+    """Write `message` to `pipe` at once."""
     pipe.write(pickle.dumps(message))
     pipe.flush()
 
@@ -44,7 +45,7 @@ def shared_layout(spec: TeamSpec) -> Layout:
     }
 
 
-def create_memory(layout: Layout, rows: int) -> int | str:
+def create_memory(layout: Layout, num_envs: int) -> int | str:
     """A handle for `map_arrays`. The memory has no name on disk, so a kill leaves nothing behind."""
     if sys.platform == "win32":
         return f"marl-envs-{uuid.uuid4().hex}"
@@ -53,26 +54,26 @@ def create_memory(layout: Layout, rows: int) -> int | str:
     else:
         descriptor, path = tempfile.mkstemp()
         os.unlink(path)  # noqa: PTH108
-    os.ftruncate(descriptor, _offsets(layout, rows)[-1])
+    os.ftruncate(descriptor, _offsets(layout, num_envs)[-1])
     return descriptor
 
 
-def map_arrays(handle: Any, layout: Layout, rows: int) -> Arrays:
-    """Arrays `[rows, ...]` on shared memory, which lives as long as they do."""
-    *offsets, size = _offsets(layout, rows)
+def map_arrays(handle: Any, layout: Layout, num_envs: int) -> Arrays:
+    """Arrays `[num_envs, ...]` on shared memory, which lives as long as they do."""
+    *offsets, size = _offsets(layout, num_envs)
     if sys.platform == "win32":
         memory = mmap.mmap(-1, size, tagname=handle)
     else:
         memory = mmap.mmap(handle, size)
     return {
-        key: np.ndarray((rows, *shape), dtype, memory, offset)
+        key: np.ndarray((num_envs, *shape), dtype, memory, offset)
         for (key, (shape, dtype)), offset in zip(layout.items(), offsets, strict=True)
     }
 
 
-def _offsets(layout: Layout, rows: int) -> list[int]:
+def _offsets(layout: Layout, num_envs: int) -> list[int]:
     offsets = [0]
     for shape, dtype in layout.values():
-        size = rows * math.prod(shape) * dtype.itemsize
+        size = num_envs * math.prod(shape) * dtype.itemsize
         offsets.append(offsets[-1] + math.ceil(size / _ALIGNMENT) * _ALIGNMENT)
     return offsets

@@ -11,7 +11,7 @@ from marl_envs.batched import BatchedEnv
 from marl_envs.codec.actions import random_actions
 from marl_envs.config import EnvConfig
 from marl_envs.errors import EnvError, InputError
-from marl_envs.loading.build import Builder
+from marl_envs.vector.build import Builder
 from marl_envs.vector.pool import WorkerPool, pack
 
 _LEAST_STEP_SECONDS = 50e-6  # below this, an env costs little more than passing its arrays on
@@ -20,7 +20,7 @@ _MOST_WORKERS = 16
 
 
 def place(config: EnvConfig, num_envs: int, workers: int | None) -> tuple[BatchedEnv, int]:
-    """A batch of envs, and the number of workers that it runs on."""
+    """A batch of `num_envs` envs, and the number of env workers that it runs on. None picks a count."""
     builder = Builder(config)
     if workers == 0 or config.opponents is not None or (workers is None and builder.batched):
         return builder.build(num_envs), 0

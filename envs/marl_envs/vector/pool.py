@@ -46,7 +46,7 @@ def pack(config: EnvConfig, *, by_value: bool) -> bytes:
 
 
 class WorkerPool(BatchedEnv):
-    """Worker `w` of W holds rows `w, w + W, ...`, so any run of rows keeps all of them busy.
+    """Env worker `w` of W holds the envs `w, w + W, ...`, so any run of envs keeps all of them busy.
 
     Workers are fresh interpreters that do not import the running script. They outlast signals to
     the trainer, which may still need them for a checkpoint, and end as soon as it is gone.
@@ -66,21 +66,24 @@ class WorkerPool(BatchedEnv):
             for _ in range(workers):
                 self._processes.append(_start(memory))
             setup = (payload, spec, memory, num_envs, workers)
-            self._ask({w: (*setup, w) for w in range(workers)})
+            self._request({w: (*setup, w) for w in range(workers)})
         finally:
             if isinstance(memory, int):
                 os.close(memory)
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
+        """Start an episode in each of `rows [R]` from `seeds [R]`; give its first observation `[R, ...]`."""
         seed_of = dict(zip(rows.tolist(), seeds.tolist(), strict=True))
-        self._ask({w: ("reset", own, [seed_of[row] for row in own]) for w, own in self._deal(rows).items()})
+        shares = self._by_worker(rows)
+        self._request({w: ("reset", own, [seed_of[row] for row in own]) for w, own in shares.items()})
         return {key: self._shared[key][rows] for key in self._observation_keys}
 
     def step(self, rows: np.ndarray, actions: Arrays) -> Step:
+        """Advance `rows [R]` by `actions [R, ...]`, in all their workers at once."""
         shared = self._shared
         for key in self._action_keys:
             shared[key][rows] = actions[key]
-        replies = self._ask({w: ("step", own) for w, own in self._deal(rows).items()})
+        replies = self._request({w: ("step", own) for w, own in self._by_worker(rows).items()})
         metrics = {row: found for reply in replies for row, found in reply.items()}
         return Step(
             {key: shared[key][rows] for key in self._observation_keys},
@@ -92,18 +95,20 @@ class WorkerPool(BatchedEnv):
         )
 
     def render(self, row: int) -> np.ndarray | None:
-        return self._ask({row % len(self._processes): ("render", int(row))})[0]
+        """A picture `[H, W, 3]` of env `row`, drawn by its worker, or None."""
+        return self._request({row % len(self._processes): ("render", int(row))})[0]
 
     def close(self) -> None:
+        """Ask the workers to close their envs, and kill those that do not end."""
         self._stop()
 
-    def _deal(self, rows: np.ndarray) -> dict[int, list[int]]:
-        hands: dict[int, list[int]] = {}
+    def _by_worker(self, rows: np.ndarray) -> dict[int, list[int]]:
+        shares: dict[int, list[int]] = {}
         for row in rows.tolist():
-            hands.setdefault(row % len(self._processes), []).append(row)
-        return hands
+            shares.setdefault(row % len(self._processes), []).append(row)
+        return shares
 
-    def _ask(self, messages: dict[int, Any]) -> list[Any]:
+    def _request(self, messages: dict[int, Any]) -> list[Any]:
         """Send each worker its message, then gather the replies. Any failure stops every worker."""
         if not self._stop.alive:
             raise EnvError("The env's workers have been stopped.")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import traceback
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 from marl_envs.adapters import Adapter, Outcome
 from marl_envs.batched import BatchedEnv, Step
 from marl_envs.codec.translator import Codec
-from marl_envs.errors import EnvError
+from marl_envs.errors import EnvError, failure
 from marl_envs.spec import Arrays, TeamSpec
 
 _NOT_METRICS = ("TimeLimit.truncated", "active_agent")
@@ -31,6 +30,7 @@ class SerialEnvs(BatchedEnv):
         self._alive: list[Any] = [()] * len(adapters)
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
+        """Start an episode in each of `rows [R]` from `seeds [R]`; give its first observation `[R, ...]`."""
         out = self._codecs[0].blank(len(rows))
         for at, (row, seed) in enumerate(zip(rows.tolist(), seeds.tolist(), strict=True)):
             self._steps[row] = 0
@@ -42,6 +42,7 @@ class SerialEnvs(BatchedEnv):
         return out
 
     def step(self, rows: np.ndarray, actions: Arrays) -> Step:
+        """Advance `rows [R]` by `actions [R, ...]`, one env after another."""
         count = len(rows)
         out = self._codecs[0].blank(count)
         choices, controls = (
@@ -53,17 +54,16 @@ class SerialEnvs(BatchedEnv):
             own = self._codecs[row].deliver(choices[at], controls[at])
             try:
                 outcome = self.adapters[row].step(own)
-                earned, counted = self._rewards(outcome.rewards, self._alive[row])
+                values, counted = self._rewards(outcome.rewards, self._alive[row])
                 self._write(out, at, row, outcome)
             except Exception as error:
                 raise failure(error, f"at step {self._steps[row]} of an episode") from None
-            rewards.append(earned)
+            rewards.append(values)
             paid.append(counted)
             terminated.append(outcome.terminated)
             truncated.append(outcome.truncated)
-            ended = outcome.terminated or outcome.truncated or self._steps[row] == self._limit
-            if ended and (found := _metrics(outcome.infos, self._keys)):
-                metrics[at] = found
+            if outcome.ended or self._steps[row] == self._limit:
+                metrics[at] = _metrics(outcome.infos, self._keys)
         shape = (count, len(self._keys))
         return Step(
             out,
@@ -71,13 +71,15 @@ class SerialEnvs(BatchedEnv):
             np.array(terminated, bool),
             np.array(truncated, bool),
             np.array(paid, bool).reshape(shape),
-            metrics,
+            {at: found for at, found in metrics.items() if found},
         )
 
     def render(self, row: int) -> np.ndarray | None:
+        """A picture `[H, W, 3]` of env `row`, or None if it draws none."""
         return self.adapters[row].render()
 
     def close(self) -> None:
+        """Close every env."""
         for adapter in self.adapters:
             adapter.close()
 
@@ -93,22 +95,15 @@ class SerialEnvs(BatchedEnv):
                     raise
 
     def _rewards(self, rewards: Any, alive: Any) -> tuple[list[float], list[bool]]:
-        """Each agent's reward, and whether a mean counts it: if it was alive, or was paid anyway."""
+        """Each agent's reward, and whether a mean counts it: if it was alive, or got one anyway."""
         keys = self._keys
         if isinstance(rewards, float):  # booked to one agent, so that sum and mean both give it back
             return [rewards] + [0.0] * (len(keys) - 1), [True] + [False] * (len(keys) - 1)
         try:
-            earned = [float(rewards.get(key, 0.0)) for key in keys]
+            values = [float(rewards.get(key, 0.0)) for key in keys]
         except (TypeError, ValueError):
-            earned = [_number(key, rewards.get(key, 0.0)) for key in keys]
-        return earned, [key in alive or value != 0 for key, value in zip(keys, earned, strict=True)]
-
-
-def failure(error: Exception, when: str) -> EnvError:
-    """The error to raise for an exception that is being handled, with the env's traceback in its text."""
-    if isinstance(error, EnvError):
-        return EnvError(f"The env failed {when}. {error}")
-    return EnvError(f"The env raised {type(error).__name__} {when}.\n\n{traceback.format_exc().rstrip()}")
+            values = [_number(key, rewards.get(key, 0.0)) for key in keys]
+        return values, [key in alive or value != 0 for key, value in zip(keys, values, strict=True)]
 
 
 def _number(agent: Any, reward: Any) -> float:

@@ -15,12 +15,11 @@ from typing import IO, Any
 import numpy as np
 
 from marl_envs.batched import BatchedEnv
-from marl_envs.errors import EnvError
-from marl_envs.loading.build import Builder
+from marl_envs.errors import EnvError, failure
 from marl_envs.loading.names import summarise
 from marl_envs.spec import Arrays
+from marl_envs.vector.build import Builder
 from marl_envs.vector.channel import map_arrays, receive, send, shared_layout
-from marl_envs.vector.serial import failure
 
 
 class _Share:
@@ -51,6 +50,7 @@ class _Share:
 
 
 def main() -> None:
+    """Serve the trainer's requests from standard input, until it asks to close or is gone."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)  # SIG_IGN would pass on to the env's own subprocesses
     faulthandler.enable()

@@ -7,8 +7,8 @@ from scipy.stats import chi2_contingency, ks_2samp
 from marl_envs.codec.actions import random_actions
 from marl_envs.config import EnvConfig
 from marl_envs.fast import TWINS
-from marl_envs.loading.build import Builder
 from marl_envs.team import open_env
+from marl_envs.vector.build import Builder
 
 LBF = "lbforaging:Foraging-8x8-2p-2f-coop-v3"
 CROWDED = {"field_size": (5, 5), "sight": 5, "players": 5, "max_num_food": 4, "force_coop": False}

@@ -6,7 +6,9 @@ import sys
 import pytest
 
 from marl_envs import InputError
-from marl_envs.loading.names import canonical_name, list_envs, load_object, nearest
+from marl_envs.errors import nearest
+from marl_envs.loading.catalogue import list_envs
+from marl_envs.loading.names import canonical_name, load_object
 from tests.envs import stubs
 from tests.envs.support import one
 
