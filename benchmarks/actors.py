@@ -10,7 +10,7 @@ import time
 import gymnasium
 
 import marl
-from marl.runners.ray.pool import Fleet
+from marl.runners.ray.pool import ActorPool
 
 SLEEPY = {"algo": "impala", "env": f"{__file__}:Sleepy", "rollout_steps": 50}
 WORKLOADS = {
@@ -34,7 +34,7 @@ class Sleepy(gymnasium.Wrapper):
 def measure(config=None, **settings):
     """Steps a second; and for each step, the CPU seconds of the driver and its bytes in and out."""
     marks, traffic = [], {"in": 0, "out": 0}
-    take, order = Fleet.take, Fleet.order
+    take, request = ActorPool.take, ActorPool.request
     held, size = {}, []
 
     def counting_take(self, seconds):
@@ -43,26 +43,26 @@ def measure(config=None, **settings):
             traffic["in"] += sum(array.nbytes for array in arrival.rollout.content.values())
         return arrival
 
-    def counting_order(self, actor, given, weights):
+    def counting_request(self, actor, given, weights):
         if not size:
             import ray
 
             size.append(len(pickle.dumps(ray.get(weights))))
         traffic["out"] += size[0] * (held.get(actor) != given.version)
         held[actor] = given.version
-        order(self, actor, given, weights)
+        request(self, actor, given, weights)
 
     def mark(row):
         if "policy_lag" in row and row["step"] >= settings["steps"] / 5:
             marks.append((row["step"], time.perf_counter(), time.process_time(), *traffic.values()))
 
     quiet = {"runner": "ray", "eval_every": 0, "eval_episodes": 1, "checkpoint_every": 0, "progress": False}
-    Fleet.take, Fleet.order = counting_take, counting_order
+    ActorPool.take, ActorPool.request = counting_take, counting_request
     try:
         with tempfile.TemporaryDirectory() as out:
             marl.train(config, out=out, callbacks=[mark], **quiet | settings)
     finally:
-        Fleet.take, Fleet.order = take, order
+        ActorPool.take, ActorPool.request = take, request
     last = marks[len(marks) * 9 // 10]  # at the very end the queue only drains
     steps, seconds, *totals = (b - a for a, b in zip(marks[0], last, strict=True))
     return steps / seconds, *(total / steps for total in totals)

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from marl.algorithms import RECIPES
 from marl.config.common import Config
 from marl.evaluation.tasks import env_config
-from marl.runners.ray.bundle import Parcel
+from marl.runners.ray.bundle import CodeBundle
 from marl.runners.ray.connection import connected
-from marl.runners.ray.messages import Brief
+from marl.runners.ray.messages import ActorSpec
 from marl.runtime import start_tensorflow
 from marl.store.folder import RunFolder
 from marl.training import planning
@@ -22,7 +22,7 @@ from marl_envs.team import open_env
 
 if TYPE_CHECKING:
     from marl.runners.base import Runner
-    from marl.runners.ray.pool import Fleet
+    from marl.runners.ray.pool import ActorPool
     from marl.training.loop import Training
 
 
@@ -31,10 +31,10 @@ def assembled(config: Config, spec: TeamSpec, folder: RunFolder) -> Iterator[Tra
     """A run at step 0. From here on a signal waits for a checkpoint."""
     with ExitStack() as stack:
         stop = stack.enter_context(StopRequest())
-        fleet = stack.enter_context(_fleet(config, spec)) if config.runner == "ray" else None
+        pool = stack.enter_context(_actor_pool(config, spec)) if config.runner == "ray" else None
         envs = [
             stack.enter_context(open_env(env_config(config), config.num_envs or 1, config.workers))
-            for _ in range(0 if fleet or planning.dataset_of(config) else config.actors or 1)
+            for _ in range(0 if pool or planning.dataset_of(config) else config.actors or 1)
         ]
         eval_env = None
         if config.eval_episodes:
@@ -48,10 +48,10 @@ def assembled(config: Config, spec: TeamSpec, folder: RunFolder) -> Iterator[Tra
 
         system = RECIPES[config.algo].build(config, spec, folder.replay)
         runner: Runner
-        if fleet:
-            runner = RemoteRunner(config, system, fleet)
+        if pool:
+            runner = RemoteRunner(config, system, pool)
             try:
-                fleet.await_start(stop.check)
+                pool.await_start(stop.check)
             except Stopped:
                 raise stop.exception() from None
         else:
@@ -60,18 +60,20 @@ def assembled(config: Config, spec: TeamSpec, folder: RunFolder) -> Iterator[Tra
         yield Training(config, folder, runner, eval_env, stop)
 
 
-def brief_of(config: Config, spec: TeamSpec) -> Brief:
+def actor_spec_of(config: Config, spec: TeamSpec) -> ActorSpec:
     recipe = RECIPES[config.algo]
     plain = type(config).model_validate(config.model_dump())  # without data that it has read
-    return Brief(plain, spec, env_config, recipe.network, recipe.explorer, recipe.build)
+    return ActorSpec(plain, spec, env_config, recipe.network, recipe.explorer, recipe.build)
 
 
 @contextmanager
-def _fleet(config: Config, spec: TeamSpec) -> Iterator[Fleet]:
+def _actor_pool(config: Config, spec: TeamSpec) -> Iterator[ActorPool]:
     with connected(config.ray_address, config.actors or 1) as started_here:
-        from marl.runners.ray.pool import Fleet
+        from marl.runners.ray.pool import ActorPool
 
         settings = config.model_dump(exclude={"init_from", "embeddings"})  # weights come from the driver
-        parcel = Parcel.for_this_machine() if started_here else Parcel.pack(settings, data_paths(settings))
-        with closing(Fleet(brief_of(config, spec), parcel)) as fleet:
-            yield fleet
+        bundle = (
+            CodeBundle.for_this_machine() if started_here else CodeBundle.pack(settings, data_paths(settings))
+        )
+        with closing(ActorPool(actor_spec_of(config, spec), bundle)) as pool:
+            yield pool

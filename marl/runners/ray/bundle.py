@@ -23,23 +23,33 @@ _LARGEST_PACKAGE_FILE = 20_000_000
 
 
 @dataclass
-class Parcel:
-    """Files by their absolute paths. A node puts them under one folder, so relative paths still hold."""
+class CodeBundle:
+    """The user's files, to send to a node. It puts them under one folder, so relative paths still hold.
+
+    Attributes:
+        files: The content of each file, by its absolute path on the sender.
+        data: The files and folders that travel whole, because the settings name them.
+        folder: The sender's working folder.
+        import_path: The sender's `sys.path`.
+        home: The user's home folder, if the node is the sender's own machine and nothing needs to travel.
+        version: The sender's version of marl-run, which the node must have too.
+    """
 
     files: dict[str, bytes] = field(default_factory=dict)
-    data: tuple[str, ...] = ()  # the files and folders that travel whole
+    data: tuple[str, ...] = ()
     folder: str = field(default_factory=os.getcwd)
     import_path: list[str] = field(default_factory=lambda: [os.path.abspath(p) for p in sys.path])  # noqa: PTH100
-    home: str | None = None  # set where the node is this very machine, and nothing needs to travel
+    home: str | None = None
     version: str = marl.__version__
 
     @classmethod
-    def for_this_machine(cls) -> Parcel:
+    def for_this_machine(cls) -> CodeBundle:
+        """An empty bundle, for actors that can read the user's files where they are."""
         return cls(home=str(Path.home()))
 
     @classmethod
-    def pack(cls, settings: Mapping[str, Any], data: Sequence[str]) -> Parcel:
-        """`data`, and the Python files around those that `settings` name or this program imported."""
+    def pack(cls, settings: Mapping[str, Any], data: Sequence[str]) -> CodeBundle:
+        """Read the paths in `data`, and the code around what `settings` name or this program imported."""
         folders = {folder for key in CODE_KEYS for folder in _folders_of(settings.get(key) or "")}
         imported = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
         own = {Path(file).absolute() for file in imported if isinstance(file, str) and _is_own(file)}
@@ -52,11 +62,11 @@ class Parcel:
                 f"{size / 1e9:.1f} GB of files would go to each node, and the limit is 1 GB. The largest is "
                 f"{max(paths, key=lambda path: path.stat().st_size)}. Put such data on the nodes yourself."
             )
-        parcel = cls({str(path): path.read_bytes() for path in sorted(paths)}, tuple(data))
-        parcel.import_path = [entry for entry in (*parcel.import_path, parcel.folder) if _is_own(entry)]
-        return parcel
+        bundle = cls({str(path): path.read_bytes() for path in sorted(paths)}, tuple(data))
+        bundle.import_path = [entry for entry in (*bundle.import_path, bundle.folder) if _is_own(entry)]
+        return bundle
 
-    def unpack(self) -> Unpacked:
+    def unpack(self) -> UnpackedBundle:
         """Make this process see the files as the sender does."""
         if self.version != marl.__version__:
             raise InputError(
@@ -64,24 +74,31 @@ class Parcel:
                 "Install the same version on all."
             )
         os.environ["CUDA_VISIBLE_DEVICES"] = ""  # only CPUs were asked for
-        return Unpacked(self)
+        return UnpackedBundle(self)
 
 
-class Unpacked:
-    def __init__(self, parcel: Parcel) -> None:
+class UnpackedBundle:
+    """A `CodeBundle` on its node's disk.
+
+    Attributes:
+        scratch: A temporary folder, which `close` removes.
+        root: What to put before one of the sender's absolute paths to find that file here.
+    """
+
+    def __init__(self, bundle: CodeBundle) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="marl-node-", ignore_cleanup_errors=True)
         self.scratch = Path(self._scratch.name).resolve()
-        self.root = "" if parcel.home else str(self.scratch / "files")
-        self._files, self._data = set(parcel.files), parcel.data
-        if parcel.home:
-            os.environ["HOME"] = parcel.home
-        for name, data in parcel.files.items():
+        self.root = "" if bundle.home else str(self.scratch / "files")
+        self._files, self._data = set(bundle.files), bundle.data
+        if bundle.home:
+            os.environ["HOME"] = bundle.home
+        for name, data in bundle.files.items():
             path = Path(self.root + name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(data)
-        Path(self.root + parcel.folder).mkdir(parents=True, exist_ok=True)
-        os.chdir(self.root + parcel.folder)
-        sys.path[:0] = [self.root + entry for entry in parcel.import_path]
+        Path(self.root + bundle.folder).mkdir(parents=True, exist_ok=True)
+        os.chdir(self.root + bundle.folder)
+        sys.path[:0] = [self.root + entry for entry in bundle.import_path]
 
     def relocated(self, value: Any) -> Any:
         """Settings with the absolute paths of files that travelled changed to where they now lie."""
@@ -96,10 +113,12 @@ class Unpacked:
         return value
 
     def close(self) -> None:
+        """Remove the files."""
         self._scratch.cleanup()
 
 
 def check_files(names: Iterable[str]) -> None:
+    """Refuse `ray_files` that do not exist."""
     for name in names:
         if not Path(name).expanduser().exists():
             raise InputError(f"ray_files: {name} does not exist. Correct the path, or remove it.")

@@ -9,8 +9,8 @@ import ray
 
 from marl.config.objects import adopt
 from marl.errors import InputError
-from marl.runners.ray.bundle import Parcel, Unpacked
-from marl.runners.ray.messages import Order, Rollout
+from marl.runners.ray.bundle import CodeBundle, UnpackedBundle
+from marl.runners.ray.messages import Rollout, RolloutRequest
 from marl.runtime import start_tensorflow
 from marl_envs.team import TeamEnv, open_env
 
@@ -18,45 +18,48 @@ if TYPE_CHECKING:
     from marl.runners.ray.actor import Actor
 
 
-class Host:
+class ActorHost:
+    """The Ray actor around the `Actor` with this `index`. It outlives a failure, and can start anew."""
+
     def __init__(self, index: int) -> None:
         self._index = index
-        self._files: Unpacked | None = None
+        self._files: UnpackedBundle | None = None
         self._env: TeamEnv | None = None
         self._actor: Actor | None = None
 
-    def start(self, parcel: Parcel, payload: bytes) -> None:
+    def start(self, bundle: CodeBundle, payload: bytes) -> None:
         """Build the envs and the actor, or build them anew.
 
-        `payload` is a pickled brief and the objects that it names, which may need the parcel's code.
+        `payload` is a pickled `ActorSpec` and the objects that it names. Loading it may need `bundle`.
         """
-        self._files = self._files or parcel.unpack()
+        self._files = self._files or bundle.unpack()
         self._close_env()
         try:
-            brief, objects = cloudpickle.loads(payload)
+            actor_spec, objects = cloudpickle.loads(payload)
         except Exception as error:
             raise InputError(f"An actor cannot load what was passed from Python: {error}.") from None
         adopt(objects)
-        config = brief.config
+        config = actor_spec.config
         for key, value in list(config):
             setattr(config, key, self._files.relocated(value))
-        self._env = open_env(brief.env(config), brief.num_envs(self._index), config.workers or 0)
+        self._env = open_env(actor_spec.env(config), actor_spec.num_envs(self._index), config.workers or 0)
         start_tensorflow(config.threads)
-        from marl.runners.ray.actor import Actor, Worker
+        from marl.runners.ray.actor import Actor, GradientWorker
 
-        kind = Worker if config.has_workers else Actor
-        self._actor = kind(brief, self._index, self._env, self._files.scratch / "replay")
+        kind = GradientWorker if config.has_workers else Actor
+        self._actor = kind(actor_spec, self._index, self._env, self._files.scratch / "replay")
 
-    def roll(self, order: Order, weights: list[Any]) -> Rollout:
-        """`weights` holds a reference. In a list, Ray leaves it to the actor whether to fetch it."""
+    def rollout(self, request: RolloutRequest, weights: list[Any]) -> Rollout:
+        """Play one rollout. `weights` is one reference, in a list so that Ray does not fetch it unasked."""
         actor, self._actor = self._actor, None  # after a failure nothing more is played until `start`
         if actor is None:
             raise ray.exceptions.RayError("its process started again")
-        rollout = actor.roll(order, lambda: ray.get(weights[0]))
+        rollout = actor.rollout(request, lambda: ray.get(weights[0]))
         self._actor = actor
         return rollout
 
     def close(self) -> None:
+        """Close the envs, and remove the unpacked files."""
         self._close_env()
         if self._files:
             self._files.close()

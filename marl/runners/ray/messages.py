@@ -19,8 +19,14 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Brief:
-    """What an actor is built from: the run's settings, and the functions of its recipe."""
+class ActorSpec:
+    """What an actor is built from. The recipe travels as functions, because runners import no algorithm.
+
+    Attributes:
+        config: The run's settings.
+        spec: The description of the team and its env.
+        env: Gives the env's settings from the run's.
+    """
 
     config: Config
     spec: TeamSpec
@@ -30,16 +36,21 @@ class Brief:
     build: Callable[[Any, TeamSpec, Path], System]
 
     def num_envs(self, actor: int) -> int:
+        """The envs of the actor with this index: a share of `num_envs`, or all for a gradient worker."""
         config = self.config
         assert config.num_envs and config.actors
         return config.num_envs if config.has_workers else len(range(actor, config.num_envs, config.actors))
 
 
 @dataclass(frozen=True)
-class Order:
-    """Take `steps` steps, as the run's from `step` on, with the weights of `version`.
+class RolloutRequest:
+    """The driver's request to one actor for one rollout.
 
-    A version is the driver's step when it published them, after so many `updates`.
+    Attributes:
+        step: The run's step at which the rollout counts as starting, for schedules such as epsilon's.
+        steps: The env steps to take.
+        version: Names the weights to act with. It is the driver's step when it published them.
+        updates: The updates that those weights have had, from which the policy's lag is measured.
     """
 
     step: int
@@ -51,7 +62,14 @@ class Order:
 
 @dataclass(frozen=True)
 class Rollout:
-    """`content` is the rows of experience that closed or, from a worker, its gradient's message."""
+    """An actor's answer to a `RolloutRequest`.
+
+    Attributes:
+        content: The finished sequences of experience or, from a gradient worker, its gradients.
+        episodes: The episodes that ended during the rollout.
+        sums: The total and the count of each metric.
+        seconds: The time spent in each phase, such as "env" and "acting".
+    """
 
     content: Arrays | None
     episodes: int

@@ -1,4 +1,4 @@
-"""A run's actors on Ray: the orders that each is working on, and what happens when one fails."""
+"""A run's actors on Ray: the requests that each is working on, and what happens when one fails."""
 
 from __future__ import annotations
 
@@ -16,20 +16,22 @@ from ray.exceptions import RayError, RayTaskError
 
 from marl.config.objects import passed
 from marl.errors import EnvError, InputError, RunError
-from marl.runners.ray.bundle import Parcel
-from marl.runners.ray.host import Host
-from marl.runners.ray.messages import Brief, Order, Rollout
+from marl.runners.ray.bundle import CodeBundle
+from marl.runners.ray.host import ActorHost
+from marl.runners.ray.messages import ActorSpec, Rollout, RolloutRequest
 
 log = logging.getLogger("marl")
 
-PATIENCE = 600.0  # seconds to wait for actors to start
-_STRIKES, _ROLLOUTS_TO_FORGIVE = 3, 100
+_START_SECONDS = 600.0
+_MOST_FAILURES, _ROLLOUTS_TO_RECOVER = 3, 100
 _MOST_RESTARTS = 100
 
 
 class Arrival(NamedTuple):
+    """A finished rollout, with the index of the actor that played it and the request that it answers."""
+
     actor: int
-    order: Order
+    request: RolloutRequest
     rollout: Rollout
     waiting: int  # other rollouts that were ready
 
@@ -39,27 +41,32 @@ class _Member:
     index: int
     handle: Any
     starting: Any  # the reference of its `start`, until that is done
-    orders: dict[Any, Order] = field(default_factory=dict)
-    strikes: int = 0
+    requests: dict[Any, RolloutRequest] = field(default_factory=dict)
+    failures: int = 0
     rollouts: int = 0  # since its last failure
 
 
-class Fleet:
-    """The actors start loading at once. Ray places them, and restarts those that die."""
+class ActorPool:
+    """A run's actors. They start loading at once; Ray places them, and restarts those that die.
 
-    def __init__(self, brief: Brief, parcel: Parcel) -> None:
-        self.brief, self._on_cluster = brief, parcel.home is None
-        count = brief.config.actors or 1
+    Args:
+        actor_spec: What each actor is built from. Its config says how many there are.
+        bundle: The user's files that the actors need.
+    """
+
+    def __init__(self, actor_spec: ActorSpec, bundle: CodeBundle) -> None:
+        self.actor_spec, self._on_cluster = actor_spec, bundle.home is None
+        count = actor_spec.config.actors or 1
         try:
-            payload = cloudpickle.dumps((brief, passed(brief.config.model_dump().values())))
+            payload = cloudpickle.dumps((actor_spec, passed(actor_spec.config.model_dump().values())))
         except Exception as error:
             raise InputError(
                 f"What was passed from Python cannot be sent to actors: {error}. Name it as file.py:Name."
             ) from None
-        kind = ray.remote(Host).options(
+        kind = ray.remote(ActorHost).options(
             num_cpus=_cpus_each(count), max_restarts=_MOST_RESTARTS, scheduling_strategy="SPREAD"
         )
-        self._shared = ray.put(parcel), ray.put(payload)
+        self._shared = ray.put(bundle), ray.put(payload)
         handles = [kind.remote(i) for i in range(count)]
         self._members = [
             _Member(i, handle, handle.start.remote(*self._shared)) for i, handle in enumerate(handles)
@@ -68,11 +75,13 @@ class Fleet:
 
     @property
     def working(self) -> int:
+        """The number of actors that have started, and are not restarting."""
         return sum(member.starting is None for member in self._members)
 
     @property
-    def steps_on_order(self) -> int:
-        return sum(order.steps for member in self._members for order in member.orders.values())
+    def steps_requested(self) -> int:
+        """The env steps in all requests that have not been answered yet."""
+        return sum(request.steps for member in self._members for request in member.requests.values())
 
     def await_start(self, check: Callable[[], None]) -> None:
         """Wait until all are ready, calling `check` now and then. Any failure here ends the run."""
@@ -80,9 +89,9 @@ class Fleet:
         while waiting := {member.starting: member for member in self._members if member.starting}:
             check()
             waited = time.monotonic() - began
-            if waited > PATIENCE:
+            if waited > _START_SECONDS:
                 raise RunError(
-                    f"{len(waiting)} of {len(self._members)} actors did not start in {PATIENCE:.0f} s. "
+                    f"{len(waiting)} of {len(self._members)} actors did not start in {_START_SECONDS:.0f} s. "
                     "See `ray status`, and free some CPUs or lower `actors`."
                 )
             if waited > 60 and not told:
@@ -92,31 +101,32 @@ class Fleet:
                 try:
                     ray.get(reference)
                 except RayError as error:
-                    raise self._refusal(error) from None
+                    raise self._start_error(error) from None
                 waiting[reference].starting = None
 
     def with_room(self, depth: int) -> list[int]:
-        """The working actors that have fewer than `depth` orders."""
-        return [m.index for m in self._members if m.starting is None and len(m.orders) < depth]
+        """The working actors that have fewer than `depth` requests."""
+        return [m.index for m in self._members if m.starting is None and len(m.requests) < depth]
 
-    def order(self, actor: int, order: Order, weights: Any) -> None:
-        """`weights` is from `publish`."""
+    def request(self, actor: int, request: RolloutRequest, weights: Any) -> None:
+        """Ask the actor with this index for a rollout. `weights` is a reference from `publish`."""
         member = next(member for member in self._members if member.index == actor)
-        member.orders[member.handle.roll.remote(order, [weights])] = order
+        member.requests[member.handle.rollout.remote(request, [weights])] = request
 
     @staticmethod
     def publish(weights: Any) -> Any:
+        """Put the weights where every actor can fetch them, and give their reference."""
         return ray.put(weights)
 
     def take(self, seconds: float) -> Arrival | None:
-        """The finished rollout that was ordered first. None after so many `seconds`, or other news."""
-        owners = {ref: m for m in self._members for ref in ([m.starting] if m.starting else m.orders)}
-        self._mind_idleness()
+        """The oldest finished rollout. None if `seconds` pass without one, or an actor failed or is back."""
+        owners = {ref: m for m in self._members for ref in ([m.starting] if m.starting else m.requests)}
+        self._check_any_working()
         ready = ray.wait(list(owners), num_returns=len(owners), timeout=0)[0]
         ready = ready or ray.wait(list(owners), timeout=seconds)[0]
         if not ready:
             return None
-        reference = min(ready, key=lambda ref: -1 if owners[ref].starting else owners[ref].orders[ref].step)
+        reference = min(ready, key=lambda ref: -1 if owners[ref].starting else owners[ref].requests[ref].step)
         member = owners[reference]
         try:
             result = ray.get(reference)
@@ -128,9 +138,10 @@ class Fleet:
             log.warning(f"Actor {member.index} is back at work.")
             return None
         member.rollouts += 1
-        return Arrival(member.index, member.orders.pop(reference), result, len(ready) - 1)
+        return Arrival(member.index, member.requests.pop(reference), result, len(ready) - 1)
 
     def close(self) -> None:
+        """End the actors, after a moment to close their envs."""
         with suppress(RayError):
             closing = [member.handle.close.remote() for member in self._members if not member.starting]
             ray.wait(closing, num_returns=len(closing), timeout=3)
@@ -139,14 +150,14 @@ class Fleet:
         self._members = []
 
     def _replace(self, member: _Member, error: RayError) -> None:
-        """Start an actor again, unless it keeps failing. Its orders lapse, so that others get those steps."""
+        """Start an actor again, unless it keeps failing. Its requests lapse, and others get those steps."""
         cause = error.cause if isinstance(error, RayTaskError) else error
         if not isinstance(cause, EnvError | RayError) and not member.starting:
             raise _explained(error) from None  # the same would happen to any actor
-        member.strikes = 1 if member.rollouts >= _ROLLOUTS_TO_FORGIVE else member.strikes + 1
-        member.rollouts, member.orders = 0, {}
+        member.failures = 1 if member.rollouts >= _ROLLOUTS_TO_RECOVER else member.failures + 1
+        member.rollouts, member.requests = 0, {}
         what = f"Actor {member.index} {_summary(cause)}"
-        if member.strikes < _STRIKES:
+        if member.failures < _MOST_FAILURES:
             log.warning(f"{what} It starts again where there is room; until then the run goes on without it.")
             member.starting = member.handle.start.options(max_task_retries=-1).remote(*self._shared)
             return
@@ -154,17 +165,19 @@ class Fleet:
         ray.kill(member.handle)
         if not self._members:
             raise _explained(error) from None
-        log.warning(f"{what} That is {_STRIKES} failures in a short time, so the run goes on without it.")
+        log.warning(
+            f"{what} That is {_MOST_FAILURES} failures in a short time, so the run goes on without it."
+        )
 
-    def _mind_idleness(self) -> None:
+    def _check_any_working(self) -> None:
         self._idle_since = None if self.working else self._idle_since or time.monotonic()
-        if self._idle_since and time.monotonic() - self._idle_since > PATIENCE:
+        if self._idle_since and time.monotonic() - self._idle_since > _START_SECONDS:
             raise RunError(
-                f"No actor has come back in {PATIENCE:.0f} s. See `ray status`, and resume the run once the "
+                f"No actor has come back in {_START_SECONDS:.0f} s. See `ray status`, and resume the run once the "
                 "cluster has room."
             )
 
-    def _refusal(self, error: RayError) -> Exception:
+    def _start_error(self, error: RayError) -> Exception:
         explained = _explained(error)
         if not self._on_cluster:
             return explained

@@ -9,30 +9,31 @@ from marl.learners.exchange import Exchange
 from marl.networks import weights
 from marl.runners.collector import collection_metrics
 from marl.runners.learning import Learning
-from marl.runners.ray.messages import Order
+from marl.runners.ray.messages import RolloutRequest
 from marl.runners.system import System
 from marl_envs.spec import Arrays
 
 if TYPE_CHECKING:
-    from marl.runners.ray.pool import Arrival, Fleet
+    from marl.runners.ray.pool import ActorPool, Arrival
 
 _SECONDS_TO_WAIT = 0.5  # before `advance` returns, so that a signal is heard
 
 
 class RemoteRunner:
-    """Actors work to orders. Each holds only a few, which bounds the queue and so the policy's lag.
+    """A `Runner` that learns in this process, while a pool of actors collects.
 
-    A synchronous learner orders one round at a time. The others keep every actor busy, and a round is
-    whichever rollouts arrive first.
+    Each actor holds at most two requests, which bounds the queue and so the policy's lag. A synchronous
+    learner requests one round at a time. The others keep every actor busy, and a round is whichever
+    rollouts arrive first.
     """
 
-    def __init__(self, config: Config, system: System, fleet: Fleet) -> None:
-        self._config, self._fleet, pace = config, fleet, system.pace
+    def __init__(self, config: Config, system: System, pool: ActorPool) -> None:
+        self._config, self._pool, pace = config, pool, system.pace
         self.learning = Learning(config, system)
         self._exchange = Exchange(system.learner) if config.has_workers else None
         self._sent = self._exchange.variables if self._exchange else weights.named_variables(system.explore)
         self._synchronous = not (pace.steps_per_update or (pace.any_lag and pace.lag) or config.has_workers)
-        # A second order keeps an actor busy during an update. A worker must sync just before its rollout.
+        # A second request keeps an actor busy during an update. A gradient worker needs fresh weights.
         self._depth = 1 if self._synchronous or config.has_workers else 2
         self._arrived: list[Arrival] = []
         self._published: tuple[int, int, Any] | None = None  # version, updates, reference
@@ -46,16 +47,16 @@ class RemoteRunner:
         goal = min((self.step // config.round_steps + 1) * config.round_steps, config.steps)
         limit = goal if self._synchronous else config.steps
         overlap = self._synchronous and learning.pace.lag > 0
-        self._give_orders(self._depth, limit)
+        self._request_rollouts(self._depth, limit)
         if overlap:
             learning.due(self.step)()
         while self._steps_here() < goal:
-            self._give_orders(1, limit)
-            if (arrival := self._fleet.take(_SECONDS_TO_WAIT)) is None:
+            self._request_rollouts(1, limit)
+            if (arrival := self._pool.take(_SECONDS_TO_WAIT)) is None:
                 return
             self._arrived.append(arrival)
         arrived, self._arrived = self._arrived, []
-        for arrival in sorted(arrived, key=lambda arrival: arrival.order.step):
+        for arrival in sorted(arrived, key=lambda arrival: arrival.request.step):
             self._accept(arrival)
         if not overlap or self.step == config.steps:
             learning.due(self.step)()
@@ -63,7 +64,7 @@ class RemoteRunner:
         self._published = None
 
     def metrics(self) -> dict[str, float]:
-        return collection_metrics(self._config, self.step, self._episodes) | {"actors": self._fleet.working}
+        return collection_metrics(self._config, self.step, self._episodes) | {"actors": self._pool.working}
 
     def state(self) -> dict[str, Any]:
         """Rollouts in flight are not saved. They are not counted yet, either."""
@@ -76,28 +77,28 @@ class RemoteRunner:
         self._episodes = state.get("episodes", 0) + sum(local)
 
     def close(self) -> None:
-        """The fleet is closed by whoever opened it."""
+        """The pool is closed by whoever opened it."""
 
     def _steps_here(self) -> int:
-        return self.step + sum(arrival.order.steps for arrival in self._arrived)
+        return self.step + sum(arrival.request.steps for arrival in self._arrived)
 
-    def _give_orders(self, depth: int, limit: int) -> None:
-        """Until each actor has `depth`, or the run's steps up to `limit` are all spoken for."""
-        fleet, learning = self._fleet, self.learning
-        step = self._steps_here() + fleet.steps_on_order
-        for actor in (actor for held in range(1, depth + 1) for actor in fleet.with_room(held)):
-            steps = min(fleet.brief.num_envs(actor) * (self._config.rollout_steps or 1), limit - step)
+    def _request_rollouts(self, depth: int, limit: int) -> None:
+        """Send requests until each actor holds `depth`, or all steps up to `limit` are requested."""
+        pool, learning = self._pool, self.learning
+        step = self._steps_here() + pool.steps_requested
+        for actor in (actor for held in range(1, depth + 1) for actor in pool.with_room(held)):
+            steps = min(pool.actor_spec.num_envs(actor) * (self._config.rollout_steps or 1), limit - step)
             if steps <= 0:
                 return
             if self._published is None:
-                self._published = self.step, learning.updates, fleet.publish(weights.read(self._sent))
+                self._published = self.step, learning.updates, pool.publish(weights.read(self._sent))
             version, updates, reference = self._published
-            fleet.order(actor, Order(step, steps, version, updates, learning.pace), reference)
+            pool.request(actor, RolloutRequest(step, steps, version, updates, learning.pace), reference)
             step += steps
 
     def _accept(self, arrival: Arrival) -> None:
-        learning, order, rollout = self.learning, arrival.order, arrival.rollout
-        learning.tally.add({"policy_lag": learning.updates - order.updates, "queue_depth": arrival.waiting})
+        learning, request, rollout = self.learning, arrival.request, arrival.rollout
+        learning.tally.add({"policy_lag": learning.updates - request.updates, "queue_depth": arrival.waiting})
         learning.tally.merge(rollout.sums)
         for phase, seconds in rollout.seconds.items():
             learning.watch.seconds[phase] += seconds
@@ -110,4 +111,4 @@ class RemoteRunner:
                 learning.updates += 1
             else:
                 learning.add(content)
-        self.step += order.steps
+        self.step += request.steps

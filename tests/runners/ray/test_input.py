@@ -10,7 +10,7 @@ import pytest
 
 import marl
 from marl import extras
-from marl.runners.ray.bundle import Parcel
+from marl.runners.ray.bundle import CodeBundle
 from marl.sweeps import mirror
 from marl.sweeps.api import run_sweep
 from marl.training import planning
@@ -114,10 +114,10 @@ def test_code_and_listed_data_travel_and_nothing_else(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     monkeypatch.setattr(sys, "path", list(sys.path))
     settings = {"env": f"{tmp_path}/task/env.py:make", "mixer": "layers.mix:Mix", "eval_env": "CartPole-v1"}
-    parcel = Parcel.pack(settings, [str(tmp_path / "maps")])
-    assert {os.path.relpath(path) for path in parcel.files if path.startswith(str(tmp_path))} == set(sent)
-    assert not [path for path in parcel.files if "site-packages" in path or "/marl_envs/" in path]
-    files = parcel.unpack()
+    bundle = CodeBundle.pack(settings, [str(tmp_path / "maps")])
+    assert {os.path.relpath(path) for path in bundle.files if path.startswith(str(tmp_path))} == set(sent)
+    assert not [path for path in bundle.files if "site-packages" in path or "/marl_envs/" in path]
+    files = bundle.unpack()
     args = {"map": f"{tmp_path}/maps/1/a.txt", "shared": f"{tmp_path}/other/e.py", "above": str(tmp_path)}
     moved = files.relocated(settings | {"env_args": args})
     assert moved["env"] == files.root + settings["env"] and moved["mixer"] == settings["mixer"]

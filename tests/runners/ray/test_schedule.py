@@ -55,34 +55,34 @@ def test_local_workers_take_turns_and_each_keeps_its_memory(tmp_path):
 
 def test_replay_keeps_its_update_rate_and_each_actor_has_its_own_epsilon(tmp_path):
     pace = {"steps": 333, "steps_per_update": 10, "warmup_steps": 30, "batch_size": 4}
-    runner, fleet = make_remote(
+    runner, pool = make_remote(
         tmp_path, algo="iql", actors=3, epsilon={"start": 0.25, "end": 0.25}, **PLAIN | pace
     )
     metrics = finish(runner, 333)
-    assert (runner.step, runner.learning.updates, fleet.most_orders) == (333, 30, 6)
-    explorers = [actor._collector._agent.explorer for actor in fleet.actors.values()]
+    assert (runner.step, runner.learning.updates, pool.most_requests) == (333, 30, 6)
+    explorers = [actor._collector._agent.explorer for actor in pool.actors.values()]
     assert [explorer._epsilons(0).item() for explorer in explorers] == pytest.approx([0.5, 0.25, 0.0625])
     assert metrics["policy_lag"] > 0 and not any(
-        hasattr(actor, "_learning") for actor in fleet.actors.values()
+        hasattr(actor, "_learning") for actor in pool.actors.values()
     )
 
 
 @pytest.mark.parametrize("lag", [0, 1])
 def test_ppo_stays_synchronous_even_without_one_of_its_actors(tmp_path, lag):
-    runner, fleet = make_remote(tmp_path, algo="ppo", steps=200, lag=lag, epochs=1, minibatches=1, **PLAIN)
+    runner, pool = make_remote(tmp_path, algo="ppo", steps=200, lag=lag, epochs=1, minibatches=1, **PLAIN)
     finish(runner, 20)
     before = finish(runner, 100)
-    fleet.lose(0)
+    pool.lose(0)
     after = finish(runner, 200)
     assert (runner.learning.updates, runner.metrics()["actors"], before["policy_lag"]) == (10, 1, lag)
     assert (before["approx_kl"] < 1e-9) == (lag == 0) and after["policy_lag"] <= lag
 
 
 def test_impala_learns_from_a_bounded_queue_of_older_rollouts(tmp_path):
-    runner, fleet = make_remote(tmp_path, algo="impala", steps=200, actors=4, **PLAIN)
+    runner, pool = make_remote(tmp_path, algo="impala", steps=200, actors=4, **PLAIN)
     finish(runner, 20)
     metrics = finish(runner, 200)
-    assert (runner.learning.updates, fleet.most_orders, metrics["policy_lag"]) == (10, 8, 1)
+    assert (runner.learning.updates, pool.most_requests, metrics["policy_lag"]) == (10, 8, 1)
     assert metrics["log_ratio"] > 1e-6
 
 
