@@ -7,12 +7,13 @@ import os
 import platform
 import re
 import shutil
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
+
+import filelock
 
 import marl
 from marl.algorithms import parse_config
@@ -92,23 +93,24 @@ class RunFolder:
                 folder.rmdir()
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, wait_seconds: float = 0) -> Iterator[None]:
         """Hold the folder, creating it if need be. The system lets go however the process ends."""
+        lock = filelock.FileLock(self.path / _LOCK, preserve_lock_file=True)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            file = (self.path / _LOCK).open("a")
+            lock.acquire(wait_seconds)
+        except filelock.Timeout:
+            raise InputError(
+                f"Another process is training in {self.path}. Wait for it, or stop it first."
+            ) from None
         except OSError as error:
             raise InputError(
                 f"Cannot write to {self.path}: {error.strerror}. Choose another folder."
             ) from None
-        with file:
-            try:
-                _lock(file.fileno())
-            except (BlockingIOError, PermissionError):
-                raise InputError(
-                    f"Another process is training in {self.path}. Wait for it, or stop it first."
-                ) from None
+        try:
             yield
+        finally:
+            lock.release()
 
     def create(self, config: Config, spec: TeamSpec) -> None:
         self.write_config(config)
@@ -169,14 +171,3 @@ def _reserve(config: Config) -> Path:
             if not os.path.lexists(path):
                 raise InputError(f"Cannot write to {path}: {error.strerror}. Choose an --out.") from None
         path = Path(f"{name}-{next(numbers)}")
-
-
-def _lock(descriptor: int) -> None:
-    if sys.platform == "win32":
-        import msvcrt
-
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-    else:
-        import fcntl
-
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

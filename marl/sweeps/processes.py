@@ -1,46 +1,39 @@
-"""Where a worker runs: in a process of its own on this machine, which never outlives the sweep."""
+"""Where a sweep job runs: in a process of its own on this machine, which never outlives the sweep."""
 
 from __future__ import annotations
 
 import json
 import os
-import signal
 import subprocess
 import sys
-import threading
 import traceback
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from marl.errors import EnvError, InputError, RunError, one_line
+from marl_envs.vector.lifetime import exit_after
 
 _ERROR = "error: "
 
 
 class Process:
-    """Calls a function of `marl.sweeps.worker`, and adds what it prints to `log`.
-
-    The arguments travel as a line of JSON on stdin. That pipe then stays open, and closes however the sweep
-    ends, which is how the worker learns of a kill.
-    """
+    """Calls the `function` of `marl.sweeps.job` with `arguments`, and adds what it prints to `log`."""
 
     def __init__(self, function: str, arguments: dict[str, Any], log: Path) -> None:
         log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("ab") as file:
             self._log, self._start = log, file.tell()
             self._process = subprocess.Popen(
-                [sys.executable, "-u", "-P", "-m", __name__, function],
+                [sys.executable, "-u", "-P", "-m", __name__, function, str(os.getpid())],
                 stdin=subprocess.PIPE,
                 stdout=file,
                 stderr=file,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
             )
         assert self._process.stdin
-        self._pipe = self._process.stdin
-        with suppress(BrokenPipeError):  # `failure` tells why it died
-            self._pipe.write(json.dumps(arguments).encode() + b"\n")
-            self._pipe.flush()
+        with suppress(BrokenPipeError), self._process.stdin as pipe:  # `failure` tells why it died
+            pipe.write(json.dumps(arguments).encode())
 
     def has_ended(self) -> bool:
         return self._process.poll() is not None
@@ -63,23 +56,15 @@ class Process:
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
-        with suppress(BrokenPipeError):
-            self._pipe.close()
-
-
-def _die_with_sweep(pipe: int) -> None:
-    os.read(pipe, 1)
-    os._exit(128 + signal.SIGTERM)  # a run survives this as it survives any kill
 
 
 def _serve() -> None:
-    arguments = json.loads(sys.stdin.buffer.readline())
-    threading.Thread(target=_die_with_sweep, args=(os.dup(0),), daemon=True).start()
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # an env that asks for input must not wait for ever
-    from marl.sweeps import worker
+    exit_after(int(sys.argv[2]))  # a run survives this as it survives any kill
+    arguments = json.load(sys.stdin.buffer)
+    from marl.sweeps import job
 
     try:
-        getattr(worker, sys.argv[1])(**arguments)
+        getattr(job, sys.argv[1])(**arguments)
     except (InputError, EnvError, RunError) as error:
         sys.exit(f"\n{_ERROR}{error}")
     except Exception as error:

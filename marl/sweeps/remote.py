@@ -11,14 +11,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-import ray
-from ray.exceptions import RayError
-
 from marl.config import yaml_file
 from marl.errors import EnvError, InputError, RunError, one_line
-from marl.runners.ray.bundle import Parcel
+from marl.runners.ray.bundle import CodeBundle
+from marl.runners.ray.remote_object import RayError, RemoteObject, get, is_ready, put
 from marl.store.folder import RunFolder
-from marl.sweeps import mirror, worker
+from marl.sweeps import job, mirror
 from marl.training.callbacks import Watcher
 from marl.training.paths import absolute_paths, data_paths
 from marl.training.signals import Stopped
@@ -29,12 +27,12 @@ _FILES_AT_ONCE = 16
 
 
 class RemoteJob:
-    """If its node is lost, the run goes on elsewhere from the last checkpoint that arrived here."""
+    """A sweep job on a node. If that is lost, the run goes on elsewhere from its last checkpoint here."""
 
     def __init__(self, arguments: dict[str, Any], log: Path) -> None:
         self._run, self._log = RunFolder(arguments["out"]), log
         self._settings, self._rivals = absolute_paths(arguments["settings"]), arguments["rivals"]
-        self._parcel = Parcel.pack(self._settings, data_paths(self._settings))
+        self._bundle = CodeBundle.pack(self._settings, data_paths(self._settings))
         self._lock = ExitStack()
         self._lock.enter_context(self._run.locked())
         self._placements, self._has_news, self._interrupted = 0, False, False
@@ -42,7 +40,7 @@ class RemoteJob:
         self._place()
 
     def has_ended(self) -> bool:
-        while not self._ended and ray.wait([self._news], timeout=0)[0]:
+        while not self._ended and is_ready(self._news):
             self._read_news()
         return self._ended
 
@@ -53,25 +51,25 @@ class RemoteJob:
 
     def interrupt(self) -> None:
         self._interrupted = True
-        self._node.interrupt.remote()
+        self._node.call("interrupt")
         self._ended |= not self._has_news  # it may be waiting for room, and has nothing to save
 
     def close(self) -> None:
         if self._has_news:
-            ray.wait([self._node.close.remote()], timeout=3)
-        ray.kill(self._node)
+            is_ready(self._node.call("close"), seconds=3)
+        self._node.kill()
         self._lock.close()
 
     def _place(self) -> None:
         self._placements, self._has_news = self._placements + 1, False
-        self._node = ray.remote(_Node).options(num_cpus=1, scheduling_strategy="SPREAD").remote()
+        self._node = RemoteObject(_Node)
         names = mirror.files_of(self._run.path) if self._run.exists() else ()
-        earlier = {name: ray.put((self._run.path / name).read_bytes()) for name in names}
-        self._news = self._node.begin.remote(self._parcel, earlier, self._settings, self._rivals)
+        earlier = {name: put((self._run.path / name).read_bytes()) for name in names}
+        self._news = self._node.call("begin", self._bundle, earlier, self._settings, self._rivals)
 
     def _read_news(self) -> None:
         try:
-            changes, printed, outcome = ray.get(self._news)
+            changes, printed, outcome = get(self._news)
         except RayError as error:
             if isinstance(cause := getattr(error, "cause", None), InputError):
                 self._ended, self._failure = True, str(cause)
@@ -84,11 +82,11 @@ class RemoteJob:
                 self._placements = 1
         self._note(printed)
         self._has_news, self._ended, self._failure = True, outcome is not None, outcome or ""
-        self._news = None if self._ended else self._node.news.remote()
+        self._news = None if self._ended else self._node.call("news")
 
     def _lost(self, error: RayError) -> None:
         self._note(f"\nThe run's process on the cluster was lost. Ray says: {error}\n".encode())
-        ray.kill(self._node)
+        self._node.kill()
         if self._placements < _PLACEMENTS and not self._interrupted:
             self._place()
         else:
@@ -110,11 +108,13 @@ class _Node:
         self._outbox: queue.Queue[mirror.Change | str] = queue.Queue(_FILES_AT_ONCE)
         self._stop, self._copied_at = threading.Event(), 0.0
 
-    def begin(self, parcel: Parcel, earlier: dict[str, Any], settings: dict[str, Any], rivals: Any) -> News:
-        self._files = parcel.unpack()
+    def begin(
+        self, bundle: CodeBundle, earlier: dict[str, Any], settings: dict[str, Any], rivals: Any
+    ) -> News:
+        self._files = bundle.unpack()
         self._run = run = RunFolder(self._files.scratch / "run")
         for name, reference in earlier.items():
-            mirror.apply(run.path, name, ray.get(reference))
+            mirror.apply(run.path, name, get(reference))
         if earlier:
             config = self._files.relocated(yaml_file.read_mapping(run.config_file).values)
             run.config_file.write_text(yaml_file.dump(config), encoding="utf-8")
@@ -150,7 +150,7 @@ class _Node:
     def _train(self, settings: dict[str, Any], rivals: Any) -> None:
         failure = ""
         try:
-            worker.train(str(self._run.path), settings, rivals, Watcher(self._watch))
+            job.train(str(self._run.path), settings, rivals, Watcher(self._watch))
         except (InputError, EnvError, RunError) as error:
             failure = str(error).replace(self._files.root, "")
         except BaseException as error:

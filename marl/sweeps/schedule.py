@@ -14,8 +14,8 @@ from marl.config.yaml_file import Document
 from marl.errors import RunError
 from marl.store.metrics import read_rows
 from marl.sweeps.folder import Cell, SweepFolder
+from marl.sweeps.job import DONE
 from marl.sweeps.progress import SweepView
-from marl.sweeps.worker import DONE
 from marl.training.signals import StopRequest
 
 _POLL_SECONDS = 0.25
@@ -35,7 +35,7 @@ class Job(Protocol):
     def close(self) -> None: ...
 
 
-Launch = Callable[[dict[str, Any], Path], Job]  # from the arguments of `worker.train` and a log file
+Launch = Callable[[dict[str, Any], Path], Job]  # from the arguments of `job.train` and a log file
 
 
 class Scheduler:

@@ -105,6 +105,16 @@ def test_runs_that_start_together_get_folders_of_their_own(tmp_path, monkeypatch
         assert one.path.exists()
 
 
+def test_the_lock_and_that_of_the_first_release_exclude_each_other(tmp_path):
+    fcntl = pytest.importorskip("fcntl")
+    with (tmp_path / ".lock").open("a") as file:
+        with RunFolder(tmp_path).locked(), pytest.raises(BlockingIOError):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        with pytest.raises(InputError, match="Another process"), RunFolder(tmp_path).locked():
+            pass
+
+
 def test_a_folder_whose_creation_was_cut_short_is_still_vacant(tmp_path):
     for name in (".lock", "config.yaml", "run.json.partial"):
         (tmp_path / name).touch()

@@ -4,13 +4,13 @@ from pathlib import Path
 import pytest
 
 from marl.errors import EnvError, InputError
-from marl.sweeps import api, worker
+from marl.sweeps import api, job
 from marl.training import loop as training
 
 
 @pytest.fixture
 def inline(monkeypatch):
-    """Workers run in this process, where TensorFlow is loaded. Gives the folders that were trained."""
+    """Jobs run in this process, where TensorFlow is loaded. Gives the folders that were trained."""
     trained = []
 
     class Inline:
@@ -19,7 +19,7 @@ def inline(monkeypatch):
             if function == "train":
                 trained.append(Path(arguments["out"]))
             try:
-                getattr(worker, function)(**json.loads(json.dumps(arguments)))
+                getattr(job, function)(**json.loads(json.dumps(arguments)))
             except (InputError, EnvError) as error:
                 self.error = str(error)
 

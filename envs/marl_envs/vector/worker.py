@@ -8,8 +8,6 @@ import os
 import pickle
 import signal
 import sys
-import threading
-import time
 from typing import IO, Any
 
 import numpy as np
@@ -20,6 +18,7 @@ from marl_envs.loading.names import summarise
 from marl_envs.spec import Arrays
 from marl_envs.vector.build import Builder
 from marl_envs.vector.channel import map_arrays, receive, send, shared_layout
+from marl_envs.vector.lifetime import exit_after
 
 
 class _Share:
@@ -54,7 +53,7 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)  # SIG_IGN would pass on to the env's own subprocesses
     faulthandler.enable()
-    threading.Thread(target=_follow, args=(int(sys.argv[1]),), daemon=True).start()
+    exit_after(int(sys.argv[1]), grace_seconds=1)  # time for an idle worker to close its envs
     # The pipes move out of the env's way: what it prints goes to stderr, and it reads nothing.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -80,21 +79,6 @@ def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
                 known = isinstance(error, EnvError)
                 reply = ("failed", str(error if known else failure(error, f"in {request[0]}()")))
             send(replies, reply)
-
-
-def _follow(trainer: int) -> None:
-    """End this process soon after the trainer's, even if the env is stuck in a step."""
-    if sys.platform == "win32":
-        import _winapi
-
-        _winapi.WaitForSingleObject(
-            _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, trainer), _winapi.INFINITE
-        )
-    else:
-        while os.getppid() == trainer:
-            time.sleep(0.5)
-    time.sleep(1)  # time for an idle worker to close its envs
-    os._exit(1)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from urllib.parse import urlsplit
 
 from marl.errors import InputError, RunError, one_line
 from marl.extras import require
-from marl.runners.ray.reaper import descendants, reaped
+from marl.runners.ray.reaper import reaped
 from marl.runtime import stderr_dropped
 
 _SECONDS_TO_ANSWER = 5
@@ -65,7 +65,7 @@ def connected(address: str | None, cpus: int = 1) -> Iterator[bool]:
         if address is None or (address != "auto" and _is_loopback(_host_and_port(address)[0])):
             stack.enter_context(_one_machine())
         home = None if address else stack.enter_context(_scratch_home())
-        afterwards, others = stack.enter_context(ExitStack()), descendants()
+        afterwards = stack.enter_context(ExitStack())  # closes after Ray has shut down
         stack.callback(ray.shutdown)
         options = {} if address else {"num_cpus": cpus, "num_gpus": 0, "include_dashboard": False}
         try:
@@ -82,7 +82,9 @@ def connected(address: str | None, cpus: int = 1) -> Iterator[bool]:
                 "Run this on one of its nodes, "
                 "with the cluster's versions of Ray and Python, and its token in ~/.ray/auth_token."
             ) from None
-        afterwards.enter_context(reaped(() if address else descendants() - others))
+        if address is None:
+            started = ray._private.worker._global_node.live_processes()
+            afterwards.enter_context(reaped([process.pid for _, process in started]))
         yield address is None
 
 

@@ -173,8 +173,8 @@ class ActorPool:
         self._idle_since = None if self.working else self._idle_since or time.monotonic()
         if self._idle_since and time.monotonic() - self._idle_since > _START_SECONDS:
             raise RunError(
-                f"No actor has come back in {_START_SECONDS:.0f} s. See `ray status`, and resume the run once the "
-                "cluster has room."
+                f"No actor has come back in {_START_SECONDS:.0f} s. See `ray status`, and resume the run "
+                "once the cluster has room."
             )
 
     def _start_error(self, error: RayError) -> Exception:

@@ -1,52 +1,49 @@
-"""End a local Ray's processes with this one. After a kill, Ray's own agents would linger for a minute.
+"""End a local Ray's processes with the driver. After a kill, Ray's own agents would linger for a minute.
 
-As a script this waits for its stdin to close, and then kills the processes whose handles it was given.
+Run as a module with a driver's process id and Ray's, this waits for the driver to end and kills the others.
 """
 
 from __future__ import annotations
 
 import os
-import signal
-import subprocess
 import sys
-import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
+import psutil
 
-def descendants() -> set[int]:
-    """The processes that this thread has started, and theirs. Other threads' are none of Ray's."""
-    return _below(Path(f"/proc/self/task/{threading.get_native_id()}/children"))
-
-
-def _below(listing: Path) -> set[int]:
-    with suppress(OSError):
-        children = set(map(int, listing.read_text().split()))
-        listings = [inner for pid in children for inner in Path(f"/proc/{pid}/task").glob("*/children")]
-        return children.union(*map(_below, listings))
-    return set()
+from marl_envs.vector.lifetime import wait_for_exit
 
 
 @contextmanager
-def reaped(pids: Iterable[int]) -> Iterator[None]:
-    """On Linux. Unlike a process id, a handle cannot come to mean another process."""
-    handles = []
+def reaped(pids: list[int]) -> Iterator[None]:
+    """Kill these processes and their descendants when the block ends, or when this process does."""
+    processes = _with_descendants(pids)
+    command = [sys.executable, "-P", "-m", __name__, *map(str, [os.getpid(), *pids])]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    with psutil.Popen(command, env=environment, start_new_session=True) as reaper:
+        try:
+            yield
+        finally:
+            _kill([*processes, reaper])
+
+
+def _with_descendants(pids: list[int]) -> list[psutil.Process]:
+    found = []
     for pid in pids:
-        with suppress(OSError, AttributeError):  # it has ended, or this system has no such handles
-            handles.append(os.pidfd_open(pid))
-    if not handles:
-        yield
-        return
-    command = [sys.executable, "-I", "-S", __file__, *map(str, handles)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=handles, start_new_session=True):
-        for handle in handles:
-            os.close(handle)
-        yield
+        with suppress(psutil.NoSuchProcess):
+            found += [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+    return found
+
+
+def _kill(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):  # also raised if its id has come to mean another process
+            process.kill()
 
 
 if __name__ == "__main__":
-    sys.stdin.read()
-    for argument in sys.argv[1:]:
-        with suppress(OSError):
-            signal.pidfd_send_signal(int(argument), signal.SIGKILL)
+    driver, *others = map(int, sys.argv[1:])
+    watched = _with_descendants(others)
+    wait_for_exit(driver)
+    _kill(watched)

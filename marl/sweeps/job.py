@@ -1,8 +1,7 @@
-"""What a sweep has done in other processes: checking settings against their envs, and training one run."""
+"""A sweep's jobs, each in a process of its own: checking settings against their envs, and training a run."""
 
 from __future__ import annotations
 
-import time
 from typing import Any
 
 from marl.algorithms import RECIPES, parse_config
@@ -62,21 +61,12 @@ def train(
 ) -> None:
     """Start or resume a run. It is pruned if it falls behind the curves in `rivals`."""
     run = RunFolder(out)
-    _await_lock(run)
+    if run.path.is_dir():
+        with run.locked(_SECONDS_FOR_LOCK):
+            pass  # the job of a sweep that was just killed may need a moment to notice
     callbacks = [pruner(run, [dict(curve) for curve in rivals])] if rivals else []
     callbacks += [watch] if watch else []
     if not run.exists():
         api.start(Document(settings), out, True, callbacks)
     elif run.status not in DONE:
         api.resume(out, callbacks=callbacks)
-
-
-def _await_lock(run: RunFolder) -> None:
-    """The worker of a sweep that was just killed may need a moment to notice."""
-    deadline = time.monotonic() + _SECONDS_FOR_LOCK
-    while run.path.is_dir() and time.monotonic() < deadline:
-        try:
-            with run.locked():
-                return
-        except InputError:
-            time.sleep(0.2)
