@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -29,12 +29,10 @@ _WORDS = {
     ".inf": float("inf"),
     "-.inf": float("-inf"),
 }
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
+# Tabs and no-break spaces that libyaml would refuse or take for text, though they look like nothing.
+_BLANK_LINE = re.compile(r"^[\t\xa0][ \t\xa0]*(?=#|$)", re.MULTILINE)
+_BLANKS = re.compile(r"(?<=:)[ \t\xa0]+|(?<![ \t\xa0])[ \t\xa0]++(?=#|$)", re.MULTILINE)
+_INDENTED = "a tab or no-break space is used to indent. Indent with spaces."
 
 
 @dataclass
@@ -55,7 +53,8 @@ def read_mapping(path: Path) -> Document:
     if len(data) > MAX_BYTES:
         raise InputError(f"{path} is larger than {MAX_BYTES:,} bytes, the limit for a config file.")
     reader = _Reader(str(path), lines=True)
-    values = reader.read(_decode(data))
+    # Bytes of another encoding do no harm in a comment; in a value they are refused.
+    values = reader.read(data.decode(json.detect_encoding(data), errors="replace"))
     if not isinstance(values, dict | None):
         raise InputError(
             f"{path}, line 1: expected `key: value` lines, with a space after each colon, "
@@ -97,7 +96,7 @@ def as_stored(arguments: dict[str, Any], key: str) -> Any:
 class _Dumper(yaml.SafeDumper):
     def represent_str(self, data: str) -> yaml.ScalarNode:
         try:
-            plain = _plain_scalar(data) == data
+            plain = _plain_scalar(data) == data and "\xa0" not in data
         except ValueError:
             plain = False
         return self.represent_scalar("tag:yaml.org,2002:str", data, style=None if plain else '"')
@@ -113,14 +112,6 @@ class _Dumper(yaml.SafeDumper):
 
 _Dumper.add_representer(str, _Dumper.represent_str)
 _Dumper.add_representer(float, _Dumper.represent_float)
-
-
-def _decode(data: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    # Bytes of another encoding do no harm in a comment; in a value they are refused.
-    return data.decode(encoding, errors="replace").rstrip("\x1a")
 
 
 def _plain_scalar(text: str) -> Any:
@@ -150,40 +141,37 @@ class _Reader:
         self._source, self._lines, self._count = source, lines, 0
 
     def read(self, text: str) -> Any:
-        text = "\n".join(self._clean(line, i) for i, line in enumerate(re.split(r"\r\n|\r|\n", text)))
+        text = _BLANK_LINE.sub("", re.sub(r"\r\n?", "\n", text).rstrip("\x1a"))
         try:
-            self._check_events(text)
-            nodes = [n for n in yaml.compose_all(text, yaml.SafeLoader) if n.value != ""]
+            nodes = [n for n in yaml.compose_all(self._checked(text), yaml.CSafeLoader) if n.value != ""]
         except yaml.MarkedYAMLError as error:
-            mark = error.problem_mark or error.context_mark
-            raise self._error(
-                mark.line if mark else 0, f"{error.problem}. Check the indentation, colons and quotes."
-            ) from None
-        except yaml.reader.ReaderError as error:
-            line = text.count("\n", 0, error.position)
-            raise self._error(line, "this is not text. Save the file as UTF-8.") from None
+            line = error.problem_mark.line if error.problem_mark else 0
+            tabbed = re.match(rf"(?:.*\n){{{line}}} *[\t\xa0]", text)
+            problem = _INDENTED if tabbed else f"{error.problem}. Check the indentation, colons and quotes."
+            raise self._error(line, problem) from None
         if len(nodes) > 1:
             raise self._error(nodes[1].start_mark.line, "a second document starts here. Keep one to a file.")
         return self._value(nodes[0], "", 0) if nodes else None
 
-    def _clean(self, line: str, number: int) -> str:
-        line = line.rstrip(" \t\u00a0")
-        if line.lstrip().startswith("#"):
-            return line.lstrip()
-        if re.match(r" *[\t\u00a0]", line):
-            raise self._error(number, "a tab or no-break space is used to indent. Indent with spaces.")
-        line = re.sub(r"^([^\"'#]*?:)[ \t\u00a0]+", r"\1 ", line)
-        return re.sub(r"\t[ \t]*(#[^\"']*)$", r" \1", line)
-
-    def _check_events(self, text: str) -> None:
-        """Bound the nesting before the recursive composer meets it, and refuse tags."""
-        depth = 0
-        for event in yaml.parse(text, yaml.SafeLoader):
+    def _checked(self, text: str) -> str:
+        """The text with plain spaces between its scalars. Tags are refused, and so is deep nesting."""
+        if control := yaml.reader.Reader.NON_PRINTABLE.search(text):
+            line = text.count("\n", 0, control.start())
+            raise self._error(line, "this is not text. Save the file as UTF-8.")
+        spaced = _BLANKS.sub(lambda blanks: " " * len(blanks[0]), text)
+        characters, depth = list(spaced), 0
+        for event in yaml.parse(spaced, yaml.CSafeLoader):
+            assert event.start_mark and event.end_mark
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            line = event.start_mark.line if event.start_mark else 0
-            self._check_depth(depth, line)
+            self._check_depth(depth, event.start_mark.line)
             if getattr(event, "tag", None):
-                raise self._error(line, "YAML tags are not supported. Write a plain value.")
+                raise self._error(event.start_mark.line, "YAML tags are not supported. Write a plain value.")
+            if isinstance(event, yaml.ScalarEvent):
+                start, end = event.start_mark.index, event.end_mark.index
+                if event.style in ("|", ">"):
+                    start = text.find("\n", start)  # the content begins below the header
+                characters[start:end] = text[start:end]
+        return "".join(characters)
 
     def _check_depth(self, depth: int, line: int) -> None:
         if depth > MAX_DEPTH:
@@ -213,6 +201,8 @@ class _Reader:
             line = key.start_mark.line
             if not isinstance(key, yaml.ScalarNode):
                 raise self._error(line, "a key must be a plain name.")
+            if key.value.startswith("\xa0") and not key.style:
+                raise self._error(line, _INDENTED)
             if key.value == "<<":
                 sources = self._value(item, path, depth + 1)
                 for source in sources if isinstance(sources, list) else [sources]:

@@ -23,7 +23,7 @@ def read(tmp_path):
     [
         *(
             TEXT.encode(encoding)
-            for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+            for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
         ),
         TEXT.replace("\n", "\r\n"),
         TEXT.replace("\n", "\r"),
@@ -31,6 +31,8 @@ def read(tmp_path):
         TEXT.replace(": ", ":\t"),
         TEXT.replace(": ", ":\u00a0"),
         TEXT.replace("qmix", "qmix\t# a comment"),
+        TEXT.replace("\n", "\n\t\n \u00a0\n\t# a comment\n"),
+        TEXT.replace("\n", "\u00a0\n") + "\x1a",
         f"---\n{TEXT}...\n",
         '{"algo": "qmix", "lr": 5e-04, "epsilon": {"steps": 1000000}}',
     ],
@@ -72,6 +74,7 @@ def test_scalars_mean_what_people_mean(text, value):
         ("gamma: 0,99", 1, "decimal"),
         ("steps: 1,000", 1, "grouped"),
         ("a:\n\tb: 1", 2, "tab"),
+        ("a:\n\u00a0\u00a0b: 1", 2, "no-break space"),
         ("a: 1\n b: 2", 2, "indentation"),
         ("a:1", 1, "space after"),
         ("a: 1\n---\nb: 2", 3, "second document"),
@@ -79,13 +82,28 @@ def test_scalars_mean_what_people_mean(text, value):
         ("a: “qmix”", 1, "curly"),
         ("a: café".encode("cp1252"), 1, "encoding"),
         (b"a: 1\n\x00\x01", 2, "not text"),
-        ("a: " + "[" * 5000, 1, "20 deep"),
+        ("a: " + "[" * 50, 1, "20 deep"),
+        pytest.param("a: " + "[" * 500_000, 1, "nest", id="bottomless"),
         ("a: &a [*a]", 1, "holds itself"),
     ],
 )
 def test_what_is_ambiguous_is_refused_with_file_line_and_cause(read, text, line, cause):
     with pytest.raises(InputError, match=rf"c\.yaml, line {line}: .*{cause}"):
         read(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("|\n  #.#\n   #\t# \n  a:   b\n\t", "#.#\n #\t# \na:   b\n"),
+        ("|-\u00a0\n  x\t\n  \t\n  y", "x\t\n\t\ny"),
+        ("'a:\t\u00a0b\t# c'", "a:\t\u00a0b\t# c"),
+        ('"one\n  # two"', "one # two"),
+        ("a\u00a0b\u00a0", "a\u00a0b"),
+    ],
+)
+def test_the_inside_of_a_scalar_is_left_as_written(read, text, value):
+    assert read(f"é😀:\t1\nkey: {text}\nlast: 2") == {"é😀": 1, "key": value, "last": 2}
 
 
 def test_size_has_limits_that_count_expanded_aliases(read):
@@ -106,7 +124,7 @@ def test_aliases_and_merges_work(read):
         | st.booleans()
         | st.integers()
         | st.floats(allow_nan=False)
-        | st.text("0159e.,-_ :#nulyé", max_size=6),
+        | st.text("0159e.,-_ :#nulyé\n\t\u00a0", max_size=6),
         lambda inner: (
             st.lists(inner, max_size=3) | st.dictionaries(st.text("ab", min_size=1), inner, max_size=3)
         ),
