@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Any
+from uuid import uuid4
 
 from marl.errors import InputError
 from marl_envs.loading.names import load_object
@@ -31,15 +32,19 @@ def name_of(value: Any) -> str:
 
 
 def _contents(value: Any) -> str:
-    """What a callable does and holds, in text that is the same each time that its program runs."""
-    held: list[Any] = [getattr(value, "__dict__", None)]
+    """A callable's source and the values that it holds, in text that each run of its program repeats.
+
+    Reports need that, to group seeds that were trained by separate processes.
+    """
+    held: Any = getattr(value, "__dict__", None)
     if isinstance(value, partial):
-        held = [value.func, _contents(value.func), value.args, value.keywords]
+        held = [value, _contents(value.func)]
     elif inspect.isfunction(value):
-        code = value.__code__
-        held = [code.co_code, code.co_consts, code.co_names, value.__defaults__, value.__kwdefaults__]
-        with suppress(ValueError):  # a variable of the closure has no value yet
-            held += [cell.cell_contents for cell in value.__closure__ or ()]
+        columns = [position[2:] for position in value.__code__.co_positions()]  # lambdas may share a line
+        held = [uuid4()]  # a function whose source is gone is known to this process alone
+        with suppress(OSError, ValueError):
+            closure = inspect.getclosurevars(value).nonlocals
+            held = [inspect.getsource(value), columns, inspect.signature(value), closure]
     return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(held))
 
 

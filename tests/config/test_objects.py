@@ -33,6 +33,10 @@ def test_unlike_factories_of_two_programs_do_not_share_a_name(name_in_a_new_proc
         objects.given(names[0], "env")
 
 
+def test_a_lambda_without_source_passes_for_no_other(name_in_a_new_process):
+    assert name_in_a_new_process(eval("lambda: 1")) != name_in_a_new_process(eval("lambda: 2"))
+
+
 def test_a_factory_keeps_its_name_when_what_it_holds_changes():
     calls = []
     factory = paying(calls)
