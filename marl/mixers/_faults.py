@@ -11,11 +11,10 @@ from marl.errors import one_line
 
 
 def cause(error: Exception, kind: type) -> str:
-    """An exception in one line, without Keras's wrapping, and where in the mixer's own file it arose."""
+    """An exception in one line, and the line that raised it if that is in the file of the mixer `kind`."""
     home = getattr(sys.modules.get(kind.__module__), "__file__", None)
-    own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == home]
-    place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
-    return one_line(error) + place
+    file, line, *_ = traceback.extract_tb(error.__traceback__, limit=-1)[0]  # Keras drops its own frames
+    return f"{one_line(error)} ({Path(file).name}, line {line})" if file == home else one_line(error)
 
 
 def output_fault(total: Any, leading: tuple[int, int]) -> str | None:

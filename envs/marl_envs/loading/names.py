@@ -55,14 +55,10 @@ def import_module(name: str, what: str = "env") -> ModuleType:
 
 
 def summarise(error: BaseException) -> str:
-    """An exception in two lines: what it says, and the last line of someone else's code that it crossed."""
-    text = f"{type(error).__name__}: {error}"
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if Path(__file__).parents[1] not in Path(frame.filename).parents and "importlib" not in frame.filename
-    ]
-    return f"{text}\n  at {frames[-1].filename}, line {frames[-1].lineno}" if frames else text
+    """What an exception says and, unless it was raised where it is caught, the line that raised it."""
+    frames = traceback.extract_tb(error.__traceback__)[1:]
+    place = f"\n  at {frames[-1].filename}, line {frames[-1].lineno}" if frames else ""
+    return f"{type(error).__name__}: {error}{place}"
 
 
 def _load_file(source: str, what: str) -> ModuleType:
