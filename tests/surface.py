@@ -49,10 +49,7 @@ def surface():
     for name, command in typer.main.get_command(app).commands.items():
         flags = (flag for parameter in command.params for flag in parameter.opts if flag.startswith("-"))
         lines |= {f"marl-run {name} {flag}".strip() for flag in ("", *flags)}
-    keys = {algo: set(keys_of(recipe.config)) for algo, recipe in RECIPES.items()}
-    common = set.intersection(*keys.values())
-    lines |= {f"key {key}" for key in common}
-    return lines | {f"key {key} of {algo}" for algo in keys for key in keys[algo] - common}
+    return lines | {f"key {key} of {algo}" for algo in RECIPES for key in keys_of(RECIPES[algo].config)}
 
 
 def recorded():
