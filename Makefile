@@ -5,12 +5,16 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 EXTRAS := dev,gym,lbf,rware,atari,minatar,sisl,butterfly,classic,onnx,video,tune,wandb,ray
 
-.PHONY: run test test-slow lint format reference lock
+.PHONY: run test pytest test-slow lint format reference lock
 
 run: $(VENV)/.installed
 	$(BIN)/marl-run train qmix_spread
 
-test: lint
+# The linters run beside the tests, which leave a core idle while TensorFlow and Ray start.
+test: $(VENV)/.installed-dev
+	@$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+pytest: $(VENV)/.installed-dev
 	$(PYTEST)
 
 test-slow: $(VENV)/.installed-dev

@@ -1,5 +1,7 @@
+import functools
 import gc
 import shutil
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -7,17 +9,41 @@ from hypothesis import settings
 
 from marl.buffers import replay
 from marl.runtime import start_tensorflow
-from tests.runs import STATEFUL, at_steps, outcome, train
+from tests.runs import ROOT, STATEFUL, at_steps, outcome, train
+
+WITHOUT_TENSORFLOW = ("buffers", "config", "envs", "reports")
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("repeatable")
 
 
-def pytest_configure():
-    # Before any test module imports it, so that the tests run with the thread counts of a real run.
+def pytest_pycollect_makemodule(module_path):
+    """Start TensorFlow as a run does before a test module imports it. Some folders spare that time."""
+    if not any(module_path.is_relative_to(ROOT / "tests" / name) for name in WITHOUT_TENSORFLOW):
+        _start_tensorflow()
+
+
+@functools.cache
+def _start_tensorflow():
     start_tensorflow(threads=1)
     gc.freeze()  # tracing makes many objects, and each full collection would walk all of TensorFlow's
     gc.set_threshold(20_000)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep the tests that share a module's fixture on one xdist worker, so that it is built once."""
+    for item in items:
+        scopes = {definitions[-1].scope for definitions in item._fixtureinfo.name2fixturedefs.values()}
+        if "module" in scopes and not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(item.module.__name__))
+
+
+@pytest.fixture(autouse=True)
+def blank_curves(monkeypatch):
+    """A test's own runs leave an empty curve.png, since drawing takes longer than the rest of a tiny run."""
+    if "tensorflow" in sys.modules:
+        monkeypatch.setattr("marl.training.loop.draw_curve", lambda rows, config, path: path.touch())
 
 
 @pytest.fixture(scope="session")

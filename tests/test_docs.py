@@ -1,6 +1,7 @@
 import re
 import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -31,12 +32,43 @@ def test_the_example_configs_are_valid(tmp_path):
         }
 
 
-@pytest.mark.parametrize("code", blocks("own-loop.md", "python"), ids=["one", "named", "team"])
-def test_the_own_loop_examples_run(code, tmp_path, monkeypatch):
+@pytest.fixture
+def own_loop(tmp_path, monkeypatch):
+    """Runs the example with this number in own-loop.md, and gives its variables."""
     monkeypatch.chdir(tmp_path)
-    names = {}
-    exec(code, names)
-    assert names["agent"].get_weights()
+
+    def run(number):
+        examples, names = blocks("own-loop.md", "python"), {}
+        assert len(examples) == 3, "each example needs a test"
+        exec(examples[number], names)
+        return SimpleNamespace(**names)
+
+    return run
+
+
+def test_the_own_loop_on_cartpole_learns_and_its_saved_agent_acts_alike(own_loop, capsys):
+    done = own_loop(0)
+    assert capsys.readouterr().out == f"{done.agent.act(done.observation, deterministic=True)}\n"
+    policy, (observation, _) = done.agent.policy(), done.env.reset(seed=1)
+    for _ in range(40):  # random play lasts about 22 steps, and a constant action about 9
+        observation, _, fallen, *_ = done.env.step(policy.act(observation))
+        assert not fallen
+
+
+def test_the_own_loop_with_named_parts_gets_a_batch_of_each(own_loop):
+    actions = own_loop(1).actions
+    assert {name: (array.shape, array.dtype.kind) for name, array in actions.items()} == {
+        "cooling": ((8,), "b"),
+        "pumps": ((8,), "i"),
+        "valve": ((8,), "f"),
+    }
+    assert 0 <= actions["valve"].min() < actions["valve"].max() <= 100
+
+
+def test_the_own_loop_with_a_team_plays_an_episode_with_a_mixer(own_loop):
+    done = own_loop(2)
+    assert done.terminations == dict.fromkeys(done.env.possible_agents, True)
+    assert {name.partition("/")[0] for name in done.agent.get_weights()} == {"agent", "mixer"}
 
 
 def test_the_example_encoder_trains_and_exports_with_its_statistics(tmp_path):

@@ -40,8 +40,9 @@ def test_it_trains_from_the_command_line(algo, env, settings, tmp_path, monkeypa
         "argv",
         ["marl-run", "train", "--algo", algo, "--env", env, "--steps", "150", "--out", str(tmp_path), *flags],
     )
-    with pytest.raises(SystemExit, match="0"):
+    with pytest.raises(SystemExit) as stop:
         main()
+    assert stop.value.code == 0
     *_, trained, evaluated = marl.Run(tmp_path).metrics()
     assert trained["updates"] > 0
     assert math.isfinite(evaluated["eval_return_mean"])

@@ -6,6 +6,7 @@ import h5py
 import numpy as np
 import pytest
 import tensorflow as tf
+from PIL import Image
 
 import marl
 from marl import InputError
@@ -13,7 +14,9 @@ from marl.algorithms import parse_config
 from marl.config.yaml_file import Document
 from marl.evaluation.collection import collect
 from marl.learners.conservative import action_gap
+from marl.store.folder import RunFolder
 from marl.training import planning
+from marl.training.curve import draw_curve
 from tests.buffers.test_datasets import arrays_in, pymarl, write
 from tests.runs import SMALL, UNEVEN, at_steps, outcome, resume, rows, train
 
@@ -63,7 +66,9 @@ def test_a_run_with_no_env_resumes_exactly_even_once_its_dataset_is_gone(unbroke
         run = train(tmp_path / "run", SMALL, dataset=source, **settings)
     shutil.rmtree(source)
     assert outcome(resume(killed)) == outcome(run)
-    assert not any("eval_return_mean" in row for row in rows(run)) and (run.path / "curve.png").exists()
+    assert not any("eval_return_mean" in row for row in rows(run))
+    draw_curve(run.metrics(), RunFolder(run.path).config(), tmp_path / "loss.png")
+    assert (np.asarray(Image.open(tmp_path / "loss.png"))[..., :3] == (0x00, 0x72, 0xB2)).all(axis=-1).any()
     with pytest.raises(InputError, match="Pass --env"):
         run.evaluate(2)
     assert run.evaluate(2, env=UNEVEN).episodes == 2
