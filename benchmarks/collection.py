@@ -13,11 +13,9 @@ import mpe2  # noqa: F401 (registers its ids)
 import numpy as np
 import pettingzoo
 
-from marl.agents.agent import TeamAgent
-from marl.agents.exploration import Explorer
 from marl.algorithms import RECIPES, parse_config
 from marl.config.yaml_file import Document
-from marl.runners.collector import Collector
+from marl.runners.collector import Collector, exploring_agent
 from marl.runners.tally import Stopwatch, Tally
 from marl.runtime import start_tensorflow
 from marl_envs.config import EnvConfig
@@ -49,10 +47,8 @@ def collector_for(env):
     from marl.agents.model import NetworkModel
 
     config, rng = parse_config(Document({"algo": "qmix"})), np.random.default_rng(0)
-    explorer = Explorer(env.spec, config.epsilon, config.exploration, env.num_envs, config.steps, rng)
-    agent = TeamAgent(
-        NetworkModel(RECIPES["qmix"].network(config, env.spec)), env.spec, env.num_envs, explorer
-    )
+    model = NetworkModel(RECIPES["qmix"].build_network(config, env.spec))
+    agent = exploring_agent(config, env.spec, model, RECIPES["qmix"].selector, env.num_envs)
     return Collector(env, agent, 25, rng, Tally(), Stopwatch())
 
 

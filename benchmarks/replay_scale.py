@@ -38,8 +38,8 @@ def full_run(stack, path, episodes):
     from marl.training.loop import Training
 
     settings = {"algo": "qmix", "env": "fast/simple_spread", "steps": 2_000_000, "buffer_episodes": episodes}
-    config = parse_config(Document(settings))
-    folder, spec = stack.enter_context(RunFolder.claimed(path, config)), planning.plan(config)
+    config, spec = planning.plan(parse_config(Document(settings)))
+    folder = stack.enter_context(RunFolder.claimed(path, config))
     env = stack.enter_context(open_env(env_config(config), config.num_envs))
     runner = LocalRunner(config, RECIPES["qmix"].build(config, spec, folder.replay), [env])
     for _ in range(4):

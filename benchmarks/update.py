@@ -59,16 +59,16 @@ def updater(steps, agents, inputs, actions, state, updates, **settings):
         max_episode_steps=steps,
     )
     config = parse_config(Document({"algo": "qmix", "batch_size": BATCH, "hidden_size": HIDDEN, **settings}))
-    config.fit(spec)
-    learner = RECIPES["qmix"].build(config, spec, Path(tempfile.gettempdir())).learner
+    config = config.resolved(spec)
+    trained = RECIPES["qmix"].build(config, spec, Path(tempfile.gettempdir())).updater
     rng = np.random.default_rng(0)
-    batch = blank(learner.example(), BATCH * updates, steps)
+    batch = blank(trained.learner.example(), BATCH * updates, steps)
     for key in ("obs", "state", "reward"):
         batch[key][:] = rng.normal(size=batch[key].shape)
     for key in ("mask", "legal", "alive", "acting", "weight", "importance"):
         batch[key][:] = 1
     batch["actions"][:] = rng.integers(actions, size=batch["actions"].shape)
-    return lambda: learner.update(batch, [1e-4] * updates)
+    return lambda: trained.update(batch, [1e-4] * updates)
 
 
 def timed(size, repeats, **settings):

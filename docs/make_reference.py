@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from marl.algorithms import RECIPES
+from marl.config.base import fields_of
 from marl.config.schedule import Schedule
 
 PAGE = Path(__file__).with_name("configuration.md")
@@ -28,8 +29,9 @@ def shown(value):
 
 def entries(kind, values=None, prefix=""):
     """Key, default and meaning. A schedule is one entry, since all have the same keys."""
-    for name, field in kind.model_fields.items():
-        value = None if field.is_required() else field.default if values is None else getattr(values, name)
+    for name, field in fields_of(kind).items():
+        default = None if field.is_required() or field.default_factory else field.default
+        value = default if values is None else getattr(values, name)
         if isinstance(value, BaseModel) and not isinstance(value, Schedule):
             yield f"{prefix}{name}.*", "", description(kind, name)
             yield from entries(type(value), value, f"{prefix}{name}.")

@@ -1,15 +1,15 @@
 """The one padded layout of all experience.
 
-A batch maps names to arrays with B rows. A row is a stretch of one episode, T steps with padding:
+A batch maps names to arrays that hold B sequences. A sequence is a stretch of one episode: T steps, of
+which the real ones come first. One whose last step is neither terminated nor truncated was cut, and its
+episode goes on. `OBSERVED` and `PER_SEQUENCE` declare the arrays' axes. Every other array is `[B, T, ...]`:
 
-    [B, T + 1, ...]  what was observed: `obs`, `state`, images, `legal`, `alive`, `acting`, and
-                     `last_actions`, `last_controls` and `last_reward`, which led to that observation
-    [B, T, ...]      what was done: `actions`, `controls`, `reward`, `terminated`, `truncated`, the
-                     agent's extras, `mask` (true for real steps, which come first) and, once
-                     sampled, `weight` (0 for steps that only warm a memory or complete a target)
-    [B, ...]         `memory`, the recurrent state at the row's start, and `importance`
-
-A row whose last step is neither terminated nor truncated was cut, and its episode goes on.
+    actions, controls       what the agents did
+    reward                  the team's
+    terminated, truncated   how an episode ended
+    mask                    true for real steps
+    weight                  once sampled: 0 for steps that only warm a hidden state or complete a target
+    any other               the action selector's extras, and what a learner has prepared
 """
 
 from __future__ import annotations
@@ -25,13 +25,26 @@ from marl_envs.spec import Arrays, Layout
 Tensor = Any  # TensorFlow's own types are too loose to check against
 Tensors = dict[str, Tensor]
 
-ROW_KEYS = ("memory", "importance")
-_OBSERVED = ("obs", "state", "legal", "alive", "acting", "last_")
+# [B, T + 1, ...]: what was observed, and the action and the reward that led to it.
+OBSERVED = {"obs", "state", "legal", "alive", "acting", "last_actions", "last_controls", "last_reward"}
+# [B, ...]: the hidden state at the sequence's start, the weight from prioritised replay, and the sequence's
+# place in its minibatch.
+PER_SEQUENCE = {"memory", "importance", "index"}
+
+
+def kind_of(key: str) -> str:
+    """The declared name of an array. Images, such as `obs_image0`, count as `obs` or `state`."""
+    return key.partition("_image")[0]
+
+
+def select(arrays: Mapping[str, Any], *kinds: str) -> dict[str, Any]:
+    """The entries of these kinds, in their own order."""
+    return {key: value for key, value in arrays.items() if kind_of(key) in kinds}
 
 
 def is_observed(key: str) -> bool:
     """Whether an array has T + 1 steps."""
-    return key.startswith(_OBSERVED)
+    return kind_of(key) in OBSERVED
 
 
 def history_layout(spec: TeamSpec) -> Layout:
@@ -42,7 +55,7 @@ def history_layout(spec: TeamSpec) -> Layout:
 
 
 def step_layout(spec: TeamSpec) -> Layout:
-    """Shape and dtype of each array that has a time axis, for one step of one row."""
+    """Shape and dtype of each array that has a time axis, for one step of one sequence."""
     flags: Layout = dict.fromkeys(("terminated", "truncated", "mask"), ((), np.dtype(np.bool_)))
     reward: Layout = {"reward": ((), np.dtype(np.float32))}
     return spec.observation_layout() | history_layout(spec) | spec.action_layout() | reward | flags
@@ -54,18 +67,18 @@ def step_bytes(spec: TeamSpec) -> int:
 
 
 def lengths(batch: Arrays) -> np.ndarray:
-    """The number of real steps in each row."""
+    """The number of real steps in each sequence."""
     return np.asarray(batch["mask"].sum(axis=1))
 
 
 def trim(batch: Tensors, steps: Any) -> Tensors:
-    """The first `steps` steps of each row, for arrays or tensors."""
-    return {k: v if k in ROW_KEYS else v[:, : steps + int(is_observed(k))] for k, v in batch.items()}
+    """The first `steps` steps of each sequence, for arrays or tensors."""
+    return {k: v if k in PER_SEQUENCE else v[:, : steps + int(is_observed(k))] for k, v in batch.items()}
 
 
 def attach(batch: Tensors, samples: Mapping[str, Tensors]) -> Tensors:
     """A batch that carries others, of any sizes, under keys such as `name/obs`."""
-    return batch | {f"{name}/{key}": value for name, rows in samples.items() for key, value in rows.items()}
+    return batch | {f"{name}/{key}": value for name, own in samples.items() for key, value in own.items()}
 
 
 def detach(batch: Tensors) -> tuple[Tensors, dict[str, Tensors]]:
@@ -77,13 +90,13 @@ def detach(batch: Tensors) -> tuple[Tensors, dict[str, Tensors]]:
     return parts.pop(""), parts
 
 
-def blank(like: Arrays, rows: int, steps: int) -> Arrays:
-    """A batch of nothing but padding, with the arrays of `like`."""
+def blank(like: Arrays, size: int, steps: int) -> Arrays:
+    """A batch of nothing but padding, with `size` sequences of the arrays in `like`."""
     return {
         key: np.zeros(
-            (rows, *array.shape[1:])
-            if key in ROW_KEYS
-            else (rows, steps + is_observed(key), *array.shape[2:]),
+            (size, *array.shape[1:])
+            if key in PER_SEQUENCE
+            else (size, steps + is_observed(key), *array.shape[2:]),
             array.dtype,
         )
         for key, array in like.items()
@@ -91,14 +104,14 @@ def blank(like: Arrays, rows: int, steps: int) -> Arrays:
 
 
 def paste(into: Arrays, start: int, batch: Arrays) -> None:
-    """Write `batch` over the rows of `into` from `start` on."""
+    """Write `batch` over the sequences of `into` from `start` on."""
     for key, array in batch.items():
-        rows = into[key][start : start + len(array)]
-        (rows if key in ROW_KEYS else rows[:, : array.shape[1]])[...] = array
+        place = into[key][start : start + len(array)]
+        (place if key in PER_SEQUENCE else place[:, : array.shape[1]])[...] = array
 
 
 def join(batches: Sequence[Arrays]) -> Arrays:
-    """The rows of several batches, padded to the longest."""
+    """The sequences of several batches, padded to the longest."""
     if len(batches) == 1:
         return batches[0]
     shapes = np.array([batch["mask"].shape for batch in batches])

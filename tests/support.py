@@ -1,8 +1,5 @@
 """Build the parts of a run without a run folder."""
 
-import tempfile
-from pathlib import Path
-
 import numpy as np
 import tensorflow as tf
 
@@ -12,6 +9,7 @@ from marl.batch import blank
 from marl.config.sources import override
 from marl.config.yaml_file import Document
 from marl.evaluation.tasks import env_config
+from marl.learners.updater import Updater
 from marl.runners.local import LocalRunner
 from marl.runtime import start_tensorflow
 from marl.training import planning
@@ -25,16 +23,20 @@ def make_config(**settings):
     return parse_config(override(Document({}), named(settings)))
 
 
-def make_learner(spec=PAIR, **settings):
-    config = make_config(**{"hidden_size": 8, "batch_splits": 1, **settings})
-    config.fit(spec)
+def make_updater(spec=PAIR, eager=True, **settings):
+    """An updater that runs eagerly unless told otherwise: on a few small batches, tracing takes longer."""
+    config = make_config(**{"hidden_size": 8, "batch_splits": 1, **settings}).resolved(spec)
     start_tensorflow(seed=config.seed)
-    return RECIPES[config.algo].build(config, spec, Path(tempfile.gettempdir(), "never-written")).learner
+    return Updater(RECIPES[config.algo].build_learner(config, spec), config, eager)
+
+
+def make_learner(spec=PAIR, **settings):
+    return make_updater(spec, **settings).learner
 
 
 def make_runner(folder, **settings):
     config = make_config(**{"hidden_size": 8, "batch_splits": 1, **settings})
-    spec = planning.plan(config)
+    config, spec = planning.plan(config)
     start_tensorflow(seed=config.seed)
     system = RECIPES[config.algo].build(config, spec, folder)
     return LocalRunner(
@@ -51,7 +53,7 @@ def random_batch(learner, lengths, steps=None, seed=0):
     for key in batch.keys() & {"legal", "alive", "acting", "importance"}:
         batch[key][:] = 1
     if "actions" in batch:
-        batch["actions"][:] = rng.integers(learner.spec.action_sizes, size=batch["actions"].shape)
+        batch["actions"][:] = rng.integers(learner.spec.team.action_sizes, size=batch["actions"].shape)
     batch["mask"][:] = batch["weight"][:] = np.arange(batch["mask"].shape[1]) < lengths[:, None]
     batch["truncated"][np.arange(len(lengths)), lengths - 1] = True
     return batch
@@ -61,9 +63,17 @@ def tensors(batch):
     return {key: tf.constant(value) for key, value in batch.items()}
 
 
-def gradients(learner, batch):
+def means(learner, batch):
+    """The loss and the metrics of a batch that has been prepared."""
+    return learner.loss(batch).means(batch)
+
+
+def gradients(updater, batch):
     """The loss and its gradients as one vector."""
-    found, metrics, _ = tf.function(lambda b: learner.gradients(learner.prepare(b)), autograph=False)(
-        tensors(batch)
-    )
-    return float(metrics["loss"]), np.concatenate([gradient.numpy().ravel() for gradient in found])
+
+    def compute(batch):
+        found, metrics, _ = updater.gradients(updater.stages[0], updater.learner.prepare(batch))
+        return {"loss": metrics["loss"], "slopes": tf.concat([tf.reshape(x, [-1]) for x in found], 0)}
+
+    result = updater.compiled(compute)(batch)
+    return float(result["loss"]), result["slopes"]

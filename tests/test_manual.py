@@ -14,8 +14,6 @@ import pettingzoo
 import pytest
 
 import marl
-from marl.config.replay import ReplayConfig
-from marl.learners.base import Learner
 from marl.runners.learning import Learning
 from marl.sweeps import api as sweeps
 from marl.training import loop as training
@@ -56,15 +54,14 @@ def brief():
     plan = planning.plan
 
     def short_plan(config):
-        config.steps, config.eval_episodes, config.runner = STEPS, 1, "local"
-        config.ray_address, config.actors = None, 1 if config.has_workers else None
-        if not (isinstance(config, ReplayConfig) and config.dataset):
-            config.num_envs, config.rollout_steps, config.workers = 2, 5, 0
+        config = config.replaced(steps=STEPS, eval_episodes=1, runner="local", ray_address=None)
+        config = config.replaced(actors=1 if config.has_workers else None)
+        if not config.dataset:
+            config = config.replaced(num_envs=2, rollout_steps=5, workers=0)
         return plan(config)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(planning, "plan", short_plan)
-        patch.setattr(Learner, "_compile", lambda *_: None)
         patch.setattr(Learning, "due", lambda *_: lambda: None)
         patch.setattr(sweeps, "run_sweep", lambda *given, run=sweeps.run_sweep: run(*given[:3]))
         patch.setattr(training, "wandb_logger", lambda *_: nullcontext([]))

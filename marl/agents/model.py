@@ -1,36 +1,35 @@
-"""A team network as a model that an agent can call, and the copy of it that explores."""
+"""A network as a model that an action selector can call, and the copy of it that explores."""
 
 from __future__ import annotations
 
 import numpy as np
 import tensorflow as tf
 
-from marl.algorithms.muzero.network import MuZeroNetwork
-from marl.algorithms.muzero.planner import Planner
 from marl.batch import Tensors
 from marl.kernels.compiled import Compiled
 from marl.networks import weights
-from marl.networks.team import TeamNetwork
+from marl.networks.base import AgentNetwork
+from marl_envs.spec import Arrays
 
 
-class NetworkModel(Compiled):
-    def __init__(self, network: TeamNetwork | MuZeroNetwork) -> None:
-        self.input_layout = network.input_layout
-        self.planner: Planner | None = None
-        if isinstance(network, MuZeroNetwork):
-            super().__init__(network.initial_inference)
-            recurrent = Compiled(network.recurrent_inference)
-            self.planner = Planner(
-                network.spec, network.search, network.gamma, recurrent, network.always_present
-            )
-        else:
-            super().__init__(network.step)
+class NetworkModel:
+    """A network's functions, each compiled on its first call. It follows the protocol `Model`."""
+
+    def __init__(self, network: AgentNetwork) -> None:
+        functions, self.facts = network.functions(), network.facts
+        self.layouts = {name: function.inputs for name, function in functions.items()}
+        self._compiled = {name: Compiled(function.call) for name, function in functions.items()}
+
+    def call(self, function: str, inputs: Arrays) -> Arrays:
+        return self._compiled[function](inputs)
 
 
 class ExploreCopy:
     """Keeps `network` at the weights that `source` had `delay` syncs ago, with noise if asked."""
 
-    def __init__(self, source: TeamNetwork, network: TeamNetwork, delay: int, noisy: bool, seed: int) -> None:
+    def __init__(
+        self, source: AgentNetwork, network: AgentNetwork, delay: int, noisy: bool, seed: int
+    ) -> None:
         self.network, self._noisy, self._seed = network, noisy, seed
         self._source, self._own = weights.named_variables(source), weights.named_variables(network)
         self._waiting = [

@@ -1,30 +1,34 @@
-"""A team that plays at random: the baseline for any task."""
+"""Random play: the baseline for any task, and noise for a dataset."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from marl.agents.agent import TeamAgent
-from marl.agents.exploration import Explorer
-from marl.config.sections import Epsilon, Exploration
+from marl.agents.selector import ActionSelector
 from marl_envs import TeamSpec
 from marl_envs.codec.actions import random_actions
-from marl_envs.spec import Arrays, Layout
+from marl_envs.spec import Arrays
 
 
-def uniform_agent(spec: TeamSpec, num_envs: int, seed: int | None) -> TeamAgent:
-    explorer = _Uniform(spec, Epsilon(), Exploration(), num_envs, 1, np.random.default_rng(seed))
-    return TeamAgent(_NoModel(), spec, num_envs, explorer)
+class Uniform(ActionSelector):
+    """Each agent takes a uniformly random legal action. It needs no model, and suits any action space."""
+
+    def __init__(self, spec: TeamSpec, rng: np.random.Generator) -> None:
+        self.spec, self.explorer, self._rng = spec, None, rng
+
+    def select(self, envs: np.ndarray, inputs: Arrays, step: int) -> Arrays:
+        return random_actions(self.spec, inputs, self._rng)
 
 
-class _NoModel:
-    def __init__(self) -> None:
-        self.input_layout: Layout = {"agent": ((), np.dtype(np.int32))}
+class PartlyUniform(Uniform):
+    """Each agent acts at random with probability `epsilon`, and otherwise as `selector` has it."""
 
-    def __call__(self, rows: Arrays) -> Arrays:
-        return {"scores": np.zeros(len(rows["agent"]))}
+    def __init__(self, selector: ActionSelector, epsilon: float, rng: np.random.Generator) -> None:
+        super().__init__(selector.spec, rng)
+        self._selector, self._epsilon, self.memory_size = selector, epsilon, selector.memory_size
 
-
-class _Uniform(Explorer):
-    def choose(self, rows: np.ndarray, outputs: Arrays, observation: Arrays, step: int) -> Arrays:
-        return random_actions(self._spec, observation, self._rng)
+    def select(self, envs: np.ndarray, inputs: Arrays, step: int) -> Arrays:
+        chosen = self._selector.select(envs, inputs, step)
+        at_random = self._rng.random((len(envs), self.spec.n_agents, 1)) < self._epsilon
+        random = super().select(envs, inputs, step)
+        return chosen | {key: np.where(at_random, array, chosen[key]) for key, array in random.items()}

@@ -1,17 +1,16 @@
-"""The algorithms by name, and the checks that need their recipes."""
+"""The registry: the algorithms by name, and the checks that need their recipes."""
 
 from __future__ import annotations
 
 import re
 
-from marl.algorithms import asynchronous, decomposition
 from marl.algorithms.muzero import recipes as muzero
 from marl.algorithms.policy_gradient import recipes as policy_gradient
 from marl.algorithms.recipe import Recipe
 from marl.algorithms.recommender import recipes as recommender
 from marl.algorithms.unreal import recipes as unreal
-from marl.algorithms.value import recipes as q
-from marl.config.base import keys_of, validate
+from marl.algorithms.value import recipes as value
+from marl.config.base import fields_of, keys_of, validate
 from marl.config.common import Config
 from marl.config.yaml_file import Document
 from marl.errors import InputError
@@ -19,10 +18,8 @@ from marl_envs import TeamSpec
 from marl_envs.loading.names import nearest
 
 RECIPES: dict[str, Recipe] = {
-    **q.RECIPES,
-    **decomposition.RECIPES,
+    **value.RECIPES,
     **policy_gradient.RECIPES,
-    **asynchronous.RECIPES,
     **recommender.RECIPES,
     **unreal.RECIPES,
     **muzero.RECIPES,
@@ -50,8 +47,8 @@ def parse_config(document: Document) -> Config:
             f"The algorithms are: {', '.join(RECIPES)}."
         )
     kind = RECIPES[name].config
-    for key in document.values.keys() - kind.model_fields.keys():
-        users = [other for other, recipe in RECIPES.items() if key in recipe.config.model_fields]
+    for key in document.values.keys() - fields_of(kind).keys():
+        users = [other for other, recipe in RECIPES.items() if key in fields_of(recipe.config)]
         if users:
             where = f"{document.places[key]}: " if key in document.places else ""
             alike = [own for own in keys_of(kind) if set(key.split("_")) & set(re.split("[_.]", own))]
@@ -64,11 +61,11 @@ def parse_config(document: Document) -> Config:
 
 def fitting(spec: TeamSpec) -> list[str]:
     """The algorithms that can serve a team's spaces."""
-    return [name for name, recipe in RECIPES.items() if recipe.objection(spec) is None]
+    return [name for name, recipe in RECIPES.items() if recipe.why_unfit(spec) is None]
 
 
 def check_fit(name: str, spec: TeamSpec) -> None:
-    if objection := RECIPES[name].objection(spec):
-        raise InputError(
-            f"{name} cannot serve this env: {objection}. Use one of: {', '.join(fitting(spec))}."
-        )
+    """Refuse an algorithm that cannot serve a team's spaces, and name those that can."""
+    reason = RECIPES[name].why_unfit(spec)
+    if reason:
+        raise InputError(f"{name} cannot serve this env: {reason}. Use one of: {', '.join(fitting(spec))}.")

@@ -2,35 +2,104 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from marl.agents.exploration import Explorer
+from marl.agents.scored import EpsilonGreedy, Sampling
+from marl.agents.selector import ActionSelector
+from marl.buffers.base import Buffer
+from marl.buffers.dataset import Dataset
+from marl.buffers.queue import Queue
+from marl.buffers.replay import Replay
 from marl.config.common import Config
-from marl.runners.system import System
+from marl.config.replay import ReplayConfig
+from marl.runners.system import System, stream
 from marl_envs import TeamSpec
 
 if TYPE_CHECKING:
-    from marl.networks.team import TeamNetwork
+    from marl.learners.base import Learner
+
+_MOST_ACTIONS = 4096
 
 
-@dataclass(frozen=True, kw_only=True)
+def usual_buffer(config: Config, spec: TeamSpec, folder: Path) -> Buffer:
+    """A queue for fresh experience, or else replay in `folder`, or the dataset that was copied there."""
+    if not isinstance(config, ReplayConfig):
+        return Queue()
+    return (Dataset if config.dataset else Replay)(
+        config.replay(spec), spec, stream(config.seed, "sampling"), folder
+    )
+
+
+def discrete_only(spec: TeamSpec) -> str | None:
+    """Why an algorithm that scores each action cannot serve a team, if it cannot."""
+    count = math.prod(spec.action_sizes)
+    if spec.n_controls:
+        return "it scores each action, and these are continuous (Box)"
+    if count > _MOST_ACTIONS:
+        return f"it scores each of an agent's {count:,} actions, and takes at most {_MOST_ACTIONS:,}"
+    return None
+
+
+@dataclass(frozen=True)
 class Recipe:
-    """The functions import TensorFlow when they are called, so that a recipe can be read without it.
+    """An algorithm. Its TensorFlow parts are named as `module:name`, so that it can be read without them.
 
     Attributes:
         config: The settings, with this algorithm's defaults.
-        network: Builds the agents' network from the config and the spec. Acting needs no more.
-        explorer: How that network's scores become exploring actions.
-        build: Builds the rest, given also the folder for replay.
-        objection: Why the algorithm cannot serve a team's spaces, if it cannot.
+        learner: Is called with a `LearnerSpec`.
+        network: Is called with the config and the team's spec, and gives the agents' network.
+        selector: Chooses actions with that network. Acting needs no more than these two.
+        buffer: Builds the buffer, given also a folder for its files.
+        why_unfit: Says why the algorithm cannot serve a team's spaces, if it cannot.
+        acting_copy_first: Whether the copy that acts is built before the trained one. The order decides
+            which initial weights a seed gives.
     """
 
     summary: str
     config: type[Config]
-    network: Callable[[Any, TeamSpec], TeamNetwork]
-    explorer: type[Explorer]
-    build: Callable[[Any, TeamSpec, Path], System]
-    objection: Callable[[TeamSpec], str | None] = lambda spec: None
+    learner: str
+    network: str
+    selector: type[ActionSelector]
+    buffer: Callable[[Any, TeamSpec, Path], Buffer] = usual_buffer
+    why_unfit: Callable[[TeamSpec], str | None] = lambda spec: None
+    acting_copy_first: bool = False
+
+    def build_network(self, config: Config, spec: TeamSpec) -> Any:
+        """A new copy of the agents' network."""
+        return resolve_name(self.network)(config, spec)
+
+    def build_learner(self, config: Config, spec: TeamSpec) -> Learner:
+        """The learner, with its copies of the networks."""
+        from marl.learners.base import LearnerSpec
+
+        learner = resolve_name(self.learner)(
+            LearnerSpec(spec, config, partial(self.build_network, config, spec))
+        )
+        learner.build()
+        return learner
+
+    def build(self, config: Config, spec: TeamSpec, folder: Path) -> System:
+        """All that a runner needs. `folder` is for replay."""
+        from marl.learners.updater import Updater
+
+        explore = self.build_network(config, spec) if self.acting_copy_first else None
+        updater = Updater(self.build_learner(config, spec), config)
+        explore = explore or self.build_network(config, spec)
+        return System(updater, explore, self.selector, self.buffer(config, spec, folder))
+
+
+q_recipe = partial(
+    Recipe,
+    learner="marl.learners.transitions:q_learner",
+    network="marl.networks.team:q_network",
+    selector=EpsilonGreedy,
+    why_unfit=discrete_only,
+    acting_copy_first=True,
+)
+policy_recipe = partial(Recipe, network="marl.networks.team:policy_network", selector=Sampling)

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from marl.agents.agent import TeamAgent
 from marl.algorithms import RECIPES, check_fit, parse_config
 from marl.api.agent_io import Translator, bool_outline, team_spec
 from marl.api.runs import named
@@ -30,8 +29,8 @@ from marl.training import planning
 from marl_envs import TeamSpec
 from marl_envs.spec import Arrays
 
-# Keys for envs, evaluation and run folders, none of which an Agent has.
 _REPLAY = "replay-" + "[0-9a-f]" * 8  # the folders that `save` makes, and may remove
+# Keys for envs, evaluation and run folders, none of which an Agent has.
 _NOT_OURS = (
     "env",
     "eval_",
@@ -93,23 +92,23 @@ class Agent:
         usual = parse_config(document)
         spec = team_spec(observation_space, action_space, state_space, agents, usual)
         check_fit(usual.algo, spec)
-        usual.fit(spec)
+        round_steps = usual.resolved(spec).round_steps
         config = parse_config(override(document, {"num_envs": 1 if num_envs is None else num_envs}))
-        config.default(rollout_steps=max(1, usual.round_steps // (num_envs or 1)))
-        planning.anchor_files(config)
-        config.fit(spec)
+        config = config.filled(rollout_steps=max(1, round_steps // (num_envs or 1)))
+        config = planning.with_absolute_paths(config).resolved(spec)
         self._build(config, spec, num_envs, bool_outline(action_space))
+        self._learning.start_from(config.given_weights(spec), "the config's files", whole=False)
 
     def reset(self, envs: Sequence[int] | None = None) -> None:
         """Start new episodes, in all envs or in these. At an episode's end `observe` does so itself."""
-        rows = self._rows if envs is None else np.unique(np.asarray(envs, np.intp))
-        if not np.isin(rows, self._rows).all() or (self._chosen and len(rows) < len(self._rows)):
+        indices = self._indices if envs is None else np.unique(np.asarray(envs, np.intp))
+        if not np.isin(indices, self._indices).all() or (self._chosen and len(indices) < len(self._indices)):
             raise InputError(
                 "reset takes numbers below num_envs, and only some of them once observe has followed act."
             )
         self._chosen = {}
-        self._recorder.cut(self._actor.carried, rows)
-        self._restart(rows)
+        self._recorder.cut(self._actor.carried, indices)
+        self._restart(indices)
 
     def act(
         self, observation: Any, info: Any = None, *, state: Any = None, deterministic: bool = False
@@ -126,11 +125,10 @@ class Agent:
         states = None if deterministic else io.split(state, "state")
         seen = io.encode(codecs, io.split(observation, "observation"), io.split(info, "info"), states)
         if deterministic:
-            self._greedy.carried = self._actor.carried
-            chosen = self._greedy.evaluate(self._rows, seen)
+            chosen = self._greedy.select(self._indices, seen | self._actor.carried, self._step)
         else:
-            self._recorder.amend(self._rows, seen, self._actor.carried)
-            chosen = self._chosen = self._actor.act(self._rows, seen, self._step)
+            self._recorder.amend(self._indices, seen, self._actor.carried)
+            chosen = self._chosen = self._actor.act(self._indices, seen, self._step)
         return io.decode(codecs, self._actor.actions_in(chosen), isinstance(observation, list))
 
     def observe(
@@ -152,11 +150,11 @@ class Agent:
         io = self._translator
         observations, done = io.outcomes(observation, reward, terminated, truncated, self._config.team_reward)
         seen = io.encode(io.scratch(), observations, io.split(info, "info"), io.split(state, "state"))
-        self._actor.rewarded(self._rows, done["reward"])
-        self._recorder.add(self._rows, self._chosen | done, seen, self._actor.carried)
+        self._actor.rewarded(self._indices, done["reward"])
+        self._recorder.add(self._indices, self._chosen | done, seen, self._actor.carried)
         self._chosen = {}
-        self._step += len(self._rows)
-        self._restart(self._rows[done["terminated"] | done["truncated"]])
+        self._step += len(self._indices)
+        self._restart(self._indices[done["terminated"] | done["truncated"]])
         self._learning.add(self._recorder.take())
 
     def update(self, *, per_instance: bool = False) -> dict[str, Any]:
@@ -167,7 +165,7 @@ class Agent:
         if self._chosen:
             raise InputError("update was called between act and observe. Call observe first.")
         learning = self._learning
-        if learning.pace.steps_per_update is None:
+        if not learning.schedule.steps_per_update:
             if self._step - self._updated_at < self._config.round_steps:
                 return {}
             self._recorder.cut(self._actor.carried)
@@ -175,7 +173,7 @@ class Agent:
         losses: list[np.ndarray] = []
         learning.due(
             self._step,
-            lambda batch: losses.append(learning.learner.step_losses(batch)) if per_instance else None,
+            lambda batch: losses.append(learning.updater.step_losses(batch)) if per_instance else None,
         )()
         metrics: dict[str, Any] = learning.tally.take()
         if metrics:
@@ -187,15 +185,12 @@ class Agent:
         return metrics
 
     def policy(self) -> Policy:
-        """A greedy policy on the current weights with a memory of its own, to play whole test episodes."""
+        """A greedy policy on the current weights, with a hidden state of its own, for test episodes."""
         return Policy(Trained(self._config, self._actor.spec, self._model))
 
     def get_weights(self) -> dict[str, np.ndarray]:
         """Copies of the trained weights and of their normalisers, by name."""
-        return {
-            name: np.array(variable.numpy())
-            for name, variable in self._learning.learner.eval_variables.items()
-        }
+        return {name: np.array(variable.numpy()) for name, variable in self._learning.updater.weights.items()}
 
     def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
         """Put weights from `get_weights` into every copy of the networks. They must all fit."""
@@ -260,18 +255,18 @@ class Agent:
         self._scratch = tempfile.TemporaryDirectory(prefix="marl-replay-", ignore_cleanup_errors=True)
         system = RECIPES[config.algo].build(config, spec, Path(self._scratch.name))
         self._learning = Learning(config, system)
-        self._rows = np.arange(num_envs or 1)
+        self._indices = np.arange(num_envs or 1)
         self._actor = exploring_agent(
-            config, spec, NetworkModel(system.explore), system.explorer, len(self._rows)
+            config, spec, NetworkModel(system.explore), system.selector, len(self._indices)
         )
-        self._model = NetworkModel(self._learning.learner.network)
-        self._greedy = TeamAgent(self._model, spec, len(self._rows))
-        self._recorder = Recorder(len(self._rows), self._learning.pace.row_steps)
+        self._model = NetworkModel(self._learning.network)
+        self._greedy = system.selector(self._model, spec, config)
+        self._recorder = Recorder(len(self._indices), config.schedule.sequence_steps)
         self._translator = Translator(spec, num_envs, bools, (config.frame_stack or 1) > 1)
         self._chosen = {}
         self._step = self._updated_at = 0
 
-    def _restart(self, rows: np.ndarray) -> None:
-        self._actor.reset(rows)
-        for row in rows:
+    def _restart(self, indices: np.ndarray) -> None:
+        self._actor.reset(indices)
+        for row in indices:
             self._translator.codecs[row].reset()

@@ -24,7 +24,9 @@ from marl.store.metrics import read_rows
 from marl.training import planning
 from marl.training.assembly import assembled
 from marl.training.callbacks import Callback, checked
+from marl_envs import TeamSpec
 from marl_envs.loading.names import canonical_name
+from marl_envs.spec import Arrays
 
 log = logging.getLogger("marl")
 
@@ -110,18 +112,16 @@ def start(
 ) -> Run:
     config, callbacks = parse_config(document), checked(callbacks)
     with RunFolder.claimed(out, config) as folder:
-        spec = planning.plan(config)
+        config, spec = planning.plan(config)
         needs = planning.check_room(config, spec, folder)
-        initial = planning.initial_weights(config.init_from) if config.init_from else None
+        initial = _starting_weights(config, spec)
         folder.create(config, spec)
         planning.copy_dataset(config, spec, folder)
         with assembled(config, spec, folder) as training:
             if initial:
                 training.start_from(*initial)
-            elif planning.has_table(config):
-                training.checkpoint()
             if progress:
-                task = planning.dataset_of(config) or config.env
+                task = config.dataset or config.env
                 print(f"Training {config.algo} on {task} in {folder.path}. {needs}", file=sys.stderr)
             training.run(progress, callbacks)
     return Run(folder.path)
@@ -154,15 +154,15 @@ def resume(
         if had_one and Checkpoints(folder.checkpoints).last_step() is None:
             raise InputError(f"The checkpoints of {folder.path} are gone. Restore them from a copy to go on.")
         if steps is not None and steps != old_total:
-            _retarget(config, steps, folder)
-        _hand_back(config, objects)
+            config = _retargeted(config, steps, folder)
+        config = _with_objects(config, objects).with_actors()  # the runner's keys may have been edited
         planning.recheck(config, spec)
-        planning.reread_table(config, spec, folder)
+        initial = None if Checkpoints(folder.checkpoints).newest_first() else _starting_weights(config, spec)
         planning.check_room(config, spec, folder)
         planning.copy_dataset(config, spec, folder)
         with assembled(config, spec, folder) as training:
-            if not training.restore() and config.init_from:
-                training.start_from(*planning.initial_weights(config.init_from))
+            if not training.restore() and initial:
+                training.start_from(*initial)
             if config.steps != old_total:
                 folder.set_status("running")
                 folder.write_config(config)
@@ -193,23 +193,31 @@ def _other_env(env: Any) -> dict[str, Any]:
     return {} if env is None else named({"env": env})
 
 
-def _hand_back(config: Config, objects: dict[str, Any]) -> None:
+def _starting_weights(config: Config, spec: TeamSpec) -> tuple[Arrays, Path | str, bool] | None:
+    """The weights that a run starts from, their source, and whether they are all that it has."""
+    if config.init_from:
+        return *planning.initial_weights(config.init_from), True
+    given = config.given_weights(spec)
+    return (given, "the config's files", False) if given else None
+
+
+def _with_objects(config: Config, objects: dict[str, Any]) -> Config:
     for key, name in named(objects).items():
-        stored = getattr(config, key, None) if key in CODE_KEYS else None
+        stored = getattr(config, key) if key in CODE_KEYS else None
         if not stored or not (is_private(stored) or canonical_name(str(name)).rstrip("'") == stored):
             raise InputError(
                 f"A resumed run keeps its settings, so {key} cannot be given. "
                 "To change one, train a new run with init_from."
             )
-        setattr(config, key, name)
+        config = config.replaced(**{key: name})
+    return config
 
 
-def _retarget(config: Config, steps: int, folder: RunFolder) -> None:
+def _retargeted(config: Config, steps: int, folder: RunFolder) -> Config:
     done = Checkpoints(folder.checkpoints).last_step()
     if not isinstance(steps, int | float) or steps % 1 or steps <= (done or 0):
         raise InputError(
             f"--steps is the new total, and {folder.path} has taken {done or 0:,} steps already. "
             "Give a larger whole number."
         )
-    config.lr_schedule = config.lr_schedule.stretched(steps / config.steps)
-    config.steps = int(steps)
+    return config.replaced(steps=int(steps), lr_schedule=config.lr_schedule.stretched(steps / config.steps))

@@ -14,7 +14,7 @@ from marl_envs.spec import Arrays
 class Buffer(ABC):
     @abstractmethod
     def add(self, experience: Arrays) -> None:
-        """Take the rows of a batch."""
+        """Take the sequences of a batch."""
 
     @abstractmethod
     def ready(self) -> bool:
@@ -22,13 +22,17 @@ class Buffer(ABC):
 
     @abstractmethod
     def sample(self, updates: int, progress: float) -> Iterator[tuple[int, Arrays]]:
-        """Batches for so many updates, as pairs of a count and the rows for that many.
+        """Batches for so many updates, as pairs of a count and the sequences for that many.
 
         `progress` is the share of the run that is done.
         """
 
+    def initial_contents(self) -> Iterator[Arrays]:
+        """The experience that was there before the run, for the running statistics."""
+        return iter(())
+
     def report(self, errors: np.ndarray) -> None:  # noqa: B027 (only priorities need it)
-        """Take the learner's error for each row of the batch sampled last."""
+        """Take the learner's error for each sequence of the batch sampled last."""
 
     @abstractmethod
     def save(self) -> dict[str, Any]:

@@ -15,7 +15,8 @@ from marl.buffers.pymarl import PyMARLEpisodes
 from marl.buffers.replay import Sampled
 from marl.buffers.store import Chunk, gather, open_chunks
 from marl.buffers.stored import StoredEpisodes, opened
-from marl.config.replay import ReplayConfig
+from marl.config.common import Config
+from marl.config.resolved import ReplaySettings
 from marl.errors import InputError, RunError
 from marl.files import read_json, write_json
 from marl_envs import TeamSpec
@@ -48,7 +49,7 @@ class Source:
         lengths = (file.lengths[rows] for file, rows in self._blocks)
         return int(sum(len(block) * (block.max() + 1) for block in lengths)) * self._step_bytes
 
-    def copy(self, folder: Path, config: ReplayConfig, spec: TeamSpec) -> None:
+    def copy(self, folder: Path, config: Config, spec: TeamSpec) -> None:
         """Write shards, and last of all their manifest."""
         entries: list[dict[str, Any]] = []
         first, longest, doubtful = 0, self.lengths.max(), 0
@@ -71,12 +72,12 @@ class Source:
 
 
 class Dataset(Sampled):
-    """Samples the shards that `Source.copy` left in `folder`. Each row starts from a blank memory."""
+    """Samples the shards that `Source.copy` left in `folder`. They hold no hidden states."""
 
     def __init__(
-        self, config: ReplayConfig, spec: TeamSpec, rng: np.random.Generator, folder: Path, memory_size: int
+        self, settings: ReplaySettings, spec: TeamSpec, rng: np.random.Generator, folder: Path
     ) -> None:
-        super().__init__(config, spec, rng)
+        super().__init__(settings, rng)
         manifest = read_json(folder / shards.MANIFEST, shards.FORMAT_VERSION)
         try:
             self._chunks = open_chunks(folder, manifest)
@@ -84,7 +85,6 @@ class Dataset(Sampled):
             raise RunError(
                 f"{error} Delete {folder / shards.MANIFEST} and resume, to copy the dataset again."
             ) from None
-        self._memory = (spec.n_agents, memory_size)
         self._slide(np.concatenate([batches.lengths(chunk.arrays) for chunk in self._chunks]))
 
     def rows(self) -> tuple[list[Chunk], int]:
@@ -93,18 +93,12 @@ class Dataset(Sampled):
     def add(self, experience: Arrays) -> None:
         raise TypeError("A dataset is read-only.")
 
-    def everything(self) -> Iterator[Arrays]:
+    def initial_contents(self) -> Iterator[Arrays]:
         """Each row once, in batches that do not depend on where shards end."""
         at_once = max(1, _BLOCK_BYTES // (int(self._lengths.max() + 1) * self._step_bytes))
         for start in range(0, len(self._lengths), at_once):
             lengths = self._lengths[start : start + at_once]
             yield gather(self._chunks, start + np.arange(len(lengths)), np.zeros_like(lengths), lengths)
-
-    def sample(self, updates: int, progress: float) -> Iterator[tuple[int, Arrays]]:
-        for count, batch in super().sample(updates, progress):
-            if self._memory[1]:
-                batch["memory"] = np.zeros((len(batch["mask"]), *self._memory), np.float32)
-            yield count, batch
 
     def save(self) -> dict[str, Any]:
         return super().save() | {"size": self._size()}

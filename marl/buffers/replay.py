@@ -14,7 +14,7 @@ from marl.buffers.base import Buffer
 from marl.buffers.priorities import PriorityTable
 from marl.buffers.shards import shard_bytes
 from marl.buffers.store import Chunk, Store, gather
-from marl.config.replay import ReplayConfig
+from marl.config.resolved import ReplaySettings
 from marl_envs import TeamSpec
 from marl_envs.spec import Arrays
 
@@ -27,10 +27,10 @@ class Sampled(Buffer):
     Windows may hang over either end of a row and are cut to it, so every step is covered equally often.
     """
 
-    def __init__(self, config: ReplayConfig, spec: TeamSpec, rng: np.random.Generator) -> None:
-        self._config, self._rng, self._step_bytes = config, rng, config.step_bytes(spec)
-        self._window = config.window if isinstance(config.window, int) else None
-        self._priorities = PriorityTable(config.priorities) if config.priorities.alpha else None
+    def __init__(self, settings: ReplaySettings, rng: np.random.Generator) -> None:
+        self._settings, self._rng = settings, rng
+        self._window, self._step_bytes = settings.window, settings.step_bytes
+        self._priorities = PriorityTable(settings.priorities) if settings.priorities.alpha else None
         self._lengths = np.zeros(0, np.int64)
         self._drawn = np.zeros(0, np.int64)
 
@@ -42,14 +42,14 @@ class Sampled(Buffer):
         return len(self._lengths) > 0
 
     def sample(self, updates: int, progress: float) -> Iterator[tuple[int, Arrays]]:
-        config = self._config
+        settings = self._settings
         longest = int(self._lengths.max())
         if self._window:
-            longest = min(longest, (config.burn_in or 0) + self._window + config.lookahead)
-        at_once = max(1, _CALL_BYTES // (config.batch_size * (longest + 1) * self._step_bytes))
+            longest = min(longest, settings.burn_in + self._window + settings.lookahead)
+        at_once = max(1, _CALL_BYTES // (settings.batch_size * (longest + 1) * self._step_bytes))
         for done in range(0, updates, at_once):
             count = min(at_once, updates - done)
-            yield count, self._draw((count, config.batch_size), progress)
+            yield count, self._draw((count, settings.batch_size), progress)
 
     def report(self, errors: np.ndarray) -> None:
         if self._priorities:
@@ -89,8 +89,8 @@ class Sampled(Buffer):
         if self._window:
             position = lengths - (ends[rows] - items)
             learn_from, learn_to = np.maximum(position, 0), np.minimum(position + self._window, lengths)
-        starts = np.maximum(learn_from - (self._config.burn_in or 0), 0)
-        stops = np.minimum(learn_to + self._config.lookahead, lengths)
+        starts = np.maximum(learn_from - self._settings.burn_in, 0)
+        stops = np.minimum(learn_to + self._settings.lookahead, lengths)
         chunks, first = self.rows()
         batch = gather(chunks, first + rows, starts, stops - starts)
         times = starts[:, None] + np.arange(batch["mask"].shape[1])
@@ -102,9 +102,11 @@ class Sampled(Buffer):
 class Replay(Sampled):
     """Keeps the latest `buffer_episodes` episodes, and no more than `buffer_gb` of steps, in `folder`."""
 
-    def __init__(self, config: ReplayConfig, spec: TeamSpec, rng: np.random.Generator, folder: Path) -> None:
-        super().__init__(config, spec, rng)
-        self._store = Store(folder, spec, config.team_reward, shard_bytes(config.replay_bytes(spec)))
+    def __init__(
+        self, settings: ReplaySettings, spec: TeamSpec, rng: np.random.Generator, folder: Path
+    ) -> None:
+        super().__init__(settings, rng)
+        self._store = Store(folder, spec, settings.team_reward, shard_bytes(settings.expected_bytes))
         self._ends = np.zeros(0, bool)  # whether each row ends an episode
 
     def rows(self) -> tuple[list[Chunk], int]:
@@ -115,10 +117,10 @@ class Replay(Sampled):
         added = batches.lengths(experience)
         ends = np.concatenate([self._ends, (experience["terminated"] | experience["truncated"]).any(axis=1)])
         # For each row: would the buffer be within its bounds if that row were its oldest?
-        fits = np.cumsum(ends[::-1])[::-1] <= (self._config.buffer_episodes or np.inf)
-        if self._config.buffer_gb:
+        fits = np.cumsum(ends[::-1])[::-1] <= self._settings.max_episodes
+        if self._settings.max_bytes < np.inf:
             steps = np.cumsum(np.concatenate([self._lengths, added])[::-1] + 1)[::-1]
-            fits &= steps * self._step_bytes <= self._config.buffer_gb * 1e9
+            fits &= steps * self._step_bytes <= self._settings.max_bytes
         dropped = min(int((~fits).sum()), len(ends) - 1)
         self._slide(added, dropped)
         self._ends = ends[dropped:]

@@ -45,7 +45,7 @@ def gather(chunks: list[Chunk], numbers: np.ndarray, starts: np.ndarray, lengths
         places = rows[:, None] * width + done[chosen], rows[:, None] * (width + 1) + observed[chosen]
         for key, into in batch.items():
             array = chunk.arrays[key]
-            if whole or key in batches.ROW_KEYS:
+            if whole or key in batches.PER_SEQUENCE:
                 into[chosen] = array[rows]
             else:
                 flat = array.reshape(-1, *array.shape[2:])

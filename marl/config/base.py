@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, Self, TypeVar
 
 import pydantic
-from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic.fields import FieldInfo
+from pydantic_core import PydanticUseDefault
 
 from marl.errors import InputError
 from marl_envs.loading.names import nearest
@@ -17,11 +19,21 @@ SectionT = TypeVar("SectionT", bound="Section")
 _OTHER_NAMES = {"learning_rate": "lr", "discount": "gamma", "total_timesteps": "steps", "t_max": "steps"}
 
 
+def follows(rule: Callable[[dict[str, Any]], Any]) -> Any:
+    """A key whose default follows from the keys above it. `rule` is given those, by name."""
+    return Field(default_factory=rule)
+
+
+def fixed(value: Any) -> Any:
+    """A value that shared code may read, but that is no key of this algorithm: it is not given or stored."""
+    return Field(value, exclude=True)
+
+
 class Section(BaseModel):
-    """Settings that refuse unknown keys, NaN and a boolean given for a number."""
+    """Frozen settings that refuse unknown keys, NaN and a boolean given for a number."""
 
     model_config = ConfigDict(
-        extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
     )
 
     @field_validator("*", mode="before")
@@ -29,11 +41,13 @@ class Section(BaseModel):
     def _as_meant(cls, value: Any, info: ValidationInfo) -> Any:
         field = cls.model_fields[info.field_name or ""]
         kinds = set(_leaves(field.annotation))
+        if value is None and field.default_factory:
+            raise PydanticUseDefault
         if isinstance(field.default, Section):  # a few keys of a section keep the algorithm's other defaults
             if value is None:
-                return field.default.model_copy(deep=True)
+                return field.default
             if isinstance(value, Mapping):
-                return field.default.beneath(value)
+                return field.default.overlaid(value)
         if value is None and field.annotation is not None and typing.get_origin(field.annotation) is dict:
             return {}
         if isinstance(value, bool) and bool not in kinds and Any not in kinds:
@@ -44,16 +58,20 @@ class Section(BaseModel):
             return value.strip().lower()
         return value
 
-    def beneath(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """The values of a section that has this one for its default."""
+    def overlaid(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The values of a section that has this one for its default, and `given` laid over it."""
         return self.model_dump(exclude_unset=True) | dict(given)
 
-    def default(self, **values: Any) -> Self:
-        """Fill each of these keys where it is still unset (None)."""
-        for key, value in values.items():
-            if getattr(self, key) is None:
-                self.__dict__[key] = value  # not setattr, which would count it as given
-        return self
+    def replaced(self, **values: Any) -> Self:
+        """A copy with these values, which then count as given."""
+        return self.model_copy(update=values)
+
+    def filled(self, **defaults: Any) -> Self:
+        """A copy in which each of these keys has its default, unless it had a value other than None."""
+        missing = {key: value for key, value in defaults.items() if getattr(self, key) is None}
+        copy = self.replaced(**missing)
+        copy.model_fields_set.intersection_update(self.model_fields_set)  # a default does not count as given
+        return copy
 
 
 def validate(kind: type[SectionT], values: dict[str, Any], places: Mapping[str, str], owner: str) -> SectionT:
@@ -63,16 +81,23 @@ def validate(kind: type[SectionT], values: dict[str, Any], places: Mapping[str, 
     except pydantic.ValidationError as error:
         problems: dict[str, str] = {}
         for detail in error.errors():
+            if detail["type"] == "default_factory_not_called":  # it only follows another error
+                continue
             key = _key_of(detail["loc"], values)
             problems.setdefault(key, _explain(kind, key, detail, owner))
         lines = [f"{places[key]}: {text}" if key in places else text for key, text in problems.items()]
         raise InputError("\n".join(lines[:5])) from None
 
 
+def fields_of(kind: type[BaseModel]) -> dict[str, FieldInfo]:
+    """The fields of a kind of settings that are keys, as opposed to `fixed` values."""
+    return {name: field for name, field in kind.model_fields.items() if not field.exclude}
+
+
 def keys_of(kind: type[BaseModel]) -> list[str]:
     """Every dotted key of a kind of settings."""
     keys = []
-    for name, field in kind.model_fields.items():
+    for name, field in fields_of(kind).items():
         keys.append(name)
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
             keys += [f"{name}.{inner}" for inner in keys_of(field.annotation)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     Field,
@@ -16,8 +16,8 @@ from pydantic import (
 )
 
 from marl.batch import step_bytes
-from marl.config.base import Section
-from marl.config.placement import Placement
+from marl.config.base import Section, fixed, follows
+from marl.config.resolved import Epochs, UpdateSchedule
 from marl.config.schedule import Schedule
 from marl.config.sections import (
     Epsilon,
@@ -26,10 +26,12 @@ from marl.config.sections import (
     ObservationScaling,
     OptimizerSettings,
     Scaling,
+    TargetSettings,
 )
 from marl.errors import InputError
 from marl_envs import TeamSpec
 from marl_envs.loading.names import nearest
+from marl_envs.spec import Arrays
 
 Activation = Literal["relu", "tanh", "elu", "gelu", "silu", "selu", "leaky_relu", "sigmoid", "softplus"]
 ConvolutionStack = list[tuple[PositiveInt, PositiveInt, PositiveInt]]
@@ -39,6 +41,11 @@ def round_down(value: float) -> int:
     """The largest of 1, 2, 5, 10, 20, 50, ... that is at most `value`, so that intervals divide a run."""
     power = 10 ** int(math.log10(max(value, 1)))
     return int(max(step * power for step in (1, 2, 5) if step * power <= max(value, 1)))
+
+
+def usual_layers(core: str, cnn: object) -> int:
+    """The default number of dense layers before the core."""
+    return 0 if cnn == "fully_convolutional" else 2 if core == "none" else 1
 
 
 class TaskSettings(Section):
@@ -111,19 +118,26 @@ class RunSettings(Section):
     """The form of the update. `auto` is `fused` on a CPU and `plain` on a GPU. See performance.md."""
     batch_splits: PositiveInt | None = None
     """Parts of a batch computed side by side on CPU cores. By default 2 with a core or images, else 1."""
-    threads: PositiveInt | None = None
+    threads: PositiveInt = follows(lambda keys: 2 if keys["kernels"] == "xla" else 1)
     """Threads within one TensorFlow op: by default 1, and 2 under XLA. More suit large networks."""
+    runner: Literal["local", "ray"] = "local"
+    """`ray` collects on actors, on this machine or a cluster. Needs the extra `ray`."""
+    actors: PositiveInt | None = None
+    """Ray's actors, which share `num_envs` (2), or A3C's workers, which have `num_envs` each (4)."""
+    ray_address: str | None = None
+    """The cluster's head, as `host:port` or `auto`. Without it, the run starts a Ray of its own."""
+    ray_files: list[str] = []
+    """Files and folders, other than Python code, that the env needs on a cluster's nodes."""
 
-    @model_validator(mode="after")
-    def _complete_threads(self) -> Self:
-        return self.default(threads=2 if self.kernels == "xla" else 1)
+    @field_validator("ray_files", mode="before")
+    @classmethod
+    def _one_file(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value or []
 
 
 class NetworkSettings(Section):
     hidden_size: PositiveInt = 64
     """The width of dense and recurrent layers."""
-    layers: NonNegativeInt | list[PositiveInt] | None = None
-    """Dense layers before the core: a count, or their widths. By default 1, or 2 without a core."""
     activation: Activation = "relu"
     """The activation of the dense layers."""
     layer_norm: bool = False
@@ -134,6 +148,8 @@ class NetworkSettings(Section):
     """Stacked recurrent layers."""
     cnn: Literal["auto", "atari", "small", "fully_convolutional"] | ConvolutionStack = "auto"
     """The convolutions for images: a name, or a list of `[filters, kernel, stride]`."""
+    layers: NonNegativeInt | list[PositiveInt] = follows(lambda keys: usual_layers(keys["core"], keys["cnn"]))
+    """Dense layers before the core: a count, or their widths. By default 1, or 2 without a core."""
     encoder: str | None = None
     """Your own Keras layer for observations, as `file.py:Class`."""
     encoder_args: dict[str, Any] = {}
@@ -155,15 +171,11 @@ class NetworkSettings(Section):
             raise ValueError("core_layers would be ignored with `core: none`. Use `layers` instead.")
         if self.encoder_args and not self.encoder:
             raise ValueError("encoder_args would be ignored without `encoder`.")
-        return self.default(layers=self.usual_layers)
-
-    @property
-    def usual_layers(self) -> int:
-        return 0 if self.cnn == "fully_convolutional" else 2 if self.core == "none" else 1
+        return self
 
     @property
     def widths(self) -> list[int]:
-        return self.layers if isinstance(self.layers, list) else [self.hidden_size] * (self.layers or 0)
+        return self.layers if isinstance(self.layers, list) else [self.hidden_size] * self.layers
 
 
 class LearningSettings(Section):
@@ -186,39 +198,72 @@ class LearningSettings(Section):
     reward: Scaling = Scaling()
     """Preprocessing of the rewards learnt from: scale, then clip, then standardise."""
     epsilon: Epsilon = Epsilon(start=0.0, end=0.0)
-    """The chance of a random legal action. By default it falls over the first 15% of the run."""
+    """The probability of a random legal action. By default it falls over the first 15% of the run."""
     exploration: Exploration = Exploration()
     """Other kinds of exploration."""
 
 
-class Config(Placement, LearningSettings, NetworkSettings, TaskSettings, RunSettings):
-    """What every algorithm's settings extend. After `fit`, defaults that depend on the run are numbers."""
+class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
+    """What every algorithm's settings extend. None stands for a default that `resolved` will choose."""
+
+    has_workers: ClassVar[bool] = False  # whether actors send gradients, and so exist on the local runner
+
+    # Shared code reads these. An algorithm that offers one declares it again, as a key.
+    mixer: str | None = fixed(None)
+    mixer_args: dict[str, Any] = fixed({})
+    dueling: bool = fixed(False)
+    target: TargetSettings | None = fixed(None)
+    dataset: str | None = fixed(None)
+    dataset_time_limit: int | None = fixed(None)
+    cql_weight: float | None = fixed(None)
+
+    @model_validator(mode="after")
+    def _check_placement(self) -> Self:
+        for key in ("ray_address",) if self.has_workers else ("ray_address", "actors"):
+            if self.runner == "local" and getattr(self, key):
+                raise ValueError(f"{key} would be ignored by the local runner. Remove it, or set runner=ray.")
+        return self
 
     @property
     def round_steps(self) -> int:
+        """The env steps in a round."""
         assert self.num_envs and self.rollout_steps
         return self.num_envs * self.rollout_steps
 
-    def fit(self, spec: TeamSpec) -> None:
-        """Check the settings against the env, and fill the defaults that depend on it or on `steps`.
+    @property
+    def own_code(self) -> list[str]:
+        """The names of the user's own layers."""
+        return [name for name in (self.mixer, self.encoder) if name and ":" in name]
 
-        A subclass sets `num_envs` and `rollout_steps` before it calls this.
+    @property
+    def schedule(self) -> UpdateSchedule:
+        """When the runner collects and learns."""
+        raise NotImplementedError
+
+    @property
+    def passes(self) -> Epochs | None:
+        """How fresh experience becomes gradient steps. None where the batches are replay samples."""
+        return None
+
+    def resolved(self, spec: TeamSpec) -> Self:
+        """Check the settings against the env, and give a copy with the defaults that follow it or `steps`.
+
+        A subclass fills in `num_envs` and `rollout_steps` before it calls this.
         """
         self._check_names("obs", self.obs.parts, {p.name for p in spec.parts if p.array == "obs"})
         self._check_exploration(spec)
         if self.cnn != "auto" and not (spec.obs_images or spec.state_images):
             raise InputError("cnn would be ignored: this env has no images. Remove it.")
-        if self.runner == "ray":
-            self.num_envs = self.shared_out(self.num_envs or 1, "num_envs" in self.model_fields_set)
-
-        def whole_rounds(steps: float) -> int:
-            return self.round_steps * max(1, math.ceil(steps / self.round_steps))
-
+        config = self.with_actors().replaced(epsilon=self.epsilon.filled(steps=round(self.steps * 0.15)))
         if "gamma" not in self.model_fields_set and spec.max_episode_steps:
             # A time limit bootstraps, so a horizon far beyond it would rest on values that no data anchors.
-            self.gamma = min(self.gamma, max(0.9, round(1 - 2.5 / spec.max_episode_steps, 3)))
-        self.epsilon.default(steps=round(self.steps * 0.15))
-        self.default(
+            gamma = max(0.9, round(1 - 2.5 / spec.max_episode_steps, 3))
+            config = config.replaced(gamma=min(self.gamma, gamma))
+
+        def whole_rounds(steps: float) -> int:
+            return config.round_steps * max(1, math.ceil(steps / config.round_steps))
+
+        return config.filled(
             batch_splits=2 if self.core != "none" or spec.obs_images else 1,
             log_every=whole_rounds(self.steps / 100),
             eval_every=whole_rounds(self.steps / 10),
@@ -226,14 +271,33 @@ class Config(Placement, LearningSettings, NetworkSettings, TaskSettings, RunSett
             eval_episodes=min(32, max(2, self.steps // 50 // min(spec.max_episode_steps or 100, 500))),
         )
 
+    def with_actors(self) -> Self:
+        """A copy with a number of Ray's actors, and an env for each of them unless `num_envs` was given."""
+        if self.runner == "local" or self.has_workers:
+            return self
+        num_envs, given = self.num_envs or 1, "num_envs" in self.model_fields_set
+        actors = self.actors or (min(2, num_envs) if given else 2)
+        if given and num_envs < actors:
+            raise InputError(
+                f"{actors} actors cannot share num_envs={num_envs}. Raise num_envs, or lower actors."
+            )
+        return self.replaced(actors=actors, num_envs=max(num_envs, actors))
+
     def epsilon_power(self, actor: int) -> float:
         """The power to which an actor raises ε."""
         return 1.0
 
-    def longest_row(self, spec: TeamSpec) -> int:
-        """The most steps in a row that the learner is given."""
-        assert self.rollout_steps
-        return min(self.rollout_steps, spec.max_episode_steps or self.rollout_steps)
+    def given_weights(self, spec: TeamSpec) -> Arrays:
+        """The weights that the settings bring in files of their own, by name."""
+        return {}
+
+    def for_export(self) -> dict[str, Any]:
+        """The settings that it takes to evaluate the policy, and nothing of how it was trained."""
+        return self.model_dump(include={"algo", *TaskSettings.model_fields})
+
+    def longest_sequence(self, spec: TeamSpec) -> int:
+        """The most steps in a sequence that the learner is given."""
+        return min(self.schedule.sequence_steps, spec.max_episode_steps or self.steps)
 
     def needs(self, spec: TeamSpec) -> tuple[int, int]:
         """Rough bytes of disk and of memory for experience."""

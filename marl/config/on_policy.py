@@ -2,49 +2,59 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from marl.config.base import Section
 from marl.config.common import Config, round_down
+from marl.config.resolved import Epochs, UpdateSchedule
 from marl_envs import TeamSpec
 
 
-class EpochSettings(Section):
-    epochs: PositiveInt = 4
-    """Passes over each round's experience."""
-    minibatches: PositiveInt = 4
-    """Gradient steps in a pass: of shuffled steps or, with a recurrent core, of whole sequences."""
-
-
-class LagSettings(Section):
-    lag: NonNegativeInt = 0
-    """Rounds by which the acting copy trails the trained one. From 1 up, both work at the same time."""
-
-
 class OnPolicyConfig(Config):
+    """Each round's experience makes one gradient step, unless a subclass gives other `passes`."""
+
     usual_envs: ClassVar[int] = 20
     usual_rollout: ClassVar[int] = 50
     least_rounds: ClassVar[int] = 50
     takes_any_lag: ClassVar[bool] = False  # whether the objective corrects for an older policy
 
-    def fit(self, spec: TeamSpec) -> None:
+    lag: NonNegativeInt = 0
+    """Rounds by which the acting copy trails the trained one. From 1 up, both work at the same time."""
+
+    @property
+    def schedule(self) -> UpdateSchedule:
+        assert self.rollout_steps
+        return UpdateSchedule(sequence_steps=self.rollout_steps, lag=self.lag, any_lag=self.takes_any_lag)
+
+    @property
+    def passes(self) -> Epochs:
+        return Epochs()
+
+    def resolved(self, spec: TeamSpec) -> Self:
         """A short run gets fewer envs and shorter rollouts than usual, so that it still has enough rounds."""
-        self.default(
-            num_envs=min(self.usual_envs, round_down(self.steps / self.least_rounds / self.usual_rollout * 2))
-        )
-        assert self.num_envs
-        self.default(
-            rollout_steps=min(
-                self.usual_rollout, max(5, round_down(self.steps / self.least_rounds / self.num_envs))
-            )
-        )
-        super().fit(spec)
+        per_round = self.steps / self.least_rounds
+        num_envs = self.num_envs or min(self.usual_envs, round_down(per_round / self.usual_rollout * 2))
+        rollout_steps = min(self.usual_rollout, max(5, round_down(per_round / num_envs)))
+        return Config.resolved(self.filled(num_envs=num_envs, rollout_steps=rollout_steps), spec)
+
+
+class EpochConfig(OnPolicyConfig):
+    """Each round's experience is passed over several times, in minibatches."""
+
+    epochs: PositiveInt = 4
+    """Passes over each round's experience."""
+    minibatches: PositiveInt = 4
+    """Gradient steps in a pass: of shuffled steps or, with a recurrent core, of whole sequences."""
+
+    @property
+    def passes(self) -> Epochs:
+        return Epochs(self.epochs, self.minibatches, by_step=self.core == "none")
 
 
 class WorkerConfig(OnPolicyConfig):
-    """A round is one worker's rollout, and makes one gradient."""
+    """A round is one gradient worker's rollout, and makes one gradient."""
 
     has_workers: ClassVar[bool] = True
+    usual_envs: ClassVar[int] = 10
     least_rounds: ClassVar[int] = 400

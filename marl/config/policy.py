@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import ClassVar, Literal, Self
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from marl.config.common import Activation
-from marl.config.on_policy import EpochSettings, LagSettings, OnPolicyConfig, WorkerConfig
+from marl.config.base import fixed, follows
+from marl.config.common import Activation, usual_layers
+from marl.config.on_policy import EpochConfig, OnPolicyConfig, WorkerConfig
 from marl.config.sections import Fraction, ObservationScaling, OptimizerSettings
 from marl_envs import TeamSpec
 
@@ -26,19 +27,18 @@ class PolicyConfig(OnPolicyConfig):
     normalise_values: bool = True
     """Let the critic predict returns in running standard units. Advantages stay in raw units."""
     initial_std: PositiveFloat = 0.5
-    """The first spread of continuous actions, whose range counts as -1 to 1."""
+    """The first standard deviation of continuous actions, whose range counts as -1 to 1."""
 
-    def fit(self, spec: TeamSpec) -> None:
-        usual = self.core == "gru" and self.core_layers == 1 and "core" not in self.model_fields_set
-        if spec.n_agents == 1 and usual:
-            self.core = "none"  # one agent usually sees all that matters; in a team, each sees a part
-            if "layers" not in self.model_fields_set:
-                self.layers = self.usual_layers
-        self.default(critic="shared" if spec.obs_images or self.encoder else "obs")
-        super().fit(spec)
+    def resolved(self, spec: TeamSpec) -> Self:
+        config = self.filled(critic="shared" if spec.obs_images or self.encoder else "obs")
+        usual_core = self.core == "gru" and self.core_layers == 1 and "core" not in self.model_fields_set
+        if spec.n_agents == 1 and usual_core:  # one agent usually sees all that matters
+            layers = self.layers if "layers" in self.model_fields_set else usual_layers("none", self.cnn)
+            config = config.replaced(core="none", layers=layers)
+        return OnPolicyConfig.resolved(config, spec)
 
 
-class PPOConfig(EpochSettings, LagSettings, PolicyConfig):
+class PPOConfig(PolicyConfig, EpochConfig):
     lr: NonNegativeFloat = 7e-4
     epochs: PositiveInt = 8
 
@@ -61,38 +61,22 @@ class ActorCriticConfig(PolicyConfig):
     lr: NonNegativeFloat = 2e-3
 
 
-class AdvantageConfig(ActorCriticConfig):
-    gae_lambda: Fraction | None = None
-    """λ of the generalised advantages; by default 0.95."""
+class A2CConfig(ActorCriticConfig):
     n_step: PositiveInt | None = None
     """Use n-step returns instead of generalised advantages."""
+    gae_lambda: Fraction | None = follows(lambda keys: None if keys["n_step"] else 0.95)
+    """λ of the generalised advantages; by default 0.95."""
 
     @model_validator(mode="after")
     def _one_kind_of_target(self) -> Self:
         if self.n_step is not None and self.gae_lambda is not None:
             raise ValueError("n_step and gae_lambda are two kinds of target. Set one of them to null.")
-        return self if self.n_step else self.default(gae_lambda=0.95)
+        return self
 
 
-class A2CConfig(LagSettings, AdvantageConfig):
-    pass
-
-
-class A3CConfig(AdvantageConfig, WorkerConfig):
-    usual_envs: ClassVar[int] = 10
-
+class A3CConfig(A2CConfig, WorkerConfig):
+    actors: PositiveInt = follows(lambda keys: 4)
+    lag: int = fixed(0)
     core: Literal["gru", "lstm", "none"] = "lstm"
     lr: NonNegativeFloat = 1e-3
     optimizer: OptimizerSettings = OptimizerSettings(name="rmsprop")
-
-
-class IMPALAConfig(LagSettings, ActorCriticConfig):
-    takes_any_lag: ClassVar[bool] = True
-
-    lag: NonNegativeInt = 1
-    td_lambda: Fraction = 1.0
-    """A further factor on V-trace's traces."""
-    rho_clip: PositiveFloat = 1.0
-    """The bound on the importance weight of a TD error."""
-    c_clip: PositiveFloat = 1.0
-    """The bound on the importance weight in a trace."""

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from marl.config.base import Section
+from marl.config.base import Section, follows
 from marl.config.common import Config
 from marl.config.replay import ReplayConfig
-from marl.config.sections import Epsilon, Fraction, Scaling
+from marl.config.sections import Epsilon, Fraction, Scaling, Share, TargetSettings
 
 
 class MixerSettings(Section):
@@ -24,18 +24,14 @@ class MixerSettings(Section):
         return name if ":" in name else name.strip().lower()
 
 
-class TargetSettings(Section):
-    every: PositiveInt = 1
-    """Updates between syncs of the target copy."""
-    tau: Annotated[float, Field(gt=0, le=1)] | None = None
-    """The share of the way that it moves. By default 0.02 (dqn: 0.05), or all of it if `every` > 1."""
+class QuickTarget(TargetSettings):
+    """The target copy of DQN and its kin, which follows more closely than a team's."""
 
-    def complete(self, usual_tau: float = 0.02) -> None:
-        self.default(tau=usual_tau if self.every == 1 else 1.0)
+    tau: Share = follows(lambda keys: 0.05 if keys["every"] == 1 else 1.0)
 
 
 class QSettings(Config):
-    usual_tau: ClassVar[float] = 0.02
+    usual_target: ClassVar[dict[str, float]] = {"td_lambda": 0.3}
 
     lr: Annotated[float, Field(ge=0)] = 2e-3
     epsilon: Epsilon = Epsilon(start=1.0, end=0.05)
@@ -53,23 +49,24 @@ class QSettings(Config):
     """Make the loss linear beyond this TD error. By default it is squared throughout."""
     target: TargetSettings = TargetSettings()
     """How the target copy follows the trained one."""
-    epsilon_spread: Annotated[float, Field(ge=1)] | None = None
+    epsilon_spread: Annotated[float, Field(ge=1)] | None = follows(
+        lambda keys: 2.0 if keys["runner"] == "ray" or keys["actors"] else None
+    )
     """Actors raise ε to powers from 1 / this to this, so that some explore more than others. By default 2."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _usual_target(cls, values: dict[str, Any]) -> dict[str, Any]:
+        chosen = values.get("n_step") is not None or values.get("td_lambda") is not None
+        return values if chosen else values | cls.usual_target
+
     @model_validator(mode="after")
-    def _complete_targets(self) -> Self:
-        self.target.complete(self.usual_tau)
+    def _check_targets(self) -> Self:
         if self.n_step is not None and self.td_lambda is not None:
             raise ValueError(
                 "n_step and td_lambda are two kinds of target. Keep one, and set the other to null."
             )
-        return self if self.n_step else self.default(**self._default_target())
-
-    @model_validator(mode="after")
-    def _complete_spread(self) -> Self:
-        if self.runner == "ray" or self.has_workers:
-            return self.default(epsilon_spread=2.0)
-        if self.epsilon_spread is not None:
+        if self.epsilon_spread is not None and self.runner == "local" and not self.has_workers:
             raise ValueError("epsilon_spread would be ignored without actors. Remove it, or set runner=ray.")
         return self
 
@@ -77,11 +74,15 @@ class QSettings(Config):
         others = (self.actors or 1) - 1
         return (self.epsilon_spread or 1.0) ** (2 * actor / others - 1) if others else 1.0
 
-    def _default_target(self) -> dict[str, Any]:
-        return {"td_lambda": 0.3}
-
 
 class QConfig(QSettings, ReplayConfig):
+    dataset: str | None = None
+    """Learn from stored episodes instead of an env: an HDF5 file, or a run folder for its replay."""
+    dataset_time_limit: PositiveInt | None = None
+    """Stored episodes of this length were cut by a time limit, even where they are marked terminated."""
+    cql_weight: NonNegativeFloat | None = None
+    """Weight of the conservative (CQL) penalty; by default 4 with a `dataset`, and otherwise none."""
+
     @property
     def lookahead(self) -> int:
         return self.n_step - 1 if self.n_step else 4 if self.td_lambda else 0

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from typing import Literal, Self
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from marl.batch import step_bytes
-from marl.config.base import Section
 from marl.config.common import Config, round_down
-from marl.config.sections import Fraction
+from marl.config.resolved import ReplaySettings, UpdateSchedule
+from marl.config.sections import Priorities
 from marl.errors import InputError
 from marl_envs import TeamSpec
 
@@ -22,13 +23,6 @@ _FOR_AN_ENV = (
     *("env_args", "eval_env_args", "eval_every", "eval_episodes", "max_episode_steps"),
     *("team", "opponents", "resize", "greyscale", "frame_stack"),
 )
-
-
-class Priorities(Section):
-    alpha: Fraction = 0.0
-    """Sample in proportion to the TD error to this power. 0 is uniform replay; 0.6 is usual."""
-    beta: Fraction = 0.4
-    """The strength of the importance weights at the start. It rises to 1 over the run."""
 
 
 class ReplayConfig(Config):
@@ -50,12 +44,6 @@ class ReplayConfig(Config):
     """Longer episodes are stored in pieces of this length, each usable as soon as it is full."""
     priorities: Priorities = Priorities()
     """Prioritised replay (Schaul et al. 2016)."""
-    dataset: str | None = None
-    """Learn from stored episodes instead of an env: an HDF5 file, or a run folder for its replay."""
-    dataset_time_limit: PositiveInt | None = None
-    """Stored episodes of this length were cut by a time limit, even where they are marked terminated."""
-    cql_weight: NonNegativeFloat | None = None
-    """Weight of the conservative (CQL) penalty; by default 4 with a `dataset`, and otherwise none."""
 
     @model_validator(mode="after")
     def _check_dataset(self) -> Self:
@@ -74,39 +62,45 @@ class ReplayConfig(Config):
         return min(500, round_down(self.steps / 100)) if self.dataset else super().round_steps
 
     @property
+    def schedule(self) -> UpdateSchedule:
+        assert self.steps_per_update
+        return UpdateSchedule(
+            sequence_steps=self.segment_steps or 0,
+            steps_per_update=self.steps_per_update,
+            warmup_steps=self.warmup_steps or 0,
+            lag=1,
+        )
+
+    @property
     def lookahead(self) -> int:
         """Steps after a window that its targets need."""
         return 0
 
-    def fit(self, spec: TeamSpec) -> None:
-        limit = spec.max_episode_steps
-        self.default(num_envs=min(20, round_down(self.steps / 2500)))
-        assert self.num_envs
-        self.default(
-            rollout_steps=max(1, min(500, round_down(self.steps / 100)) // self.num_envs),
-            steps_per_update=float(min(50, max(5, self.steps // 6000))),
-            warmup_steps=min(1000, self.steps // 20),
-            window=8
-            if spec.obs_images or spec.state_images
-            else 32
-            if (limit or 0) > _LONG_EPISODE
-            else "episode",
-        )
-        if self.buffer_episodes is None:
-            self.default(buffer_episodes=5000, buffer_gb=4.0)
-        recurrent_window = self.window if isinstance(self.window, int) and self.core != "none" else 0
+    def resolved(self, spec: TeamSpec) -> Self:
+        limit, images = spec.max_episode_steps, spec.obs_images or spec.state_images
+        num_envs = self.num_envs or min(20, round_down(self.steps / 2500))
+        window = self.window or (8 if images else 32 if (limit or 0) > _LONG_EPISODE else "episode")
+        recurrent_window = window if isinstance(window, int) and self.core != "none" else 0
         if self.burn_in and not recurrent_window:
             raise InputError("burn_in would be ignored: it needs a recurrent core and a `window` in steps.")
-        self.default(burn_in=recurrent_window // 2)
-        segment = min(64 if spec.obs_images else _LONG_EPISODE, max(25, self.steps // self.num_envs // 10))
-        if isinstance(self.window, int):
-            segment = min(max(segment, 2 * (self.window + (self.burn_in or 0))), limit or 2**31)
-        self.default(segment_steps=limit if limit and self.window == "episode" else segment)
-        super().fit(spec)
-        if self.dataset:
-            self.default(cql_weight=4.0)
-        for key in self._ignored():
-            setattr(self, key, type(self).model_fields[key].get_default())
+        burn_in = recurrent_window // 2 if self.burn_in is None else self.burn_in
+        segment = min(64 if spec.obs_images else _LONG_EPISODE, max(25, self.steps // num_envs // 10))
+        if isinstance(window, int):
+            segment = min(max(segment, 2 * (window + burn_in)), limit or 2**31)
+        config = self.filled(
+            num_envs=num_envs,
+            rollout_steps=max(1, min(500, round_down(self.steps / 100)) // num_envs),
+            steps_per_update=float(min(50, max(5, self.steps // 6000))),
+            warmup_steps=min(1000, self.steps // 20),
+            window=window,
+            burn_in=burn_in,
+            segment_steps=limit if limit and window == "episode" else segment,
+            buffer_episodes=5000,
+            buffer_gb=None if self.buffer_episodes else 4.0,
+            cql_weight=4.0 if self.dataset else None,
+        )
+        unused = {key: type(self).model_fields[key].get_default() for key in self._ignored()}
+        return Config.resolved(config, spec).replaced(**unused)
 
     def _ignored(self) -> tuple[str, ...]:
         """The keys that have no effect on this run, and must stay at their defaults."""
@@ -114,18 +108,34 @@ class ReplayConfig(Config):
             return ()
         return _FOR_COLLECTING if self.env or self.eval_env else _FOR_COLLECTING + _FOR_AN_ENV
 
+    def replay(self, spec: TeamSpec) -> ReplaySettings:
+        """The settings of the buffer."""
+        return ReplaySettings(
+            batch_size=self.batch_size,
+            window=self.window if isinstance(self.window, int) else 0,
+            burn_in=self.burn_in or 0,
+            lookahead=self.lookahead,
+            priorities=self.priorities,
+            step_bytes=self.step_bytes(spec),
+            max_episodes=self.buffer_episodes or math.inf,
+            max_bytes=(self.buffer_gb or math.inf) * 1e9,
+            expected_bytes=self.replay_bytes(spec),
+            team_reward=self.team_reward,
+        )
+
     def step_bytes(self, spec: TeamSpec) -> int:
         """The size of one stored step, with any extras that the agent adds."""
         return step_bytes(spec)
 
     def replay_bytes(self, spec: TeamSpec) -> int:
         """The most that replay will hold, padding aside."""
-        assert self.buffer_episodes and self.segment_steps
+        if not (self.buffer_episodes and self.segment_steps):  # a dataset stands in for it
+            return 0
         steps = min(self.steps, self.buffer_episodes * (spec.max_episode_steps or self.steps))
         size = steps * (1 + 1 / self.segment_steps) * self.step_bytes(spec)
         return int(min(size, self.buffer_gb * 1e9) if self.buffer_gb else size)
 
-    def longest_row(self, spec: TeamSpec) -> int:
+    def longest_sequence(self, spec: TeamSpec) -> int:
         whole = self.segment_steps or spec.max_episode_steps or _LONG_EPISODE
         if isinstance(self.window, int):
             return min(whole, (self.burn_in or 0) + self.window + self.lookahead)
@@ -133,7 +143,7 @@ class ReplayConfig(Config):
 
     def needs(self, spec: TeamSpec) -> tuple[int, int]:
         size, whole = self.step_bytes(spec), self.segment_steps or spec.max_episode_steps or _LONG_EPISODE
-        memory = 4 * self.batch_size * (self.longest_row(spec) + 1) * size
+        memory = 4 * self.batch_size * (self.longest_sequence(spec) + 1) * size
         if self.dataset:
             return 0, memory
         assert self.num_envs

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import NonNegativeFloat, NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, ValidationInfo, field_validator, model_validator
 
 from marl.config.base import Section
 
@@ -17,12 +17,17 @@ class Schedule(Section):
     """How the value goes from `start` to `end`. `linear_cosine` is a linear decay times half a cosine."""
     start: NonNegativeFloat = 1.0
     """The first value, and the only one of a constant schedule."""
-    end: NonNegativeFloat = 0.0
+    end: NonNegativeFloat = Field(0.0, validate_default=True)
     """The value from `steps` on."""
     steps: NonNegativeInt | None = None
     """Env steps from `start` to `end`."""
     points: list[tuple[NonNegativeInt, NonNegativeFloat]] | None = None
     """For `piecewise`: `[step, value]` pairs, joined by straight lines."""
+
+    @field_validator("end")
+    @classmethod
+    def _constant_ends_at_its_start(cls, end: float, info: ValidationInfo) -> float:
+        return info.data.get("start", end) if info.data.get("shape") == "constant" else end
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -33,17 +38,15 @@ class Schedule(Section):
             raise ValueError("the steps in `points` must increase.")
         if self.shape == "exponential" and not (self.start > 0 and self.end > 0):
             raise ValueError("an exponential schedule needs `start` and `end` above 0.")
-        if self.shape == "constant":
-            self.__dict__["end"] = self.start  # so that a run's own config passes the check below
         return self
 
-    def beneath(self, given: Mapping[str, Any]) -> dict[str, Any]:
+    def overlaid(self, given: Mapping[str, Any]) -> dict[str, Any]:
         start = given.get("start", self.start)
         if str(given.get("shape")).strip().lower() == "constant" and given.get("end", start) != start:
             raise ValueError(
                 f"`end` would be ignored: a constant schedule stays at `start`, {start}. Set that."
             )
-        return super().beneath(given)
+        return super().overlaid(given)
 
     @property
     def peak(self) -> float:
@@ -69,9 +72,5 @@ class Schedule(Section):
 
     def stretched(self, factor: float) -> Schedule:
         """The same curve over `factor` times as many steps."""
-        return self.model_copy(
-            update={
-                "steps": self.steps and round(self.steps * factor),
-                "points": self.points and [(round(step * factor), value) for step, value in self.points],
-            }
-        )
+        points = self.points and [(round(step * factor), value) for step, value in self.points]
+        return self.replaced(steps=self.steps and round(self.steps * factor), points=points)

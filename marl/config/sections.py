@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from marl.config.base import Section
+from marl.config.base import Section, follows
 from marl.config.schedule import Schedule
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
+Share = Annotated[float, Field(gt=0, le=1)]
 Decay = Annotated[float, Field(ge=0, lt=1)]
 
 
 class OptimizerSettings(Section):
     name: Literal["adam", "rmsprop"] = "adam"
     """The optimizer."""
-    momentum: Decay | None = None
+    momentum: Decay = follows(lambda keys: 0.9 if keys["name"] == "adam" else 0.0)
     """Adam's β₁ (0.9), or RMSProp's momentum (0)."""
-    decay: Decay | None = None
+    decay: Decay = follows(lambda keys: 0.999 if keys["name"] == "adam" else 0.99)
     """Decay of the mean squared gradient: Adam's β₂ (0.999), or RMSProp's ρ (0.99)."""
     epsilon: PositiveFloat = 1e-7
     """Keeps the division stable. RMSProp adds it under the square root."""
@@ -26,12 +27,10 @@ class OptimizerSettings(Section):
     """RMSProp only: divide by the gradient's variance instead of its mean square."""
 
     @model_validator(mode="after")
-    def _complete(self) -> Self:
-        if self.name == "rmsprop":
-            return self.default(momentum=0.0, decay=0.99)
-        if self.centred:
+    def _check_centred(self) -> Self:
+        if self.centred and self.name != "rmsprop":
             raise ValueError("only RMSProp can be centred. Set optimizer.name to rmsprop.")
-        return self.default(momentum=0.9, decay=0.999)
+        return self
 
 
 class Scaling(Section):
@@ -49,10 +48,10 @@ class ObservationScaling(Scaling):
 
 
 class Epsilon(Schedule):
-    """The chance of a uniformly random legal action."""
+    """The probability of a uniformly random legal action."""
 
     @model_validator(mode="after")
-    def _is_a_chance(self) -> Self:
+    def _is_a_probability(self) -> Self:
         if self.peak > 1:
             raise ValueError("ε is a probability. Keep it from 0 to 1.")
         return self
@@ -83,3 +82,21 @@ class Exploration(Section):
     """The standard deviation of noise on the acting weights, drawn anew at each sync."""
     parts: dict[str, ActionExploration] = {}
     """Named actions that get their own `epsilon` or `noise`."""
+
+    def final(self, steps: int) -> Exploration:
+        """What a policy that trained for `steps` keeps of these settings, when it is asked to sample."""
+        return Exploration()
+
+
+class TargetSettings(Section):
+    every: PositiveInt = 1
+    """Updates between syncs of the target copy."""
+    tau: Share = follows(lambda keys: 0.02 if keys["every"] == 1 else 1.0)
+    """The share of the way that it moves. By default 0.02 (dqn: 0.05), or all of it if `every` > 1."""
+
+
+class Priorities(Section):
+    alpha: Fraction = 0.0
+    """Sample in proportion to the TD error to this power. 0 is uniform replay; 0.6 is usual."""
+    beta: Fraction = 0.4
+    """The strength of the importance weights at the start. It rises to 1 over the run."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +11,16 @@ import numpy as np
 
 from marl.agents.agent import TeamAgent
 from marl.algorithms import RECIPES
-from marl.algorithms.value.recipes import q_network
 from marl.config.common import Config
 from marl.errors import InputError
-from marl.evaluation.scoring import episode_seeds, stage
+from marl.evaluation.episodes import episode_limit, play_episodes
+from marl.evaluation.scoring import episode_seeds, opened
 from marl.evaluation.tasks import check_alike
 from marl.files import atomic
+from marl.mixers._registry import check_name
 from marl.runners.recorder import Recorder
 from marl.store.checkpoints import Checkpoints
 from marl.store.folder import RunFolder
-from marl.training.planning import check_mixer
 from marl_envs import TeamSpec
 from marl_envs.spec import Arrays
 from marl_envs.team import TeamEnv
@@ -59,15 +60,16 @@ def plot_credit(
         )
     folder = RunFolder.existing(run)
     config, spec = folder.config(), folder.spec()
-    if RECIPES[config.algo].network is not q_network:
-        having = [name for name, recipe in RECIPES.items() if recipe.network is q_network]
+    having = [name for name, recipe in RECIPES.items() if recipe.network == RECIPES["iql"].network]
+    if config.algo not in having:
         raise InputError(
             f"--credit plots each agent's Q-values, and cannot for {config.algo}. "
             f"Use a run of: {', '.join(having)}."
         )
-    check_mixer(config)
-    with stage(run, 1, seed, checkpoint, settings=settings) as (env, agent):
-        check_alike(spec, env.spec, "The env", with_state=hasattr(config, "mixer"))
+    if config.mixer:
+        check_name(config.mixer)
+    with opened(run, 1, seed, checkpoint, settings=settings) as (env, agent):
+        check_alike(spec, env.spec, "The env", with_state=bool(config.mixer))
         episode = _record(env, agent, episode_seeds(seed, 1))
     credit = _assess(config, spec, episode, *Checkpoints(folder.checkpoints).weights(checkpoint))
     try:
@@ -81,19 +83,19 @@ def plot_credit(
 
 
 def _record(env: TeamEnv, agent: TeamAgent, seeds: np.ndarray) -> Arrays:
-    """An episode as a batch of one row."""
-    rows, recorder = np.arange(1), Recorder(1, min(env.spec.max_episode_steps or _MOST_STEPS, _MOST_STEPS))
-    observation = env.reset(rows, seeds)
-    agent.reset(rows)
-    recorder.begin(rows, observation, agent.carried)
-    while (episode := recorder.take()) is None:
-        actions = agent.actions_in(agent.act(rows, observation))
-        result = env.step(rows, actions)
-        agent.rewarded(rows, result.reward)
-        observation = result.observation
-        outcome = {"reward": result.reward, "terminated": result.terminated, "truncated": result.truncated}
-        recorder.add(rows, actions | outcome, observation, agent.carried)
-    return episode
+    """An episode as a batch of one sequence."""
+    recorder = Recorder(1, min(episode_limit(env), _MOST_STEPS))
+    for envs, observation, actions, result in islice(play_episodes(env, agent, seeds), _MOST_STEPS + 1):
+        if result:
+            outcome = {
+                "reward": result.reward,
+                "terminated": result.terminated,
+                "truncated": result.truncated,
+            }
+            recorder.add(envs, actions | outcome, observation, agent.carried)
+        else:
+            recorder.begin(envs, observation, agent.carried)
+    return recorder.take() or {}
 
 
 def _assess(config: Config, spec: TeamSpec, episode: Arrays, saved: Arrays, source: Path) -> Credit:
@@ -104,7 +106,7 @@ def _assess(config: Config, spec: TeamSpec, episode: Arrays, saved: Arrays, sour
     from marl.networks import weights
     from marl.ops.choices import pick
 
-    networks = q_networks(config, spec, q_network(config, spec))
+    networks = q_networks(config, RECIPES[config.algo].build_network(config, spec))
     batch, steps = {key: tf.constant(array) for key, array in episode.items()}, episode["mask"].shape[1]
     packing = Packing(tf.constant([steps]), tf.constant(steps), tight=False)
     TeamValues(networks, batch, packing, training=False)  # creates the weights of any image encoder

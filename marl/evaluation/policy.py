@@ -13,7 +13,7 @@ from marl.evaluation.trained import Trained, load_trained
 from marl_envs.codec.translator import Codec
 from marl_envs.spec import Arrays
 
-_ROW = np.zeros(1, np.intp)
+_ENV = np.zeros(1, np.intp)
 
 
 class Policy:
@@ -30,7 +30,7 @@ class Policy:
 
     def reset(self) -> None:
         """Start an episode."""
-        self._agent.reset(_ROW)
+        self._agent.reset(_ENV)
         self._codec.reset()
         self._steps[:] = 0
 
@@ -44,12 +44,12 @@ class Policy:
         """
         observation = {key: array[None] for key, array in self._codec.encode(observations, infos).items()}
         present = observation["alive"][0]
-        if self._agent.planner:
-            self._check_whole(observations, self._agent.planner.always_present())
+        if not self._agent.selector.acts_alone:
+            self._check_whole(observations, self._agent.selector.model.facts()["always_present"])
         else:  # an agent that joins late was trained with blank observations until then
             while (behind := present & (self._steps < self._steps[present].max(initial=0))).any():
                 self._step(self._codec.blank(1, state=False), behind)
-        self._agent.rewarded(_ROW, np.array([reward]))
+        self._agent.rewarded(_ENV, np.array([reward]))
         chosen = self._agent.actions_in(self._step(observation, present))
         return self._codec.decode({key: array[0] for key, array in chosen.items()})
 
@@ -60,7 +60,7 @@ class Policy:
         keys = dict(zip(self.agents, self._codec.keys, strict=True))
         if missing := [name for name in needed if keys[name] not in observations]:
             raise InputError(
-                f"This policy searches the whole team's joint action, but the observations lack "
+                f"This policy chooses for the whole team, but the observations lack "
                 f"{', '.join(missing)}. Give all of them in one call, with None for an agent that has left."
             )
 
@@ -68,7 +68,7 @@ class Policy:
         """Act, and move on only the state of `agents [N]`: the others may be asked in a call of their own."""
         carried = {key: array for key, array in self._agent.carried.items() if array.ndim > 1}
         before = {key: array[0, ~agents] for key, array in carried.items()}
-        chosen = self._agent.act(_ROW, observation)
+        chosen = self._agent.act(_ENV, observation)
         for key, array in carried.items():
             array[0, ~agents] = before[key]
         self._steps += agents

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from marl.agents.agent import TeamAgent
-from marl.agents.uniform import uniform_agent
+from marl.agents.uniform import Uniform
 from marl.errors import InputError
+from marl.evaluation.episodes import play_episodes
 from marl.evaluation.tasks import check_alike, env_config, evaluation_task, task_settings
 from marl.evaluation.trained import load_trained
 from marl.evaluation.video import video_path, write_video
@@ -25,7 +26,6 @@ from marl_envs.team import TeamEnv, open_env
 
 log = logging.getLogger("marl")
 
-LONGEST_EPISODE = 30_000  # for an env that states no limit
 MOST_ENVS = 20
 
 
@@ -57,24 +57,16 @@ def play(
 ) -> Evaluation:
     """Play one episode for each seed, to its end, so that short episodes count no more than long ones."""
     returns, lengths = np.zeros(len(seeds)), np.zeros(len(seeds), int)
-    info, stalled = Tally(), 0
+    info, stalled = Tally(), len(seeds)
     for first in range(0, len(seeds), env.num_envs):
-        rows = np.arange(min(env.num_envs, len(seeds) - first))
-        observation = env.reset(rows, seeds[first + rows])
-        agent.reset(rows)
-        for _ in range(env.spec.max_episode_steps or LONGEST_EPISODE):
+        for envs, _, _, result in play_episodes(env, agent, seeds[first : first + env.num_envs]):
             each_step()
-            result = env.step(rows, agent.actions_in(agent.act(rows, observation)))
-            agent.rewarded(rows, result.reward)
-            returns[first + rows] += result.reward
-            lengths[first + rows] += 1
-            going = ~(result.terminated | result.truncated)
-            for position in np.flatnonzero(~going):
-                info.add(result.metrics.get(int(position), {}))
-            rows, observation = rows[going], {key: array[going] for key, array in result.observation.items()}
-            if not len(rows):
-                break
-        stalled += len(rows)
+            if result:
+                returns[first + envs] += result.reward
+                lengths[first + envs] += 1
+                for position in np.flatnonzero(result.terminated | result.truncated):
+                    info.add(result.metrics.get(int(position), {}))
+                    stalled -= 1
     if stalled:
         log.warning(
             f"{stalled} episodes were scored at {lengths.max():,} steps, unfinished. Set max_episode_steps."
@@ -84,12 +76,10 @@ def play(
 
 def frames(env: TeamEnv, agent: TeamAgent, seeds: np.ndarray) -> Iterator[np.ndarray]:
     """Pictures of the first episode that `play` would play, from its start to its end."""
-    rows = np.arange(
-        min(env.num_envs, len(seeds))
-    )  # all of them, since they share the agent's random numbers
-    observation = env.reset(rows, seeds[rows])
-    agent.reset(rows)
-    for _ in range((env.spec.max_episode_steps or LONGEST_EPISODE) + 1):
+    # All the first episodes are played, since they share the agent's random numbers.
+    for moment in play_episodes(env, agent, seeds[: env.num_envs]):
+        if moment.envs[0] != 0:
+            return
         frame = env.render(0)
         if frame is None:
             raise InputError(
@@ -97,16 +87,10 @@ def frames(env: TeamEnv, agent: TeamAgent, seeds: np.ndarray) -> Iterator[np.nda
                 "some envs need --set env_args.render_mode=rgb_array."
             )
         yield frame
-        if 0 not in rows:
-            return
-        result = env.step(rows, agent.actions_in(agent.act(rows, observation)))
-        agent.rewarded(rows, result.reward)
-        going = ~(result.terminated | result.truncated)
-        rows, observation = rows[going], {key: array[going] for key, array in result.observation.items()}
 
 
 @contextmanager
-def stage(
+def opened(
     policy: str | Path,
     num_envs: int,
     seed: int,
@@ -126,10 +110,9 @@ def stage(
     with open_env(env_config(task), num_envs) as env:
         if trained:
             check_alike(trained.spec, env.spec, task.env or "")
-        yield (
-            env,
-            trained.agent(num_envs, sample, seed) if trained else uniform_agent(env.spec, num_envs, seed),
-        )
+            yield env, trained.agent(num_envs, sample, seed)
+        else:
+            yield env, TeamAgent(Uniform(env.spec, np.random.default_rng(seed)), num_envs)
 
 
 def evaluate(
@@ -142,7 +125,7 @@ def evaluate(
     video: str | Path | None = None,
 ) -> Evaluation:
     path = None if video is None else video_path(video)
-    with stage(policy, min(episodes, MOST_ENVS), seed, checkpoint, sample, settings) as (env, agent):
+    with opened(policy, min(episodes, MOST_ENVS), seed, checkpoint, sample, settings) as (env, agent):
         seeds = episode_seeds(seed, episodes)
         if path:
             before = copy.deepcopy(agent.state())

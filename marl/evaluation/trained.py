@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from marl.agents.agent import Model, TeamAgent
+from marl.agents.agent import TeamAgent
 from marl.agents.exploration import Explorer
+from marl.agents.selector import Model
 from marl.algorithms import RECIPES, parse_config
-from marl.algorithms.muzero.config import MuZeroConfig
 from marl.config.common import Config
-from marl.config.sections import Epsilon, Exploration
+from marl.config.sections import Epsilon
 from marl.config.yaml_file import Document
 from marl.errors import InputError
 from marl.exports import onnx_model, saved_model
@@ -25,7 +25,7 @@ from marl_envs import TeamSpec
 from marl_envs.loading.names import nearest
 
 if TYPE_CHECKING:
-    from marl.networks.team import TeamNetwork
+    from marl.networks.base import AgentNetwork
 
 
 @dataclass(frozen=True)
@@ -38,15 +38,12 @@ class Trained:
 
     def agent(self, num_envs: int, sample: bool = False, seed: int | None = None) -> TeamAgent:
         """A greedy agent. With `sample` it keeps its last ε, and draws from its policy or its search."""
-        explorer: Explorer | None = None
+        config, explorer = self.config, None
         if sample:
-            config, rng = self.config, np.random.default_rng(seed)
             epsilon = Epsilon(shape="constant", start=config.epsilon.at(config.steps, config.steps))
-            others = (
-                config.exploration.last(config.steps) if isinstance(config, MuZeroConfig) else Exploration()
-            )
-            explorer = RECIPES[config.algo].explorer(self.spec, epsilon, others, num_envs, 1, rng)
-        return TeamAgent(self.model, self.spec, num_envs, explorer)
+            others, rng = config.exploration.final(config.steps), np.random.default_rng(seed)
+            explorer = Explorer(self.spec, epsilon, others, num_envs, 1, rng)
+        return TeamAgent(RECIPES[config.algo].selector(self.model, self.spec, config, explorer), num_envs)
 
 
 def load_trained(source: str | Path, checkpoint: str = "last") -> Trained:
@@ -71,13 +68,13 @@ def load_trained(source: str | Path, checkpoint: str = "last") -> Trained:
     return Trained(config, network.spec, NetworkModel(network))
 
 
-def load_network(folder: RunFolder, checkpoint: str) -> tuple[Config, TeamNetwork]:
+def load_network(folder: RunFolder, checkpoint: str) -> tuple[Config, AgentNetwork]:
     config, spec = folder.config(), folder.spec()
     arrays, path = Checkpoints(folder.checkpoints).weights(checkpoint)
     start_tensorflow()
     from marl.networks import weights
 
-    network = RECIPES[config.algo].network(config, spec)
+    network = RECIPES[config.algo].build_network(config, spec)
     own = {name: array for name, array in arrays.items() if name.startswith("agent/")}
     weights.load(weights.named_variables({"agent": network}), own, str(path))
     return config, network
@@ -93,7 +90,7 @@ def load_export(path: Path) -> Trained:
         model = load_model(path)
         described = model.description
         config = parse_config(Document(dict(described["settings"])))
-        config.epsilon = Epsilon(shape="constant", start=described["sample_epsilon"])
+        config = config.replaced(epsilon=Epsilon(shape="constant", start=described["sample_epsilon"]))
         return Trained(config, TeamSpec.from_json(described["env_spec"]), model)
     except (KeyError, TypeError, AttributeError):
         raise Damaged(path, "its description is incomplete") from None

@@ -7,56 +7,47 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from marl.algorithms.muzero.config import joint_action_count
-from marl.exports.description import STEP, ExportedModel, functions
+from marl.exports.description import ExportedModel
 from marl_envs import TeamSpec
 from marl_envs.codec.actions import branch_starts
-from marl_envs.feeds import feed_of
 from marl_envs.spec import Arrays, Layout, allocate
 
 if TYPE_CHECKING:
-    from marl.networks.team import TeamNetwork
+    from marl.networks.base import AgentNetwork
 
 _TOLERANCE = 1e-3  # as a share of an output's largest value, or of 1
 
 
-def compare(network: TeamNetwork, model: ExportedModel) -> float:
-    """The largest difference in scores over random inputs and several batch sizes. A ValueError if they part.
+def compare(network: AgentNetwork, model: ExportedModel) -> float:
+    """The largest difference in outputs over random inputs of several sizes. A ValueError if they part.
 
-    Actions are compared given the export's own scores, since a near tie may fall either way. The scores of a
-    model that is searched are its logits.
+    Actions are compared given the export's own scores, since a near tie may fall either way.
     """
     import tensorflow as tf
 
     rng, largest = np.random.default_rng(0), 0.0
     counts = (1, 2, 4 * network.spec.n_agents + 13)
-    for (name, layout), count in itertools.product(functions(network).items(), counts):
-        rows = _random_rows(network.spec, layout, count, rng)
-        tensors = {key: tf.constant(array) for key, array in rows.items()}
-        got, wanted = model.call(name, rows), getattr(network, name)(tensors)
-        scores = "scores" if name == STEP else "logits"
-        if not np.isfinite(got[scores]).all():
+    for (name, function), count in itertools.product(network.functions().items(), counts):
+        inputs = _random_inputs(network.spec, function.inputs, count, rng)
+        network.make_valid(inputs, rng)
+        tensors, got = tf.nest.map_structure(tf.constant, inputs), model.call(name, inputs)
+        if not all(np.isfinite(array).all() for array in got.values()):
             raise ValueError("its scores are not finite")
-        if name == STEP:
-            wanted |= network.greedy(tf.constant(got["scores"]), tensors)
+        wanted = function.call(tensors) | network.decide(tensors, tf.nest.map_structure(tf.constant, got))
         for key, tensor in wanted.items():
             expected = tensor.numpy()
             bound = 0 if key == "actions" else _TOLERANCE * max(1, np.abs(expected).max())
             if got[key].shape != expected.shape or not (np.abs(got[key] - expected) <= bound).all():
                 raise ValueError(f"its output '{key}' differs from the trainer's")
-        largest = max(largest, float(np.abs(got[scores] - wanted[scores].numpy()).max()))
+            largest = max(largest, float(np.abs(got[key] - expected).max()))
     return largest
 
 
-def _random_rows(spec: TeamSpec, layout: Layout, count: int, rng: np.random.Generator) -> Arrays:
-    rows = allocate(layout, count)
-    for key, array in rows.items():
+def _random_inputs(spec: TeamSpec, layout: Layout, count: int, rng: np.random.Generator) -> Arrays:
+    inputs = allocate(layout, count)
+    for key, array in inputs.items():
         if key == "agent":
             array[:] = rng.permutation(count + spec.n_agents)[:count] % spec.n_agents
-        elif key == "obs" and (feed := feed_of(spec)):
-            array[:] = rng.integers(feed.largest_id + 1, size=array.shape) * (rng.random(array.shape) < 0.6)
-        elif key == "action":
-            array[:] = rng.integers(joint_action_count(spec), size=count)
         elif key == "last_actions":
             array[:] = rng.integers(-1, spec.action_sizes, array.shape)
             array[0] = -1
@@ -67,7 +58,7 @@ def _random_rows(spec: TeamSpec, layout: Layout, count: int, rng: np.random.Gene
         else:
             values = rng.uniform(-1, 1, array.shape)
             array[:] = values > 0 if array.dtype == bool else values
-    if "legal" in rows:
+    if "legal" in inputs:
         starts = branch_starts(spec.action_sizes)
-        rows["legal"][:, starts] |= ~np.logical_or.reduceat(rows["legal"], starts, axis=1)
-    return rows
+        inputs["legal"][:, starts] |= ~np.logical_or.reduceat(inputs["legal"], starts, axis=1)
+    return inputs

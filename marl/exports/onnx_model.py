@@ -17,7 +17,6 @@ from marl.exports.description import (
     Damaged,
     Description,
     ExportedModel,
-    acting_function,
     layout_of,
     parse,
     signatures,
@@ -27,7 +26,7 @@ from marl.files import write_json
 from marl_envs.spec import Arrays, allocate
 
 if TYPE_CHECKING:
-    from marl.networks.team import TeamNetwork
+    from marl.networks.base import AgentNetwork
 
 IN_FOLDER = "policy.onnx"
 _OPSET = 17
@@ -38,16 +37,23 @@ def check_installed() -> None:
     require("onnx", "ONNX export", "tf2onnx", "onnx", "onnxruntime")
 
 
-def write(network: TeamNetwork, description: Description, path: Path) -> None:
+def write(network: AgentNetwork, description: Description, path: Path) -> None:
     """Write `path`, and a copy of the description beside it."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import tensorflow as tf
     import tf2onnx
 
-    act, held = acting_function(network), signatures(description)
+    functions, held = network.functions().values(), signatures(description)
     layout = {key: entry for own in held.values() for key, entry in layout_of(own["inputs"]).items()}
     inputs = [tf.TensorSpec((None, *shape), dtype, k) for k, (shape, dtype) in layout.items()]
-    function = tf.function(lambda *xs: act(**dict(zip(layout, xs, strict=True))), autograph=False)
+
+    @tf.function(autograph=False)
+    def function(*tensors: Any) -> dict[str, Any]:
+        given = dict(zip(layout, tensors, strict=True))
+        return {
+            key: x for call, own in functions for key, x in call({key: given[key] for key in own}).items()
+        }
+
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)  # what it cannot convert shows on loading
     try:
         model, _ = tf2onnx.convert.from_function(function, inputs, opset=_OPSET)
@@ -55,7 +61,7 @@ def write(network: TeamNetwork, description: Description, path: Path) -> None:
         raise RunError(
             f"The network cannot be converted to ONNX ({error}). Use --format savedmodel."
         ) from None
-    _mend(model.graph)
+    _fix_ops(model.graph)
     owners = {key: name for name, own in held.items() for key in (*own["inputs"], *own["outputs"])}
     for tensor in (*model.graph.input, *model.graph.output):
         for rows in tensor.type.tensor_type.shape.dim[:1]:
@@ -77,21 +83,21 @@ def load(path: Path) -> ExportedModel:
     held = signatures(description)
     empty = {k: array for own in held.values() for k, array in allocate(layout_of(own["inputs"]), 0).items()}
 
-    def run(name: str, rows: Arrays) -> Arrays:
+    def run(name: str, inputs: Arrays) -> Arrays:
         wanted = list(held[name]["outputs"])
-        return dict(zip(wanted, session.run(wanted, empty | rows), strict=True))
+        return dict(zip(wanted, session.run(wanted, empty | inputs), strict=True))
 
     return ExportedModel(description, run)
 
 
-def _mend(graph: Any) -> None:
+def _fix_ops(graph: Any) -> None:
     """Rewrite two ops that tf2onnx gets wrong."""
     from onnx.helper import make_node
 
     nodes: list[Any] = []
 
     def add(op: str, *inputs: str, **attributes: Any) -> str:
-        nodes.append(make_node(op, inputs, [f"mended_{len(nodes)}"], **attributes))
+        nodes.append(make_node(op, inputs, [f"fixed_{len(nodes)}"], **attributes))
         return str(nodes[-1].output[0])
 
     def number(value: int, like: str) -> str:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from marl.errors import RunError
 from marl.exports.description import (
@@ -14,8 +14,6 @@ from marl.exports.description import (
     Damaged,
     Description,
     ExportedModel,
-    acting_function,
-    functions,
     parse,
 )
 from marl.files import write_json
@@ -23,21 +21,21 @@ from marl.runtime import start_tensorflow
 from marl_envs.spec import Arrays
 
 if TYPE_CHECKING:
-    from marl.networks.team import TeamNetwork
+    from marl.networks.base import AgentNetwork
 
 DESCRIPTION = "policy.json"
 
 
-def write(network: TeamNetwork, description: Description, path: Path) -> None:
+def write(network: AgentNetwork, description: Description, path: Path) -> None:
     import tensorflow as tf
 
     from marl.networks.weights import named_variables
 
     signatures = {
-        _signature_name(name): tf.function(acting_function(network), autograph=False).get_concrete_function(
+        _signature_name(name): tf.function(_by_keywords(call), autograph=False).get_concrete_function(
             **{key: tf.TensorSpec((None, *shape), dtype, key) for key, (shape, dtype) in layout.items()}
         )
-        for name, layout in functions(network).items()
+        for name, (call, layout) in network.functions().items()
     }
     holder = tf.Module()
     holder.weights = list(named_variables(network).values())
@@ -62,11 +60,17 @@ def load(path: Path) -> ExportedModel:
     except Exception as error:  # protobuf, the variables' checksums and missing files all differ
         raise Damaged(path, error) from None
 
-    def run(name: str, rows: Arrays) -> Arrays:
-        outputs = loaded.signatures[_signature_name(name)](**{key: tf.constant(x) for key, x in rows.items()})
+    def run(name: str, inputs: Arrays) -> Arrays:
+        outputs = loaded.signatures[_signature_name(name)](
+            **{key: tf.constant(x) for key, x in inputs.items()}
+        )
         return {key: value.numpy() for key, value in outputs.items()}
 
     return ExportedModel(description, run)
+
+
+def _by_keywords(call: Callable[[Any], Any]) -> Callable[..., Any]:
+    return lambda **inputs: call(inputs)
 
 
 def _signature_name(function: str) -> str:

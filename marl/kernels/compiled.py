@@ -30,6 +30,7 @@ class Compiled:
     """Calls `function` on dicts and arrays of NumPy, and gives NumPy back.
 
     The first call fixes the arguments' structure, and all of each shape but its `free_axes(key)` first axes.
+    With `single` it runs on the calling thread, and with `eager` it is not traced at all.
     """
 
     def __init__(
@@ -37,10 +38,11 @@ class Compiled:
         function: Callable[..., Any],
         free_axes: Callable[[str], int] = lambda key: 1,
         single: bool = True,
+        eager: bool = False,
     ) -> None:
         self._function, self._free_axes, self._single = function, free_axes, single
         self._concrete: Any = None
-        self.eager = False  # set this for a function that cannot be traced
+        self._eager = eager
 
     def trace(self, inputs: dict[str, Any]) -> tf.Graph:
         self._keys = list(inputs)
@@ -63,7 +65,7 @@ class Compiled:
         return self._concrete.graph
 
     def __call__(self, inputs: dict[str, Any], /) -> dict[str, Any]:
-        if self.eager:
+        if self._eager:
             outputs = self._function({key: tf.constant(value) for key, value in inputs.items()})
             return {key: value.numpy() for key, value in outputs.items()}
         if self._concrete is None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
 from marl.batch import Tensor
@@ -16,10 +18,10 @@ class Packing:
     """
 
     def __init__(self, lengths: Tensor, steps: Tensor, tight: bool) -> None:
-        self.tight, self.steps, self.rows = tight, steps, tf.shape(lengths)[0]
+        self.tight, self.steps, self.size = tight, steps, tf.shape(lengths)[0]
         self._lengths = lengths
         if tight:
-            self._order = tf.math.top_k(lengths, self.rows).indices
+            self._order = tf.math.top_k(lengths, self.size).indices
             present = tf.range(steps)[:, None] < tf.gather(lengths, self._order)
             self.sizes = tf.reduce_sum(tf.cast(present, tf.int32), axis=1)[: tf.reduce_max(lengths)]
             self._places = tf.cast(tf.where(present), tf.int32)
@@ -32,28 +34,35 @@ class Packing:
     def pack(self, x: Tensor) -> Tensor:
         if self.tight:
             return tf.gather_nd(x, self._sources)
-        return self.from_time_major(_swap(x[:, : self.steps]))
+        return self._from_time_major(_swap(x[:, : self.steps]))
 
     def unpack(self, x: Tensor) -> Tensor:
         """`[R, ...]` to `[B, T, ...]`. A tight packing puts zeros on the padding."""
         if self.tight:
-            return _scatter(x, self._sources, self.rows, self.steps)
-        return _swap(self.to_time_major(x))
+            return _scatter(x, self._sources, self.size, self.steps)
+        return _swap(self._to_time_major(x))
 
     def first(self, x: Tensor) -> Tensor:
         """`[B, ...]` in the order of the packed sequences."""
         return tf.gather(x, self._order) if self.tight else x
 
-    def to_time_major(self, x: Tensor) -> Tensor:
+    def scan(self, recurrence: Callable[[Tensor, Tensor], Tensor], x: Tensor, start: Tensor) -> Tensor:
+        """Run a time-major `recurrence` over packed `x [R, N, D]` from `start [B, N, S]`, to `[R, N, H]`."""
+        agents = x.shape[1]
+        sequences = tf.reshape(self._to_time_major(x), [self.steps, self.size * agents, x.shape[2]])
+        outputs = recurrence(sequences, tf.reshape(start, [self.size * agents, start.shape[2]]))
+        return self._from_time_major(tf.reshape(outputs, [self.steps, self.size, agents, outputs.shape[2]]))
+
+    def _to_time_major(self, x: Tensor) -> Tensor:
         """`[R, ...]` to `[T, B, ...]`, in the order of the packed sequences."""
         if self.tight:
-            return _scatter(x, self._places, self.steps, self.rows)
-        return tf.reshape(x, [self.steps, self.rows, *x.shape[1:]])
+            return _scatter(x, self._places, self.steps, self.size)
+        return tf.reshape(x, [self.steps, self.size, *x.shape[1:]])
 
-    def from_time_major(self, x: Tensor) -> Tensor:
+    def _from_time_major(self, x: Tensor) -> Tensor:
         if self.tight:
             return tf.gather_nd(x, self._places)
-        return tf.reshape(x, [self.steps * self.rows, *x.shape[2:]])
+        return tf.reshape(x, [self.steps * self.size, *x.shape[2:]])
 
 
 def _swap(x: Tensor) -> Tensor:

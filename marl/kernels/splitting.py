@@ -1,4 +1,4 @@
-"""Ways to run one minibatch's gradients: in parts side by side on a CPU, and in buckets under XLA."""
+"""Ways to run one minibatch's gradients: in parallel parts on a CPU, and in buckets under XLA."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from marl.batch import ROW_KEYS, Tensor, Tensors
+from marl.batch import PER_SEQUENCE, Tensor, Tensors
 from marl.kernels.compiled import one_thread
 
-Result = tuple[list[Tensor], Tensors, Tensor]  # gradients, metrics, row errors
+Result = tuple[list[Tensor], Tensors, Tensor]  # gradients, metrics, and each sequence's error
+Gradients = Callable[[Tensors], Result]
 
 
-def aside(function: Callable[..., Any], wanted: bool = True) -> Callable[..., Any]:
+def on_one_thread(function: Callable[..., Any], wanted: bool = True) -> Callable[..., Any]:
     """`function` as one node of the calling graph, which runs start to end on one thread."""
     if not wanted:
         return function
@@ -26,18 +27,18 @@ def aside(function: Callable[..., Any], wanted: bool = True) -> Callable[..., An
     return call
 
 
-def side_by_side(gradients: Callable[[Tensors], Result], batch: Tensors, parts: int) -> Result:
-    """Split the rows into parts, one to a thread, and add up the results in a fixed order.
+def sum_over_parts(gradients: Gradients, batch: Tensors, parts: int) -> Result:
+    """Split the sequences into parts, one to a thread, and add up the results in a fixed order.
 
     A recurrent update is a long chain of small products, which gain nothing from more threads each.
     """
     if parts == 1:
         return gradients(batch)
-    node, rows = aside(gradients), tf.shape(batch["mask"])[0]
+    node, count = on_one_thread(gradients), tf.shape(batch["mask"])[0]
     results, errors = [], []
     for i in range(parts):
-        start, size = i * rows // parts, (i + 1) * rows // parts - i * rows // parts
-        # With fewer rows than parts, a part that would be empty borrows a row and gives it no weight.
+        start, size = i * count // parts, (i + 1) * count // parts - i * count // parts
+        # With fewer sequences than parts, a part that would be empty borrows one and gives it no weight.
         part = {key: value[start : start + tf.maximum(size, 1)] for key, value in batch.items()}
         part["weight"] *= tf.cast(size > 0, tf.float32)
         *result, part_errors = node(part)
@@ -47,34 +48,25 @@ def side_by_side(gradients: Callable[[Tensors], Result], batch: Tensors, parts: 
     return total, metrics, tf.concat(errors, 0)
 
 
-def in_buckets(gradients: Callable[[Tensors], Result], longest: int) -> Callable[[Tensors], Result]:
-    """Compile with XLA. Each new size is compiled anew, so rows and steps are padded to a few sizes.
+def in_buckets(gradients: Gradients, longest: int) -> Gradients:
+    """Compile with XLA. Each new size is compiled anew, so sequences and steps are padded to a few sizes.
 
-    Those are the powers of two and, for steps, the `longest` that a row can be.
+    Those are the powers of two and, for steps, the `longest` that a sequence can be.
     """
     compiled = tf.function(gradients, jit_compile=True, autograph=False)
 
     def padded(batch: Tensors) -> Result:
-        rows, steps = tf.unstack(tf.shape(batch["mask"]))
+        count, steps = tf.unstack(tf.shape(batch["mask"]))
         more_steps = tf.minimum(bucket(steps), tf.maximum(steps, longest)) - steps
         grown = {}
         for key, value in batch.items():
-            extra = [[0, bucket(rows) - rows]] + [[0, more_steps]] * (key not in ROW_KEYS)
+            extra = [[0, bucket(count) - count]] + [[0, more_steps]] * (key not in PER_SEQUENCE)
             grown[key] = tf.pad(value, extra + [[0, 0]] * (value.shape.rank - len(extra)))
             grown[key].set_shape([None] * len(extra) + list(value.shape[len(extra) :]))
         total, metrics, errors = compiled(grown)
-        return total, metrics, errors[:rows]
+        return total, metrics, errors[:count]
 
     return padded
-
-
-def xla_error(gradients: Callable[[Tensors], Result], batch: Tensors) -> Exception | None:
-    """What keeps XLA from compiling `gradients`, if anything does. Runs nothing."""
-    try:
-        tf.function(gradients, jit_compile=True, autograph=False).experimental_get_compiler_ir(batch)("hlo")
-    except Exception as error:
-        return error
-    return None
 
 
 def bucket(size: Tensor) -> Tensor:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from marl.batch import Tensor, Tensors
@@ -15,26 +14,28 @@ from marl.kernels.packing import Packing
 from marl.mixers import Mixer, MixerInputs, MixerSpec
 from marl.mixers._faults import cause, constraint_fault, output_fault
 from marl.mixers._registry import build_mixer
-from marl.networks.heads import QNetwork
 from marl.networks.state import StateEncoder
+from marl.networks.team import TeamNetwork
 from marl.ops.choices import best_legal, pick
-from marl_envs import TeamSpec
 
 
 class TeamValues:
-    """One copy's view of a batch, at each of the T or T + 1 steps of `packing`.
+    """One copy's values for a batch, at each of the t steps of `packing`: T, or T + 1 with the final one.
 
-    `networks` holds "agent" and, for `inputs`, "state".
+    Attributes:
+        q: `[B, t, N, A]`, each agent's value of each action.
+        hidden: `[B, t, N, H]`, the features that `q` is computed from.
+        legal: `[B, t, N, A]`, true for the actions that are allowed.
+        taken: `[B, T, N]`, the actions in the batch.
     """
 
     def __init__(self, networks: dict[str, Any], batch: Tensors, packing: Packing, training: bool) -> None:
-        agent: QNetwork = networks["agent"]
+        agent = networks["agent"]
         self.q, self.hidden = agent.unroll(batch, packing, training)
-        self.legal = agent.flat.legal(batch["legal"][:, : packing.steps])
-        self.taken = agent.flat.index(batch["actions"])
+        self.legal = agent.head.flat.legal(batch["legal"][:, : packing.steps])
+        self.taken = agent.head.flat.index(batch["actions"])
         self._batch, self._mixer, self._training = batch, networks.get("mixer"), training
         self._state: Tensor = networks["state"](batch, packing=packing) if "state" in networks else None
-        self._mask = tf.cast(packing.present(), tf.float32)
         self._networks, self._packing = networks, packing
 
     def through(self, mixer: str, agent: str | None = None) -> TeamValues:
@@ -46,66 +47,52 @@ class TeamValues:
         return view
 
     def greedy(self) -> Tensor:
+        """`[B, t, N]`: each agent's best legal action."""
         return best_legal(self.q, self.legal)
 
-    def inputs(self, actions: Tensor) -> MixerInputs:
-        """What a mixer gets for `actions [B, t, N]`, which cover the first t steps."""
-        steps = tf.shape(actions)[1]
-        alive = tf.cast(self._batch["alive"][:, :steps], tf.float32)
-        q, mask = self.q[:, :steps], self._mask[:, :steps]
-        if actions is self.taken:
-            mask = tf.cast(self._batch["mask"], tf.float32)
+    def value(self, actions: Tensor) -> Tensor:
+        """The team's value `[B, t, 1]` of `actions [B, t, N]` or, without a mixer, each agent's `[B, t, N]`.
+
+        The actions may cover T steps or T + 1.
+        """
+        if self._mixer is None:
+            return pick(self.q[:, : tf.shape(actions)[1]], actions)
+        return self._mixer(self._inputs(actions), training=self._training)[..., None]
+
+    def _inputs(self, actions: Tensor) -> MixerInputs:
+        steps, real = tf.shape(actions)[1], self._batch["mask"]
+        # With T + 1 steps, the observation that follows each sequence's last step is real too.
+        lengths = tf.reduce_sum(tf.cast(real, tf.int32), axis=1) + steps - tf.shape(real)[1]
+        mask = tf.range(steps) < lengths[:, None]
+        alive, q = tf.cast(self._batch["alive"][:, :steps], tf.float32), self.q[:, :steps]
         return MixerInputs(
             chosen_q=pick(q, actions) * alive,
             q=q * alive[..., None],
             actions=actions,
-            legal=self.legal[:, :steps] | (mask == 0)[..., None, None],
+            legal=self.legal[:, :steps] | ~mask[..., None, None],
             alive=alive,
             hidden=self.hidden[:, :steps],
             state=self._state[:, :steps],
-            mask=mask,
+            mask=tf.cast(mask, tf.float32),
         )
 
-    def value(self, actions: Tensor) -> Tensor:
-        """The team's value `[B, t, 1]` or, without a mixer, each agent's `[B, t, N]`."""
-        if self._mixer is None:
-            return pick(self.q[:, : tf.shape(actions)[1]], actions)
-        return self._mixer(self.inputs(actions), training=self._training)[..., None]
 
-
-def q_networks(config: Config, spec: TeamSpec, agent: QNetwork) -> dict[str, keras.layers.Layer]:
-    """The agent and, where the config has a mixer, the mixer and the encoder of its state."""
-    name = getattr(config, "mixer", None)
-    if name is None:
+def q_networks(config: Config, agent: TeamNetwork) -> dict[str, Any]:
+    """The agents' network and, where the config has a mixer, the mixer and the encoder of its state."""
+    if config.mixer is None:
         return {"agent": agent}
-    state = StateEncoder(spec, config)
-    mixer = build_mixer(name, mixer_spec(agent, state), getattr(config, "mixer_args", {}))
-    _try_out(mixer, name)
+    state = StateEncoder(agent.spec, config)
+    mixer = build_mixer(config.mixer, mixer_spec(agent, state), config.mixer_args)
+    _try_out(mixer, config.mixer)
     return {"agent": agent, "state": state, "mixer": mixer}
 
 
-def mixer_spec(agent: QNetwork, state: StateEncoder) -> MixerSpec:
+def mixer_spec(agent: Any, state: StateEncoder) -> MixerSpec:
+    """The sizes of what a mixer gets from these networks."""
+    n_agents, n_actions = agent.spec.n_agents, agent.head.flat.size
     return MixerSpec(
-        n_agents=agent.spec.n_agents,
-        n_actions=agent.flat.size,
-        state_size=state.size,
-        hidden_size=agent.hidden_size,
+        n_agents=n_agents, n_actions=n_actions, state_size=state.size, hidden_size=agent.hidden_size
     )
-
-
-class DenseStack(keras.layers.Layer):
-    """Dense layers over rows `[R, D]`, with ReLU between them."""
-
-    def __init__(self, *widths: int) -> None:
-        super().__init__()
-        self.dense = [keras.layers.Dense(width, activation="relu") for width in widths[:-1]]
-        self.dense.append(keras.layers.Dense(widths[-1]))
-        self.built = True
-
-    def call(self, x: Tensor) -> Tensor:
-        for dense in self.dense:
-            x = dense(x)
-        return x
 
 
 def blank_inputs(spec: MixerSpec, *leading: int) -> MixerInputs:

@@ -13,9 +13,9 @@ class Optimizer:
     """Slots are named after their variables, so a checkpoint does not depend on any order."""
 
     def __init__(self, trained: Variables, settings: LearningSettings) -> None:
-        self._trained, self._settings = trained, settings
+        self.trained, self._settings = trained, settings
         self.iterations = tf.Variable(0, dtype=tf.int64, trainable=False)
-        kinds = ["momentum", "square"] + ["mean"] * settings.optimizer.centred
+        kinds = ["momentum", "square", "mean"] if settings.optimizer.centred else ["momentum", "square"]
         self.slots = {
             kind: {name: tf.Variable(tf.zeros_like(v), trainable=False) for name, v in trained.items()}
             for kind in kinds
@@ -24,7 +24,7 @@ class Optimizer:
     def clipped(self, gradients: list[Tensor]) -> tuple[list[Tensor], Tensor]:
         """The gradients with the penalties, clipped, and their norm before clipping."""
         settings = self._settings
-        gradients = [self._penalised(g, v) for g, v in zip(gradients, self._trained.values(), strict=True)]
+        gradients = [self._penalised(g, v) for g, v in zip(gradients, self.trained.values(), strict=True)]
         norm = tf.sqrt(2 * tf.add_n([tf.nn.l2_loss(gradient) for gradient in gradients]))
         if settings.grad_clip and settings.grad_clip_by == "global":
             factor = settings.grad_clip / tf.maximum(norm, settings.grad_clip)
@@ -38,7 +38,7 @@ class Optimizer:
         optimizer = self._settings.optimizer
         count = tf.cast(self.iterations.assign_add(1), tf.float32)
         powers = {"beta1_power": optimizer.momentum**count, "beta2_power": optimizer.decay**count}
-        for (name, variable), gradient in zip(self._trained.items(), gradients, strict=True):
+        for (name, variable), gradient in zip(self.trained.items(), gradients, strict=True):
             slot = {kind: slots[name].handle for kind, slots in self.slots.items()}
             shared = {"var": variable.handle, "grad": gradient, "lr": rate, "epsilon": optimizer.epsilon}
             if optimizer.name == "adam":

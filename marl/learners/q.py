@@ -2,32 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from dataclasses import replace
 
 import tensorflow as tf
 
 from marl.batch import Tensor, Tensors
-from marl.config.q import QSettings
-from marl.learners.base import Learner, Loss, Networks, mean, row_means
-from marl.learners.minibatches import Epochs
-from marl.learners.mixing import TeamValues
+from marl.learners.base import Learner, Networks
+from marl.learners.loss import Loss, Term
+from marl.learners.mixing import TeamValues, q_networks
 from marl.learners.rewards import Rewards
-from marl.ops import returns
-from marl_envs import TeamSpec
-
-
-def td_loss(
-    batch: Tensors, rewards: Rewards, values: Tensor, targets: Tensor, penalty: Callable[[Tensor], Tensor]
-) -> Loss:
-    """The mean `penalty` of the TD errors of `values [B, T, n]`."""
-    errors = values - targets
-    sizes = tf.abs(errors)
-    metrics = {
-        "td_error": mean(batch, sizes),
-        "q_mean": mean(batch, rewards.raw_values(values)),
-        "target_mean": mean(batch, rewards.raw_values(targets)),
-    }
-    return Loss(mean(batch, penalty(errors), corrected=True), metrics, row_means(batch, sizes))
+from marl.ops import losses, returns
 
 
 class QLearner(Learner):
@@ -37,40 +21,47 @@ class QLearner(Learner):
     keeps learning the value of doing nothing, because the team's rewards go on.
     """
 
-    def __init__(
-        self, config: QSettings, spec: TeamSpec, build: Callable[[], Networks], epochs: Epochs | None = None
-    ) -> None:
-        self.config = config
-        super().__init__(config, spec, build, (config.target.every, config.target.tau or 1.0), epochs)
+    def build_networks(self) -> Networks:
+        return q_networks(self.config, self.spec.agent_network())
 
     def loss(self, batch: Tensors) -> Loss:
-        return self.objective(batch, *self.views(batch))
+        packing = self.packing(batch)
+        online = TeamValues(self.networks, batch, packing, training=True)
+        target = TeamValues(self.target_networks, batch, packing, training=False)
+        return self.with_penalty(self.objective(batch, online, target), online)
 
     def objective(self, batch: Tensors, online: TeamValues, target: TeamValues) -> Loss:
-        best = (online if self.config.double_q else target).greedy()
-        targets = self.targets(batch, target.value(best))
-        values = online.value(online.taken)
-        return self.td_loss(batch, values, targets)
+        """The TD loss, given the values of the trained copy and of the target copy."""
+        next_actions = (online if self.config.double_q else target).greedy()
+        targets = self.returns(batch, target.value(next_actions))
+        return td_objective(online.value(online.taken), targets, self.rewards, self.config.huber)
 
-    def views(self, batch: Tensors) -> tuple[TeamValues, TeamValues]:
-        """The batch as the trained copy and the target copy see it."""
-        packing = self.packing(batch)
-        return TeamValues(self.eval, batch, packing, True), TeamValues(self.target, batch, packing, False)
-
-    def targets(self, batch: Tensors, values: Tensor) -> Tensor:
-        """Returns `[B, T, n]` that bootstrap from `values [B, T + 1, n]`."""
+    def returns(self, batch: Tensors, values: Tensor) -> Tensor:
+        """The n-step or TD(λ) returns `[B, T, n]` that bootstrap from `values [B, T + 1, n]`."""
         rewards, discounts = self.rewards(batch)
         mask = tf.cast(batch["mask"], tf.float32)[..., None]
         if self.config.n_step:
             return returns.n_step_returns(rewards, discounts, values, mask, self.config.n_step)
-        return returns.lambda_returns(rewards, discounts, values, mask, self.config.td_lambda or 0.0)
+        return returns.lambda_returns(rewards, discounts, values, mask, self.config.td_lambda)
 
-    def td_loss(self, batch: Tensors, values: Tensor, targets: Tensor) -> Loss:
-        return td_loss(batch, self.rewards, values, targets, self.penalty)
+    def with_penalty(self, loss: Loss, online: TeamValues) -> Loss:
+        """Add CQL's term, which lowers the values of actions that a dataset does not show.
 
-    def penalty(self, errors: Tensor) -> Tensor:
-        """The squared error; with `huber`, a straight line beyond that bound."""
-        if self.config.huber is None:
-            return tf.square(errors)
-        inside = tf.minimum(tf.abs(errors), self.config.huber)
-        return inside * (2 * tf.abs(errors) - inside)
+        It is on each agent's own values, so its cost does not grow with the joint action space.
+        """
+        if not self.config.cql_weight:
+            return loss
+        steps = tf.shape(online.taken)[1]
+        gaps = losses.conservative_penalty(online.q[:, :steps], online.legal[:, :steps], online.taken)
+        return replace(loss, terms=loss.terms | {"cql_gap": Term(gaps, self.config.cql_weight)})
+
+
+def td_objective(values: Tensor, targets: Tensor, rewards: Rewards, huber: float | None = None) -> Loss:
+    """The TD loss of `values [B, T, n]`, with its usual metrics in the env's own reward units."""
+    errors = tf.abs(values - targets)
+    metrics = {
+        "td_error": errors,
+        "q_mean": rewards.raw_values(values),
+        "target_mean": rewards.raw_values(targets),
+    }
+    return Loss({"loss": Term(losses.td_loss(values, targets, huber))}, metrics, errors)

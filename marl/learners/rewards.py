@@ -29,15 +29,15 @@ class Rewards(tf.Module):
         rewards = self._scaled(batch["reward"])
         discounts = self._gamma * (1 - tf.cast(batch["terminated"], tf.float32))
         if self._settings.standardise:
-            offset, spread = self._offset_and_spread()
-            rewards = (rewards + (discounts - 1) * offset) / spread
+            offset, std = self._offset_and_std()
+            rewards = (rewards + (discounts - 1) * offset) / std
         return rewards[..., None], discounts[..., None]
 
     def raw_values(self, values: Tensor) -> Tensor:
         """Learnt team values in the env's own reward units (clipping cannot be undone)."""
         if self._settings.standardise:
-            offset, spread = self._offset_and_spread()
-            values = values * spread + offset
+            offset, std = self._offset_and_std()
+            values = values * std + offset
         return tf.math.divide_no_nan(values, self._settings.scale)
 
     def observe(self, batch: Tensors) -> None:
@@ -51,11 +51,11 @@ class Rewards(tf.Module):
         rewards, bound = rewards * self._settings.scale, self._settings.clip
         return tf.clip_by_value(rewards, -bound, bound) if bound else rewards
 
-    def _offset_and_spread(self) -> tuple[Tensor, Tensor]:
+    def _offset_and_std(self) -> tuple[Tensor, Tensor]:
         mean, end_rate, _ = tf.unstack(self.moments.mean)
         of_reward, of_end, of_sum = tf.unstack(self.moments.variance)
         offset = tf.math.divide_no_nan(mean, 1 - self._gamma * (1 - end_rate))
         lost = self._gamma * offset
         variance = of_reward + lost * lost * of_end - lost * (of_sum - of_reward - of_end)
-        spread = tf.sqrt(tf.where(variance > 1e-12, variance, tf.ones_like(variance)))
-        return tf.cast(offset, tf.float32), tf.cast(spread, tf.float32)
+        std = tf.sqrt(tf.where(variance > 1e-12, variance, tf.ones_like(variance)))
+        return tf.cast(offset, tf.float32), tf.cast(std, tf.float32)

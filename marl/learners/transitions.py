@@ -6,20 +6,21 @@ import tensorflow as tf
 
 from marl import batch as batches
 from marl.batch import Tensor, Tensors
-from marl.learners.base import Loss
+from marl.learners.base import LearnerSpec
+from marl.learners.loss import Loss
 from marl.learners.mixing import TeamValues
-from marl.learners.q import QLearner
+from marl.learners.q import QLearner, td_objective
 
 
 class TransitionLearner(QLearner):
-    """Gives `QLearner`'s results where only a row's first step is learnt from, and its last bootstraps.
+    """Gives `QLearner`'s results where only a sequence's first step is learnt from, and its last bootstraps.
 
-    With no memory to warm, the networks need not see the steps between. That is a fifth of the work at
+    With no hidden state to warm, the networks need not see the steps between. That is a fifth of the work at
     five-step targets, and half at one.
     """
 
     def prepare(self, batch: Tensors) -> Tensors:
-        """Cut each row to its first step and last observation, and the `reward` and `discount` between."""
+        """Keep each sequence's first step and last observation, and the `reward` and `discount` between."""
         mask = tf.cast(batch["mask"], tf.float32)
         rewards, discounts = (x[..., 0] for x in self.rewards(batch))
         discounts = tf.where(batch["mask"], discounts, 1.0)
@@ -29,7 +30,7 @@ class TransitionLearner(QLearner):
         def cut(key: str, value: Tensor) -> Tensor:
             if batches.is_observed(key):
                 return tf.stack([value[:, 0], tf.gather(value, lengths, batch_dims=1)], 1)
-            return value if key in batches.ROW_KEYS else value[:, 0][:, None]
+            return value if key in batches.PER_SEQUENCE else value[:, 0][:, None]
 
         between = {"reward": reward[:, None], "discount": tf.reduce_prod(discounts, 1)[:, None]}
         return {key: cut(key, value) for key, value in batch.items()} | between
@@ -37,13 +38,20 @@ class TransitionLearner(QLearner):
     def loss(self, batch: Tensors) -> Loss:
         packing = self.packing(batch, final=False)
         last = {key: value[:, 1:] if batches.is_observed(key) else value for key, value in batch.items()}
-        target = TeamValues(self.target, last, packing, False)
-        chooser = (
-            TeamValues({"agent": self.network}, last, packing, False) if self.config.double_q else target
-        )
+        chooser = target = TeamValues(self.target_networks, last, packing, training=False)
+        if self.config.double_q:
+            chooser = TeamValues({"agent": self.networks["agent"]}, last, packing, training=False)
         targets = batch["reward"][..., None] + batch["discount"][..., None] * target.value(chooser.greedy())
-        online = TeamValues(self.eval, batch, packing, True)  # last: a call clears what a layer added before
-        return self.objective(batch | {"targets": tf.stop_gradient(targets)}, online, target)
+        # This pass comes last, since each call of a layer clears the losses that it added before.
+        online = TeamValues(self.networks, batch, packing, training=True)
+        loss = td_objective(
+            online.value(online.taken), tf.stop_gradient(targets), self.rewards, self.config.huber
+        )
+        return self.with_penalty(loss, online)
 
-    def objective(self, batch: Tensors, online: TeamValues, target: TeamValues) -> Loss:
-        return self.td_loss(batch, online.value(online.taken), batch["targets"])
+
+def q_learner(spec: LearnerSpec) -> QLearner:
+    """The cheapest form of Q-learning that the config allows."""
+    config = spec.config
+    single_steps = config.core == "none" and config.window == 1 and not config.td_lambda
+    return TransitionLearner(spec) if single_steps else QLearner(spec)

@@ -3,7 +3,7 @@
 import keras
 import tensorflow as tf
 
-from marl.mixers import Mixer, MixerInputs, MixerSpec
+from marl.mixers._base import Mixer, MixerInputs, MixerSpec
 
 
 class Qatten(Mixer):

@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from marl.mixers import Mixer, MixerInputs, MixerSpec
+from marl.mixers._base import Mixer, MixerInputs, MixerSpec
 
 
 class QPLEX(Mixer):

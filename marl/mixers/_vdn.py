@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from marl.mixers import Mixer, MixerInputs
+from marl.mixers._base import Mixer, MixerInputs
 
 
 class VDN(Mixer):

@@ -1,4 +1,4 @@
-"""Recurrent cores. Each keeps its state in one flat vector, and has a fused and a plain form."""
+"""Recurrent cores. Each keeps its state in one flat vector, and unrolls on the active backend."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ import keras
 import tensorflow as tf
 
 from marl.batch import Tensor
-from marl.kernels.gru import GRUWeights, fused_gru, gru_step, scanned_gru
+from marl.kernels.backend import active_backend
+from marl.kernels.gru import GRUWeights, gru_step
+from marl.kernels.lstm import LSTMWeights, lstm_step
 from marl.kernels.packing import Packing
 
 
@@ -24,20 +26,7 @@ class Core(keras.layers.Layer):
 
     def unroll(self, x: Tensor, start: Tensor, packing: Packing, training: bool) -> Tensor:
         """Outputs `[R, N, H]` for packed inputs `[R, N, D]`, from `start [B, N, state_size]`."""
-        sequences = packing.to_time_major(x)
-        shape = [packing.steps, packing.rows, x.shape[1], self.units]
-        outputs = self._scan(
-            tf.reshape(sequences, [packing.steps, packing.rows * x.shape[1], x.shape[2]]),
-            tf.reshape(start, [packing.rows * x.shape[1], self.state_size]),
-            packing.tight,
-            training,
-        )
-        return packing.from_time_major(tf.reshape(outputs, shape))
-
-    def _scan(self, x: Tensor, start: Tensor, fused: bool, training: bool) -> Tensor:
-        return tf.scan(lambda state, x: tf.ensure_shape(self.step(x, state), start.shape), x, start)[
-            ..., : self.units
-        ]
+        raise NotImplementedError
 
 
 class GRU(Core):
@@ -56,23 +45,10 @@ class GRU(Core):
         return gru_step(x, state, self._tensors())
 
     def unroll(self, x: Tensor, start: Tensor, packing: Packing, training: bool) -> Tensor:
-        if not packing.tight:
-            return super().unroll(x, start, packing, training)
-        _, agents, width = x.shape
-        rows, start = tf.reshape(x, [-1, width]), tf.reshape(start, [-1, self.units])
-        states = fused_gru(rows, start, packing.sizes * agents, self._tensors(), training)
-        return tf.reshape(states, [-1, agents, self.units])
-
-    def _scan(self, x: Tensor, start: Tensor, fused: bool, training: bool) -> Tensor:
-        return scanned_gru(x, start, self._tensors(), training)
+        return active_backend().gru(x, start, self._tensors(), packing, training)
 
 
 class LSTM(Core):
-    """State `[h, c]`; gates in the order input, cell, forget, output, as in `BlockLSTM`.
-
-    `BlockLSTMV2` orders them otherwise, and the gradient that TensorFlow registers for it is wrong.
-    """
-
     def __init__(self, inputs: int, units: int) -> None:
         super().__init__(units, 2 * units)
         self.kernel = self.add_weight(shape=(inputs + units, 4 * units), initializer="glorot_uniform")
@@ -80,25 +56,7 @@ class LSTM(Core):
         self.bias.assign(tf.repeat([0.0, 0.0, 1.0, 0.0], units))  # start by remembering
 
     def step(self, x: Tensor, state: Tensor) -> Tensor:
-        h, c = tf.split(state, 2, axis=1)
-        i, g, f, o = tf.split(tf.concat([x, h], 1) @ self.kernel.value + self.bias.value, 4, axis=1)
-        c = tf.sigmoid(f) * c + tf.sigmoid(i) * tf.tanh(g)
-        return tf.concat([tf.sigmoid(o) * tf.tanh(c), c], 1)
+        return lstm_step(x, state, LSTMWeights(self.kernel.value, self.bias.value))
 
-    def _scan(self, x: Tensor, start: Tensor, fused: bool, training: bool) -> Tensor:
-        if not fused:
-            return super()._scan(x, start, fused, training)
-        h, c = tf.split(start, 2, axis=1)
-        no_peephole = dict.fromkeys(("wci", "wcf", "wco"), tf.zeros([self.units]))
-        steps = tf.shape(x, tf.int64)[0]
-        return tf.raw_ops.BlockLSTM(
-            seq_len_max=steps,
-            x=x,
-            cs_prev=c,
-            h_prev=h,
-            w=self.kernel.value,
-            b=self.bias.value,
-            forget_bias=0.0,
-            cell_clip=-1.0,
-            **no_peephole,
-        ).h
+    def unroll(self, x: Tensor, start: Tensor, packing: Packing, training: bool) -> Tensor:
+        return active_backend().lstm(x, start, LSTMWeights(self.kernel.value, self.bias.value), packing)

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from marl.batch import Tensor, Tensors
 from marl.config.policy import PolicyConfig
 from marl.kernels.packing import Packing
 from marl.networks.encoders import MLP, Encoder
+from marl.networks.groups import Groups, merge_leading
 from marl.networks.normalisers import Moments
 from marl.networks.state import StateEncoder
-from marl.networks.team import TeamNetwork, merge_leading, sharing_groups
+from marl.networks.team import TeamNetwork
 from marl_envs import TeamSpec
 
-_MEMORY = 100_000  # steps that the value statistics look back over: returns grow as the policy improves
+_HORIZON = 100_000  # steps that the value statistics look back over: returns grow as the policy improves
 
 
 class Critic(keras.layers.Layer):
@@ -28,17 +28,13 @@ class Critic(keras.layers.Layer):
     def __init__(self, spec: TeamSpec, config: PolicyConfig) -> None:
         super().__init__()
         self._kind, self._recurrent, self._turn_based = config.critic, config.core != "none", spec.turn_based
-        groups = sharing_groups(spec, config)
-        self._members = [np.flatnonzero(groups == g) for g in range(groups.max() + 1)]
-        widths = (
-            []
-            if self._kind == "shared"
-            else (config.widths + [config.hidden_size] * 2)[: max(2, len(config.widths))]
-        )
+        self._groups = Groups(spec, config.sharing)
+        at_least_two = (config.widths + [config.hidden_size] * 2)[: max(2, len(config.widths))]
+        widths = [] if self._kind == "shared" else at_least_two
         self.state = StateEncoder(spec, config) if self._kind == "state" else None
         self.encoder = Encoder("obs", spec.obs_images, config) if self._kind == "obs" else None
-        self.mlps = [MLP(widths, config) for _ in self._members]
-        self.heads = [keras.layers.Dense(1, kernel_initializer="zeros") for _ in self._members]
+        self.mlps = [MLP(widths, config) for _ in self._groups.members]
+        self.heads = [keras.layers.Dense(1, kernel_initializer="zeros") for _ in self._groups.members]
         self.moments = Moments([]) if config.normalise_values else None
         self.built = True
 
@@ -48,26 +44,24 @@ class Critic(keras.layers.Layer):
         """Values `[B, T, N]` in the critic's own units, given the actor's `hidden [B, T, N, H]`."""
         x = self._inputs(batch, actor, packing.pack(hidden), packing, training)
         values = []
-        for members, mlp, head in zip(self._members, self.mlps, self.heads, strict=True):
-            own = x if len(self._members) == 1 else tf.gather(x, members, axis=1)
-            values.append(tf.reshape(head(mlp(merge_leading(own))), [-1, len(members)]))
-        return packing.unpack(
-            tf.gather(tf.concat(values, 1), np.argsort(np.concatenate(self._members)), axis=1)
-        )
+        for g, (mlp, head) in enumerate(zip(self.mlps, self.heads, strict=True)):
+            own = self._groups.take(x, g)
+            values.append(tf.reshape(head(mlp(merge_leading(own))), [-1, own.shape[1]]))
+        return packing.unpack(self._groups.join(values))
 
     def units(self) -> tuple[Tensor, Tensor]:
         """The offset and the scale that turn the critic's values into returns."""
         if self.moments is None:
             return 0.0, 1.0
-        spread = tf.maximum(self.moments.spread(), 1e-2)
-        return tf.cast(self.moments.mean, tf.float32), tf.cast(spread, tf.float32)
+        std = tf.maximum(self.moments.std(), 1e-2)
+        return tf.cast(self.moments.mean, tf.float32), tf.cast(std, tf.float32)
 
     def observe_returns(self, returns: Tensor, mask: Tensor) -> None:
         """Follow `returns [B, T, N]`, and rescale the heads to keep each value (van Hasselt et al. 2016)."""
         if self.moments is None:
             return
         old_offset, old_scale = self.units()
-        self.moments.update(tf.reshape(tf.reduce_mean(returns, -1), [-1]), tf.reshape(mask, [-1]), _MEMORY)
+        self.moments.update(tf.reshape(tf.reduce_mean(returns, -1), [-1]), tf.reshape(mask, [-1]), _HORIZON)
         offset, scale = self.units()
         for head in self.heads:
             head.kernel.assign(head.kernel * (old_scale / scale))

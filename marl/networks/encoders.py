@@ -13,6 +13,7 @@ from marl.batch import Tensor, Tensors
 from marl.config.common import NetworkSettings
 from marl.config.objects import resolve
 from marl.errors import InputError, one_line
+from marl.kernels.backend import active_backend
 from marl_envs import Image
 
 _ATARI = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]  # Mnih et al. 2015
@@ -31,7 +32,22 @@ class MLP(keras.layers.Layer):
 
     def call(self, x: Tensor) -> Tensor:
         for i, dense in enumerate(self.dense):
-            x = self.activation(self.norms[i](dense(x)) if self.norms else dense(x))
+            x = active_backend().dense(x, dense, self.norms[i] if self.norms else None, self.activation)
+        return x
+
+
+class DenseStack(keras.layers.Layer):
+    """Dense layers over rows `[R, D]`, with ReLU between them."""
+
+    def __init__(self, *widths: int) -> None:
+        super().__init__()
+        self.dense = [keras.layers.Dense(width, activation="relu") for width in widths[:-1]]
+        self.dense.append(keras.layers.Dense(widths[-1]))
+        self.built = True
+
+    def call(self, x: Tensor) -> Tensor:
+        for dense in self.dense:
+            x = dense(x)
         return x
 
 
@@ -94,7 +110,7 @@ class CNN(keras.layers.Layer):
 
 
 class Encoder(keras.layers.Layer):
-    """Joins the vector `rows[key]` with the features of each image `rows[f"{key}_image{i}"]`."""
+    """Joins the vector `arrays[key]` with the features of each image `arrays[f"{key}_image{i}"]`."""
 
     def __init__(self, key: str, images: Sequence[Image], settings: NetworkSettings) -> None:
         super().__init__()
@@ -103,10 +119,10 @@ class Encoder(keras.layers.Layer):
         self.cnns = [CNN(image.shape, settings.cnn) for image in images if self.custom is None]
         self.built = True
 
-    def call(self, rows: Tensors, training: bool = False) -> Tensor:
-        vector = {self.key: rows[self.key]} if self.key in rows else {}
+    def call(self, arrays: Tensors, training: bool = False) -> Tensor:
+        vector = {self.key: arrays[self.key]} if self.key in arrays else {}
         images = {
-            image.name: tf.cast(rows[f"{self.key}_image{i}"], tf.float32) * (1 / image.high)
+            image.name: tf.cast(arrays[f"{self.key}_image{i}"], tf.float32) * (1 / image.high)
             for i, image in enumerate(self.images)
         }
         if self.custom is None:

@@ -1,65 +1,90 @@
-"""The two kinds of team network: action values, and a stochastic policy."""
+"""What the last layer of the agents' network means: action values, or a stochastic policy."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from typing import ClassVar
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from marl.batch import Tensor, Tensors
-from marl.config.common import NetworkSettings
-from marl.networks.team import TeamNetwork, sharing_groups
 from marl.ops import choices
 from marl.ops.distributions import ActionDistribution
 from marl_envs import TeamSpec
 
 
-class QNetwork(TeamNetwork):
+class Head:
+    """Turns the last layer's outputs into scores, and scores into a greedy action.
+
+    `inputs` holds `legal [R, A]` and the index `agent [R]` for the same R agents as the outputs.
+
+    Attributes:
+        outputs: The width of the last layer.
+        gain: The scale of its initial weights.
+        log_std: The variables of a Gaussian policy, one for each group of agents.
+    """
+
+    gain: ClassVar[float]
+    outputs: int
+    log_std: tuple[tf.Variable, ...] = ()
+
+    def layer(self, outputs: int | None = None) -> keras.layers.Layer:
+        """A new last layer."""
+        initializer = keras.initializers.VarianceScaling(self.gain**2, "fan_in", "uniform")
+        return keras.layers.Dense(outputs or self.outputs, kernel_initializer=initializer)
+
+    def scores(self, outputs: Tensor, inputs: Tensors) -> Tensor:
+        """The scores `[R, P]`."""
+        raise NotImplementedError
+
+    def greedy(self, scores: Tensor, inputs: Tensors) -> Tensors:
+        """The best `actions [R, K]` and `controls [R, C]`."""
+        raise NotImplementedError
+
+
+class QHead(Head):
     """Scores are Q-values, one for each combination of the agent's discrete branches."""
 
-    def __init__(
-        self,
-        spec: TeamSpec,
-        settings: NetworkSettings,
-        dueling: bool = False,
-        tower: Callable[[], keras.layers.Layer] | None = None,
-    ) -> None:
-        flat = choices.FlatActions(spec.action_sizes)
-        super().__init__(spec, settings, flat.size + dueling, head_gain=0.3, tower=tower)
-        self.flat, self._dueling = flat, dueling
+    gain = 0.3
 
-    def scores(self, outputs: Tensor, rows: Tensors) -> Tensor:
-        return choices.dueling(outputs, self.flat.legal(rows["legal"])) if self._dueling else outputs
+    def __init__(self, spec: TeamSpec, dueling: bool = False) -> None:
+        self.flat, self._dueling = choices.FlatActions(spec.action_sizes), dueling
+        self.outputs = self.flat.size + dueling
 
-    def greedy(self, scores: Tensor, rows: Tensors) -> Tensors:
-        return {"actions": self.flat.branches(choices.best_legal(scores, self.flat.legal(rows["legal"])))}
+    def scores(self, outputs: Tensor, inputs: Tensors) -> Tensor:
+        return choices.dueling(outputs, self.flat.legal(inputs["legal"])) if self._dueling else outputs
+
+    def greedy(self, scores: Tensor, inputs: Tensors) -> Tensors:
+        return {"actions": self.flat.branches(choices.best_legal(scores, self.flat.legal(inputs["legal"])))}
 
 
-class PolicyNetwork(TeamNetwork):
-    """Scores are the parameters of an `ActionDistribution`. Its spread does not depend on the input."""
+class PolicyHead(Head):
+    """Scores are the parameters of an `ActionDistribution`, whose deviations do not depend on the input.
 
-    def __init__(self, spec: TeamSpec, settings: NetworkSettings, initial_std: float = 1.0) -> None:
-        super().__init__(spec, settings, sum(spec.action_sizes) + spec.n_controls, head_gain=0.01)
+    `groups [N]` gives the number of the network that each agent uses.
+    """
+
+    gain = 0.01
+
+    def __init__(self, spec: TeamSpec, groups: np.ndarray, initial_std: float) -> None:
+        self._sizes, self._groups = spec.action_sizes, groups
         self._used = (np.arange(spec.n_controls) < np.array(spec.control_sizes)[:, None]).astype(np.float32)
-        self._owner = sharing_groups(spec, settings)
+        self.outputs = sum(spec.action_sizes) + spec.n_controls
         if spec.n_controls:
-            self.log_std = [
-                tf.Variable(tf.fill([spec.n_controls], keras.ops.log(float(initial_std))))
-                for _ in self.towers
-            ]
+            start = tf.fill([spec.n_controls], keras.ops.log(float(initial_std)))
+            self.log_std = tuple(tf.Variable(start) for _ in range(groups.max() + 1))
 
-    def scores(self, outputs: Tensor, rows: Tensors) -> Tensor:
-        if not self.spec.n_controls:
+    def scores(self, outputs: Tensor, inputs: Tensors) -> Tensor:
+        if not self.log_std:
             return outputs
-        owner = tf.one_hot(tf.gather(self._owner, rows["agent"]), len(self.towers))
-        return tf.concat([outputs, owner @ tf.stack(list(self.log_std))], axis=1)
+        group = tf.one_hot(tf.gather(self._groups, inputs["agent"]), len(self.log_std))
+        return tf.concat([outputs, group @ tf.stack(self.log_std)], axis=1)
 
-    def greedy(self, scores: Tensor, rows: Tensors) -> Tensors:
-        used = tf.gather(self._used, rows["agent"])
-        return ActionDistribution(scores, self.spec.action_sizes, rows.get("legal"), used).mode()
+    def greedy(self, scores: Tensor, inputs: Tensors) -> Tensors:
+        used = tf.gather(self._used, inputs["agent"])
+        return ActionDistribution(scores, self._sizes, inputs.get("legal"), used).mode()
 
     def distribution(self, scores: Tensor, legal: Tensor) -> ActionDistribution:
         """The team's distributions, from `scores [..., N, P]`."""
-        return ActionDistribution(scores, self.spec.action_sizes, legal, self._used)
+        return ActionDistribution(scores, self._sizes, legal, self._used)

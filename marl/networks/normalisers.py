@@ -22,23 +22,23 @@ class Moments(tf.Module):
             tf.Variable(np.full(shape, start), trainable=False) for start in (0.0, 0.0, 1.0)
         )
 
-    def update(self, x: Tensor, weight: Tensor, memory: float = np.inf) -> None:
+    def update(self, x: Tensor, weight: Tensor, horizon: float = np.inf) -> None:
         """Add rows `x [R, *shape]` with `weight`, which broadcasts against them.
 
-        The past counts for at most `memory` rows.
+        The past counts for at most `horizon` rows.
         """
         x = tf.cast(x, tf.float64)
         weight = tf.broadcast_to(tf.cast(weight, tf.float64), tf.shape(x))
         new = tf.reduce_sum(weight, 0)
         mean = tf.math.divide_no_nan(tf.reduce_sum(weight * x, 0), new)
         variance = tf.math.divide_no_nan(tf.reduce_sum(weight * tf.square(x - mean), 0), new)
-        count = tf.minimum(self.count, tf.constant(memory, tf.float64)) + new
+        count = tf.minimum(self.count, tf.constant(horizon, tf.float64)) + new
         share, shift = tf.math.divide_no_nan(new, count), mean - self.mean
         self.variance.assign((1 - share) * (self.variance + share * shift * shift) + share * variance)
         self.mean.assign_add(share * shift)
         self.count.assign(count)
 
-    def spread(self) -> Tensor:
+    def std(self) -> Tensor:
         """The standard deviation, or 1 for what has never varied."""
         return tf.sqrt(tf.where(self.variance > 1e-12, self.variance, tf.ones_like(self.variance)))
 
@@ -77,9 +77,9 @@ class Normaliser(keras.layers.Layer):
             x *= tf.gather(self._scale, agent)
         if self._standardise.any():
             mean = tf.gather(tf.cast([m.mean for m in self.moments], tf.float32), self._groups)
-            spread = tf.gather(tf.cast([m.spread() for m in self.moments], tf.float32), self._groups)
+            std = tf.gather(tf.cast([m.std() for m in self.moments], tf.float32), self._groups)
             x -= tf.gather(tf.where(self._standardise, mean, 0.0), agent)
-            x *= tf.gather(tf.where(self._standardise, 1 / spread, 1.0), agent)
+            x *= tf.gather(tf.where(self._standardise, 1 / std, 1.0), agent)
         if np.isfinite(self._clip).any():
             bound = tf.gather(self._clip, agent)
             x = tf.maximum(tf.minimum(x, bound), -bound)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import keras
 import tensorflow as tf
 
-from marl.batch import Tensor, Tensors
+from marl.batch import Tensor, Tensors, select
 from marl.config.common import NetworkSettings
 from marl.kernels.packing import Packing
 from marl.networks.encoders import Encoder
@@ -31,10 +31,8 @@ class StateEncoder(keras.layers.Layer):
 
     def call(self, batch: Tensors, packing: Packing) -> Tensor:
         """`[B, T + 1, S]`."""
-        prefix = "obs" if self._joined else "state"
-        rows = self._as_state(
-            {key: packing.pack(value) for key, value in batch.items() if key.startswith(prefix)}
-        )
+        seen = select(batch, "obs" if self._joined else "state")
+        rows = self._as_state({key: packing.pack(value) for key, value in seen.items()})
         if "state" in rows:
             rows["state"] = self.normaliser(rows["state"], tf.zeros(tf.shape(rows["state"])[:1], tf.int32))
         features = self.encoder(rows)

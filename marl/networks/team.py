@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from marl.batch import Tensor, Tensors, history_layout
-from marl.config.common import NetworkSettings
+from marl.batch import Tensor, Tensors, history_layout, select
+from marl.config.common import Config, NetworkSettings
+from marl.config.policy import PolicyConfig
 from marl.kernels.packing import Packing
+from marl.networks.base import AgentNetwork, Function
 from marl.networks.cores import GRU, LSTM, Core
 from marl.networks.encoders import MLP, Encoder
+from marl.networks.groups import Groups, merge_leading
+from marl.networks.heads import Head, PolicyHead, QHead
 from marl.networks.normalisers import Normaliser
 from marl_envs import TeamSpec
 from marl_envs.spec import Layout
@@ -22,12 +26,6 @@ from marl_envs.spec import Layout
 class Unrolled(NamedTuple):
     scores: Tensor  # [B, T + 1, N, P]
     hidden: Tensor  # [B, T + 1, N, H]
-
-
-def sharing_groups(spec: TeamSpec, settings: NetworkSettings) -> np.ndarray:
-    """For each agent, the number of the network that it uses."""
-    n = spec.n_agents
-    return np.array({"all": [0] * n, "groups": spec.groups, "none": range(n)}[settings.sharing], np.int32)
 
 
 class Tower(keras.layers.Layer):
@@ -45,21 +43,21 @@ class Tower(keras.layers.Layer):
         self.head = head
         self.built = True
 
-    def features(self, rows: Tensors, training: bool) -> Tensor:
+    def features(self, inputs: Tensors, training: bool) -> Tensor:
         """What the core reads, `[R, F]`."""
         spec, settings = self._spec, self._settings
-        parts = [self.encoder(rows, training=training)]
+        parts = [self.encoder(inputs, training=training)]
         if settings.agent_id and self._ids.shape[1] > 1:
-            parts.append(tf.gather(self._ids, rows["agent"]))
+            parts.append(tf.gather(self._ids, inputs["agent"]))
         if spec.turn_based:
-            parts.append(tf.cast(rows["acting"], tf.float32)[:, None])
+            parts.append(tf.cast(inputs["acting"], tf.float32)[:, None])
         if settings.last_action:
             parts += [
-                tf.one_hot(rows["last_actions"][:, k], size) for k, size in enumerate(spec.action_sizes)
+                tf.one_hot(inputs["last_actions"][:, k], size) for k, size in enumerate(spec.action_sizes)
             ]
-            parts += [rows["last_controls"]] if spec.n_controls else []
+            parts += [inputs["last_controls"]] if spec.n_controls else []
         if settings.last_reward:  # squashed, so that its units do not matter
-            parts.append(tf.tanh(rows["last_reward"])[:, None])
+            parts.append(tf.tanh(inputs["last_reward"])[:, None])
         x = self.mlp(tf.concat(parts, axis=1))
         if settings.core != "none" and not self.cores:
             widths = [x.shape[1]] + [settings.hidden_size] * (settings.core_layers - 1)
@@ -68,11 +66,11 @@ class Tower(keras.layers.Layer):
             )
         return x
 
-    def step(self, rows: Tensors) -> tuple[Tensor, Tensor]:
-        """The head's outputs and the new memory."""
-        x = self.features(rows, training=False)
+    def step(self, inputs: Tensors) -> tuple[Tensor, Tensor]:
+        """The head's outputs and the new hidden state."""
+        x = self.features(inputs, training=False)
         states = []
-        for core, state in zip(self.cores, self._states(rows.get("memory")), strict=True):
+        for core, state in zip(self.cores, self._states(inputs.get("memory")), strict=True):
             states.append(core.step(x, state))
             x = states[-1][:, : core.units]
         return self.head(x), tf.concat(states, axis=1) if states else None
@@ -93,107 +91,89 @@ class Tower(keras.layers.Layer):
         return list(tf.split(memory, len(self.cores), axis=-1)) if self.cores else []
 
 
-def merge_leading(x: Tensor) -> Tensor:
-    """`[A, B, ...]` to `[A * B, ...]`."""
-    return tf.reshape(x, [-1, *x.shape[2:]])
-
-
-class TeamNetwork(keras.layers.Layer):
+class TeamNetwork(AgentNetwork):
     """Scores each agent's actions from that agent's own inputs alone.
 
-    `step` and `unroll` compute the same function, one for acting and one for learning. A subclass says
-    how the head's outputs become scores, and scores a greedy action. It may give a `tower` of its own, with
-    the `step`, `unroll` and `head` of a `Tower`.
+    `step` and `unroll` compute the same function, one for acting and one for learning. A subclass may give
+    a `tower` of its own, with the `step`, `unroll` and `head` of a `Tower`.
+
+    Attributes:
+        input_layout: The inputs of `step`, for one agent.
+        hidden_size: H, the width of the features that the head reads.
     """
 
+    about = "Each row is one agent at one step. Any number of rows, of any agents, may go in one call."
+    meanings = {
+        "obs": "The agent's observation: flat, unscaled and padded with zeros. env_spec.parts names its "
+        "columns.",
+        "obs_image": "An image that the agent sees, as [height, width, channels].",
+        "legal": "True for each action that is allowed; the branches' masks side by side.",
+        "acting": "Whether it is the agent's turn.",
+        "last_actions": "The agent's previous action; -1 at the start of an episode, or if it did not act.",
+        "last_controls": "The agent's previous controls; 0 at the start of an episode.",
+        "last_reward": "The team's previous reward; 0 at the start of an episode.",
+        "agent": "The agent's index in `agents`.",
+        "memory": "Zeros at the start of an episode, and then the agent's last `next_memory`.",
+        "scores": "Q-values; or a policy's logits, then its means, then its log standard deviations. Not "
+        "masked.",
+        "actions": "The best legal choice in each discrete branch, counted from 0.",
+        "controls": "The likeliest continuous action. Clip it to [-1, 1] and map that onto the env's bounds.",
+        "next_memory": "The `memory` of the agent's next step.",
+    }
+
     def __init__(
-        self,
-        spec: TeamSpec,
-        settings: NetworkSettings,
-        outputs: int,
-        head_gain: float = 1.0,
-        tower: Callable[[], keras.layers.Layer] | None = None,
+        self, spec: TeamSpec, settings: NetworkSettings, head: Head, tower: Callable[[], Any] | None = None
     ) -> None:
-        super().__init__()
-        self.spec = spec
-        self._groups = sharing_groups(spec, settings)
-        self._members = [np.flatnonzero(self._groups == g) for g in range(self._groups.max() + 1)]
-        self.memory_size = (
-            {"none": 0, "gru": 1, "lstm": 2}[settings.core] * settings.core_layers * settings.hidden_size
-        )
+        super().__init__(spec)
+        self.head, self.groups = head, Groups(spec, settings.sharing)
+        states = {"none": 0, "gru": 1, "lstm": 2}[settings.core] * settings.core_layers
+        self.memory_size = states * settings.hidden_size
         self.input_layout = self._input_layout(settings)
         self.normaliser = Normaliser.for_observations(spec, settings.obs)
         self.towers = [
-            tower() if tower else Tower(spec, settings, members, _head(outputs, head_gain))
-            for members in self._members
+            tower() if tower else Tower(spec, settings, members, head.layer())
+            for members in self.groups.members
         ]
-        self.built = True
+        self.log_std = list(head.log_std)
         example = {key: tf.zeros((1, *shape), dtype) for key, (shape, dtype) in self.input_layout.items()}
         for built in self.towers:
             built.step(example)
         self.hidden_size = self.towers[0].head.kernel.shape[0]
 
-    def scores(self, outputs: Tensor, rows: Tensors) -> Tensor:
-        """The scores `[R, P]`, from the head's outputs and the input rows."""
-        raise NotImplementedError
+    def functions(self) -> dict[str, Function]:
+        return {"step": Function(self.step, self.input_layout)}
 
-    def greedy(self, scores: Tensor, rows: Tensors) -> Tensors:
-        """The best `actions [R, K]` and `controls [R, C]`."""
-        raise NotImplementedError
+    def decide(self, inputs: Tensors, outputs: Tensors) -> Tensors:
+        return self.head.greedy(outputs["scores"], inputs)
 
-    def step(self, rows: Tensors) -> Tensors:
-        """One step for R agents, in plain ops: `scores`, the greedy action and the new `memory`.
-
-        `rows` follows `input_layout`. The rows may be of any agents of any envs.
-        """
-        rows = self._preprocess(rows)
-        if len(self.towers) == 1:
-            outputs, memory = self.towers[0].step(rows)
-        else:
-            # Each tower also gets row 0, whose result is dropped: some kernels fail on an empty batch.
-            group = tf.gather(self._groups, rows["agent"])
-            picks = [tf.pad(tf.where(group == g)[:, 0], [[1, 0]]) for g in range(len(self.towers))]
-            results = [
-                tower.step({key: tf.gather(value, chosen) for key, value in rows.items()})
-                for tower, chosen in zip(self.towers, picks, strict=True)
-            ]
-            back = tf.argsort(tf.cast(tf.concat([chosen[1:] for chosen in picks], 0), tf.int32))
-            outputs, memory = (
-                None if parts[0] is None else tf.gather(tf.concat([part[1:] for part in parts], 0), back)
-                for parts in zip(*results, strict=True)
-            )
-        scores = self.scores(outputs, rows)
-        return {
-            "scores": scores,
-            **self.greedy(scores, rows),
-            **({"memory": memory} if self.memory_size else {}),
-        }
+    def step(self, inputs: Tensors) -> Tensors:
+        """One step for R agents, of any envs: `scores`, the greedy action and the `next_memory`."""
+        inputs = self._preprocess(inputs)
+        outputs, memory = self.towers[0].step(inputs) if len(self.towers) == 1 else self._step_groups(inputs)
+        scores = {"scores": self.head.scores(outputs, inputs)}
+        return scores | self.decide(inputs, scores) | ({"next_memory": memory} if self.memory_size else {})
 
     def unroll(self, batch: Tensors, packing: Packing, training: bool = False) -> Unrolled:
-        """Scores and hidden features for every observed step of a batch."""
-        steps = self.packed_inputs(batch, packing)
-        memory = packing.first(batch["memory"]) if self.memory_size else None
-        if len(self.towers) == 1:
-            outputs, hidden = self.towers[0].unroll(steps, memory, packing, training)
-        else:
-            results = [
-                tower.unroll(
-                    {key: tf.gather(value, members, axis=1) for key, value in steps.items()},
-                    None if memory is None else tf.gather(memory, members, axis=1),
-                    packing,
-                    training,
-                )
-                for tower, members in zip(self.towers, self._members, strict=True)
-            ]
-            back = np.argsort(np.concatenate(self._members))
-            outputs, hidden = (
-                tf.gather(tf.concat(parts, 1), back, axis=1) for parts in zip(*results, strict=True)
+        """Scores and hidden features for every step of a batch that `packing` covers."""
+        steps, groups = self.packed_inputs(batch, packing), self.groups
+        start, outputs, hidden = self.start_memory(batch, packing), [], []
+        for g, tower in enumerate(self.towers):
+            memory = groups.take(start, g)
+            own = tower.unroll(
+                {key: groups.take(x, g) for key, x in steps.items()}, memory, packing, training
             )
-        scores = self.scores(
-            merge_leading(outputs), {key: merge_leading(value) for key, value in steps.items()}
-        )
+            outputs.append(own[0])
+            hidden.append(own[1])
+        inputs = {key: merge_leading(value) for key, value in steps.items()}
+        scores = self.head.scores(merge_leading(groups.join(outputs)), inputs)
         scores = tf.reshape(scores, [-1, self.spec.n_agents, scores.shape[1]])
-        return Unrolled(packing.unpack(scores), packing.unpack(hidden))
+        return Unrolled(packing.unpack(scores), packing.unpack(groups.join(hidden)))
+
+    def start_memory(self, batch: Tensors, packing: Packing) -> Tensor:
+        """`[B, N, M]`: the hidden states before the packed sequences. A dataset's start from zeros."""
+        if "memory" in batch:
+            return packing.first(batch["memory"])
+        return tf.zeros([packing.size, self.spec.n_agents, self.memory_size])
 
     def packed_inputs(self, batch: Tensors, packing: Packing) -> Tensors:
         """The preprocessed inputs of every agent at every packed step, `[R, N, ...]`."""
@@ -203,8 +183,8 @@ class TeamNetwork(keras.layers.Layer):
         steps["agent"] = tf.tile(tf.range(n)[None], [count, 1])
         if "last_reward" in steps:
             steps["last_reward"] = tf.tile(steps["last_reward"][:, None], [1, n])
-        rows = self._preprocess({key: merge_leading(value) for key, value in steps.items()})
-        return {key: tf.reshape(value, [-1, n, *value.shape[1:]]) for key, value in rows.items()}
+        inputs = self._preprocess({key: merge_leading(value) for key, value in steps.items()})
+        return {key: tf.reshape(value, [-1, n, *value.shape[1:]]) for key, value in inputs.items()}
 
     def observe(self, batch: Tensors) -> None:
         """Add a batch's observations to the running statistics."""
@@ -212,23 +192,50 @@ class TeamNetwork(keras.layers.Layer):
             present = batch["alive"][:, :-1] & batch["mask"][..., None]
             self.normaliser.observe(merge_leading(batch["obs"][:, :-1]), merge_leading(present))
 
-    def _preprocess(self, rows: Tensors) -> Tensors:
-        return rows | {"obs": self.normaliser(rows["obs"], rows["agent"])} if "obs" in rows else rows
+    def _step_groups(self, inputs: Tensors) -> list[Tensor]:
+        # Each tower also gets agent 0, whose result is dropped: some kernels fail on an empty batch.
+        group = tf.gather(self.groups.of_agent, inputs["agent"])
+        picks = [
+            tf.pad(tf.cast(tf.where(group == g)[:, 0], tf.int32), [[1, 0]]) for g in range(len(self.towers))
+        ]
+        results = [
+            tower.step({key: tf.gather(value, chosen) for key, value in inputs.items()})
+            for tower, chosen in zip(self.towers, picks, strict=True)
+        ]
+        back = tf.argsort(tf.concat([chosen[1:] for chosen in picks], 0))
+        return [
+            None if parts[0] is None else tf.gather(tf.concat([part[1:] for part in parts], 0), back)
+            for parts in zip(*results, strict=True)
+        ]
+
+    def _preprocess(self, inputs: Tensors) -> Tensors:
+        return (
+            inputs | {"obs": self.normaliser(inputs["obs"], inputs["agent"])} if "obs" in inputs else inputs
+        )
 
     def _input_layout(self, settings: NetworkSettings) -> Layout:
-        """Shape and dtype of each input that this network reads, for one agent."""
-        wanted = ["obs", "legal"] + ["acting"] * self.spec.turn_based + ["last_reward"] * settings.last_reward
-        wanted += ["last_actions", "last_controls"] * settings.last_action
-        team = self.spec.observation_layout() | history_layout(self.spec)
-        layout = {
-            key: (shape[1:], dtype) for key, (shape, dtype) in team.items() if key.startswith(tuple(wanted))
+        optional = {
+            "acting": self.spec.turn_based,
+            "last_actions": settings.last_action,
+            "last_controls": settings.last_action,
+            "last_reward": settings.last_reward,
         }
+        team = self.spec.observation_layout() | history_layout(self.spec)
+        team = select(team, "obs", "legal", *(key for key, wanted in optional.items() if wanted))
+        layout = {key: (shape[1:], dtype) for key, (shape, dtype) in team.items()}
         layout["agent"] = ((), np.dtype(np.int32))
         if self.memory_size:
             layout["memory"] = ((self.memory_size,), np.dtype(np.float32))
         return layout
 
 
-def _head(outputs: int, gain: float) -> keras.layers.Layer:
-    initializer = keras.initializers.VarianceScaling(gain**2, "fan_in", "uniform")
-    return keras.layers.Dense(outputs, kernel_initializer=initializer)
+def q_network(config: Config, spec: TeamSpec) -> TeamNetwork:
+    """The agents' network of a Q-learning algorithm."""
+    return TeamNetwork(spec, config, QHead(spec, config.dueling))
+
+
+def policy_network(config: PolicyConfig, spec: TeamSpec) -> TeamNetwork:
+    """The agents' network of a policy-gradient algorithm."""
+    return TeamNetwork(
+        spec, config, PolicyHead(spec, Groups(spec, config.sharing).of_agent, config.initial_std)
+    )

@@ -19,26 +19,29 @@ class Learning:
 
     def __init__(self, config: Config, system: System) -> None:
         self._config = config
-        self.learner, self.buffer, self.pace = system.learner, system.buffer, system.pace
+        self.updater, self.buffer, self.schedule = system.updater, system.buffer, config.schedule
+        self.network = self.updater.learner.networks["agent"]
         self.tally, self.watch = Tally(), Stopwatch()
         self.updates = 0
         noisy = config.exploration.parameter_noise.peak > 0
         self._explore = ExploreCopy(
-            self.learner.network, system.explore, max(self.pace.lag - 1, 0), noisy, config.seed
+            self.network, system.explore, max(self.schedule.lag - 1, 0), noisy, config.seed
         )
-        self._explore.fill()
+        for batch in self.buffer.initial_contents():
+            self.updater.observe(batch)
+        self.start_from({}, "", whole=False)
 
-    def start_from(self, arrays: Arrays, source: str) -> None:
-        """Put these weights into every copy."""
-        weights.load(self.learner.eval_variables, arrays, source)
-        self.learner.sync_target()
+    def start_from(self, arrays: Arrays, source: str, whole: bool = True) -> None:
+        """Put these weights into every copy. They must be all that it has, unless `whole` is false."""
+        weights.load({k: v for k, v in self.updater.weights.items() if whole or k in arrays}, arrays, source)
+        self.updater.sync_target()
         self._explore.fill()
 
     def add(self, experience: Arrays | None) -> None:
         if experience is not None:
             with self.watch("sampling"):
-                if self.pace.steps_per_update:
-                    self.learner.observe(experience)
+                if self.schedule.steps_per_update:
+                    self.updater.observe(experience)
                 self.buffer.add(experience)
 
     def due(self, step: int, preview: Callable[[Arrays], None] = lambda batch: None) -> Callable[[], None]:
@@ -58,7 +61,7 @@ class Learning:
             for count, batch in itertools.chain([first], samples):
                 preview(batch)
                 with self.watch("update"):
-                    metrics, errors = self.learner.update(batch, rates[done : done + count])
+                    metrics, errors = self.updater.update(batch, rates[done : done + count])
                 self.buffer.report(errors)
                 self.tally.add(metrics, count)
                 done += count
@@ -75,7 +78,7 @@ class Learning:
 
     def state(self) -> dict[str, Any]:
         return {
-            "variables": weights.read(self.learner.variables | self._explore.variables),
+            "variables": weights.read(self.updater.variables | self._explore.variables),
             "buffer": self.buffer.save(),
             "updates": self.updates,
             "tally": self.tally.sums,
@@ -84,18 +87,21 @@ class Learning:
 
     def restore(self, state: dict[str, Any], source: str) -> None:
         self.buffer.restore(state["buffer"])
-        weights.load(self.learner.variables | self._explore.variables, state["variables"], source)
+        weights.load(self.updater.variables | self._explore.variables, state["variables"], source)
         self.updates, self.tally.sums, self.watch.seconds = state["updates"], state["tally"], state["seconds"]
 
     def _rates(self, step: int) -> list[float]:
         """A learning rate for each update that is due, as of the start of the steps that earned it."""
-        pace = self.pace
+        schedule = self.schedule
         if not self.buffer.ready():
             return []
-        if pace.steps_per_update is None:
+        if not schedule.steps_per_update:
             return [self.rate(self.updates * self._config.round_steps)]
-        earned = int((step - pace.warmup_steps) / pace.steps_per_update)
-        return [self.rate(pace.warmup_steps + n * pace.steps_per_update) for n in range(self.updates, earned)]
+        earned = int((step - schedule.warmup_steps) / schedule.steps_per_update)
+        return [
+            self.rate(schedule.warmup_steps + n * schedule.steps_per_update)
+            for n in range(self.updates, earned)
+        ]
 
     def _timed(self, samples: Iterator[tuple[int, Arrays]]) -> Iterator[tuple[int, Arrays]]:
         while True:

@@ -15,10 +15,10 @@ from marl_envs.team import TeamEnv
 
 
 class LocalRunner:
-    """In a round the `explore` copy collects while, if the pace allows a lag, the learner works on a thread.
+    """In a round the `explore` copy collects while, if a lag is allowed, the learner works on a thread.
 
     The two share nothing until the round ends, so the result does not depend on which is faster.
-    With several `envs`, each is a worker's, and the workers take a round in turn.
+    With several `envs`, each is a gradient worker's, and they take a round in turn.
     """
 
     def __init__(self, config: Config, system: System, envs: list[TeamEnv]) -> None:
@@ -27,10 +27,10 @@ class LocalRunner:
         model = NetworkModel(system.explore)
         self._collectors = []
         for i, env in enumerate(envs):
-            agent = exploring_agent(config, env.spec, model, system.explorer, env.num_envs, i)
+            agent = exploring_agent(config, env.spec, model, system.selector, env.num_envs, i)
             rng = stream(config.seed, "envs", i)
             self._collectors.append(
-                Collector(env, agent, system.pace.row_steps, rng, learning.tally, learning.watch)
+                Collector(env, agent, config.schedule.sequence_steps, rng, learning.tally, learning.watch)
             )
         self._thread = ThreadPoolExecutor(1, "learner")
         self.step = 0
@@ -38,19 +38,19 @@ class LocalRunner:
 
     def advance(self) -> None:
         """Run one round."""
-        config, learning, pace = self._config, self.learning, self.learning.pace
+        config, learning, schedule = self._config, self.learning, self.learning.schedule
         steps = min(config.round_steps - self.step % config.round_steps, config.steps - self.step)
         collector = self._collectors[self.step // config.round_steps % len(self._collectors)]
-        pending = self._thread.submit(learning.due(self.step)) if pace.lag else None
+        pending = self._thread.submit(learning.due(self.step)) if schedule.lag else None
         try:
-            experience = collector.collect(self.step, steps, cut=pace.steps_per_update is None)
+            experience = collector.collect(self.step, steps, cut=not schedule.steps_per_update)
         finally:
             if pending:
                 pending.result()
         self.step += steps
         self.latest = experience or self.latest
         learning.add(experience)
-        if not pace.lag or self.step == config.steps:
+        if not schedule.lag or self.step == config.steps:
             learning.due(self.step)()
         learning.sync(self.step)
 

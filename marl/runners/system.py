@@ -7,61 +7,33 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from marl.agents.exploration import Explorer
+from marl.agents.selector import ActionSelector
 from marl.buffers.base import Buffer
-from marl.config.common import Config
-from marl.config.on_policy import OnPolicyConfig
-from marl.config.replay import ReplayConfig
 
 if TYPE_CHECKING:
-    from marl.learners.base import Learner
-    from marl.networks.team import TeamNetwork
+    from marl.learners.updater import Updater
+    from marl.networks.base import AgentNetwork
 
-_STREAMS = ("envs", "exploration", "sampling", "evaluation")
+# Their numbers are a part of the seed's entropy, and stay so, so that stored runs repeat.
+_FIRST_PURPOSES = ("envs", "exploration", "sampling", "evaluation")
 
 
 def stream(seed: int, purpose: str, *owner: int) -> np.random.Generator:
-    """A run's random numbers for one purpose and owner, independent of all others."""
-    return np.random.default_rng([seed, _STREAMS.index(purpose), *owner])
+    """A run's random numbers for one purpose and owner.
 
-
-@dataclass(frozen=True, kw_only=True)
-class Pace:
-    """When the learner works.
-
-    Attributes:
-        row_steps: The most steps in a row of experience.
-        steps_per_update: For replay. Without it, each round's experience makes one update.
-        warmup_steps: Steps before replay is first sampled.
-        lag: The rounds by which acting trails learning. From 1 up, the two run at the same time.
-        any_lag: Whether fresh experience may be of any age, so that remote actors need not keep in step.
+    Entropy ignores trailing zeros, so one of the first purposes gives owner 0 the stream of no owner. Any
+    other purpose is spawned by its name, and independent of all others.
     """
-
-    row_steps: int
-    steps_per_update: float | None = None
-    warmup_steps: int = 0
-    lag: int = 0
-    any_lag: bool = False
-
-    @classmethod
-    def of(cls, config: Config) -> Pace:
-        if isinstance(config, ReplayConfig):
-            return cls(
-                row_steps=config.segment_steps or 0,
-                steps_per_update=config.steps_per_update,
-                warmup_steps=config.warmup_steps or 0,
-                lag=1,
-            )
-        assert isinstance(config, OnPolicyConfig) and config.rollout_steps
-        return cls(
-            row_steps=config.rollout_steps, lag=getattr(config, "lag", 0), any_lag=config.takes_any_lag
-        )
+    if purpose in _FIRST_PURPOSES:
+        return np.random.default_rng([seed, _FIRST_PURPOSES.index(purpose), *owner])
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(*purpose.encode(), 0, *owner)))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class System:
-    learner: Learner
-    explore: TeamNetwork
-    explorer: type[Explorer]
+    """The parts of an algorithm. `explore` is the copy of the agents' network that collects."""
+
+    updater: Updater
+    explore: AgentNetwork
+    selector: type[ActionSelector]
     buffer: Buffer
-    pace: Pace

@@ -9,13 +9,11 @@ from marl.api import runs as api
 from marl.config.common import Config
 from marl.config.yaml_file import Document
 from marl.errors import EnvError, InputError
-from marl.mixers._registry import BUILT_IN
 from marl.runtime import start_tensorflow
 from marl.store.folder import RunFolder
 from marl.sweeps.pruning import pruner
 from marl.training import planning
 from marl.training.callbacks import Callback
-from marl_envs import TeamSpec
 
 DONE = ("finished", "stopped")
 _SECONDS_FOR_LOCK = 20
@@ -27,11 +25,12 @@ def check(out: str, candidates: list[tuple[str, dict[str, Any]]]) -> None:
     for label, settings in candidates:
         try:
             config = parse_config(Document(settings))
-            spec = planning.plan(config)
+            config, spec = planning.plan(config)
             planning.check_room(config, spec, RunFolder(out))
             if (parts := _own_parts(config)) and (parts, repr(spec)) not in tried:
                 tried.add((parts, repr(spec)))
-                _build_networks(config, spec)
+                start_tensorflow()
+                RECIPES[config.algo].build_learner(config, spec)
             if config.init_from:
                 planning.initial_weights(config.init_from)
         except (InputError, EnvError) as error:
@@ -39,21 +38,9 @@ def check(out: str, candidates: list[tuple[str, dict[str, Any]]]) -> None:
 
 
 def _own_parts(config: Config) -> str:
-    """The mixer and the encoder with their arguments, or nothing if they are built in and at the defaults."""
-    mixer, *others = (
-        getattr(config, key, None) for key in ("mixer", "mixer_args", "encoder", "encoder_args")
-    )
-    return repr([mixer, *others]) if any(others) or (mixer and mixer not in BUILT_IN) else ""
-
-
-def _build_networks(config: Config, spec: TeamSpec) -> None:
-    start_tensorflow()
-    from marl.learners.mixing import q_networks
-    from marl.networks.heads import QNetwork
-
-    network = RECIPES[config.algo].network(config, spec)
-    if isinstance(network, QNetwork):
-        q_networks(config, spec, network)
+    """The user's layers and the arguments of any, or nothing if all are built in and at their defaults."""
+    parts = (config.own_code, config.mixer_args, config.encoder_args)
+    return repr([config.mixer, *parts]) if any(parts) else ""
 
 
 def train(

@@ -104,7 +104,7 @@ class Sweep:
         self._check_keys(self._mapping("search", given), "search.", Search.model_fields)
         places = {key.removeprefix("search."): place for key, place in self._places.items()}
         search = validate(Search, given, places, "a search")
-        search.space = self._axes("search.space", search.space)
+        search = search.replaced(space=self._axes("search.space", search.space))
         if len(self.points) > 1:
             raise self.error("grid", "may have only one value a key beside `search`. Move the rest to it.")
         if not search.space:

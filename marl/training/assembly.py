@@ -14,7 +14,6 @@ from marl.runners.ray.connection import connected
 from marl.runners.ray.messages import ActorSpec
 from marl.runtime import start_tensorflow
 from marl.store.folder import RunFolder
-from marl.training import planning
 from marl.training.paths import data_paths
 from marl.training.signals import Stopped, StopRequest
 from marl_envs import TeamSpec
@@ -34,7 +33,7 @@ def assembled(config: Config, spec: TeamSpec, folder: RunFolder) -> Iterator[Tra
         pool = stack.enter_context(_actor_pool(config, spec)) if config.runner == "ray" else None
         envs = [
             stack.enter_context(open_env(env_config(config), config.num_envs or 1, config.workers))
-            for _ in range(0 if pool or planning.dataset_of(config) else config.actors or 1)
+            for _ in range(0 if pool or config.dataset else config.actors or 1)
         ]
         eval_env = None
         if config.eval_episodes:
@@ -61,9 +60,7 @@ def assembled(config: Config, spec: TeamSpec, folder: RunFolder) -> Iterator[Tra
 
 
 def actor_spec_of(config: Config, spec: TeamSpec) -> ActorSpec:
-    recipe = RECIPES[config.algo]
-    plain = type(config).model_validate(config.model_dump())  # without data that it has read
-    return ActorSpec(plain, spec, env_config, recipe.network, recipe.explorer, recipe.build)
+    return ActorSpec(config, spec, env_config, RECIPES[config.algo])
 
 
 @contextmanager

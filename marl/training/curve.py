@@ -22,7 +22,7 @@ def draw_curve(rows: list[dict[str, float]], config: Config, path: Path) -> None
 
     figure = Figure(figsize=(6.4, 3.8), dpi=150, layout="constrained")
     axes = figure.subplots()
-    env, dataset = config.env or config.eval_env or "", getattr(config, "dataset", None)
+    env, dataset = config.env or config.eval_env or "", config.dataset
     for key, style in (_RETURNS if env else _LOSS).items():
         if having := [row for row in rows if key in row]:
             axes.plot([row["step"] for row in having], [row[key] for row in having], **style)

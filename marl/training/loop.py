@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ import numpy as np
 
 from marl.agents.agent import TeamAgent
 from marl.agents.model import NetworkModel
+from marl.algorithms import RECIPES
+from marl.batch import select
 from marl.config.common import Config
 from marl.errors import RunError
 from marl.evaluation.scoring import episode_seeds, play
@@ -40,7 +43,7 @@ class Training:
         self._config, self._folder, self._runner, self._eval_env = config, folder, runner, eval_env
         self._learning, self._stop = runner.learning, stop
         self._metrics, self._checkpoints = MetricsWriter(folder), Checkpoints(folder.checkpoints)
-        self._model = NetworkModel(self._learning.learner.network)
+        self._selector = partial(RECIPES[config.algo].selector, NetworkModel(self._learning.network))
         self._last = {"log": 0, "eval": 0, "checkpoint": 0}  # the step at which each was last done
         self._best: float | None = None
         self._callbacks: list[Callback] = []
@@ -52,9 +55,9 @@ class Training:
     def step(self) -> int:
         return self._runner.step
 
-    def start_from(self, arrays: Arrays, source: Path) -> None:
+    def start_from(self, arrays: Arrays, source: Path | str, whole: bool = True) -> None:
         """Take these weights, and save them at once, so that the run no longer needs their source."""
-        self._learning.start_from(arrays, str(source))
+        self._learning.start_from(arrays, str(source), whole)
         self.checkpoint()
 
     def restore(self) -> bool:
@@ -162,7 +165,7 @@ class Training:
         if config.histograms:
             arrays = {f"weights/{name}": array for name, array in self._weights().items()}
             if latest := self._runner.latest:
-                seen = (key for key in latest if key.startswith(("obs", "state")))
+                seen = select(latest, "obs", "state")
                 arrays |= {f"inputs/{key}": latest[key][:, :-1][latest["mask"]] for key in seen}
             self._metrics.histograms(step, arrays)
         self._last["log"], self._logged_seconds = step, row["seconds"]
@@ -170,7 +173,9 @@ class Training:
 
     def _evaluate(self, env: TeamEnv) -> dict[str, float]:
         seeds = episode_seeds(self._config.seed, self._config.eval_episodes or 1)
-        result = play(env, TeamAgent(self._model, env.spec, env.num_envs), seeds, self._stop.check)
+        result = play(
+            env, TeamAgent(self._selector(env.spec, self._config), env.num_envs), seeds, self._stop.check
+        )
         row = self._row() | {f"eval_info_{key}": value for key, value in result.info.items()}
         row |= {
             f"eval_{key}": getattr(result, key)
@@ -204,7 +209,7 @@ class Training:
         self._learning.buffer.release(self._checkpoints.needed_files())
 
     def _weights(self) -> Arrays:
-        return weights.read(self._learning.learner.eval_variables)
+        return weights.read(self._learning.updater.weights)
 
     def _finish(self, status: str) -> None:
         self._draw()

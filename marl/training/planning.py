@@ -11,12 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from marl.algorithms import check_fit
-from marl.algorithms.recommender.config import RecDQNConfig
 from marl.buffers.dataset import Source
 from marl.buffers.shards import MANIFEST
 from marl.config import yaml_file
+from marl.config.base import fields_of
 from marl.config.common import Config
-from marl.config.replay import ReplayConfig
 from marl.errors import InputError, RunError
 from marl.evaluation.tasks import check_alike, env_config
 from marl.extras import require
@@ -38,52 +37,45 @@ log = logging.getLogger("marl")
 _LARGEST_SIDE = 128
 
 
-def plan(config: Config) -> TeamSpec:
-    """Look at the env or the dataset, and complete `config` in place."""
-    anchor_files(config)
+def plan(config: Config) -> tuple[Config, TeamSpec]:
+    """Look at the env or the dataset, and give the resolved config with the team's description."""
+    config = with_absolute_paths(config)
     _check_services(config)
-    spec = _dataset_spec(config) if dataset_of(config) else _env_spec(config)
+    config, spec = _look_at_dataset(config) if config.dataset else _look_at_env(config)
     check_fit(config.algo, spec)
-    config.fit(spec)
-    _check_table(config)
+    config = config.resolved(spec)
+    _check_given_weights(config, spec)
     if config.eval_env or config.eval_env_args is not None:
         try:
             check_alike(spec, probe(config, evaluation=True), f"eval_env {config.eval_env or config.env}")
         except InputError as error:
             raise InputError(f"{error} To evaluate on `env` itself: --set eval_env=null") from None
-    return spec
+    return config, spec
 
 
 def recheck(config: Config, spec: TeamSpec) -> None:
     """Refuse to resume where the env or the mixer's file is no longer what the run began with."""
     _check_services(config)
-    config.shared_out(config.num_envs or 1, given=True)  # the runner's keys may have been edited
     check_mixer(config)
-    if not dataset_of(config):
+    if not config.dataset:
         check_alike(spec, probe(config), config.env or "", with_state=True)
     if config.eval_episodes:
         check_alike(spec, probe(config, evaluation=True), config.eval_env or config.env or "")
 
 
-def dataset_of(config: Config) -> str | None:
-    return config.dataset if isinstance(config, ReplayConfig) else None
-
-
-def anchor_files(config: Config) -> None:
+def with_absolute_paths(config: Config) -> Config:
     """Make paths absolute, so that the run resumes from any folder, and check what the config names."""
     given = dict(config)
-    for key, value in absolute_paths(given).items():
-        if value != given[key]:
-            setattr(config, key, value)
+    changes = {key: value for key, value in absolute_paths(given).items() if value != given[key]}
+    changes |= {k: yaml_file.as_stored(v, k) for k, v in given.items() if k.endswith("_args") and v}
+    config = config.replaced(**changes)
     check_mixer(config)
-    for key, value in given.items():
-        if key.endswith("_args") and value:
-            setattr(config, key, yaml_file.as_stored(value, key))
+    return config
 
 
 def check_mixer(config: Config) -> None:
-    if name := getattr(config, "mixer", None):
-        _registry.check_name(name)
+    if config.mixer:
+        _registry.check_name(config.mixer)
 
 
 def probe(config: Config, evaluation: bool = False) -> TeamSpec:
@@ -116,7 +108,7 @@ def initial_weights(source: str) -> tuple[Arrays, Path]:
 
 def copy_dataset(config: Config, spec: TeamSpec, folder: RunFolder) -> None:
     """Check a dataset's values and copy it into the run folder, unless that is done."""
-    if not isinstance(config, ReplayConfig) or not config.dataset or (folder.replay / MANIFEST).exists():
+    if not config.dataset or (folder.replay / MANIFEST).exists():
         return
     source = Source(config.dataset)
     check_alike(spec, source.spec, f"The dataset {source.path}", with_state=True)
@@ -124,21 +116,10 @@ def copy_dataset(config: Config, spec: TeamSpec, folder: RunFolder) -> None:
     source.copy(folder.replay, config, spec)
 
 
-def has_table(config: Config) -> bool:
-    """Whether an embedding table was read from a file. A checkpoint at step 0 frees the run from that."""
-    return isinstance(config, RecDQNConfig) and config.table is not None
-
-
-def reread_table(config: Config, spec: TeamSpec, folder: RunFolder) -> None:
-    """Read the embedding table again, for a run that was killed before any checkpoint held it."""
-    if isinstance(config, RecDQNConfig) and Checkpoints(folder.checkpoints).last_step() is None:
-        config.read_embeddings(spec)
-
-
 def check_room(config: Config, spec: TeamSpec, folder: RunFolder) -> str:
     """Refuse a run that cannot fit this machine, and otherwise say what it needs."""
     disk, memory = config.needs(spec)
-    sizes = [key for key in type(config).model_fields if key.startswith("buffer_")]
+    sizes = [key for key in fields_of(type(config)) if key.startswith("buffer_")]
     _check_disk(disk, folder, "Replay", f"Lower {' or '.join(sizes)}")
     installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else None
     if installed and memory > installed:
@@ -162,10 +143,11 @@ def _check_services(config: Config) -> None:
         require("wandb", "wandb_project", "wandb")
 
 
-def _check_table(config: Config) -> None:
-    if isinstance(config, RecDQNConfig) and config.table is not None and config.init_from:
+def _check_given_weights(config: Config, spec: TeamSpec) -> None:
+    given = config.given_weights(spec) if config.init_from else {}
+    if given and config.init_from:
         weights, path = initial_weights(config.init_from)
-        if not any(np.array_equal(array, config.table) for array in weights.values()):
+        if not all(np.array_equal(weights.get(name, ()), array) for name, array in given.items()):
             raise InputError(
                 f"embeddings would be ignored: the weights in {path} bring another table. "
                 "Give the file that they were trained with, or leave out embeddings or init_from."
@@ -182,36 +164,36 @@ def _check_disk(needed: int, folder: RunFolder, what: str, remedy: str) -> None:
         )
 
 
-def _env_spec(config: Config, evaluation: bool = False) -> TeamSpec:
+def _look_at_env(config: Config, evaluation: bool = False) -> tuple[Config, TeamSpec]:
     spec = probe(config, evaluation)
     images = (*spec.obs_images, *spec.state_images)
     if config.resize is None and any(max(image.shape[:2]) > _LARGEST_SIDE for image in images):
         log.warning(
             "The env's images are large, so they are resized to 84 × 84. Set `resize` for another size."
         )
-        config.resize = (84, 84)
+        config = config.replaced(resize=(84, 84))
         spec = probe(config, evaluation)
-    return spec
+    return config, spec
 
 
-def _dataset_spec(config: Config) -> TeamSpec:
+def _look_at_dataset(config: Config) -> tuple[Config, TeamSpec]:
     """The dataset's team. An env, if there is one, adds its names and spaces; its state is never read."""
-    source = Source(dataset_of(config) or "")
+    source = Source(config.dataset or "")
     if source.team_reward in ("sum", "mean") and source.team_reward != config.team_reward:
         if "team_reward" in config.model_fields_set:
             raise InputError(
                 f"team_reward is {config.team_reward}, but the rewards in {source.path} are the agents' "
                 f"{source.team_reward}. Leave team_reward out."
             )
-        config.team_reward = "mean" if source.team_reward == "mean" else "sum"
+        config = config.replaced(team_reward=source.team_reward)
     spec = stored = source.spec
     if config.env or config.eval_env:
-        spec = _env_spec(config, evaluation=True)
+        config, spec = _look_at_env(config, evaluation=True)
         check_alike(stored, spec, config.eval_env or config.env or "", owner="dataset")
-    limit = spec.max_episode_steps or getattr(config, "dataset_time_limit", None)
-    if not limit:
-        config.model_fields_set.add("gamma")  # the longest row sizes the batches, but shortens no horizon
-    return replace(
+    limit = spec.max_episode_steps or config.dataset_time_limit
+    if not limit:  # the longest episode sizes the batches, but shortens no horizon
+        config = config.replaced(gamma=config.gamma)
+    return config, replace(
         spec,
         state_size=stored.state_size,
         state_images=stored.state_images,

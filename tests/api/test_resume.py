@@ -132,7 +132,7 @@ def test_a_full_disk_loses_nothing(unbroken, killed, monkeypatch):
 @pytest.mark.parametrize(("step", "message"), [(340, "loss or its gradient"), (400, "no longer finite")])
 def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(killed, step, message):
     def poison(learning):
-        variable = next(v for name, v in learning.learner.eval_variables.items() if name.startswith("mixer/"))
+        variable = next(v for name, v in learning.updater.weights.items() if name.startswith("mixer/"))
         variable.assign(variable * np.nan)
 
     with at_steps({step: poison}), pytest.raises(RunError, match=message):

@@ -12,9 +12,7 @@ SPEC = TeamSpec(agents=("a", "b"), obs_size=2, state_size=1, action_sizes=(3,))
 
 
 def config(**settings):
-    made = parse_config(Document({"algo": "qmix", "batch_size": 8} | settings))
-    made.fit(SPEC)
-    return made
+    return parse_config(Document({"algo": "qmix", "batch_size": 8} | settings)).resolved(SPEC)
 
 
 def row(number, length, end="terminated"):

@@ -16,11 +16,11 @@ from tests.buffers.support import SPEC, assert_same, config, draw, numbers, row
 def opened(source, folder, **settings):
     found, made = Source(source), config(dataset=str(source), **settings)
     found.copy(folder, made, found.spec)
-    return Dataset(made, found.spec, np.random.default_rng(0), folder, 4)
+    return Dataset(made.replay(found.spec), found.spec, np.random.default_rng(0), folder)
 
 
 def everything(source, folder, **settings):
-    return batches.join(list(opened(source, folder, **settings).everything()))
+    return batches.join(list(opened(source, folder, **settings).initial_contents()))
 
 
 def collected(path, env, episodes=25, **settings):
@@ -101,14 +101,16 @@ def test_a_collected_file_is_read_back_whole_through_small_shards(tmp_path, monk
 
 def test_a_runs_replay_serves_without_its_evicted_rows_or_its_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(replay, "shard_bytes", lambda total: 1500)
-    buffer = Replay(config(buffer_episodes=9), SPEC, np.random.default_rng(0), tmp_path / "run/replay")
+    buffer = Replay(
+        config(buffer_episodes=9).replay(SPEC), SPEC, np.random.default_rng(0), tmp_path / "run/replay"
+    )
     for number in range(22):
         buffer.add(row(number, 3))
     buffer.save()
     dataset = opened(tmp_path / "run", tmp_path / "copy", batch_size=300)
     batch = draw(dataset)
     assert set(numbers(batch)) == set(range(13, 22))
-    assert batch["memory"].shape == (300, 2, 4) and not batch["memory"].any()
+    assert "memory" not in batch
 
 
 @pytest.mark.parametrize("bare", [False, True])
@@ -236,4 +238,4 @@ def test_a_damaged_copy_says_how_to_make_it_again(tmp_path):
     opened(tmp_path / "d.h5", tmp_path / "copy")
     next(tmp_path.glob("copy/*.h5")).unlink()
     with pytest.raises(RunError, match=r"rows-.*Delete .*manifest.json"):
-        Dataset(config(dataset="d.h5"), SPEC, np.random.default_rng(0), tmp_path / "copy", 0)
+        Dataset(config(dataset="d.h5").replay(SPEC), SPEC, np.random.default_rng(0), tmp_path / "copy")

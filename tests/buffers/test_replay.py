@@ -25,7 +25,7 @@ def small_shards(monkeypatch):
 
 
 def filled(folder, lengths=LENGTHS, **settings):
-    buffer = Replay(config(**settings), SPEC, np.random.default_rng(0), folder)
+    buffer = Replay(config(**settings).replay(SPEC), SPEC, np.random.default_rng(0), folder)
     for number, length in enumerate(lengths):
         buffer.add(row(number, length))
     return buffer

@@ -70,18 +70,22 @@ def test_bad_settings_are_refused_with_place_cause_and_remedy(from_file, text, m
 )
 def test_settings_that_this_env_would_ignore_are_refused(settings, message):
     with pytest.raises(InputError, match=message):
-        make_config(algo="qmix", **settings).fit(PAIR)
+        make_config(algo="qmix", **settings).resolved(PAIR)
 
 
 @pytest.mark.parametrize("algo", RECIPES)
 def test_a_resolved_config_reads_back_complete(algo, from_file):
     config = make_config(algo=algo, steps=12_345)
-    config.fit(PAIR)
+    config = config.resolved(PAIR)
     again = from_file(yaml_file.dump(config.model_dump()))
     assert again == config
-    again.steps *= 100
-    again.fit(PAIR)
+    again = again.replaced(steps=100 * again.steps).resolved(PAIR)
     assert again.model_dump(exclude={"steps"}) == config.model_dump(exclude={"steps"})
+
+
+def test_a_target_that_was_given_replaces_the_usual_one():
+    config = make_config(algo="dqn", td_lambda=0.5)
+    assert (config.td_lambda, config.n_step, make_config(algo="dqn", n_step=None).n_step) == (0.5, None, 5)
 
 
 def test_defaults_follow_the_keys_that_were_given():
@@ -95,14 +99,13 @@ def test_defaults_follow_the_keys_that_were_given():
 )
 def test_the_default_discount_follows_a_short_time_limit(limit, given, gamma):
     config = make_config(algo="qmix", **given)
-    config.fit(replace(PAIR, max_episode_steps=limit))
+    config = config.resolved(replace(PAIR, max_episode_steps=limit))
     assert config.gamma == gamma
 
 
 def test_lengths_scale_with_the_run():
-    short, long = make_config(algo="qmix", steps=2000), make_config(algo="qmix", steps=2_000_000)
+    short, long = (make_config(algo="qmix", steps=steps).resolved(PAIR) for steps in (2000, 2_000_000))
     for config in (short, long):
-        config.fit(PAIR)
         assert config.epsilon.steps == 0.15 * config.steps
         assert config.steps / config.log_every == 100
     assert short.num_envs < long.num_envs
@@ -112,7 +115,7 @@ def test_lengths_scale_with_the_run():
 @pytest.mark.parametrize("name", shipped_configs())
 def test_each_shipped_config_fits_its_env(name):
     config = parse_config(read_config(name))
-    assert planning.plan(config).n_agents >= 1
+    assert planning.plan(config)[1].n_agents >= 1
     assert shipped_configs()[name].read_text(encoding="utf-8").startswith("# ")
 
 

@@ -53,9 +53,11 @@ def untrained(path, env, **settings):
     """A run folder whose every variable, running statistics included, is random."""
     settings |= {"env": env if {":", "/"} & set(env) else f"tests.envs.stubs:{env}", "hidden_size": 8}
     config = parse_config(override(Document({}), named(settings)))
-    spec, folder, rng = planning.plan(config), RunFolder(path), np.random.default_rng(0)
+    (config, spec), folder, rng = planning.plan(config), RunFolder(path), np.random.default_rng(0)
     folder.create(config, spec)
-    arrays = weights.read(weights.named_variables({"agent": RECIPES[config.algo].network(config, spec)}))
+    arrays = weights.read(
+        weights.named_variables({"agent": RECIPES[config.algo].build_network(config, spec)})
+    )
     for name, array in arrays.items():
         if array.dtype.kind == "f":
             arrays[name] = rng.uniform(0.5 if "variance" in name else -1, 1, array.shape)

@@ -59,9 +59,9 @@ def saved_variables(run):
 def saved_learner(run, scratch):
     folder, saved = RunFolder(run), saved_variables(run)
     config = folder.config()
-    learner = RECIPES[config.algo].build(config, folder.spec(), scratch).learner
-    weights.load(learner.variables, {name: saved[name] for name in learner.variables}, "the run")
-    return learner
+    updater = RECIPES[config.algo].build(config, folder.spec(), scratch).updater
+    weights.load(updater.variables, {name: saved[name] for name in updater.variables}, "the run")
+    return updater.learner
 
 
 def tensors(arrays):

@@ -19,7 +19,7 @@ NASTY = "=1+1 <b>&_50%$x^$|#"
 @functools.cache
 def resolved(given):
     config = parse_config(override(Document({}), json.loads(given)))
-    config.fit(SPEC)
+    config = config.resolved(SPEC)
     return config.model_dump(mode="json")
 
 

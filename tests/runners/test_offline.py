@@ -13,7 +13,7 @@ from marl import InputError
 from marl.algorithms import parse_config
 from marl.config.yaml_file import Document
 from marl.evaluation.collection import collect
-from marl.learners.conservative import action_gap
+from marl.ops.losses import conservative_penalty
 from marl.store.folder import RunFolder
 from marl.training import planning
 from marl.training.curve import draw_curve
@@ -35,7 +35,7 @@ def test_the_action_gap_by_hand():
     legal = tf.constant([[True, True, False], [True, False, False], [False, False, False]])
     with tf.GradientTape() as tape:
         tape.watch(q)
-        gap = action_gap(q, legal, tf.constant([0, 0, 0]))
+        gap = conservative_penalty(q, legal, tf.constant([0, 0, 0]))
     np.testing.assert_allclose(gap, [np.log(4), 0, 0], atol=1e-6)
     np.testing.assert_allclose(tape.gradient(gap, q), [[-0.75, 0.75, 0], [0, 0, 0], [0, 0, 0]], atol=1e-6)
 
@@ -128,12 +128,13 @@ def test_a_bad_value_is_found_before_training_and_leaves_no_folder(two_step, tmp
 def test_short_episodes_in_the_data_do_not_shorten_the_horizon(tmp_path, env):
     assert collect("random", tmp_path / "d.h5", 5, settings={"env": "CartPole-v1"}).length_mean < 100
     config = parse_config(Document({"algo": "dqn", "dataset": str(tmp_path / "d.h5"), "env": env}))
-    assert (planning.plan(config).max_episode_steps, config.gamma) == (500, 0.99)
+    config, spec = planning.plan(config)
+    assert (spec.max_episode_steps, config.gamma) == (500, 0.99)
 
 
 def test_data_with_no_known_time_limit_keeps_the_usual_discount(tmp_path):
     given = {"algo": "iql", "dataset": str(write(tmp_path / "d.h5", pymarl()))}
     configs = [parse_config(Document(given | more)) for more in ({}, {"dataset_time_limit": 5})]
     for config in configs:
-        planning.plan(config)
+        config, _ = planning.plan(config)
     assert [config.gamma for config in configs] == [0.99, 0.9]

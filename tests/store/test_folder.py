@@ -120,7 +120,8 @@ def test_a_folder_whose_creation_was_cut_short_is_still_vacant(tmp_path):
         (tmp_path / name).touch()
     config = parse_config(Document(dict(TINY)))
     with RunFolder.claimed(tmp_path, config) as folder:
-        folder.create(config, planning.plan(config))
+        config, spec = planning.plan(config)
+        folder.create(config, spec)
     assert folder.config() == config
 
 

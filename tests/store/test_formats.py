@@ -40,10 +40,11 @@ def test_other_algorithms_policies_score_as_they_did(old):
 def test_muzeros_exports_hold_its_runs_model(old):
     names = ("muzero", "muzero-savedmodel", "muzero.onnx")
     run, *exports = (load_trained(old / "others" / name) for name in names)
-    seen = {key: np.ones((2, *shape), kind) for key, (shape, kind) in run.model.input_layout.items()}
+    first = "initial_inference"
+    seen = {key: np.ones((2, *shape), kind) for key, (shape, kind) in run.model.layouts[first].items()}
     for export in exports:
-        for key, expected in run.model(seen).items():
-            np.testing.assert_allclose(export.model(seen)[key], expected, atol=1e-3)
+        for key, expected in run.model.call(first, seen).items():
+            np.testing.assert_allclose(export.model.call(first, seen)[key], expected, atol=1e-3)
     assert evaluate(old / "others/muzero.onnx", 2).length_mean == 2
 
 

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from marl.config.base import Section
+from marl.config.base import Section, fixed, follows
 from marl.config.common import round_down
-from marl.config.q import TargetSettings
-from marl.config.replay import Priorities, ReplayConfig
+from marl.config.replay import ReplayConfig
 from marl.config.schedule import Schedule
-from marl.config.sections import Exploration, Fraction, ObservationScaling
+from marl.config.sections import Exploration, Fraction, ObservationScaling, Priorities, TargetSettings
 from marl_envs import TeamSpec
 
 
@@ -37,7 +36,7 @@ class SearchExploration(Exploration):
     root_alpha: PositiveFloat = 0.3
     """That noise's concentration. Less puts it on fewer actions."""
 
-    def last(self, steps: int) -> SearchExploration:
+    def final(self, steps: int) -> SearchExploration:
         """The temperature and the root noise that a run of `steps` ends with."""
         temperature = Schedule(shape="constant", start=self.temperature.at(steps, steps))
         return SearchExploration(
@@ -45,23 +44,17 @@ class SearchExploration(Exploration):
         )
 
 
-class _Fixed:
-    """Keys that MuZero has no use for. As constants they are no settings, and so are refused."""
+class MuZeroConfig(ReplayConfig):
+    core: Literal["none"] = fixed("none")
+    core_layers: int = fixed(1)
+    agent_id: bool = fixed(False)
+    last_action: bool = fixed(False)
+    last_reward: bool = fixed(False)
+    sharing: Literal["all"] = fixed("all")
+    window: int = fixed(1)
+    burn_in: int = fixed(0)
 
-    core: ClassVar[Any] = "none"
-    core_layers: ClassVar[Any] = 1
-    agent_id: ClassVar[Any] = False
-    last_action: ClassVar[Any] = False
-    last_reward: ClassVar[Any] = False
-    sharing: ClassVar[Any] = "all"
-    window: ClassVar[Any] = 1
-    burn_in: ClassVar[Any] = 0
-    dataset: ClassVar[Any] = None
-    dataset_time_limit: ClassVar[Any] = None
-    cql_weight: ClassVar[Any] = None
-
-
-class MuZeroConfig(_Fixed, ReplayConfig):
+    layers: NonNegativeInt | list[PositiveInt] = follows(lambda keys: 1)
     lr: NonNegativeFloat = 3e-3
     layer_norm: bool = True
     batch_size: PositiveInt = 128
@@ -82,15 +75,6 @@ class MuZeroConfig(_Fixed, ReplayConfig):
     target: TargetSettings = TargetSettings()
     """How the target copy follows the trained one."""
 
-    @model_validator(mode="after")
-    def _complete_target(self) -> Self:
-        self.target.complete()
-        return self
-
-    @property
-    def usual_layers(self) -> int:
-        return 1
-
     @property
     def lookahead(self) -> int:
         return self.unroll_steps + self.n_step - 1
@@ -98,13 +82,21 @@ class MuZeroConfig(_Fixed, ReplayConfig):
     def step_bytes(self, spec: TeamSpec) -> int:
         return super().step_bytes(spec) + 4 * joint_action_count(spec)
 
-    def fit(self, spec: TeamSpec) -> None:
-        self.search.default(simulations=min(100, max(16, 2 * joint_action_count(spec))))
-        self.exploration.temperature.default(steps=self.steps // 2)
-        self.default(
+    def for_export(self) -> dict[str, Any]:
+        exploration = self.exploration.final(self.steps).model_dump(exclude_unset=True)
+        return (
+            super().for_export() | self.model_dump(include={"search", "gamma"}) | {"exploration": exploration}
+        )
+
+    def resolved(self, spec: TeamSpec) -> Self:
+        temperature = self.exploration.temperature.filled(steps=self.steps // 2)
+        config = self.replaced(
+            search=self.search.filled(simulations=min(100, max(16, 2 * joint_action_count(spec)))),
+            exploration=self.exploration.replaced(temperature=temperature),
+        ).filled(
             num_envs=min(20 if spec.obs_images else 50, round_down(self.steps / 400)),  # they share each call
             steps_per_update=float(min(40, max(2, self.steps // 5000))),
+            buffer_episodes=500,
+            buffer_gb=None if self.buffer_episodes else 4.0,
         )
-        if self.buffer_episodes is None:
-            self.default(buffer_episodes=500, buffer_gb=4.0)
-        super().fit(spec)
+        return ReplayConfig.resolved(config, spec)

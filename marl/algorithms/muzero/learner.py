@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 import tensorflow as tf
 
-from marl.algorithms.muzero.config import MuZeroConfig, joint_action_count
+from marl.algorithms.muzero.config import joint_action_count
 from marl.batch import Tensor, Tensors
-from marl.learners.base import Learner, Loss, Networks, mean
-from marl.networks.team import merge_leading
+from marl.learners.base import Learner
+from marl.learners.loss import Loss, Term
+from marl.networks.groups import merge_leading
 from marl.ops import supports
-from marl_envs import TeamSpec
 from marl_envs.spec import Arrays
 
 
@@ -22,29 +20,27 @@ def scale_gradient(x: Tensor, factor: float) -> Tensor:
 
 
 class MuZeroLearner(Learner):
-    """Learns from the first step of each row. The rest of the row supplies that step's targets."""
-
-    def __init__(self, config: MuZeroConfig, spec: TeamSpec, build: Callable[[], Networks]) -> None:
-        self.config = config
-        super().__init__(config, spec, build, target=(config.target.every, config.target.tau or 1.0))
+    """Learns from the first step of each sequence. The rest of it supplies that step's targets."""
 
     def example(self) -> Arrays:
         batch = super().example()
-        return batch | {"policy": np.zeros((*batch["mask"].shape, joint_action_count(self.spec)), np.float32)}
+        return batch | {
+            "policy": np.zeros((*batch["mask"].shape, joint_action_count(self.spec.team)), np.float32)
+        }
 
     def prepare(self, batch: Tensors) -> Tensors:
-        """Rows of one step, which holds its `targets` as `[B, 1, ...]`."""
-        first = {key: batch[key][:, :1] for key in (*self.network.input_layout, "mask", "weight")}
+        """Sequences of one step, which holds its `targets` as `[B, 1, ...]`."""
+        first = {key: batch[key][:, :1] for key in (*self.networks["agent"].input_layout, "mask", "weight")}
         targets = {key: value[:, None] for key, value in self.targets(batch).items()}
         return first | targets | {"importance": batch["importance"]}
 
     def targets(self, batch: Tensors) -> Tensors:
         """`actions` and `rewards [B, K]`; `values`, `known [B, K + 1]` and `policies [B, K + 1, J]`.
 
-        After a termination the state is absorbing: any action pays 0 and leads to a value of 0. After a time
+        After a termination the state is absorbing: any action earns 0 and leads to a value of 0. After a time
         limit or a cut nothing is `known`. Where no search was made, the policy is all zeros.
         """
-        steps, joint = tf.range(self.config.unroll_steps + 1), self.network.joint
+        steps, joint = tf.range(self.config.unroll_steps + 1), self.networks["agent"].joint
         lengths = tf.reduce_sum(tf.cast(batch["mask"], tf.int32), axis=1, keepdims=True)
         ended = tf.reduce_any(batch["terminated"] & batch["mask"], axis=1, keepdims=True)
         real, inside = steps < lengths, tf.minimum(steps, tf.shape(batch["mask"])[1] - 1)
@@ -62,8 +58,8 @@ class MuZeroLearner(Learner):
         }
 
     def loss(self, batch: Tensors) -> Loss:
-        config, network, depth = self.config, self.network, self.config.unroll_steps
-        first = {key: value[:, 0] for key, value in batch.items() if key != "importance"}
+        config, network, depth = self.config, self.networks["agent"], self.config.unroll_steps
+        first = {key: value[:, 0] for key, value in batch.items() if value.shape.rank > 1}
         states = [network.representation({key: first[key] for key in network.input_layout}, training=True)]
         reward_logits = []
         for action in tf.unstack(first["actions"], depth, axis=1):
@@ -90,20 +86,20 @@ class MuZeroLearner(Learner):
             "search_entropy": -tf.reduce_sum(tf.math.xlogy(policy[:, 0], policy[:, 0]), axis=1),
         }
         return Loss(
-            mean(batch, total[:, None, None], corrected=True),
-            {name: mean(batch, x[:, None, None]) for name, x in parts.items()},
+            {"loss": Term(total[:, None, None])},
+            {name: x[:, None, None] for name, x in parts.items()},
             tf.abs(supports.squash(value) - supports.squash(target)),
         )
 
     def _returns(self, batch: Tensors, rewards: Tensor, lengths: Tensor, ended: Tensor) -> Tensor:
         """The n-step returns of the first K + 1 steps. Only the observations that they end at are valued."""
-        n, gamma, target = self.config.n_step, self.config.gamma, self.target["agent"]
+        n, gamma, target = self.config.n_step, self.config.gamma, self.target_networks["agent"]
         starts = tf.range(self.config.unroll_steps + 1)
         stops = tf.minimum(starts + n, lengths)
         teams = {
             key: merge_leading(tf.gather(batch[key], stops, batch_dims=1)) for key in target.input_layout
         }
-        values = tf.reshape(target.initial_inference(teams)["value"], tf.shape(stops))
+        values = tf.reshape(target.initial_inference(teams)["root_value"], tf.shape(stops))
         values = tf.where(ended & (stops == lengths), 0.0, values)
 
         def discounts(delays: Tensor) -> Tensor:

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import keras
 import numpy as np
 import tensorflow as tf
 
 from marl.algorithms.muzero.config import MuZeroConfig
 from marl.algorithms.muzero.joint import JointActions
-from marl.batch import Tensor, Tensors
+from marl.batch import Tensor, Tensors, select
+from marl.networks.base import AgentNetwork, Function
 from marl.networks.encoders import MLP, Encoder
+from marl.networks.groups import merge_leading
 from marl.networks.normalisers import Moments, Normaliser
-from marl.networks.team import merge_leading
 from marl.ops import supports
 from marl_envs import TeamSpec
-from marl_envs.spec import Layout
+from marl_envs.spec import Arrays, Layout
 
 
 class Representation(keras.layers.Layer):
@@ -29,7 +32,7 @@ class Representation(keras.layers.Layer):
         self.built = True
 
     def call(self, teams: Tensors, training: bool = False) -> Tensor:
-        rows = {key: merge_leading(value) for key, value in teams.items() if key.startswith("obs")}
+        rows = {key: merge_leading(value) for key, value in select(teams, "obs").items()}
         if "obs" in rows:
             agent = tf.tile(tf.range(self._agents), tf.shape(teams["obs"])[:1])
             rows["obs"] = self.normaliser(rows["obs"], agent)
@@ -69,42 +72,69 @@ class Prediction(keras.layers.Layer):
         return self.policy(x), self.value(x)
 
 
-class MuZeroNetwork(keras.layers.Layer):
-    """Stands where other algorithms have a `TeamNetwork`. A row is a whole team, and a search acts on it.
+class MuZeroNetwork(AgentNetwork):
+    """The model that the search runs in. Each of its inputs is for a whole team.
 
     Attributes:
         input_layout: The inputs of `initial_inference`, for one team.
-        recurrent_layout: Those of `recurrent_inference`.
     """
 
-    memory_size = 0
+    about = "Each row is one team, or one node of a search. Any number of rows may go in one call."
+    meanings = {
+        "obs": "Each agent's observation: flat, unscaled and padded with zeros; zeros if it is dead or "
+        "waiting.",
+        "obs_image": "An image that each agent sees, as [agents, height, width, channels].",
+        "alive": "Whether each agent is in the episode.",
+        "acting": "Whether it is each agent's turn.",
+        "hidden": "A state of the model: a `root_hidden` or a `next_hidden`.",
+        "action": "The joint action: all agents' choices as one number, in which the last counts fastest.",
+        "reward": "The team's reward for that action, as the learner saw it.",
+        "root_hidden": "The model's state for these observations.",
+        "root_logits": "The prior over joint actions in that state. Not masked.",
+        "root_value": "The team's discounted return from that state.",
+        "next_hidden": "The model's state after the action.",
+        "next_logits": "The prior over joint actions in that state.",
+        "next_value": "The team's discounted return from that state.",
+    }
 
-    def __init__(self, spec: TeamSpec, config: MuZeroConfig) -> None:
-        super().__init__()
-        self.spec, self.search, self.gamma, self.joint = spec, config.search, config.gamma, JointActions(spec)
-        wanted = ("obs", *["alive"] * (spec.n_agents > 1), *["acting"] * spec.turn_based)
-        self.input_layout = {
-            k: entry for k, entry in spec.observation_layout().items() if k.startswith(wanted)
-        }
-        self.recurrent_layout: Layout = {
+    def __init__(self, config: MuZeroConfig, spec: TeamSpec) -> None:
+        super().__init__(spec)
+        self.joint = JointActions(spec)
+        flags = {"alive": spec.n_agents > 1, "acting": spec.turn_based}
+        self.input_layout = select(spec.observation_layout(), "obs", *(key for key in flags if flags[key]))
+        self._node_layout: Layout = {
             "hidden": ((config.hidden_size,), np.dtype(np.float32)),
             "action": ((), np.dtype(np.int32)),
         }
         self.representation = Representation(spec, config)
         self.dynamics, self.prediction = Dynamics(self.joint, config), Prediction(self.joint, config)
         self.absence_moments = Moments([spec.n_agents])
-        self.built = True
-        example = {key: tf.zeros((1, *shape), dtype) for key, (shape, dtype) in self.input_layout.items()}
-        self.recurrent_inference(self.initial_inference(example) | {"action": tf.zeros(1, tf.int32)})
+        for call, layout in self.functions().values():  # which creates the weights
+            call({key: tf.zeros((1, *shape), dtype) for key, (shape, dtype) in layout.items()})
+
+    def functions(self) -> dict[str, Function]:
+        return {
+            "initial_inference": Function(self.initial_inference, self.input_layout),
+            "recurrent_inference": Function(self.recurrent_inference, self._node_layout),
+        }
+
+    def facts(self) -> dict[str, Any]:
+        """The agents that were alive at every step observed so far."""
+        always = (self.absence_moments.count.numpy() > 0) & (self.absence_moments.mean.numpy() == 0)
+        return {"always_present": [self.spec.agents[i] for i in np.flatnonzero(always)]}
+
+    def make_valid(self, inputs: Arrays, rng: np.random.Generator) -> None:
+        if "action" in inputs:
+            inputs["action"][:] = rng.integers(self.joint.size, size=len(inputs["action"]))
 
     def initial_inference(self, teams: Tensors) -> Tensors:
-        """The `hidden [R, H]` of observations, with its policy's `logits [R, J]` and its `value [R]`."""
-        return self._predicted(self.representation(teams))
+        """The `root_hidden [R, H]` of observations, with its `root_logits [R, J]` and `root_value [R]`."""
+        return self._predicted("root", self.representation(teams))
 
-    def recurrent_inference(self, rows: Tensors) -> Tensors:
-        """The same for the state that follows `hidden` and `action`, and the `reward [R]` on the way."""
-        hidden, reward = self.dynamics(rows["hidden"], rows["action"])
-        return self._predicted(hidden) | {"reward": supports.decode(reward)}
+    def recurrent_inference(self, nodes: Tensors) -> Tensors:
+        """The same, as `next_`, after `hidden` and `action`, and the `reward [R]` on the way."""
+        hidden, reward = self.dynamics(nodes["hidden"], nodes["action"])
+        return self._predicted("next", hidden) | {"reward": supports.decode(reward)}
 
     def observe(self, batch: Tensors) -> None:
         """Add a batch's observations to the running statistics."""
@@ -113,14 +143,13 @@ class MuZeroNetwork(keras.layers.Layer):
         if "obs" in batch:
             self.representation.normaliser.observe(merge_leading(batch["obs"][:, :-1]), alive & real)
 
-    def always_present(self) -> list[str]:
-        """The agents that were alive at every step observed so far."""
-        always = (self.absence_moments.count.numpy() > 0) & (self.absence_moments.mean.numpy() == 0)
-        return [self.spec.agents[i] for i in np.flatnonzero(always)]
-
-    def _predicted(self, hidden: Tensor) -> Tensors:
+    def _predicted(self, prefix: str, hidden: Tensor) -> Tensors:
         logits, value = self.prediction(hidden)
-        return {"hidden": hidden, "logits": logits, "value": supports.decode(value)}
+        return {
+            f"{prefix}_hidden": hidden,
+            f"{prefix}_logits": logits,
+            f"{prefix}_value": supports.decode(value),
+        }
 
 
 def _rescaled(hidden: Tensor) -> Tensor:

@@ -23,8 +23,8 @@ class Found(NamedTuple):
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
-    chances = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return np.asarray(chances / chances.sum(axis=1, keepdims=True))
+    probs = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return np.asarray(probs / probs.sum(axis=1, keepdims=True))
 
 
 def search(
@@ -37,8 +37,8 @@ def search(
 ) -> Found:
     """Grow a tree from each of `hidden [R, H]`. `prior` and `legal [R, J]` are those of the roots.
 
-    `recurrent_inference` is called once a simulation. It maps `hidden` and `action [R]` to the next `hidden`,
-    its `logits [R, J]` and `value [R]`, and the `reward [R]` on the way.
+    `recurrent_inference` is called once a simulation. It maps `hidden` and `action [R]` to `next_hidden`,
+    its `next_logits [R, J]` and `next_value [R]`, and the `reward [R]` on the way.
     """
     assert settings.simulations
     count, width = prior.shape
@@ -49,9 +49,9 @@ def search(
         path, leaves = trees.descend()
         parents, actions = np.divmod(leaves, width)
         outputs = recurrent_inference({"hidden": states[parents], "action": actions})
-        states[first : first + count] = outputs["hidden"]
-        trees.expand(leaves, first, softmax(outputs["logits"]), outputs["reward"])
-        trees.back_up(path, outputs["value"])
+        states[first : first + count] = outputs["next_hidden"]
+        trees.expand(leaves, first, softmax(outputs["next_logits"]), outputs["reward"])
+        trees.back_up(path, outputs["next_value"])
     return Found(trees.visits[:count], trees.values[:count])
 
 
@@ -77,13 +77,13 @@ class _Trees:
         Returns are min-max normalised. Taking the minimum off would change no choice, so that is left out.
         An edge with no visit counts as the mean return of its siblings' visits.
         """
-        spread = np.maximum(self._high - self._low, _LEAST_RANGE)[:, None]
+        ranges = np.maximum(self._high - self._low, _LEAST_RANGE)[:, None]
         path, leaves = [], np.empty_like(self._all)
         trees = nodes = self._all
         while len(trees):
             visits = self.visits.take(nodes, 0)
             scores = np.where(visits, self.values.take(nodes, 0), self._node_values.take(nodes, 0))
-            scores /= spread.take(trees, 0)
+            scores /= ranges.take(trees, 0)
             scores += self._prior.take(nodes, 0) * self._node_pulls.take(nodes, 0) / (visits + 1)
             leaves[trees] = edges = nodes * self._width + scores.argmax(1)
             path.append((trees, edges))

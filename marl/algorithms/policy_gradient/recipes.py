@@ -1,84 +1,22 @@
-"""PPO, A2C and IMPALA. Their names for teams differ only in what the critic sees."""
+"""PPO, A2C, A3C and IMPALA. Their names for teams differ only in what the critic sees."""
 
-from __future__ import annotations
+from marl.algorithms.policy_gradient.config import IMPALAConfig, MAA2CConfig, MAPPOConfig
+from marl.algorithms.recipe import policy_recipe
+from marl.config.policy import A2CConfig, A3CConfig, PPOConfig
 
-from collections.abc import Callable
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
-
-from marl.agents.exploration import Sampler
-from marl.algorithms.recipe import Recipe
-from marl.buffers.queue import Queue
-from marl.config.base import Section
-from marl.config.policy import A2CConfig, AdvantageConfig, IMPALAConfig, PolicyConfig, PPOConfig
-from marl.runners.system import Pace, System
-from marl_envs import TeamSpec
-
-if TYPE_CHECKING:
-    from marl.learners.base import Learner
-    from marl.networks.heads import PolicyNetwork
-
-
-class _Central(Section):
-    critic: Literal["obs", "state", "shared"] | None = "state"
-
-
-class MAPPOConfig(_Central, PPOConfig):
-    pass
-
-
-class MAA2CConfig(_Central, A2CConfig):
-    pass
-
-
-def _network(config: PolicyConfig, spec: TeamSpec) -> PolicyNetwork:
-    from marl.networks.heads import PolicyNetwork
-
-    return PolicyNetwork(spec, config, config.initial_std)
-
-
-def _ppo(config: PPOConfig, spec: TeamSpec) -> Learner:
-    from marl.learners.ppo import PPOLearner
-
-    return PPOLearner(config, spec)
-
-
-def a2c_learner(config: AdvantageConfig, spec: TeamSpec) -> Learner:
-    from marl.algorithms.policy_gradient.actor_critic import A2CLearner
-
-    return A2CLearner(config, spec)
-
-
-def _impala(config: IMPALAConfig, spec: TeamSpec) -> Learner:
-    from marl.algorithms.policy_gradient.actor_critic import IMPALALearner
-
-    return IMPALALearner(config, spec)
-
-
-def policy_recipe(
-    summary: str, kind: type[PolicyConfig], learner: Callable[[Any, TeamSpec], Learner]
-) -> Recipe:
-    def build(config: PolicyConfig, spec: TeamSpec, folder: Path) -> System:
-        return System(
-            learner=learner(config, spec),
-            explore=_network(config, spec),
-            explorer=Sampler,
-            buffer=Queue(),
-            pace=Pace.of(config),
-        )
-
-    return Recipe(summary=summary, config=kind, network=_network, explorer=Sampler, build=build)
-
+_PPO, _A2C = "marl.learners.ppo:PPOLearner", "marl.learners.a2c:A2CLearner"
+_IMPALA = f"{__package__}.impala:IMPALALearner"
 
 RECIPES = {
-    "ppo": policy_recipe("Proximal policy optimisation", PPOConfig, _ppo),
+    "ppo": policy_recipe("Proximal policy optimisation", PPOConfig, _PPO),
     "ippo": policy_recipe(
-        "PPO by its name for a team: each critic sees its agent's observation", PPOConfig, _ppo
+        "PPO by its name for a team: each critic sees its agent's observation", PPOConfig, _PPO
     ),
-    "mappo": policy_recipe("PPO whose critic sees the state", MAPPOConfig, _ppo),
-    "a2c": policy_recipe("Advantage actor-critic", A2CConfig, a2c_learner),
-    "maa2c": policy_recipe("A2C whose critic sees the state", MAA2CConfig, a2c_learner),
+    "mappo": policy_recipe("PPO whose critic sees the state", MAPPOConfig, _PPO),
+    "a2c": policy_recipe("Advantage actor-critic", A2CConfig, _A2C),
+    "maa2c": policy_recipe("A2C whose critic sees the state", MAA2CConfig, _A2C),
     "impala": policy_recipe(
-        "Actor-critic with V-trace, which corrects for a lagging actor", IMPALAConfig, _impala
+        "Actor-critic with V-trace, which corrects for a lagging actor", IMPALAConfig, _IMPALA
     ),
+    "a3c": policy_recipe("Actor-critic whose workers send gradients to a shared RMSProp", A3CConfig, _A2C),
 }

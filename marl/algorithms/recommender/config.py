@@ -1,42 +1,43 @@
 """The settings of `rec_dqn`."""
-# mypy: disable-error-code="misc"
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self
 
-import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt, model_validator
 
 from marl.algorithms.recommender.embeddings import read_table
+from marl.config.base import fixed
 from marl.config.common import round_down
-from marl.config.q import QConfig
+from marl.config.q import QConfig, QuickTarget
 from marl.config.sections import ObservationScaling
 from marl.errors import InputError
 from marl_envs import TeamSpec
 from marl_envs.feeds import feed_of
+from marl_envs.spec import Arrays
 
 _USUAL_HISTORY = 5
+_TABLE = "agent/towers/0/id_table/vectors"
 
 
 class RecDQNConfig(QConfig):
-    # What the shared pieces read, but this network has no use for. A class variable is not a key.
-    core: ClassVar[Literal["none"]] = "none"
-    core_layers: ClassVar[int] = 1
-    burn_in: ClassVar[int] = 0
-    cnn: ClassVar[Literal["auto"]] = "auto"
-    encoder: ClassVar[None] = None
-    encoder_args: ClassVar[dict[str, Any]] = {}
-    agent_id: ClassVar[bool] = False
-    last_action: ClassVar[bool] = False
-    last_reward: ClassVar[bool] = False
-    sharing: ClassVar[Literal["all"]] = "all"
-    obs: ClassVar[ObservationScaling] = ObservationScaling()
-    dueling: ClassVar[bool] = False
+    usual_target: ClassVar[dict[str, float]] = {"n_step": 1}
 
-    usual_tau: ClassVar[float] = 0.05
+    core: Literal["none"] = fixed("none")
+    core_layers: int = fixed(1)
+    burn_in: int = fixed(0)
+    cnn: Literal["auto"] = fixed("auto")
+    encoder: None = fixed(None)
+    encoder_args: dict[str, Any] = fixed({})
+    agent_id: bool = fixed(False)
+    last_action: bool = fixed(False)
+    last_reward: bool = fixed(False)
+    sharing: Literal["all"] = fixed("all")
+    obs: ObservationScaling = fixed(ObservationScaling())
+    dueling: bool = fixed(False)
 
+    target: QuickTarget = QuickTarget()
     hidden_size: PositiveInt = 128
     batch_size: PositiveInt = 64
     lr: NonNegativeFloat = 1.2e-3
@@ -53,8 +54,6 @@ class RecDQNConfig(QConfig):
     """The width of each of the two GRUs."""
     last_activation: Literal["linear", "relu", "softplus", "sigmoid", "tanh"] = "linear"
     """The activation of the score. Any but `linear` turns `reward.standardise` off."""
-
-    _table: np.ndarray | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -77,40 +76,35 @@ class RecDQNConfig(QConfig):
             raise ValueError("without a dense layer every user would get the same order. Set layers above 0.")
         return self
 
-    def _default_target(self) -> dict[str, Any]:
-        return {"n_step": 1}
-
-    @property
-    def table(self) -> np.ndarray | None:
-        """The vectors in `embeddings`, once `fit` or `read_embeddings` has read them."""
-        return self._table
-
-    def fit(self, spec: TeamSpec) -> None:
-        if feed := feed_of(spec):
-            for key in ("clicked", "skipped"):
-                shown = feed.length(key)
-                self.default(**{f"last_{key}": min(_USUAL_HISTORY, shown)})
-                if (wanted := getattr(self, f"last_{key}")) > shown:
-                    raise InputError(
-                        f"last_{key} is {wanted}, but the env's '{key}' has {shown} places. "
-                        "Lower it, or have the env show more."
-                    )
-        self.read_embeddings(spec)
-        self.default(
-            embedding_size=32,
+    def resolved(self, spec: TeamSpec) -> Self:
+        config, feed = self, feed_of(spec)
+        places = {key: feed.length(key) for key in ("clicked", "skipped")} if feed else {}
+        for key, shown in places.items():
+            wanted = getattr(self, f"last_{key}")
+            if wanted and wanted > shown:
+                raise InputError(
+                    f"last_{key} is {wanted}, but the env's '{key}' has {shown} places. "
+                    "Lower it, or have the env show more."
+                )
+            config = config.filled(**{f"last_{key}": min(_USUAL_HISTORY, shown)})
+        table = self.given_weights(spec).get(_TABLE)
+        config = config.filled(
+            embedding_size=32 if table is None else table.shape[1],
             window=1,
             num_envs=min(50, round_down(self.steps / 2000)),
             steps_per_update=float(min(16, max(4, self.steps // 6000))),
         )
-        super().fit(spec)
+        return QConfig.resolved(config, spec)
 
-    def read_embeddings(self, spec: TeamSpec) -> None:
-        """Read the file, for a run that starts. One that goes on has the table among its weights."""
-        if self.embeddings and (feed := feed_of(spec)):
-            self._table = read_table(self.embeddings, feed.largest_id)
-            width = self._table.shape[1]
-            if self.default(embedding_size=width).embedding_size != width:
-                raise InputError(
-                    f"embedding_size is {self.embedding_size}, but {self.embeddings} has {width} values for "
-                    "each id. Leave embedding_size out."
-                )
+    def given_weights(self, spec: TeamSpec) -> Arrays:
+        """The table in `embeddings`. A run that has a checkpoint no longer needs that file."""
+        feed = feed_of(spec)
+        if not (self.embeddings and feed):
+            return {}
+        table = read_table(self.embeddings, feed.largest_id)
+        if self.embedding_size not in (None, table.shape[1]):
+            raise InputError(
+                f"embedding_size is {self.embedding_size}, but {self.embeddings} has {table.shape[1]} values "
+                "for each id. Leave embedding_size out."
+            )
+        return {_TABLE: table}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from weakref import WeakValueDictionary
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -11,10 +13,12 @@ from marl.batch import Tensor, Tensors
 from marl.kernels.packing import Packing
 from marl.networks.cores import GRU
 from marl.networks.encoders import LayerNorm
-from marl.networks.heads import QNetwork
-from marl.networks.team import merge_leading
+from marl.networks.groups import merge_leading
+from marl.networks.heads import QHead
+from marl.networks.team import TeamNetwork
 from marl_envs import TeamSpec
 from marl_envs.feeds import Feed, feed_of
+from marl_envs.spec import Arrays
 
 
 class IdTable(keras.layers.Layer):
@@ -23,6 +27,7 @@ class IdTable(keras.layers.Layer):
     def __init__(self, feed: Feed, config: RecDQNConfig) -> None:
         super().__init__()
         frozen = bool(config.embeddings)
+        self._config = config  # so that its id is not used again while this table lives
         self.vectors = self.add_weight(
             shape=(feed.largest_id + 1, config.embedding_size),
             initializer="zeros" if frozen else keras.initializers.RandomNormal(stddev=0.05),
@@ -35,6 +40,9 @@ class IdTable(keras.layers.Layer):
         # After a gather from the variable itself, TensorFlow would copy it on every read and assignment.
         vectors = tf.gather(tf.convert_to_tensor(self.vectors.value), ids)
         return vectors * tf.cast(ids > 0, tf.float32)[..., None]
+
+
+_FROZEN: WeakValueDictionary[int, IdTable] = WeakValueDictionary()  # by the id of their config
 
 
 def latest(items: Tensor, count: int) -> Tensor:
@@ -81,8 +89,8 @@ class FeedTower(keras.layers.Layer):
         )
         self.built = True
 
-    def step(self, rows: Tensors) -> tuple[Tensor, None]:
-        return self._score(rows["obs"])[0], None
+    def step(self, inputs: Tensors) -> tuple[Tensor, None]:
+        return self._score(inputs["obs"])[0], None
 
     def unroll(
         self, steps: Tensors, memory: Tensor, packing: Packing, training: bool
@@ -129,18 +137,25 @@ class FeedTower(keras.layers.Layer):
         return state
 
 
-class FeedNetwork(QNetwork):
-    """Copies that are given one frozen `table` share it."""
+class FeedNetwork(TeamNetwork):
+    """Scores each candidate. The copies that are built from one config share its frozen table."""
 
-    def __init__(self, spec: TeamSpec, config: RecDQNConfig, table: IdTable | None = None) -> None:
+    def __init__(self, config: RecDQNConfig, spec: TeamSpec) -> None:
         feed = feed_of(spec)
         assert feed
-        super().__init__(spec, config, tower=lambda: FeedTower(feed, config, table or IdTable(feed, config)))
+        table = _FROZEN.setdefault(id(config), IdTable(feed, config)) if config.embeddings else None
+        super().__init__(
+            spec, config, QHead(spec), lambda: FeedTower(feed, config, table or IdTable(feed, config))
+        )
         self._feed = feed
 
-    def greedy(self, scores: Tensor, rows: Tensors) -> Tensors:
+    def make_valid(self, inputs: Arrays, rng: np.random.Generator) -> None:
+        shape = inputs["obs"].shape
+        inputs["obs"][:] = rng.integers(self._feed.largest_id + 1, size=shape) * (rng.random(shape) < 0.6)
+
+    def decide(self, inputs: Tensors, outputs: Tensors) -> Tensors:
         """Padding is never chosen, even if the caller of an export calls it legal."""
         feed = self._feed
-        candidates = rows["obs"][:, feed.columns["candidates"]]
+        candidates = inputs["obs"][:, feed.columns["candidates"]]
         offered = is_item(tf.reshape(candidates, [-1, feed.length("candidates"), feed.item_fields]))
-        return super().greedy(scores, rows | {"legal": rows["legal"] & offered})
+        return super().decide(inputs | {"legal": inputs["legal"] & offered}, outputs)

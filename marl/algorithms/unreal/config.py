@@ -41,6 +41,19 @@ class PixelControl(Task):
     n_step: PositiveInt | None = None
     """Steps before a target bootstraps; by default the rest of the sequence."""
 
+    def resolved(self, spec: TeamSpec) -> Self:
+        """A copy with a `cell` that fits the env's images."""
+        if not spec.obs_images:
+            if self.cell:
+                raise InputError("pixel_control.cell would be ignored: the agents see no images. Remove it.")
+            return self
+        side = min(min(image.shape[:2]) for image in spec.obs_images)
+        if self.cell and self.cell > side:
+            raise InputError(
+                f"pixel_control.cell is {self.cell}, but an image has a side of {side}. Lower it."
+            )
+        return self.filled(cell=min(side, max(2, side // 20)))
+
 
 class RewardPrediction(Task):
     history: PositiveInt = 3
@@ -55,7 +68,6 @@ class OffPolicy(Task):
 
 
 class UnrealConfig(A3CConfig):
-    usual_envs: ClassVar[int] = 10
     usual_rollout: ClassVar[int] = 20
 
     lr: NonNegativeFloat = 1e-3
@@ -113,20 +125,19 @@ class UnrealConfig(A3CConfig):
     def _replays_sequences(self) -> bool:
         return bool(self.samples.keys() - {"rewards"})
 
-    def fit(self, spec: TeamSpec) -> None:
-        super().fit(spec)
-        assert self.num_envs and self.rollout_steps
-        if self.samples:
-            self.default(buffer_steps=max(2 * self.round_steps, min(10_000, self.steps // 20)))
-        if self._replays_sequences:
-            self.default(batch_size=self.num_envs)
-        if (self.pixel_control.n_step or 0) > self.rollout_steps:
+    def resolved(self, spec: TeamSpec) -> Self:
+        config = super().resolved(spec)
+        if (self.pixel_control.n_step or 0) > config.schedule.sequence_steps:
             raise InputError(
-                f"pixel_control.n_step is longer than a sequence, which has {self.rollout_steps} steps. "
+                f"pixel_control.n_step is longer than a sequence, which has {config.rollout_steps} steps. "
                 "Lower it, or raise rollout_steps."
             )
         if self.pixel_control.enabled:
-            self._fit_cells(spec)
+            config = config.replaced(pixel_control=self.pixel_control.resolved(spec))
+        return config.filled(
+            buffer_steps=max(2 * config.round_steps, min(10_000, self.steps // 20)) if self.samples else None,
+            batch_size=config.num_envs if self._replays_sequences else None,
+        )
 
     def needs(self, spec: TeamSpec) -> tuple[int, int]:
         _, memory = super().needs(spec)
@@ -136,14 +147,3 @@ class UnrealConfig(A3CConfig):
         # Twice, for padding and final observations. Each kept checkpoint holds on to its own replay.
         disk = 2 * size * min((self.keep_checkpoints + 1) * (self.buffer_steps or 0), self.steps)
         return disk, memory + 8 * drawn * size + min(disk, 24_000_000)
-
-    def _fit_cells(self, spec: TeamSpec) -> None:
-        cell = self.pixel_control.cell
-        if not spec.obs_images:
-            if cell:
-                raise InputError("pixel_control.cell would be ignored: the agents see no images. Remove it.")
-            return
-        side = min(min(image.shape[:2]) for image in spec.obs_images)
-        if cell and cell > side:
-            raise InputError(f"pixel_control.cell is {cell}, but an image has a side of {side}. Lower it.")
-        self.pixel_control.default(cell=min(side, max(2, side // 20)))

@@ -6,13 +6,13 @@ import math
 from collections.abc import Sequence
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from marl.algorithms.unreal.config import UnrealConfig
 from marl.batch import Tensor, Tensors
 from marl.kernels.packing import Packing
-from marl.networks.team import TeamNetwork, merge_leading, sharing_groups
+from marl.networks.groups import Groups, merge_leading
+from marl.networks.team import TeamNetwork
 from marl_envs import TeamSpec
 
 _CHANNELS = 32
@@ -41,67 +41,49 @@ class ChangeHead(keras.layers.Layer):
 
     def __init__(self, spec: TeamSpec, config: UnrealConfig, outputs: int) -> None:
         super().__init__()
-        self._members, self._shape = _members(spec, config), (spec.obs_size, outputs)
+        self._groups, self._shape = Groups(spec, config.sharing), (spec.obs_size, outputs)
         cell = config.pixel_control.cell or 1
         grids = [[side // cell for side in image.shape[:2]] for image in spec.obs_images]
-        self.images = [[Deconvolution(grid, outputs) for grid in grids] for _ in self._members]
-        self.vectors = [keras.layers.Dense(spec.obs_size * outputs) for _ in self._members if spec.obs_size]
+        self.images = [[Deconvolution(grid, outputs) for grid in grids] for _ in self._groups.members]
+        self.vectors = [
+            keras.layers.Dense(spec.obs_size * outputs) for _ in self._groups.members if spec.obs_size
+        ]
         self.built = True
 
     def call(self, hidden: Tensor) -> Tensor:
         """`[R, N, cells, outputs]`, from the actor's `hidden [R, N, H]`."""
         groups = []
-        for g, members in enumerate(self._members):
-            x = merge_leading(_of(members, hidden))
+        for g, members in enumerate(self._groups.members):
+            x = merge_leading(self._groups.take(hidden, g))
             parts = [layer(x) for layer in self.images[g]]
             parts += [tf.reshape(self.vectors[g](x), [-1, *self._shape])] if self.vectors else []
             cells = tf.concat(parts, axis=1)
             groups.append(tf.reshape(cells, [-1, len(members), *cells.shape[1:]]))
-        return _in_team_order(groups, self._members)
+        return self._groups.join(groups)
 
 
 class RewardHead(keras.layers.Layer):
-    """Reads what the actor's core would read at the last few steps, and no memory."""
+    """Reads what the actor's core would read at the last few steps, and no hidden state."""
 
     def __init__(self, spec: TeamSpec, config: UnrealConfig) -> None:
         super().__init__()
-        self._members, self._history = _members(spec, config), config.reward_prediction.history
-        self.dense = [keras.layers.Dense(_REWARD_UNITS, activation="relu") for _ in self._members]
-        self.heads = [keras.layers.Dense(3) for _ in self._members]
+        self._groups, self._history = Groups(spec, config.sharing), config.reward_prediction.history
+        self.dense = [keras.layers.Dense(_REWARD_UNITS, activation="relu") for _ in self._groups.members]
+        self.heads = [keras.layers.Dense(3) for _ in self._groups.members]
         self.built = True
 
     def call(self, batch: Tensors, actor: TeamNetwork, packing: Packing) -> Tensor:
         """Logits `[B, T, N, 3]` for a negative, zero and positive reward.
 
-        A row's first step stands in for those before it.
+        A sequence's first step stands in for those before it.
         """
         steps, groups = actor.packed_inputs(batch, packing), []
-        for members, tower, dense, head in zip(
-            self._members, actor.towers, self.dense, self.heads, strict=True
-        ):
-            x = tower.features(
-                {key: merge_leading(_of(members, v)) for key, v in steps.items()}, training=True
-            )
+        for g, members in enumerate(self._groups.members):
+            own = {key: merge_leading(self._groups.take(x, g)) for key, x in steps.items()}
+            x = actor.towers[g].features(own, training=True)
             frames = [packing.unpack(tf.reshape(x, [-1, len(members), x.shape[1]]))]
             while len(frames) < self._history:
                 frames.insert(0, tf.concat([frames[0][:, :1], frames[0][:, :-1]], axis=1))
-            logits = head(dense(merge_leading(packing.pack(tf.concat(frames, axis=-1)))))
+            logits = self.heads[g](self.dense[g](merge_leading(packing.pack(tf.concat(frames, axis=-1)))))
             groups.append(tf.reshape(logits, [-1, len(members), 3]))
-        return packing.unpack(_in_team_order(groups, self._members))
-
-
-def _members(spec: TeamSpec, config: UnrealConfig) -> list[np.ndarray]:
-    groups = sharing_groups(spec, config)
-    return [np.flatnonzero(groups == g) for g in range(groups.max() + 1)]
-
-
-def _of(members: np.ndarray, x: Tensor) -> Tensor:
-    """Some agents' part of `x [R, N, ...]`."""
-    return x if len(members) == x.shape[1] else tf.gather(x, members, axis=1)
-
-
-def _in_team_order(groups: list[Tensor], members: Sequence[np.ndarray]) -> Tensor:
-    """Each group's `[R, n, ...]` as one `[R, N, ...]`."""
-    if len(groups) == 1:
-        return groups[0]
-    return tf.gather(tf.concat(groups, axis=1), np.argsort(np.concatenate(members)), axis=1)
+        return packing.unpack(self._groups.join(groups))

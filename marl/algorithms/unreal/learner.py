@@ -2,118 +2,93 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from functools import partial
 
 import tensorflow as tf
 
-from marl.algorithms.policy_gradient.actor_critic import A2CLearner
-from marl.algorithms.unreal.config import UnrealConfig
 from marl.algorithms.unreal.heads import ChangeHead, RewardHead
 from marl.algorithms.unreal.pixel_control import ChangeValues
 from marl.batch import Tensor, Tensors, attach, detach
-from marl.learners.base import Loss, Networks, mean
-from marl.learners.policy import Judged
+from marl.learners.a2c import A2CLearner, log_ratios
+from marl.learners.actor_critic import PolicyOutputs, real_steps, with_actor_share
+from marl.learners.base import LearnerSpec, LossFunction, Networks
+from marl.learners.loss import Loss, Term, step_mean
 from marl.ops import returns
-from marl_envs import TeamSpec
 from marl_envs.spec import Arrays
 
 
 class UnrealLearner(A2CLearner):
-    """A batch is the fresh rows, with the samples of `UnrealConfig.samples` attached.
+    """A batch is the fresh experience, with the samples of `UnrealConfig.samples` attached.
 
-    Only the fresh rows reach the running statistics, and they give the row errors.
+    Only the fresh experience reaches the running statistics.
     """
 
-    config: UnrealConfig
+    def __init__(self, spec: LearnerSpec) -> None:
+        super().__init__(spec)
+        self.change = ChangeValues(spec.team, spec.config.pixel_control)
 
-    def __init__(self, config: UnrealConfig, spec: TeamSpec) -> None:
-        self.change = ChangeValues(spec, config.pixel_control)
-        self._tasks = config.samples
-        super().__init__(config, spec)
-
-    def networks(self, spec: TeamSpec) -> Networks:
-        networks = super().networks(spec)
+    def build_networks(self) -> Networks:
+        networks = super().build_networks()
         if self.config.pixel_control.enabled:
-            networks["pixel_control"] = ChangeHead(spec, self.config, self.change.outputs)
+            networks["pixel_control"] = ChangeHead(self.spec.team, self.config, self.change.outputs)
         if self.config.reward_prediction.enabled:
-            networks["reward_prediction"] = RewardHead(spec, self.config)
+            networks["reward_prediction"] = RewardHead(self.spec.team, self.config)
         return networks
 
     def example(self) -> Arrays:
         batch = super().example()
-        return attach(batch, dict.fromkeys(self._tasks, batch))
+        return attach(batch, dict.fromkeys(self.config.samples, batch))
 
     def prepare(self, batch: Tensors) -> Tensors:
         fresh, samples = detach(batch)
-        return attach(super().prepare(fresh), {name: self._weighed(rows) for name, rows in samples.items()})
+        return attach(super().prepare(fresh), {name: with_shares(sample) for name, sample in samples.items()})
 
-    def loss(self, batch: Tensors) -> Loss:
+    def samples(self, batch: Tensors, loss: LossFunction) -> list[tuple[Tensors, LossFunction]]:
         fresh, samples = detach(batch)
-        own = super().loss(fresh)
-        losses = [own, *(self._replay_loss(name, rows) for name, rows in samples.items())]
-        return Loss(tf.add_n([x.total for x in losses]), _summed(x.metrics for x in losses), own.errors)
+        return [(fresh, loss), *((own, partial(self.replay_loss, name)) for name, own in samples.items())]
 
-    def gradients(self, batch: Tensors) -> tuple[list[Tensor], Tensors, Tensor]:
-        """Those of `loss`, found sample by sample, since each has its own number of rows and steps."""
-        fresh, samples = detach(batch)
-        results = [super().gradients(fresh)]
-        results += [
-            self.gradients_of(partial(self._replay_loss, name), rows) for name, rows in samples.items()
-        ]
-        gradients, metrics, errors = zip(*results, strict=True)
-        return [tf.add_n(parts) for parts in zip(*gradients, strict=True)], _summed(metrics), errors[0]
-
-    def _weighed(self, batch: Tensors) -> Tensors:
-        """Add `per_actor`, and `live [B, T, N]`, which turns a mean over agents into one over live ones."""
-        alive = tf.cast(batch["alive"][:, :-1], tf.float32)
-        live = alive * tf.math.divide_no_nan(tf.reduce_sum(batch["weight"]), mean(batch, alive))
-        return batch | {"per_actor": self.per_actor(batch), "live": live}
-
-    def _replay_loss(self, sample: str, batch: Tensors) -> Loss:
-        tasks = self._tasks[sample]
+    def replay_loss(self, sample: str, batch: Tensors) -> Loss:
+        """The loss of the tasks that learn from one of the samples."""
         if sample == "rewards":
-            metrics = self._reward_prediction(batch)
-        else:
-            now = self.judge(batch, final=True, training=True)  # one pass gives all estimates and targets
-            losses = {
-                "pixel_control": self._pixel_control,
-                "value_replay": self._value_replay,
-                "off_policy": self._off_policy,
-            }
-            metrics = {f"{task}_loss": losses[task](batch, now) for task in tasks}
-        total = tf.add_n([getattr(self.config, task).weight * metrics[f"{task}_loss"] for task in tasks])
-        return Loss(total, metrics, tf.zeros(tf.shape(batch["mask"])[:1]))
-
-    def _pixel_control(self, batch: Tensors, now: Judged) -> Tensor:
-        packing = self.packing(batch)
-        outputs = self.eval["pixel_control"](packing.pack(now.hidden))
-        return mean(batch, self.change.errors(batch, self.network, outputs, packing) * batch["live"])
-
-    def _value_replay(self, batch: Tensors, now: Judged) -> Tensor:
-        errors = now.values[:, :-1] - self.targets(batch, now)[0]
-        return mean(batch, tf.square(errors / self.critic.units()[1]))
-
-    def _off_policy(self, batch: Tensors, now: Judged) -> Tensor:
-        ratios = tf.stop_gradient(self.log_ratios(batch, now))
-        targets, advantages = returns.vtrace(*self.rewards(batch), now.values, self.mask(batch), ratios)
-        batch = batch | {"returns": targets, "advantages": advantages}
-        return self.objective(batch, now._replace(values=now.values[:, :-1])).total
-
-    def _reward_prediction(self, batch: Tensors) -> Tensors:
-        packing = self.packing(batch, final=False)
-        logits = self.eval["reward_prediction"](batch, actor=self.network, packing=packing)
-        wanted = tf.cast(tf.sign(batch["reward"]), tf.int32)[..., None] + 1
-        surprise = -tf.reduce_sum(tf.nn.log_softmax(logits) * tf.one_hot(wanted, 3), axis=-1)
-        right = tf.cast(tf.argmax(logits, axis=-1, output_type=tf.int32) == wanted, tf.float32)
-        return {
-            "reward_prediction_loss": mean(batch, surprise * batch["live"]),
-            "reward_prediction_accuracy": mean(batch, right * batch["live"]),
+            return self._reward_prediction(batch)
+        outputs = self.evaluate(batch, final=True, training=True)  # one pass gives all estimates and targets
+        losses = {
+            "pixel_control": self._pixel_control,
+            "value_replay": self._value_replay,
+            "off_policy": self._off_policy,
         }
+        tasks = self.config.samples[sample]
+        return Loss(
+            {f"{t}_loss": Term(losses[t](batch, outputs), getattr(self.config, t).weight) for t in tasks}
+        )
+
+    def _pixel_control(self, batch: Tensors, outputs: PolicyOutputs) -> Tensor:
+        packing = self.packing(batch)
+        values = self.networks["pixel_control"](packing.pack(outputs.hidden))
+        return self.change.errors(batch, self.networks["agent"], values, packing) * batch["live"]
+
+    def _value_replay(self, batch: Tensors, outputs: PolicyOutputs) -> Tensor:
+        errors = outputs.values[:, :-1] - self.targets(batch, outputs)[0]
+        return tf.square(errors / self.value_scale())
+
+    def _off_policy(self, batch: Tensors, outputs: PolicyOutputs) -> Loss:
+        ratios = tf.stop_gradient(log_ratios(batch, outputs))
+        targets, advantages = returns.vtrace(*self.rewards(batch), outputs.values, real_steps(batch), ratios)
+        batch = batch | {"returns": targets, "advantages": advantages}
+        return self.objective(batch, outputs._replace(values=outputs.values[:, :-1]))
+
+    def _reward_prediction(self, batch: Tensors) -> Loss:
+        packing = self.packing(batch, final=False)
+        logits = self.networks["reward_prediction"](batch, actor=self.networks["agent"], packing=packing)
+        wanted = tf.cast(tf.sign(batch["reward"]), tf.int32)[..., None] + 1
+        cross_entropy = -tf.reduce_sum(tf.nn.log_softmax(logits) * tf.one_hot(wanted, 3), axis=-1)
+        right = tf.cast(tf.argmax(logits, axis=-1, output_type=tf.int32) == wanted, tf.float32)
+        term = Term(cross_entropy * batch["live"], self.config.reward_prediction.weight)
+        return Loss({"reward_prediction_loss": term}, {"reward_prediction_accuracy": right * batch["live"]})
 
 
-def _summed(metrics: Iterable[Tensors]) -> Tensors:
-    total: Tensors = {}
-    for values in metrics:
-        total |= {key: total[key] + value if key in total else value for key, value in values.items()}
-    return total
+def with_shares(batch: Tensors) -> Tensors:
+    """Add `per_actor`, and `live [B, T, N]`, which turns a mean over agents into one over live ones."""
+    alive = tf.cast(batch["alive"][:, :-1], tf.float32)
+    live = alive * tf.math.divide_no_nan(tf.reduce_sum(batch["weight"]), step_mean(batch, alive))
+    return with_actor_share(batch) | {"live": live}

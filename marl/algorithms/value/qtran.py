@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import tensorflow as tf
 
 from marl.batch import Tensor, Tensors
-from marl.config.q import QConfig
-from marl.learners.base import Loss, Networks, mean
-from marl.learners.mixing import DenseStack, TeamValues, mixer_spec
-from marl.learners.q import QLearner
+from marl.learners.base import Networks
+from marl.learners.loss import Loss, Term
+from marl.learners.mixing import TeamValues, mixer_spec
+from marl.learners.q import QLearner, td_objective
 from marl.mixers import Mixer, MixerInputs, MixerSpec
-from marl.networks.heads import QNetwork
+from marl.networks.encoders import DenseStack
 from marl.networks.state import StateEncoder
-from marl_envs import TeamSpec
 
 
 class JointValue(Mixer):
@@ -47,46 +44,28 @@ class ShiftedSum(Mixer):
         return tf.reduce_sum(inputs.chosen_q, axis=-1) + shift
 
 
-def qtran_networks(config: QConfig, spec: TeamSpec, agent: QNetwork, width: int) -> Networks:
-    state = StateEncoder(spec, config)
-    sizes = mixer_spec(agent, state)
-    return {
-        "agent": agent,
-        "state": state,
-        "mixer": ShiftedSum(sizes, width),
-        "critic": JointValue(sizes, width),
-    }
-
-
 class QTRANLearner(QLearner):
     """`Q_jt` learns by TD. `Σ Q_i + V` is made to equal it at the greedy joint action, and to be no lower at
     the one taken. Where both hold, the greedy joint action is the best under `Q_jt`.
     """
 
-    def __init__(
-        self,
-        config: QConfig,
-        spec: TeamSpec,
-        build: Callable[[], Networks],
-        opt_weight: float,
-        nopt_weight: float,
-    ) -> None:
-        self._opt_weight, self._nopt_weight = opt_weight, nopt_weight
-        super().__init__(config, spec, build)
+    def build_networks(self) -> Networks:
+        agent, state = self.spec.agent_network(), StateEncoder(self.spec.team, self.config)
+        sizes = mixer_spec(agent, state), self.config.critic_size
+        return {"agent": agent, "state": state, "mixer": ShiftedSum(*sizes), "critic": JointValue(*sizes)}
 
     def objective(self, batch: Tensors, online: TeamValues, target: TeamValues) -> Loss:
-        best = (online if self.config.double_q else target).greedy()
-        targets = self.targets(batch, target.through("critic").value(best))
+        next_actions = (online if self.config.double_q else target).greedy()
+        targets = self.returns(batch, target.through("critic").value(next_actions))
         critic, greedy = online.through("critic"), online.greedy()[:, :-1]
         joint = critic.value(online.taken)
-        td = self.td_loss(batch, joint, targets)
+        td = td_objective(joint, targets, self.rewards, self.config.huber)
 
         gap_at_greedy = online.value(greedy) - tf.stop_gradient(critic.value(greedy))
         gap_at_taken = online.value(online.taken) - tf.stop_gradient(joint)
-        opt = mean(batch, tf.square(gap_at_greedy), corrected=True)
-        nopt = mean(batch, tf.square(tf.minimum(gap_at_taken, 0.0)), corrected=True)
-        return Loss(
-            td.total + self._opt_weight * opt + self._nopt_weight * nopt,
-            td.metrics | {"critic_loss": td.total, "opt_loss": opt, "nopt_loss": nopt},
-            td.errors,
-        )
+        terms = {
+            "critic_loss": td.terms["loss"],
+            "opt_loss": Term(tf.square(gap_at_greedy), self.config.opt_weight),
+            "nopt_loss": Term(tf.square(tf.minimum(gap_at_taken, 0.0)), self.config.nopt_weight),
+        }
+        return Loss(terms, td.metrics, td.errors)

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Literal
-
 import tensorflow as tf
 
 from marl.batch import Tensor, Tensors
-from marl.config.q import QConfig
-from marl.learners.base import Loss, Networks, mean
-from marl.learners.mixing import DenseStack, TeamValues, q_networks
-from marl.learners.q import QLearner
+from marl.learners.base import Networks
+from marl.learners.loss import Loss, Term
+from marl.learners.mixing import TeamValues
+from marl.learners.q import QLearner, td_objective
 from marl.mixers import Mixer, MixerInputs, MixerSpec
-from marl.networks.heads import QNetwork
-from marl_envs import TeamSpec
+from marl.networks.encoders import DenseStack
+from marl.ops.losses import td_loss
 
 
 class CentralMixer(Mixer):
@@ -30,12 +27,6 @@ class CentralMixer(Mixer):
         return tf.reshape(self.joint(both) + self.value(state), tf.shape(inputs.mask))
 
 
-def wqmix_networks(config: QConfig, spec: TeamSpec, agent: Callable[[], QNetwork], width: int) -> Networks:
-    networks = q_networks(config, spec, agent())
-    critic = CentralMixer(networks["mixer"].spec, width)
-    return networks | {"critic_agent": agent(), "critic": critic}
-
-
 class WQMIXLearner(QLearner):
     """A central critic, with an agent network of its own, values the greedy joint action for the targets.
 
@@ -43,31 +34,26 @@ class WQMIXLearner(QLearner):
     `alpha` times. So where a monotonic mixer cannot fit them all, it errs on those.
     """
 
-    def __init__(
-        self,
-        config: QConfig,
-        spec: TeamSpec,
-        build: Callable[[], Networks],
-        weighting: Literal["optimistic", "central"],
-        alpha: float,
-    ) -> None:
-        self._weighting, self._alpha = weighting, alpha
-        super().__init__(config, spec, build)
+    def build_networks(self) -> Networks:
+        networks = super().build_networks()
+        critic = CentralMixer(networks["mixer"].spec, self.config.critic_size)
+        return networks | {"critic_agent": self.spec.agent_network(), "critic": critic}
 
     def objective(self, batch: Tensors, online: TeamValues, target: TeamValues) -> Loss:
         best = (online if self.config.double_q else target).greedy()
         best_values = target.through("critic", "critic_agent").value(best)
-        targets = self.targets(batch, best_values)
+        targets = self.returns(batch, best_values)
         values = online.value(online.taken)
 
-        if self._weighting == "optimistic":
+        if self.config.weighting == "optimistic":
             matters = values < targets
         else:
             greedy = tf.reduce_all(online.taken == best[:, :-1], axis=-1, keepdims=True)
             matters = greedy | (targets > best_values[:, :-1])
-        weights = tf.where(matters, 1.0, self._alpha)
-        mixer_loss = mean(batch, weights * self.penalty(values - targets), corrected=True)
+        weights = tf.where(matters, 1.0, self.config.alpha)
+        mixer_loss = weights * td_loss(values, targets, self.config.huber)
 
-        critic = self.td_loss(batch, online.through("critic", "critic_agent").value(online.taken), targets)
-        metrics = {"mixer_loss": mixer_loss, "critic_loss": critic.total, "weight_mean": mean(batch, weights)}
-        return Loss(mixer_loss + critic.total, critic.metrics | metrics, critic.errors)
+        central = online.through("critic", "critic_agent").value(online.taken)
+        critic = td_objective(central, targets, self.rewards, self.config.huber)
+        terms = {"mixer_loss": Term(mixer_loss), "critic_loss": critic.terms["loss"]}
+        return Loss(terms, critic.metrics | {"weight_mean": weights}, critic.errors)

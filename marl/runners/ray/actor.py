@@ -30,7 +30,7 @@ class Actor:
 
     def __init__(self, actor_spec: ActorSpec, index: int, env: TeamEnv, scratch: Path) -> None:
         self._actor_spec, self._index, self._env = actor_spec, index, env
-        self._tally, self._watch = Tally(), Stopwatch()
+        self._schedule, self._tally, self._watch = actor_spec.config.schedule, Tally(), Stopwatch()
         self._model, variables = self._build(scratch)
         self._assign = Compiled(lambda given: weights.copy(given, variables), lambda key: 0)
         self._collector: Collector | None = None
@@ -50,20 +50,20 @@ class Actor:
 
     def _build(self, scratch: Path) -> tuple[NetworkModel, weights.Variables]:
         """The acting model, and the variables that the driver's weights go into."""
-        network = self._actor_spec.network(self._actor_spec.config, self._actor_spec.spec)
+        network = self._actor_spec.recipe.build_network(self._actor_spec.config, self._actor_spec.spec)
         return NetworkModel(network), weights.named_variables(network)
 
     def _content(self, collector: Collector, request: RolloutRequest) -> Arrays | None:
-        return collector.collect(request.step, request.steps, cut=request.pace.steps_per_update is None)
+        return collector.collect(request.step, request.steps, cut=not self._schedule.steps_per_update)
 
     def _start(self, request: RolloutRequest) -> Collector:
         """The version is part of the seeds, so that an actor that starts again plays new episodes."""
         actor_spec, env, owner = self._actor_spec, self._env, (self._index, request.version)
         agent = exploring_agent(
-            actor_spec.config, actor_spec.spec, self._model, actor_spec.explorer, env.num_envs, *owner
+            actor_spec.config, actor_spec.spec, self._model, actor_spec.recipe.selector, env.num_envs, *owner
         )
         rng = stream(actor_spec.config.seed, "envs", *owner)
-        return Collector(env, agent, request.pace.row_steps, rng, self._tally, self._watch)
+        return Collector(env, agent, self._schedule.sequence_steps, rng, self._tally, self._watch)
 
 
 class GradientWorker(Actor):
@@ -71,11 +71,9 @@ class GradientWorker(Actor):
 
     def _build(self, scratch: Path) -> tuple[NetworkModel, weights.Variables]:
         config = self._actor_spec.config
-        own = config.model_copy(
-            update={"seed": int(stream(config.seed, "sampling", self._index).integers(2**31))}
-        )
-        system = self._actor_spec.build(own, self._actor_spec.spec, scratch)
-        self._learning, self._exchange = Learning(own, system), Exchange(system.learner)
+        own = config.replaced(seed=int(stream(config.seed, "sampling", self._index).integers(2**31)))
+        system = self._actor_spec.recipe.build(own, self._actor_spec.spec, scratch)
+        self._learning, self._exchange = Learning(own, system), Exchange(system.updater)
         return NetworkModel(system.explore), self._exchange.variables
 
     def _content(self, collector: Collector, request: RolloutRequest) -> Arrays | None:

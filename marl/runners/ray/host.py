@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
@@ -39,9 +40,8 @@ class ActorHost:
         except Exception as error:
             raise InputError(f"An actor cannot load what was passed from Python: {error}.") from None
         adopt(objects)
-        config = actor_spec.config
-        for key, value in list(config):
-            setattr(config, key, self._files.relocated(value))
+        config = actor_spec.config.replaced(**self._files.relocated(dict(actor_spec.config)))
+        actor_spec = replace(actor_spec, config=config)
         self._env = open_env(actor_spec.env(config), actor_spec.num_envs(self._index), config.workers or 0)
         start_tensorflow(config.threads)
         from marl.runners.ray.actor import Actor, GradientWorker

@@ -4,36 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from marl.agents.exploration import Explorer
 from marl.config.common import Config
-from marl.runners.system import Pace, System
 from marl_envs import TeamSpec
 from marl_envs.config import EnvConfig
 from marl_envs.spec import Arrays
 
-if TYPE_CHECKING:
-    from marl.networks.team import TeamNetwork
-
 
 @dataclass(frozen=True)
 class ActorSpec:
-    """What an actor is built from. The recipe travels as functions, because runners import no algorithm.
+    """What an actor is built from.
 
     Attributes:
         config: The run's settings.
         spec: The description of the team and its env.
         env: Gives the env's settings from the run's.
+        recipe: The algorithm's `Recipe`, which builds the rest.
     """
 
     config: Config
     spec: TeamSpec
     env: Callable[[Config], EnvConfig]
-    network: Callable[[Any, TeamSpec], TeamNetwork]
-    explorer: type[Explorer]
-    build: Callable[[Any, TeamSpec, Path], System]
+    recipe: Any
 
     def num_envs(self, actor: int) -> int:
         """The envs of the actor with this index: a share of `num_envs`, or all for a gradient worker."""
@@ -57,7 +50,6 @@ class RolloutRequest:
     steps: int
     version: int
     updates: int
-    pace: Pace
 
 
 @dataclass(frozen=True)

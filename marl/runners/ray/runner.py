@@ -28,11 +28,13 @@ class RemoteRunner:
     """
 
     def __init__(self, config: Config, system: System, pool: ActorPool) -> None:
-        self._config, self._pool, pace = config, pool, system.pace
+        self._config, self._pool, schedule = config, pool, config.schedule
         self.learning = Learning(config, system)
-        self._exchange = Exchange(system.learner) if config.has_workers else None
+        self._exchange = Exchange(system.updater) if config.has_workers else None
         self._sent = self._exchange.variables if self._exchange else weights.named_variables(system.explore)
-        self._synchronous = not (pace.steps_per_update or (pace.any_lag and pace.lag) or config.has_workers)
+        self._synchronous = not (
+            schedule.steps_per_update or (schedule.any_lag and schedule.lag) or config.has_workers
+        )
         # A second request keeps an actor busy during an update. A gradient worker needs fresh weights.
         self._depth = 1 if self._synchronous or config.has_workers else 2
         self._arrived: list[Arrival] = []
@@ -46,7 +48,7 @@ class RemoteRunner:
         config, learning = self._config, self.learning
         goal = min((self.step // config.round_steps + 1) * config.round_steps, config.steps)
         limit = goal if self._synchronous else config.steps
-        overlap = self._synchronous and learning.pace.lag > 0
+        overlap = self._synchronous and learning.schedule.lag > 0
         self._request_rollouts(self._depth, limit)
         if overlap:
             learning.due(self.step)()
@@ -93,7 +95,7 @@ class RemoteRunner:
             if self._published is None:
                 self._published = self.step, learning.updates, pool.publish(weights.read(self._sent))
             version, updates, reference = self._published
-            pool.request(actor, RolloutRequest(step, steps, version, updates, learning.pace), reference)
+            pool.request(actor, RolloutRequest(step, steps, version, updates), reference)
             step += steps
 
     def _accept(self, arrival: Arrival) -> None:

@@ -57,7 +57,7 @@ class InlinePool:
 
 def make_remote(folder, **settings):
     config = make_config(**{"hidden_size": 8, "batch_splits": 1, "runner": "ray", **settings})
-    spec = planning.plan(config)
+    config, spec = planning.plan(config)
     start_tensorflow(seed=config.seed)
     system = RECIPES[config.algo].build(config, spec, folder)
     pool = InlinePool(actor_spec_of(config, spec), folder)

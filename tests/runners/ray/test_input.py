@@ -89,7 +89,7 @@ def test_a_missing_ray_prints_its_install_command(tmp_path, monkeypatch):
 )
 def test_every_actor_gets_envs(settings, actors, num_envs):
     config = make_config(runner="ray", **GAME | settings)
-    config.fit(PAIR)
+    config = config.resolved(PAIR)
     assert (config.actors, config.num_envs) == (actors, num_envs)
 
 

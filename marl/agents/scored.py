@@ -1,0 +1,65 @@
+"""Action selectors for a network that scores each agent's actions: ε-greedy, and sampling from a policy."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from marl.agents.exploration import Explorer
+from marl.agents.selector import ActionSelector, diverged
+from marl_envs.spec import Arrays
+
+
+class EpsilonGreedy(ActionSelector):
+    """Takes the action that the model's `step` rates best or, with probability ε, a random legal one."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._layout = self.model.layouts["step"]
+        self.memory_size = self._layout["memory"][0][0] if "memory" in self._layout else 0
+
+    def select(self, envs: np.ndarray, inputs: Arrays, step: int) -> Arrays:
+        outputs = self._outputs(len(envs), inputs)
+        scores = outputs.pop("scores")
+        if not np.isfinite(scores).all():
+            raise diverged(self.spec.agents[np.argwhere(~np.isfinite(scores))[0, 1]])
+        if self.memory_size:
+            outputs["memory"] = outputs.pop("next_memory")
+        if self.explorer:
+            outputs |= self.explore(self.explorer, envs, outputs | inputs | {"scores": scores}, step)
+        return outputs
+
+    def explore(self, explorer: Explorer, envs: np.ndarray, known: Arrays, step: int) -> Arrays:
+        """Exploring actions and their extras. `known` holds the inputs, the scores and the greedy actions."""
+        return {"actions": explorer.epsilon_greedy(known["actions"], known["legal"], step)}
+
+    def _outputs(self, count: int, inputs: Arrays) -> Arrays:
+        """The model's outputs `[E, N, ...]`. It takes the agents of all envs along one axis."""
+        n = self.spec.n_agents
+        shared = {
+            "agent": np.arange(count * n, dtype=np.int32) % n,
+            "last_reward": inputs["last_reward"].repeat(n),
+        }
+        given = inputs | shared
+        flat = {key: given[key].reshape(-1, *shape) for key, (shape, _) in self._layout.items()}
+        return {key: x.reshape(count, n, -1) for key, x in self.model.call("step", flat).items()}
+
+
+class Sampling(EpsilonGreedy):
+    """Draws from a stochastic policy, with ε and action noise on top. Its greedy action is the mode.
+
+    The extras are the policy's own parameters as `logits`, and as `log_prob` the probability of what was
+    done, exploration included. So a learner can correct for the difference.
+    """
+
+    def explore(self, explorer: Explorer, envs: np.ndarray, known: Arrays, step: int) -> Arrays:
+        scores, choices = known["scores"].astype(np.float64), sum(self.spec.action_sizes)
+        chosen: Arrays = {"logits": known["scores"]}
+        log_prob = np.zeros(scores.shape[:2])
+        if choices:
+            chosen["actions"], log_prob = explorer.categorical(scores, known["legal"], step)
+        if self.spec.n_controls:
+            chosen["controls"], log_density = explorer.gaussian(envs, scores[..., choices:], step)
+            log_prob += log_density
+        return chosen | {"log_prob": log_prob.astype(np.float32)}

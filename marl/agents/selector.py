@@ -1,0 +1,61 @@
+"""The acting protocol: all that collection, evaluation, `Policy` and exports know of an algorithm."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from marl.agents.exploration import Explorer
+from marl.config.common import Config
+from marl.errors import RunError
+from marl_envs import TeamSpec
+from marl_envs.spec import Arrays, Layout
+
+
+class Model(Protocol):
+    """The functions of an `AgentNetwork` on NumPy arrays, whether TensorFlow or an export runs them.
+
+    Attributes:
+        layouts: The inputs of each function, by its name.
+    """
+
+    layouts: dict[str, Layout]
+
+    def call(self, function: str, inputs: Arrays) -> Arrays: ...
+
+    def facts(self) -> dict[str, Any]: ...
+
+
+class ActionSelector:
+    """Chooses a team's actions with a model. Without an `explorer` it is greedy.
+
+    Attributes:
+        acts_alone: Whether an agent's action depends on that agent's own inputs alone.
+        memory_size: The width of the hidden state that each agent carries from step to step.
+    """
+
+    acts_alone: ClassVar[bool] = True
+    memory_size = 0
+
+    def __init__(
+        self, model: Model, spec: TeamSpec, config: Config, explorer: Explorer | None = None
+    ) -> None:
+        self.model, self.spec, self.explorer = model, spec, explorer
+
+    def select(self, envs: np.ndarray, inputs: Arrays, step: int) -> Arrays:
+        """Choose for the envs with the indices `envs [E]`. The run's `step` drives the schedules.
+
+        `inputs` holds the observation `[E, N, ...]`, the last action and reward, and the hidden state
+        `memory`. The result holds the `actions` and `controls` `[E, N, ...]`, the new `memory`, and any
+        extras, which are stored for the learner.
+        """
+        raise NotImplementedError
+
+
+def diverged(whom: str) -> RunError:
+    """The error for scores that are not finite."""
+    return RunError(
+        f"The network gave NaN or infinite action scores for {whom}. If it was training, it has "
+        "diverged: lower `lr`, or scale observations and rewards with `obs.*` and `reward.*`."
+    )

@@ -1,0 +1,115 @@
+"""The forms in which an update can run. They share their weights, and agree up to rounding."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import tensorflow as tf
+
+from marl.batch import Tensor, Tensors, trim
+from marl.kernels import lstm, splitting
+from marl.kernels.compiled import on_gpu
+from marl.kernels.gru import GRUWeights, fused_gru, scanned_gru
+from marl.kernels.packing import Packing
+
+
+@dataclass(frozen=True)
+class Backend:
+    """Plain ops over padded sequences, which run anywhere. Acting and exports use this form too.
+
+    Attributes:
+        splits: The parts of a batch whose gradients are computed at the same time.
+        longest: The most steps that a sequence can have.
+    """
+
+    name: ClassVar[str] = "plain"
+    skips_padding: ClassVar[bool] = False
+
+    splits: int = 1
+    longest: int = 1
+
+    def packing(self, mask: Tensor, final: bool) -> Packing:
+        """The real steps in `mask [B, T]` and, with `final`, the observation after each sequence's last."""
+        lengths = tf.reduce_sum(tf.cast(mask, tf.int32), axis=1) + int(final)
+        if mask.shape[1] == 1:  # there is no padding to skip
+            return Packing(lengths, 1 + int(final), tight=False)
+        return Packing(lengths, tf.shape(mask)[1] + int(final), self.skips_padding)
+
+    def dense(self, x: Tensor, layer: Any, norm: Any, activation: Any) -> Tensor:
+        """A Keras dense layer over `x [R, D]`, then a layer norm if there is one, and the activation."""
+        return activation(layer(x) if norm is None else norm(layer(x)))
+
+    def gru(self, x: Tensor, start: Tensor, weights: GRUWeights, packing: Packing, training: bool) -> Tensor:
+        """The states `[R, N, H]` after the packed inputs `x [R, N, D]`, from `start [B, N, H]`."""
+        return packing.scan(lambda x, start: scanned_gru(x, start, weights, training), x, start)
+
+    def lstm(self, x: Tensor, start: Tensor, weights: lstm.LSTMWeights, packing: Packing) -> Tensor:
+        """Likewise for an LSTM, whose `start [B, N, 2H]` holds the output and then the cell."""
+        return packing.scan(lambda x, start: lstm.scanned_lstm(x, start, weights), x, start)
+
+    def gradients(self, of_part: splitting.Gradients, batch: Tensors) -> splitting.Result:
+        """The sum of `of_part` over the parts of a batch, each without the steps that are all padding."""
+        return splitting.sum_over_parts(lambda part: of_part(_trimmed(part)), batch, self.splits)
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Make this the backend of the layers that this thread calls."""
+        token = _ACTIVE.set(self)
+        try:
+            yield
+        finally:
+            _ACTIVE.reset(token)
+
+
+class Fused(Backend):
+    """For CPUs: padding is skipped, and recurrent layers run on TensorFlow's fused cells."""
+
+    name, skips_padding = "fused", True
+
+    def gru(self, x: Tensor, start: Tensor, weights: GRUWeights, packing: Packing, training: bool) -> Tensor:
+        if not packing.tight:
+            return super().gru(x, start, weights, packing, training)
+        agents, units = start.shape[1:]
+        inputs, start = tf.reshape(x, [-1, x.shape[2]]), tf.reshape(start, [-1, units])
+        states = fused_gru(inputs, start, packing.sizes * agents, weights, training)
+        return tf.reshape(states, [-1, agents, units])
+
+    def lstm(self, x: Tensor, start: Tensor, weights: lstm.LSTMWeights, packing: Packing) -> Tensor:
+        if not packing.tight:
+            return super().lstm(x, start, weights, packing)
+        return packing.scan(lambda x, start: lstm.fused_lstm(x, start, weights), x, start)
+
+
+class XLA(Backend):
+    """The plain form, compiled by XLA for a few sizes of batch."""
+
+    name = "xla"
+
+    def gradients(self, of_part: splitting.Gradients, batch: Tensors) -> splitting.Result:
+        return super().gradients(splitting.in_buckets(of_part, self.longest), batch)
+
+
+BACKENDS = {kind.name: kind for kind in (Backend, Fused, XLA)}
+_ACTIVE = ContextVar("backend", default=Backend())  # noqa: B039 (it is frozen)
+
+
+def choose_backend(kernels: str, splits: int, longest: int) -> Backend:
+    """The backend that the key `kernels` stands for on this machine's device."""
+    if kernels == "auto":
+        kernels = "plain" if on_gpu() else "fused"
+    return BACKENDS[kernels](1 if on_gpu() else splits, longest)
+
+
+def active_backend() -> Backend:
+    """The backend of the update that is being traced or run, and otherwise the plain one."""
+    return _ACTIVE.get()
+
+
+def _trimmed(batch: Tensors) -> Tensors:
+    if batch["mask"].shape[1] == 1:
+        return batch
+    return trim(batch, tf.reduce_max(tf.reduce_sum(tf.cast(batch["mask"], tf.int32), axis=1)))

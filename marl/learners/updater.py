@@ -1,0 +1,247 @@
+"""Train a learner: its optimizers, its target copy, and the compiled update."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import tensorflow as tf
+
+from marl.batch import PER_SEQUENCE, Tensor, Tensors
+from marl.config.common import Config
+from marl.errors import RunError
+from marl.kernels import splitting
+from marl.kernels.backend import choose_backend
+from marl.kernels.compiled import Compiled
+from marl.learners import checks, minibatches
+from marl.learners.base import Learner, LossFunction, Stage
+from marl.learners.optimizer import Optimizer
+from marl.networks import weights
+from marl_envs.spec import Arrays
+
+STATISTICS_READ = ("obs", "state", "alive", "reward", "terminated", "mask")
+
+
+class Updater:
+    """Its functions are traced on their first call, once for all sizes of batch, unless it is `eager`.
+
+    Attributes:
+        weights: The variables of the trained copy, by name.
+        written: Those of them that a forward pass writes to, as batch norm does.
+        optimizers: One for each stage, by its name.
+    """
+
+    def __init__(self, learner: Learner, config: Config, eager: bool = False) -> None:
+        self.learner, self._config, self.stages = learner, config, learner.stages()
+        longest = config.longest_sequence(learner.spec.team)
+        self.backend, self.eager = choose_backend(config.kernels, config.batch_splits or 1, longest), eager
+        example = {key: tf.constant(value) for key, value in learner.example().items()}
+        with self.backend.active():
+            self.total_loss(example)  # which creates the weights
+        self.weights = weights.named_variables(learner.networks)
+        self._target_weights = weights.named_variables(learner.target_networks)
+        self.optimizers = {stage.name: Optimizer(self._trained_by(stage), config) for stage in self.stages}
+        self._iterations = self.optimizers[""].iterations
+        self.sync_target()
+        self.written: weights.Variables = {}
+        if config.own_code:
+            checks.adapt_to_own_code(self, example, config)
+        self._observe, self._update = self.compiled(self._observe_graph), self.compiled(self.update_graph)
+        self._step_losses = self.compiled(self._step_losses_graph)
+
+    @property
+    def variables(self) -> weights.Variables:
+        """All of the learner's state, by the names that it has in a checkpoint."""
+        state = {"eval": self.weights, "target": self._target_weights}
+        for name, optimizer in self.optimizers.items():
+            state[f"optimizer_{name}".rstrip("_")] = {"iterations": optimizer.iterations, **optimizer.slots}
+        return weights.named_variables(state | {"rewards": self.learner.rewards})
+
+    def update(self, batch: Arrays, rates: list[float]) -> tuple[dict[str, float], np.ndarray]:
+        """Make one update for each learning rate. Gives the mean metrics, and each sequence's error."""
+        outputs = self._update(batch | {"rates": np.array(rates, np.float32)})
+        errors = outputs.pop("errors")
+        return finite_metrics(outputs), errors
+
+    def observe(self, experience: Arrays) -> None:
+        """Add experience on its way into replay to the running statistics."""
+        self._observe({key: experience[key] for key in STATISTICS_READ if key in experience})
+
+    def step_losses(self, batch: Arrays) -> np.ndarray:
+        """The loss at each step that `update` would learn from, sequence by sequence. It changes nothing."""
+        return self._step_losses(batch)["losses"][batch["weight"] > 0]
+
+    def sync_target(self, tau: float = 1.0) -> None:
+        """Move the target copy a share `tau` of the way to the trained one."""
+        weights.copy(self.weights, self._target_weights, tau)
+
+    def compiled(self, function: Callable[[Tensors], Tensors | None]) -> Compiled:
+        """A function of a batch that runs on this updater's backend."""
+
+        def on_backend(batch: Tensors) -> Tensors:
+            with self.backend.active():
+                return function(batch) or {}
+
+        single = self.backend.splits == 1 or function == self._observe_graph
+        return Compiled(on_backend, _free_axes, single, self.eager)
+
+    def update_graph(self, inputs: Tensors) -> Tensors:
+        """`update` on tensors."""
+        learner, passes = self.learner, self._config.passes
+        batch = dict(inputs)
+        rates = batch.pop("rates")
+        if passes:
+            seed = tf.stack([tf.constant(self._config.seed, tf.int64), self._iterations])
+            count, pick = minibatches.shuffled(self.prepare_fresh(batch), passes, seed)
+        else:
+            count, pick = minibatches.in_order(learner.prepare(batch), tf.size(rates))
+        names: list[str] = []
+
+        def step(i: Tensor, history: Tensor, errors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+            metrics, own_errors = self._one_update(pick(i), rates[i * tf.size(rates) // count])
+            names[:] = metrics
+            return i + 1, history.write(i, tf.stack(list(metrics.values()))), errors.write(i, own_errors)
+
+        arrays = [
+            tf.TensorArray(tf.float32, count, element_shape=[None], infer_shape=False) for _ in range(2)
+        ]
+        _, history, errors = tf.while_loop(lambda i, *_: i < count, step, (0, *arrays), parallel_iterations=1)
+        if passes:  # last, so that the steps above saw inputs scaled as they were while acting
+            self.observe_inputs(batch)
+        means = tf.unstack(tf.reduce_mean(history.stack(), axis=0), len(names))
+        return dict(zip(names, means, strict=True)) | {"errors": errors.concat()}
+
+    def prepare_fresh(self, batch: Tensors) -> Tensors:
+        """Prepare fresh experience, and add its rewards and targets to the running statistics."""
+        self.learner.rewards.observe(batch)
+        batch = self.learner.prepare(batch)
+        self.learner.observe_targets(batch)
+        return batch
+
+    def gradients(self, stage: Stage, batch: Tensors) -> splitting.Result:
+        """A stage's gradients on one minibatch, its metrics, and each sequence's error."""
+        results = []
+        for sample, loss in self.learner.samples(batch, stage.loss):
+            weight = tf.math.divide_no_nan(sample["weight"], tf.reduce_sum(sample["weight"]))
+            sample = sample | {"weight": weight, "index": tf.range(tf.shape(weight)[0], dtype=tf.int64)}
+            results.append(self.backend.gradients(partial(self._part_gradients, stage, loss), sample))
+        gradients, (metrics, *others), errors = zip(*results, strict=True)
+        for more in others:
+            metrics |= {key: metrics.get(key, 0.0) + value for key, value in more.items()}
+        return [tf.add_n(parts) for parts in zip(*gradients, strict=True)], metrics, errors[0]
+
+    def descend(self, stage: Stage, gradients: list[Tensor], rate: Tensor) -> None:
+        """Take a step along clipped gradients. `rate` is the run's learning rate at this point."""
+        if stage.lr is not None:
+            rate = tf.math.divide_no_nan(rate * stage.lr, self._config.lr)
+        self.optimizers[stage.name].apply(gradients, rate)
+        target = self._config.target
+        if target and stage is self.stages[0]:
+            when_due(self._iterations, target.every, lambda: self.sync_target(target.tau))
+
+    def observe_inputs(self, batch: Tensors) -> None:
+        """Update the statistics by which the networks scale their inputs."""
+        for layer in self.learner.networks.values():
+            if hasattr(layer, "observe"):
+                layer.observe(batch)
+
+    def total_loss(self, batch: Tensors) -> Tensor:
+        """The sum of all the losses of a batch that has not been prepared."""
+        batch = {key: tf.stop_gradient(value) for key, value in self.learner.prepare(batch).items()}
+        samples = [pair for stage in self.stages for pair in self.learner.samples(batch, stage.loss)]
+        seed = {"seed": tf.zeros(2, tf.int64)}
+        return tf.add_n([self._means(loss, sample | seed)[0]["loss"] for sample, loss in samples])
+
+    def _one_update(self, batch: Tensors, rate: Tensor) -> tuple[Tensors, Tensor]:
+        def run(stage: Stage) -> tuple[Tensors, Tensor]:
+            def apply(gradients: list[Tensor], rate: Tensor) -> Tensor:
+                gradients, norm = self.optimizers[stage.name].clipped(gradients)
+                self.descend(stage, gradients, rate)
+                return norm
+
+            gradients, metrics, errors = self.gradients(stage, batch)
+            metrics["grad_norm"] = splitting.on_one_thread(apply, self.backend.splits > 1)(gradients, rate)
+            return metrics, errors
+
+        def run_later(stage: Stage) -> Tensors:
+            return run(stage)[0] | {"due": 1.0}
+
+        first, *others = self.stages
+        metrics, errors = run(first)
+        for stage in others:
+            own = when_due(self._iterations, stage.every, partial(run_later, stage))
+            metrics |= {f"{stage.name}/{key}": value for key, value in own.items()}
+        return metrics, errors
+
+    def _part_gradients(self, stage: Stage, loss: LossFunction, batch: Tensors) -> splitting.Result:
+        stream = self._config.seed + (self.stages.index(stage) << 32) + batch["index"][0] * (1 << 40)
+        batch = batch | {"seed": tf.stack([stream, self.optimizers[stage.name].iterations])}
+        with tf.GradientTape() as tape:
+            means, errors = self._means(loss, batch)
+        trained = list(self.optimizers[stage.name].trained.values())
+        gradients = tape.gradient(means["loss"], trained, unconnected_gradients="zero")
+        return [tf.convert_to_tensor(gradient) for gradient in gradients], means, errors
+
+    def _means(self, loss_of: LossFunction, batch: Tensors) -> tuple[Tensors, Tensor]:
+        """The reduced loss, with what the trained layers added by `add_loss`, and each sequence's error."""
+        loss = loss_of(batch)
+        means = loss.means(batch)
+        added = [tf.reduce_sum(x) for layer in self.learner.networks.values() for x in layer.losses]
+        if added:
+            means["added_loss"] = tf.add_n(added) * tf.reduce_sum(batch["weight"])
+            means["loss"] += means["added_loss"]
+        return means, loss.sequence_errors(batch)
+
+    def _trained_by(self, stage: Stage) -> weights.Variables:
+        return {
+            k: v for k, v in self.weights.items() if v.trainable and k.partition("/")[0] in stage.networks
+        }
+
+    def _observe_graph(self, batch: Tensors) -> None:
+        self.learner.rewards.observe(batch)
+        self.observe_inputs(batch)
+
+    def _step_losses_graph(self, batch: Tensors) -> Tensors:
+        """Every loss is linear in the steps' weights, so its gradient there is its value for each step."""
+        before = {name: tf.identity(variable) for name, variable in self.written.items()}
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(batch["weight"])
+            prepared = self.learner.prepare(batch) | {"seed": tf.zeros(2, tf.int64)}
+            total = self.stages[0].loss(prepared).means(prepared)["loss"]
+        weights.copy(before, self.written)
+        return {"losses": tape.gradient(total, batch["weight"])}
+
+
+def when_due(iterations: Tensor, every: int, work: Callable[[], Tensors | None]) -> Tensors:
+    """Do `work` if `every` divides `iterations`. Gives its numbers, or else zeros in their place."""
+    if every == 1:
+        return work() or {}
+    names: list[str] = []
+
+    def do() -> Tensors:
+        numbers = work() or {}
+        names[:] = numbers
+        return numbers
+
+    return tf.cond(iterations % every == 0, do, lambda: dict.fromkeys(names, 0.0))
+
+
+def finite_metrics(outputs: Arrays) -> dict[str, float]:
+    """An update's metrics as numbers. Those of a later stage are means over the updates that it ran in."""
+    if not np.isfinite([outputs["loss"], outputs["grad_norm"]]).all():
+        raise RunError(
+            "The loss or its gradient is no longer finite, so training stopped. The last checkpoint is "
+            "from before that. Lower `lr`, or scale observations and rewards with `obs.*` and `reward.*`."
+        )
+    metrics = {}
+    for key, value in outputs.items():
+        stage, _, name = key.rpartition("/")
+        share = outputs.get(f"{stage}/due", 1.0)
+        if share and name != "due":
+            metrics[key.replace("/", "_")] = float(value / share)
+    return metrics
+
+
+def _free_axes(key: str) -> int:
+    return 1 if key.rpartition("/")[2] in PER_SEQUENCE else 2

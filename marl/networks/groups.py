@@ -1,0 +1,38 @@
+"""Which agents share a network, and how the groups' tensors are taken apart and put together."""
+
+from __future__ import annotations
+
+import numpy as np
+import tensorflow as tf
+
+from marl.batch import Tensor
+from marl_envs import TeamSpec
+
+
+class Groups:
+    """The groups that the key `sharing` makes of a team.
+
+    Attributes:
+        of_agent: `[N]`, the number of each agent's group.
+        members: The indices of each group's agents.
+    """
+
+    def __init__(self, spec: TeamSpec, sharing: str) -> None:
+        n = spec.n_agents
+        self.of_agent = np.array({"all": [0] * n, "groups": spec.groups, "none": range(n)}[sharing], np.int32)
+        self.members = [np.flatnonzero(self.of_agent == g) for g in range(self.of_agent.max() + 1)]
+
+    def take(self, x: Tensor, group: int) -> Tensor:
+        """One group's part `[R, n, ...]` of `x [R, N, ...]`."""
+        return x if len(self.members) == 1 else tf.gather(x, self.members[group], axis=1)
+
+    def join(self, parts: list[Tensor]) -> Tensor:
+        """Each group's `[R, n, ...]` as one `[R, N, ...]`, in the team's order."""
+        if len(parts) == 1:
+            return parts[0]
+        return tf.gather(tf.concat(parts, axis=1), np.argsort(np.concatenate(self.members)), axis=1)
+
+
+def merge_leading(x: Tensor) -> Tensor:
+    """`[A, B, ...]` to `[A * B, ...]`."""
+    return tf.reshape(x, [-1, *x.shape[2:]])
