@@ -4,6 +4,16 @@ from marl_envs.batched import BatchedEnv, Step
 from marl_envs.codec.native import spec_from_spaces
 from marl_envs.draws import uniform
 from marl_envs.errors import EnvError, InputError
-from marl_envs.spec import Image, TeamSpec
+from marl_envs.spec import Image, Part, TeamSpec
 
-__all__ = ["BatchedEnv", "EnvError", "Image", "InputError", "Step", "TeamSpec", "spec_from_spaces", "uniform"]
+__all__ = [
+    "BatchedEnv",
+    "EnvError",
+    "Image",
+    "InputError",
+    "Part",
+    "Step",
+    "TeamSpec",
+    "spec_from_spaces",
+    "uniform",
+]

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 import numpy as np
+
+from marl_envs.errors import InputError
 
 Arrays = dict[str, np.ndarray]
 Layout = dict[str, tuple[tuple[int, ...], np.dtype[Any]]]
@@ -30,13 +34,33 @@ class Image:
 
 @dataclass(frozen=True)
 class Part:
-    """The columns `start:stop` of one agent's vector in `array` that hold a named observation or action."""
+    """A named observation or action of one agent, and where it lies in that agent's vector.
+
+    An observation of shape `(K, F)` is K entities with F features each. A row of zeros is an absent one.
+
+    Attributes:
+        name: The keys that lead to it in the env's space, joined by dots.
+        agent: The agent's index in `TeamSpec.agents`.
+        array: The array that holds it, in the columns `start:stop`.
+        shape: The observation's own shape, which those columns hold in C order. `()` means flat.
+        first_action: For entities that actions target: action `first_action + k` targets entity k.
+    """
 
     name: str
     agent: int
     array: Literal["obs", "actions", "controls"]
     start: int
     stop: int
+    shape: tuple[int, ...] = ()
+    first_action: int | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape", tuple(int(size) for size in self.shape))
+        if self.shape and math.prod(self.shape) != self.stop - self.start:
+            raise InputError(
+                f"The part '{self.name}' has the shape {self.shape}, which holds {math.prod(self.shape)} "
+                f"values, but its columns {self.start}:{self.stop} hold {self.stop - self.start}."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +98,7 @@ class TeamSpec:
         for name in ("groups", "control_sizes"):
             if not getattr(self, name):
                 object.__setattr__(self, name, (0,) * self.n_agents)
+        check_targets(self.parts, self.action_sizes)
 
     @property
     def n_agents(self) -> int:
@@ -127,6 +152,32 @@ class TeamSpec:
             values[key] = tuple(Image(i["name"], tuple(i["shape"]), i["high"]) for i in data[key])
         values["parts"] = tuple(Part(**part) for part in data["parts"])
         return cls(**values)
+
+
+def check_targets(parts: Iterable[Part], action_sizes: Sequence[int]) -> None:
+    """Refuse a `first_action` among `parts` that does not fit branches with `action_sizes` choices."""
+    targeted: dict[tuple[int, int], str] = {}
+    for part in parts:
+        if part.first_action is None:
+            continue
+        if part.array != "obs" or len(part.shape) != 2:
+            raise InputError(
+                f"'{part.name}' has a first_action, but is no list of entities. "
+                "Make it a float Box of shape (entities, features), or a Sequence."
+            )
+        if len(action_sizes) != 1:
+            raise InputError(f"'{part.name}' has a first_action, so the action must be one Discrete.")
+        if not 0 <= part.first_action <= action_sizes[0] - part.shape[0]:
+            raise InputError(
+                f"The first_action of '{part.name}' is {part.first_action}, so the actions that target its "
+                f"{part.shape[0]} entities are not all among the agent's {action_sizes[0]} actions."
+            )
+        for action in range(part.first_action, part.first_action + part.shape[0]):
+            other = targeted.setdefault((part.agent, action), part.name)
+            if other != part.name:
+                raise InputError(
+                    f"Action {action} targets both '{other}' and '{part.name}'. Correct a first_action."
+                )
 
 
 def allocate(layout: Layout, *leading: int) -> Arrays:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any, Literal
 
@@ -12,7 +13,7 @@ from marl_envs.codec.observations import SpaceEncoder
 from marl_envs.codec.spaces import Description, describe, kind_of, plain_key
 from marl_envs.errors import InputError
 from marl_envs.feeds import KEYS as FEED_KEYS
-from marl_envs.spec import Image, Part, TeamSpec
+from marl_envs.spec import Image, Part, TeamSpec, check_targets
 
 Form = Literal["dict", "single", "tuple", "smac"]
 
@@ -83,7 +84,8 @@ def spec_from_spaces(
 
     parts = []
     for i, (encoder, own) in enumerate(zip(encoders, formats, strict=True)):
-        parts += [Part(name, i, "obs", start, stop) for name, start, stop in encoder.columns]
+        check_targets(encoder.parts, own.sizes)
+        parts += [replace(part, agent=i) for part in encoder.parts]
         parts += [Part(name, i, array, start, stop) for name, array, start, stop in own.columns]
     kinds = [(stem(agent["key"]), agent["observation"], agent["action"]) for agent in agents]
     distinct = [kind for i, kind in enumerate(kinds) if kinds.index(kind) == i]

@@ -12,8 +12,8 @@ import numpy as np
 
 from marl_envs.codec.images import ImageFormat
 from marl_envs.codec.spaces import Description, Path, dotted, leaves, pick
-from marl_envs.errors import EnvError
-from marl_envs.spec import MASK_KEYS, Arrays, Image
+from marl_envs.errors import EnvError, InputError
+from marl_envs.spec import MASK_KEYS, Arrays, Image, Part
 
 Fill = Callable[[Any, np.ndarray], None]  # writes a value into zeroed columns
 
@@ -22,7 +22,7 @@ class SpaceEncoder:
     """The encoder of one space, with the frames that it has stacked.
 
     Attributes:
-        columns: `(name, start, stop)` of each leaf that is not an image, in its newest frame.
+        parts: Each leaf that is not an image, in its newest frame, as if it were agent 0's.
         width: The number of columns, all stacked frames included.
         mask_key: The entry of the observation that is an action mask and so no feature.
     """
@@ -44,13 +44,15 @@ class SpaceEncoder:
         self.mask_key = next((key for key in MASK_KEYS if key in keys), None)
         self._vectors: list[tuple[Path, slice, Fill]] = []
         self._images: list[tuple[Path, str, ImageFormat]] = []
-        self.columns: list[tuple[str, int, int]] = []
+        self.parts: list[Part] = []
         start = 0
         for path, leaf in leaves(space):
             name = dotted(path, array)
             if path[:1] == (self.mask_key,):
                 continue
             if leaf["kind"] == "Image":
+                if "first_action" in leaf:
+                    raise InputError(f"'{name}' has a first_action, but is an image. Make it a float Box.")
                 form = ImageFormat(leaf, resize, greyscale)
                 image = Image(name, (*form.shape[:2], form.shape[2] * frame_stack), form.high)
                 if image not in images:
@@ -59,7 +61,8 @@ class SpaceEncoder:
                 continue
             size, fill = _filler(leaf)
             self._vectors.append((path, slice(start, start + size), fill))
-            self.columns.append((name, start, start + size))
+            shape, first_action = _own_shape(leaf, size), leaf.get("first_action")
+            self.parts.append(Part(name, 0, "obs", start, start + size, shape, first_action))
             start += size
         self._frame_width = start
         self._stacks_columns = frame_stack > 1 and array == "obs" and start > 0
@@ -105,12 +108,21 @@ class SpaceEncoder:
         return list(self._frames[key])
 
 
+def _own_shape(leaf: Description, size: int) -> tuple[int, ...]:
+    """The shape that a leaf's `size` columns have, or `()` if they are flat."""
+    if leaf["kind"] == "Sequence":
+        return leaf["length"], size // leaf["length"]
+    return tuple(leaf["shape"]) if leaf["kind"] in ("Box", "MultiBinary") and len(leaf["shape"]) > 1 else ()
+
+
 def _filler(leaf: Description) -> tuple[int, Fill]:
     """How many columns a leaf takes, and the function that fills them."""
     if leaf["kind"] in ("Discrete", "MultiDiscrete"):
         return _one_hot(leaf["sizes"], leaf["starts"])
     if leaf["kind"] == "Text":
         return _text(leaf["length"], leaf["characters"])
+    if leaf["kind"] == "Sequence":
+        return _sequence(leaf["item"], leaf["length"], leaf["stack"])
     if leaf["kind"] == "OneOf":
         return _one_of([child for _, child in leaf["children"]])
     size = math.prod(leaf["shape"])
@@ -154,13 +166,10 @@ def _text(length: int, characters: list[str]) -> tuple[int, Fill]:
 
 def _one_of(options: list[Description]) -> tuple[int, Fill]:
     """A one-hot choice, then columns for every option, of which only the chosen ones are filled."""
-    width = len(options)
-    fields: list[list[tuple[Path, slice, Fill]]] = [[] for _ in options]
-    for option, own in zip(options, fields, strict=True):
-        for path, leaf in leaves(option):
-            size, fill_leaf = _filler(leaf)
-            own.append((path, slice(width, width + size), fill_leaf))
-            width += size
+    width, fields = len(options), []
+    for option in options:
+        width, own = _fields(option, width)
+        fields.append(own)
 
     def fill(value: Any, columns: np.ndarray) -> None:
         choice, content = value
@@ -169,3 +178,30 @@ def _one_of(options: list[Description]) -> tuple[int, Fill]:
         columns[choice] = 1
 
     return width, fill
+
+
+def _sequence(item: Description, length: int, stacked: bool) -> tuple[int, Fill]:
+    """A row for each item, then rows of zeros. A row ends in a 1, so that no item looks absent."""
+    width, fields = _fields(item, 0)
+
+    def fill(value: Any, columns: np.ndarray) -> None:
+        table = columns.reshape(length, width + 1)
+        for path, where, fill_leaf in fields:
+            entries = pick(value, path) if stacked else [pick(each, path) for each in value]
+            if len(entries) > length:
+                raise ValueError(f"it holds {len(entries)} items, but its max_length is {length}")
+            for row, entry in zip(table, entries, strict=False):
+                fill_leaf(entry, row[where])
+            table[: len(entries), -1] = 1
+
+    return length * (width + 1), fill
+
+
+def _fields(space: Description, start: int) -> tuple[int, list[tuple[Path, slice, Fill]]]:
+    """Lay the leaves of `space` side by side from column `start`; give the column after them too."""
+    fields = []
+    for path, leaf in leaves(space):
+        size, fill = _filler(leaf)
+        fields.append((path, slice(start, start + size), fill))
+        start += size
+    return start, fields

@@ -13,7 +13,7 @@ Description = dict[str, Any]
 Path = tuple[Any, ...]
 
 _ACTION_KINDS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
-_OBSERVATION_KINDS = (*_ACTION_KINDS, "Text", "OneOf")
+_OBSERVATION_KINDS = (*_ACTION_KINDS, "Text", "OneOf", "Sequence")
 _UNBOUNDED = 1e30  # envs write "no bound" as the largest float too
 
 
@@ -36,6 +36,8 @@ def describe(space: Any, where: str, *, action: bool = False) -> Description:
         items = space.spaces.items() if kind == "Dict" else enumerate(space.spaces)
         children = [[plain_key(k, where), describe(s, f"{where}[{k!r}]", action=action)] for k, s in items]
         return {"kind": kind, "children": children}
+    if kind == "Sequence":
+        return _describe_sequence(space, where) | _targets(space, where)
     if kind == "Text":
         return {"kind": kind, "length": int(space.max_length), "characters": sorted(space.character_set)}
     leaf = {"kind": kind, "shape": [int(n) for n in space.shape], "dtype": np.dtype(space.dtype).name}
@@ -47,7 +49,30 @@ def describe(space: Any, where: str, *, action: bool = False) -> Description:
         leaf.update(low=_bounds(space.low), high=_bounds(space.high))
     elif kind == "Box" and leaf["dtype"] in ("uint8", "bool") and len(space.shape) in (2, 3):
         leaf.update(kind="Image", high=max(int(space.high.max(initial=1)), 1))
-    return leaf
+    return leaf | _targets(space, where)
+
+
+def _describe_sequence(space: Any, where: str) -> Description:
+    """Gymnasium's Sequence has no longest length, so the env states one as an attribute of the space."""
+    length = getattr(space, "max_length", None)
+    if not isinstance(length, int | np.integer) or length < 1:
+        raise InputError(
+            f"{where} is a Sequence with no stated maximum.\n"
+            "Give the space the most items that it can hold, as in `space.max_length = 8`."
+        )
+    item = describe(space.feature_space, f"An item of {where[0].lower()}{where[1:]}")
+    stacked = bool(getattr(space, "stack", False))
+    return {"kind": "Sequence", "length": int(length), "stack": stacked, "item": item}
+
+
+def _targets(space: Any, where: str) -> Description:
+    """The attribute by which a space of entities says which actions target them, if it has it."""
+    first = getattr(space, "first_action", None)
+    if first is None:
+        return {}
+    if not isinstance(first, int | np.integer):
+        raise InputError(f"{where} has the first_action {first!r}. Make it a whole number.")
+    return {"first_action": int(first)}
 
 
 def plain_key(key: Any, where: str) -> str | int:

@@ -1,5 +1,6 @@
 """Small cooperative games with known optima, as PettingZoo parallel envs."""
 
+from marl_envs.games.levers import Levers
 from marl_envs.games.matrix import Climbing, Matrix, Nonmonotonic, Penalty
 from marl_envs.games.maze import Maze
 from marl_envs.games.news_feed import NewsFeed
@@ -13,6 +14,7 @@ GAMES: dict[str, type[Game]] = {
     "climbing": Climbing,
     "penalty": Penalty,
     "matrix": Matrix,
+    "levers": Levers,
     "predator_prey": PredatorPrey,
     "news_feed": NewsFeed,
     "maze": Maze,
