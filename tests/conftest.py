@@ -7,9 +7,10 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
+from marl.algorithms import RECIPES
 from marl.buffers import replay
 from marl.runtime import start_tensorflow
-from tests.runs import ROOT, STATEFUL, at_steps, outcome, train
+from tests.runs import LINEAR, ROOT, STATEFUL, at_steps, outcome, train
 
 WITHOUT_TENSORFLOW = ("buffers", "config", "envs", "reports")
 
@@ -46,14 +47,32 @@ def blank_curves(monkeypatch):
         monkeypatch.setattr("marl.training.loop.draw_curve", lambda rows, config, path: path.touch())
 
 
+def _add_linear(patch):
+    from tests.linear import RECIPE
+
+    patch.setitem(RECIPES, "linear", RECIPE)
+
+
+@pytest.fixture
+def linear(monkeypatch):
+    """Makes the stand-in algorithm of tests/linear.py known in this process."""
+    _add_linear(monkeypatch)
+
+
+@pytest.fixture
+def unbroken(_unbroken, linear):
+    """A finished run of `linear`, and its folder as a kill at step 50 or 370 would have left it."""
+    return _unbroken
+
+
 @pytest.fixture(scope="session")
-def unbroken(tmp_path_factory):
-    """A finished run, and its folder as a kill at step 50 or 370 would have left it. Replay wraps by then."""
+def _unbroken(tmp_path_factory):
     root = tmp_path_factory.mktemp("unbroken")
     copies = {n: lambda _, n=n: shutil.copytree(root / "run", root / str(n)) for n in (50, 370)}
     with at_steps(copies), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(replay, "shard_bytes", lambda total: 5000)
-        run = train(root / "run", **STATEFUL)
+        patch.setattr(replay, "shard_bytes", lambda total: 5000)  # replay wraps by step 370
+        _add_linear(patch)
+        run = train(root / "run", LINEAR, **STATEFUL)
     return SimpleNamespace(run=run, outcome=outcome(run), root=root)
 
 

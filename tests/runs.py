@@ -18,6 +18,7 @@ ROOT = Path(__file__).parents[1]
 UNEVEN = "tests.training.parts:Uneven"
 SMALL = {"algo": "qmix", "steps": 400, "hidden_size": 8, "batch_size": 4, "batch_splits": 1}
 TINY = SMALL | {"env": UNEVEN, "num_envs": 2, "rollout_steps": 5, "workers": 0, "checkpoint_every": 100}
+LINEAR = TINY | {"algo": "linear"}  # with the fixture `linear`
 # Everything that has state of its own.
 STATEFUL = {
     "buffer_episodes": 12,

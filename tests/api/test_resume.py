@@ -16,6 +16,7 @@ from marl.store import archive
 from marl.store.checkpoints import Checkpoints
 from marl.store.folder import RunFolder
 from tests.runs import (
+    LINEAR,
     STATEFUL,
     at_steps,
     checkpoints,
@@ -59,6 +60,12 @@ def test_after_a_kill_nothing_is_doubled_and_nothing_comes_from_the_future(unbro
     assert "inputs/obs" in events.Tags()["histograms"]
 
 
+def test_a_real_learner_resumes_with_everything_that_has_state(tmp_path):
+    with at_steps({170: lambda _: shutil.copytree(tmp_path / "run", tmp_path / "killed")}):
+        run = train(tmp_path / "run", **STATEFUL, steps=200)
+    assert outcome(resume(tmp_path / "killed")) == outcome(run)
+
+
 def test_a_run_killed_before_its_first_checkpoint_starts_again(unbroken, tmp_path):
     early = shutil.copytree(unbroken.root / "50", tmp_path / "early")
     assert rows(early) and not checkpoints(early)
@@ -68,7 +75,7 @@ def test_a_run_killed_before_its_first_checkpoint_starts_again(unbroken, tmp_pat
 def test_signals_checkpoint_and_change_nothing_however_often_the_run_is_saved(unbroken, tmp_path):
     run, handler = tmp_path / "run", signal.getsignal(signal.SIGINT)
     with at_steps({110: lambda _: signal.raise_signal(signal.SIGINT)}), pytest.raises(KeyboardInterrupt):
-        train(run, **STATEFUL, checkpoint_every=0, checkpoint_seconds=1e-9, keep_checkpoints=2)
+        train(run, LINEAR, **STATEFUL, checkpoint_every=0, checkpoint_seconds=1e-9, keep_checkpoints=2)
     assert status(run) == "interrupted" and signal.getsignal(signal.SIGINT) is handler
     assert [path.name for path in checkpoints(run)] == ["step-000000000120.npz", "step-000000000110.npz"]
     assert rows(run)[-1]["step"] == 120 and "eval_return_mean" not in rows(run)[-1]  # it stopped inside one
@@ -132,7 +139,7 @@ def test_a_full_disk_loses_nothing(unbroken, killed, monkeypatch):
 @pytest.mark.parametrize(("step", "message"), [(340, "loss or its gradient"), (400, "no longer finite")])
 def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(killed, step, message):
     def poison(learning):
-        variable = next(v for name, v in learning.updater.weights.items() if name.startswith("mixer/"))
+        (variable,) = learning.updater.weights.values()
         variable.assign(variable * np.nan)
 
     with at_steps({step: poison}), pytest.raises(RunError, match=message):
@@ -210,10 +217,10 @@ def test_an_env_that_has_changed_is_refused(killed):
         resume(killed)
 
 
-def test_an_env_error_keeps_the_last_checkpoint_and_not_the_episode(tmp_path):
+def test_an_env_error_keeps_the_last_checkpoint_and_not_the_episode(tmp_path, linear):
     with pytest.raises(marl.EnvError, match="NaN in the observation of agent 'agent_1'"):
         settings = {"env_args.after": 6, "eval_every": 0}
-        train(tmp_path, env="tests.envs.stubs:NanAtSeven", algo="iql", core="none", **settings)
+        train(tmp_path, LINEAR, env="tests.envs.stubs:NanAtSeven", **settings)
     state = archive.read_state(checkpoints(tmp_path)[0])["runner"]
     assert status(tmp_path) == "failed" and state["step"] == 100
     assert state["learning"]["buffer"]["lengths"].tolist() == [10] * 10

@@ -135,9 +135,9 @@ def test_a_disk_that_fills_while_collecting_gets_a_message(tmp_path):
 
 
 @pytest.mark.parametrize(("stub", "words"), [("Raising", "conveyor jammed"), ("Dying", "died")])
-def test_a_worker_that_fails_ends_training_with_status_1(cli, stub, words, monkeypatch):
+def test_a_worker_that_fails_ends_training_with_status_1(cli, stub, words, monkeypatch, linear):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    line = f"train --algo vdn --env tests.envs.stubs:{stub} --steps 400 --set workers=1 --set core=none"
+    line = f"train --algo linear --env tests.envs.stubs:{stub} --steps 400 --set workers=1"
     code, _, err = cli(*line.split(), "--out", "run")
     assert code == 1 and words in err and status("run") == "failed"
 

@@ -63,7 +63,7 @@ def test_a_run_with_no_env_resumes_exactly_even_once_its_dataset_is_gone(unbroke
     source, killed = shutil.copytree(unbroken.run.path, tmp_path / "source"), tmp_path / "killed"
     settings = {"checkpoint_every": 100, "priorities.alpha": 0.5, "obs.standardise": True}
     with at_steps({250: lambda _: shutil.copytree(tmp_path / "run", killed)}):
-        run = train(tmp_path / "run", SMALL, dataset=source, **settings)
+        run = train(tmp_path / "run", SMALL, algo="iql", core="none", dataset=source, **settings)
     shutil.rmtree(source)
     assert outcome(resume(killed)) == outcome(run)
     assert not any("eval_return_mean" in row for row in rows(run))

@@ -16,7 +16,9 @@ from marl.store import archive
 from marl.store.checkpoints import Checkpoints
 from marl.store.folder import RunFolder
 from marl.training import planning
-from tests.runs import STATEFUL, TINY, checkpoints, contents, flip, outcome, rows, train
+from tests.runs import LINEAR, STATEFUL, TINY, checkpoints, contents, flip, outcome, rows, train
+
+IDLE = {"steps": 30, "warmup_steps": 100}
 
 
 def weights(run, which="last"):
@@ -135,13 +137,19 @@ def test_a_record_that_cannot_be_read_is_explained(finished, text, message):
         marl.load_policy(finished)
 
 
-def test_a_warm_start_takes_every_weight_and_then_needs_its_source_no_more(unbroken, tmp_path):
-    file = unbroken.run.export(tmp_path / "weights.npz")
-    assert planning.initial_weights(str(unbroken.run.path))[0].keys() == weights(unbroken.run).keys()
-    run = train(tmp_path / "warm", **STATEFUL, init_from=file, steps=50, lr=0)
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """A run of QMIX, with weights unlike any that a new one starts from."""
+    return train(tmp_path_factory.mktemp("source"), **STATEFUL, **IDLE, seed=5)
+
+
+def test_a_warm_start_takes_every_weight_and_then_needs_its_source_no_more(source, tmp_path):
+    file = source.export(tmp_path / "weights.npz")
+    assert planning.initial_weights(str(source.path))[0].keys() == weights(source).keys()
+    run = train(tmp_path / "warm", **STATEFUL, **IDLE, init_from=file)
     first = archive.read_state(checkpoints(run)[-1])["runner"]
     assert first["step"] == 0
-    for name, array in weights(unbroken.run).items():
+    for name, array in weights(source).items():
         copies = [f"eval/{name}", f"target/{name}"] + [f"explore/{name[6:]}"] * name.startswith("agent/")
         assert all(np.array_equal(first["learning"]["variables"][copy], array) for copy in copies)
 
@@ -155,9 +163,9 @@ def test_a_warm_start_takes_every_weight_and_then_needs_its_source_no_more(unbro
 @pytest.mark.parametrize(
     ("settings", "message"), [({"hidden_size": 9}, "has shape"), ({"algo": "vdn"}, "'mixer/.*' has no place")]
 )
-def test_a_warm_start_that_does_not_fit_fails_loudly(unbroken, tmp_path, settings, message):
+def test_a_warm_start_that_does_not_fit_fails_loudly(source, tmp_path, settings, message):
     with pytest.raises(InputError, match=message):
-        train(tmp_path / "warm", **STATEFUL | settings, init_from=unbroken.run.path)
+        train(tmp_path / "warm", **STATEFUL | settings, init_from=source.path)
     assert not (tmp_path / "warm").exists()
 
 
@@ -176,6 +184,6 @@ def test_weights_that_are_missing_or_not_finite_are_never_loaded(finished, tmp_p
         planning.initial_weights(str(tmp_path / "flipped.npz"))
 
 
-def test_a_run_that_never_updated_says_so(tmp_path, caplog):
-    train(tmp_path, steps=20, warmup_steps=100)
+def test_a_run_that_never_updated_says_so(tmp_path, caplog, linear):
+    train(tmp_path, LINEAR, steps=20, warmup_steps=100)
     assert "before its first update" in caplog.text

@@ -3,14 +3,15 @@ from pathlib import Path
 
 import pytest
 
+from marl.algorithms import RECIPES
 from marl.errors import EnvError, InputError
 from marl.sweeps import api, job
-from marl.training import loop as training
+from tests import linear
 
 
 @pytest.fixture
 def inline(monkeypatch):
-    """Jobs run in this process, where TensorFlow is loaded. Gives the folders that were trained."""
+    """Jobs run in this process, with a cheap stand-in for `iql`. Gives the folders that were trained."""
     trained = []
 
     class Inline:
@@ -33,5 +34,5 @@ def inline(monkeypatch):
             pass
 
     monkeypatch.setattr(api, "Process", Inline)
-    monkeypatch.setattr(training, "draw_curve", lambda *_: None)
+    monkeypatch.setitem(RECIPES, "iql", linear.RECIPE)
     return trained

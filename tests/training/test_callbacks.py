@@ -9,7 +9,11 @@ import marl
 from marl import extras
 from marl.store.folder import RunFolder
 from tests.runs import resume, rows, status, train
-from tests.sweeps.support import IDLE
+from tests.sweeps import support
+
+pytestmark = pytest.mark.usefixtures("linear")
+
+IDLE = support.IDLE | {"algo": "linear"}
 
 
 def at(step):
