@@ -74,10 +74,13 @@ class NumPyUpdater:
         pass
 
 
+def build(recipe, config, spec, folder):
+    trained, explore = LinearNetwork(config, spec), LinearNetwork(config, spec)
+    return System(NumPyUpdater(trained), explore, EpsilonGreedy, recipe.buffer(config, spec, folder))
+
+
 class LinearRecipe(Recipe):
-    def build(self, config, spec, folder):
-        trained, explore = self.build_network(config, spec), self.build_network(config, spec)
-        return System(NumPyUpdater(trained), explore, self.selector, self.buffer(config, spec, folder))
+    build = build
 
 
 RECIPE = LinearRecipe(

@@ -1,9 +1,11 @@
 """Every command and Python example in the README and the docs, run page by page as a reader would.
 
 Runs are cut to a few steps and make no updates, and what asks for Ray stays in this process. Learning is
-tested in tests/algorithms, and Ray in tests/runners/ray.
+tested in tests/algorithms, Ray in tests/runners/ray, and the drawing of figures in tests/reports.
 """
 
+import functools
+import io
 import re
 import shlex
 import shutil
@@ -12,12 +14,15 @@ from pathlib import Path
 
 import pettingzoo
 import pytest
+from matplotlib.figure import Figure
 
 import marl
+from marl.algorithms.recipe import Recipe
 from marl.runners.learning import Learning
 from marl.sweeps import api as sweeps
 from marl.training import loop as training
 from marl.training import planning
+from tests import linear
 from tests.cli.test_cli import cli  # noqa: F401
 from tests.sweeps.conftest import inline  # noqa: F401
 
@@ -49,6 +54,32 @@ def shortened(words):
     return words + ["--episodes", "2"] * (words[0] == "eval" and "--episodes" not in words)
 
 
+@functools.cache
+def blank_picture(kind, save=Figure.savefig):
+    save(Figure((1, 1)), file := io.BytesIO(), format=kind)
+    return file.getvalue()
+
+
+def save_blank(figure, where, format=None, **_):
+    if hasattr(where, "write"):
+        where.write(blank_picture(format))
+    else:
+        Path(where).write_bytes(blank_picture(format or Path(where).suffix[1:]))
+
+
+def cheap_sweep(*given, run=sweeps.run_sweep):
+    """On this machine. Its settings are checked with their own algorithms, and run with a stand-in."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Recipe, "build", linear.build)
+        return run(*given[:3])
+
+
+@pytest.fixture(scope="module")
+def checked():
+    """The `check-` commands that have passed. They write nothing, so a second page need not repeat one."""
+    return set()
+
+
 @pytest.fixture(scope="module")
 def brief():
     plan = planning.plan
@@ -63,7 +94,8 @@ def brief():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(planning, "plan", short_plan)
         patch.setattr(Learning, "due", lambda *_: lambda: None)
-        patch.setattr(sweeps, "run_sweep", lambda *given, run=sweeps.run_sweep: run(*given[:3]))
+        patch.setattr(sweeps, "run_sweep", cheap_sweep)
+        patch.setattr(Figure, "savefig", save_blank)
         patch.setattr(training, "wandb_logger", lambda *_: nullcontext([]))
         yield
 
@@ -80,7 +112,7 @@ def earlier(brief, tmp_path_factory):
 
 @pytest.mark.xdist_group("manual")
 @pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name)
-def test_a_page_runs(page, earlier, tmp_path, cli, inline):  # noqa: F811
+def test_a_page_runs(page, earlier, checked, tmp_path, cli, inline):  # noqa: F811
     text = page.read_text(encoding="utf-8")
     for folder in ("examples", "benchmarks"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
@@ -93,9 +125,11 @@ def test_a_page_runs(page, earlier, tmp_path, cli, inline):  # noqa: F811
             Path(example[0]).write_text(example[1], encoding="utf-8")
         elif kind == "python":
             exec(example, names)
-        else:
+        elif tuple(example) not in checked:
             status, _, errors = cli(*shortened(example))
             assert status == 0, f"marl-run {shlex.join(example)}\n{errors}"
+            if example[0].startswith("check-"):
+                checked.add(tuple(example))
 
 
 def test_no_command_hides_in_a_block_without_a_language():

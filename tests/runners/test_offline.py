@@ -74,11 +74,18 @@ def test_a_run_with_no_env_resumes_exactly_even_once_its_dataset_is_gone(unbroke
     assert run.evaluate(2, env=UNEVEN).episodes == 2
 
 
-def test_a_pymarl_file_is_evaluated_on_an_env_that_has_no_state(tmp_path):
+def test_a_pymarl_file_is_evaluated_on_an_env_that_has_no_state(tmp_path, linear):
     arrays = pymarl()
     arrays |= {"obs": arrays["obs"][..., :2], "avail_actions": arrays["avail_actions"][..., :3]}
     arrays["actions"] %= 3
-    run = train(tmp_path / "run", SMALL, dataset=write(tmp_path / "d.h5", arrays), eval_env=UNEVEN, steps=100)
+    run = train(
+        tmp_path / "run",
+        SMALL,
+        algo="linear",
+        dataset=write(tmp_path / "d.h5", arrays),
+        eval_env=UNEVEN,
+        steps=100,
+    )
     assert run.evaluate(2).return_mean == rows(run)[-1]["eval_return_mean"]
 
 

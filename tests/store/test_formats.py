@@ -64,6 +64,6 @@ def test_a_dataset_trains_from_old_weights(old, tmp_path):
     assert rows(run)[-1]["updates"] == 10 and rows(run)[-1]["eval_return_mean"] == 16
 
 
-def test_a_runs_replay_is_a_dataset(old, tmp_path):
-    run = train(tmp_path / "new", SMALL, algo="iql", core="none", steps=50, dataset=marl.Run(old / "run"))
+def test_a_runs_replay_is_a_dataset(old, tmp_path, linear):
+    run = train(tmp_path / "new", SMALL, algo="linear", steps=50, dataset=marl.Run(old / "run"))
     assert json.loads((run.path / "replay/manifest.json").read_text())["shards"][0]["rows"] == 100

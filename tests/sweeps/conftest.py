@@ -6,12 +6,19 @@ import pytest
 from marl.algorithms import RECIPES
 from marl.errors import EnvError, InputError
 from marl.sweeps import api, job
-from tests import linear
+
+
+@pytest.fixture(autouse=True)
+def cheap_iql(monkeypatch):
+    """In this process `iql` is the stand-in of tests/linear.py. A job's own process has the real one."""
+    from tests.linear import RECIPE
+
+    monkeypatch.setitem(RECIPES, "iql", RECIPE)
 
 
 @pytest.fixture
 def inline(monkeypatch):
-    """Jobs run in this process, with a cheap stand-in for `iql`. Gives the folders that were trained."""
+    """Jobs run in this process, where TensorFlow is loaded. Gives the folders that were trained."""
     trained = []
 
     class Inline:
@@ -34,5 +41,4 @@ def inline(monkeypatch):
             pass
 
     monkeypatch.setattr(api, "Process", Inline)
-    monkeypatch.setitem(RECIPES, "iql", linear.RECIPE)
     return trained

@@ -54,14 +54,14 @@ def test_local_workers_take_turns_and_each_keeps_its_memory(tmp_path):
     np.testing.assert_array_equal(starts[3], ends[0][0])
 
 
-def test_replay_keeps_its_update_rate_and_each_actor_has_its_own_epsilon(tmp_path):
+def test_replay_keeps_its_update_rate_and_each_actor_has_its_own_epsilon(tmp_path, linear):
     pace = {"steps": 333, "steps_per_update": 10, "warmup_steps": 30, "batch_size": 4}
     runner, pool = make_remote(
-        tmp_path, algo="iql", actors=3, epsilon={"start": 0.25, "end": 0.25}, **PLAIN | pace
+        tmp_path, algo="linear", actors=3, epsilon={"start": 0.25, "end": 0.25}, **PLAIN | pace
     )
     metrics = finish(runner, 333)
     assert (runner.step, runner.learning.updates, pool.most_requests) == (333, 30, 6)
-    explorers = [actor._collector._agent.explorer for actor in pool.actors.values()]
+    explorers = [actor._collector._agent.selector.explorer for actor in pool.actors.values()]
     assert [explorer._epsilons(0).item() for explorer in explorers] == pytest.approx([0.5, 0.25, 0.0625])
     assert metrics["policy_lag"] > 0 and not any(
         hasattr(actor, "_learning") for actor in pool.actors.values()
