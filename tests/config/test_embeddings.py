@@ -34,6 +34,10 @@ def read(tmp_path):
         ",0,1\n0,0.0,0.0\n" + PLAIN,
         "1.0e+00,5.0e-01,-1.25e+00\n2.0e+00,2.0e-03,3.0e+00\n",
         PLAIN + "3,7,7\n",
+        ",id,x,y\n0,2,0.002,3\n1,1,0.5,-1.25\n",
+        '"","id","x","y"\n"1",2,0.002,3\n"2",1,0.5,-1.25\n',
+        ",Unnamed: 0,item_id,0,1\n0,0,2,0.002,3\n1,1,1,0.5,-1.25\n",
+        ",x,y\n" + PLAIN,
     ],
 )
 def test_files_are_read_as_programs_and_spreadsheets_save_them(read, content):
@@ -59,6 +63,9 @@ def test_files_are_read_as_programs_and_spreadsheets_save_them(read, content):
         (PLAIN + "1,1,1\n", "row 3 repeats the id 1 of row 1"),
         ("0,1,2\n" + PLAIN, "row 1 gives values to id 0"),
         ("1,0.5\n3,0.5\n", "lack the id 2, and the env's ids run up to 2"),
+        ('"","item","x"\n"1",2,0.5\n"2",1,0.25\n', "could start with a row number"),
+        ('"id","x"\n"1",2,0.5\n"2",1,0.25\n', "could start with a row number"),
+        (",id\n0,1\n1,2\n", "row 2 has no values"),
         ("l,0.5\n2,0.5\n", "lack the id 1"),
         (b"PK\x03\x04\x14\x00", "Save the sheet as CSV"),
         pytest.param('1,1\n2,"' + "1\n" * 70_000, "row 2 is not CSV.*unclosed quote", id="quote"),

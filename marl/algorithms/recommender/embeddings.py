@@ -1,133 +1,119 @@
-"""Read an embedding table from a CSV file, as programs and spreadsheets save it."""
+"""Read an embedding table from a CSV file."""
 
 from __future__ import annotations
 
-import codecs
-import csv
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
-from marl.errors import InputError
+from marl.config import csv_file
+from marl.config.csv_file import NUMBER, Row
 
-_NUMBER = re.compile(r"[-+\u2212]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")
-_DELIMITERS = ",;\t"
-_SAMPLED_ROWS = 100
 _LARGEST_VALUE = float(np.finfo(np.float32).max)
 _FORM = "Each row is an id and then its values, separated by commas, semicolons or tabs."
-
-Row = tuple[int, list[str]]  # its number as a spreadsheet shows it, and its cells
+_ID_NAME = re.compile(r"(?:.*[ _.])?id", re.IGNORECASE)
+_INDEX_NAME = re.compile(r"|index|Unnamed: [0-9]+|X|\.\.\.1")  # as pandas and R call their row numbers
 
 
 def read_table(path: str | Path, largest_id: int) -> np.ndarray:
     """The vectors `[largest_id + 1, E]`. Each id from 1 up needs a row, and larger ids are left out."""
-    try:
-        return _table(_body(Path(path)), largest_id)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Give the path of a CSV file.") from None
-    except ValueError as error:
-        raise InputError(f"{path}: {error}") from None
+    with csv_file.reading(path):
+        delimiter = csv_file.find_delimiter(path, _is_data)
+        sample = list(itertools.islice(csv_file.read_rows(path, delimiter), csv_file.SAMPLED_ROWS))
+        start = _first_data_row(sample, delimiter)
+        first, header = sample[start], sample[start - 1].cells if start else []
+        rows = itertools.islice(csv_file.read_rows(path, delimiter), start, None)
+        column = _id_column(header, _margin(first))
+        table = _table(rows, first, column, largest_id)
+        unnamed = header and (len(header) == len(first.cells) - 1 or header[column : column + 1] == [""])
+        if unnamed and _could_be_ids(table[1:, 0]):
+            raise ValueError(
+                f"row {first.number} and those below could start with a row number and then the id. "
+                "Give each column a name in the header, and call the ids 'id'."
+            )
+        return table
 
 
-def _rows(path: Path, delimiter: str) -> Iterator[Row]:
-    """The rows that are not blank, without the empty cells at their ends."""
-    with path.open("rb") as raw:
-        start = raw.read(4)
-    if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        raise ValueError("this is a workbook or an archive. Save the sheet as CSV.")
-    encoding = "utf-16" if start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
-    # Only titles hold letters, so bytes of another encoding do no harm.
-    with path.open(encoding=encoding, errors="replace", newline="") as file:
-        number = 0
-        try:
-            for number, row in enumerate(csv.reader(file, delimiter=delimiter, skipinitialspace=True), 1):
-                cells = [cell.strip() for cell in row]
-                while cells and not cells[-1]:
-                    cells.pop()
-                if cells:
-                    yield number, cells
-        except csv.Error as error:
-            raise ValueError(f"row {number + 1} is not CSV ({error}). Look for an unclosed quote.") from None
-
-
-def _margin(cells: list[str]) -> int:
-    return next(i for i, cell in enumerate(cells) if cell)
+def _margin(row: Row) -> int:
+    """The number of empty cells at the start of a row."""
+    return next(i for i, cell in enumerate(row.cells) if cell)
 
 
 def _is_data(row: Row) -> bool:
-    first, *others = row[1][_margin(row[1]) :]
-    return bool(_NUMBER.fullmatch(first)) and any(map(_NUMBER.fullmatch, others))
+    first, *others = row.cells[_margin(row) :]
+    return bool(NUMBER.fullmatch(first)) and any(map(NUMBER.fullmatch, others))
 
 
-def _body(path: Path) -> Iterator[Row]:
-    """The rows below any title and header."""
-    samples = {mark: list(itertools.islice(_rows(path, mark), _SAMPLED_ROWS)) for mark in _DELIMITERS}
-    delimiter = max(samples, key=lambda mark: sum(map(_is_data, samples[mark])))
-    if not samples[delimiter]:
+def _first_data_row(sample: list[Row], delimiter: str) -> int:
+    """The position of the first row below any title and header."""
+    if not sample:
         raise ValueError(f"the file is empty. {_FORM}")
-    if not any(map(_is_data, samples[delimiter])):
-        number, cells = samples[delimiter][-1]
+    margins = {i: _margin(row) for i, row in enumerate(sample) if _is_data(row)}
+    if not margins:
+        number, cells = sample[-1]
         raise ValueError(
             f"no row up to row {number}, {delimiter.join(cells)[:40]!r}, is all numbers. {_FORM}"
         )
     # pandas numbers the columns in its header, and leaves the cell above the ids empty.
-    margin = min(_margin(row[1]) for row in samples[delimiter] if _is_data(row))
-    return itertools.dropwhile(
-        lambda row: not (_is_data(row) and _margin(row[1]) == margin), _rows(path, delimiter)
-    )
+    return min(margins, key=margins.__getitem__)
 
 
-def _table(rows: Iterator[Row], largest_id: int) -> np.ndarray:
-    first, cells = next(rows)
-    margin, width = _margin(cells), len(cells)
-    table = np.zeros((largest_id + 1, width - margin - 1), np.float32)
+def _id_column(header: list[str], margin: int) -> int:
+    """The first column, unless that holds row numbers and the header names the next one as the ids."""
+    for column, name in enumerate(header[margin:], margin):
+        if not _INDEX_NAME.fullmatch(name):
+            return column if _ID_NAME.fullmatch(name) else margin
+    return margin
+
+
+def _could_be_ids(values: np.ndarray) -> bool:
+    return 1 < len(values) == len(set(values)) and bool(np.all((values >= 1) & (values % 1 == 0)))
+
+
+def _table(rows: Iterable[Row], first: Row, id_column: int, largest_id: int) -> np.ndarray:
+    margin, width, numbers = _margin(first), len(first.cells), csv_file.Numbers()
+    if width <= id_column + 1:
+        raise ValueError(f"row {first.number} has no values. {_FORM}")
+    table = np.zeros((largest_id + 1, width - id_column - 1), np.float32)
     found: dict[int, int] = {}  # the row of each id
-    marks: dict[str, int] = {}  # the first row with each decimal mark
-    for number, cells in itertools.chain([(first, cells)], rows):  # noqa: B020 (the chain is built first)
+    for row in rows:
+        number, cells = row
         if len(cells) != width or any(cells[:margin]):
             raise ValueError(
-                f"row {number} has {len(cells)} columns, and row {first} has {width}. Give each id the "
-                "same number of values, and remove any notes below the table."
+                f"row {number} has {len(cells)} columns, and row {first.number} has {width}. Give each id "
+                "the same number of values, and remove any notes below the table."
             )
-        given, *values = (_number(cells[i], number, i + 1) for i in range(margin, width))
-        text = "".join(cells)
-        marks = {mark: number for mark in ".," if mark in text} | marks
-        if len(marks) > 1:
-            raise ValueError(
-                f"row {marks['.']} has a decimal point and row {marks[',']} a decimal comma. Use one of "
-                "them throughout, and no thousands separators."
-            )
+        given, *values = (_float32(numbers, row, column) for column in range(id_column, width))
         if given < 0 or given % 1:
-            raise ValueError(f"row {number} starts with {cells[margin]}, which is not an id. {_FORM}")
-        if (own := int(given)) in found:
-            raise ValueError(f"row {number} repeats the id {own} of row {found[own]}. Keep one.")
-        if own == 0 and any(values):
+            raise ValueError(f"row {number} starts with {cells[id_column]}, which is not an id. {_FORM}")
+        item = int(given)
+        if item in found:
+            raise ValueError(f"row {number} repeats the id {item} of row {found[item]}. Keep one.")
+        if item == 0 and any(values):
             raise ValueError(
                 f"row {number} gives values to id 0, which is padding. Number the ids from 1 or, if the "
                 "row is a header, start it with 'id'."
             )
-        found[own] = number
-        if own <= largest_id:
-            table[own] = values
+        found[item] = number
+        if item <= largest_id:
+            table[item] = values
     if missing := [i for i in range(1, largest_id + 1) if i not in found]:
         more = f" and {len(missing) - 1:,} more" if missing[1:] else ""
         raise ValueError(
-            f"rows {first} to {number} lack the id {missing[0]}{more}, and the env's ids run up to "
+            f"rows {first.number} to {number} lack the id {missing[0]}{more}, and the env's ids run up to "
             f"{largest_id}. Add a row for each, or lower the bounds of the env's spaces."
         )
     return table
 
 
-def _number(cell: str, row: int, column: int) -> float:
-    if not _NUMBER.fullmatch(cell):
-        what = f"{cell[:40]!r} is not a number" if cell else "the cell is empty"
-        raise ValueError(f"row {row}, column {column}: {what}. Write one such as 0.25 or -1e-3.")
-    value = float(cell.replace(",", ".").replace("\u2212", "-"))
+def _float32(numbers: csv_file.Numbers, row: Row, column: int) -> float:
+    value = numbers.read(row, column)
     if abs(value) > _LARGEST_VALUE:
         raise ValueError(
-            f"row {row}, column {column}: {cell[:40]} is too large for float32. Scale the table."
+            f"row {row.number}, column {column + 1}: {row.cells[column][:40]} is too large for float32. "
+            "Scale the table."
         )
     return value

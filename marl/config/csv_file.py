@@ -1,0 +1,179 @@
+"""Rows and numbers of CSV files, as programs and spreadsheets save them."""
+
+from __future__ import annotations
+
+import csv
+import itertools
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from marl.errors import InputError
+
+NUMBER = re.compile(r"[-+\u2212]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")
+SAMPLED_ROWS = 100  # the rows in which a header and the delimiter are looked for
+_DELIMITERS = ",;\t"
+_MAYBE_THOUSANDS = re.compile(r"[-+\u2212]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+
+
+class Row(NamedTuple):
+    """A row's number as a spreadsheet shows it, and its cells without the empty ones at the end."""
+
+    number: int
+    cells: list[str]
+
+
+def read_columns(path: str | Path, kinds: Mapping[str, type]) -> list[tuple[int, dict[str, Any]]]:
+    """The number and the named values of each row below the header.
+
+    Args:
+        path: A file whose header has these names, in any order and case. Other columns are left out.
+        kinds: `str`, `int` or `float` for each column's lower-case name.
+    """
+
+    def is_header(row: Row) -> bool:
+        return kinds.keys() <= {cell.lower() for cell in row.cells}
+
+    with reading(path):
+        delimiter = find_delimiter(path, is_header)
+        rows = read_rows(path, delimiter)
+        header = next(filter(is_header, itertools.islice(rows, SAMPLED_ROWS)), None)
+        if header is None:
+            raise ValueError(f"no row names all of the columns {', '.join(kinds)}. Add such a header.")
+        names = [cell.lower() for cell in header.cells]
+        for name in kinds:
+            if names.count(name) > 1:
+                raise ValueError(f"row {header.number} names the column '{name}' twice. Keep one.")
+        numbers = Numbers()
+        readers = {str: _text, int: numbers.read_whole, float: numbers.read}
+        records = []
+        for row in itertools.filterfalse(is_header, rows):  # files that were joined repeat their header
+            if len(row.cells) > len(names):
+                raise ValueError(
+                    f"row {row.number} has {len(row.cells)} columns, and the header has {len(names)}. "
+                    f"Put quotes around a cell that holds {delimiter!r}, and give each column a name."
+                )
+            values = {name: readers[kind](row, names.index(name)) for name, kind in kinds.items()}
+            records.append((row.number, values))
+        numbers.check_unambiguous(delimiter)
+        return records
+
+
+@contextmanager
+def reading(path: str | Path) -> Iterator[None]:
+    """Turn the ValueErrors of this module, and failures to read, into InputErrors that name the file."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Give the path of a CSV file.") from None
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def find_delimiter(path: str | Path, is_expected: Callable[[Row], bool]) -> str:
+    """Comma, semicolon or tab: the one that makes the most of the first rows look as expected."""
+
+    def expected_rows(delimiter: str) -> int:
+        return sum(map(is_expected, itertools.islice(read_rows(path, delimiter), SAMPLED_ROWS)))
+
+    return max(_DELIMITERS, key=expected_rows)
+
+
+def read_rows(path: str | Path, delimiter: str) -> Iterator[Row]:
+    """The rows that are not blank."""
+    with Path(path).open("rb") as raw:
+        start = raw.read(4)
+    if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        raise ValueError("this is a workbook or an archive. Save the sheet as CSV.")
+    # Bytes of another encoding do no harm in a title; in a cell that is read they are refused.
+    with Path(path).open(encoding=json.detect_encoding(start), errors="replace", newline="") as file:
+        number = 0
+        try:
+            for number, row in enumerate(csv.reader(file, delimiter=delimiter, skipinitialspace=True), 1):
+                cells = [cell.strip() for cell in row]
+                while cells and not cells[-1]:
+                    cells.pop()
+                if cells:
+                    yield Row(number, cells)
+        except csv.Error as error:
+            raise ValueError(f"row {number + 1} is not CSV ({error}). Look for an unclosed quote.") from None
+
+
+class Numbers:
+    """Reads the numbers of one file, which has decimal points or decimal commas but never both."""
+
+    def __init__(self) -> None:
+        self._first_rows: dict[str, int] = {}  # of each decimal mark
+        self._doubtful: tuple[str, str] | None = None  # the place and text of a cell such as 1,250
+        self._mark_is_certain = False
+
+    def read(self, row: Row, column: int) -> float:
+        """The number in a cell, whose column counts from 0. 85% is 0.85."""
+        cell = _cell(row, column)
+        digits = cell.removesuffix("%").rstrip()
+        if not NUMBER.fullmatch(digits):
+            raise ValueError(
+                f"{_place(row, column)}: {cell[:40]!r} is not a number. "
+                "Write one such as 0.25 or -1e-3, with no thousands separators."
+            )
+        for mark in ".,":
+            if mark in digits:
+                self._note_mark(mark, digits, row, column)
+        value = float(digits.replace(",", ".").replace("\u2212", "-"))
+        if not math.isfinite(value):
+            raise ValueError(f"{_place(row, column)}: {cell[:40]} is too large. Scale the numbers.")
+        return value / 100 if cell.endswith("%") else value
+
+    def read_whole(self, row: Row, column: int) -> int:
+        """The whole number in a cell, which may be written as 5000, 5000.0 or 5e3."""
+        value, cell = self.read(row, column), row.cells[column]
+        if value % 1 or (_MAYBE_THOUSANDS.fullmatch(cell) and not self._mark_is_certain):
+            raise ValueError(
+                f"{_place(row, column)}: {cell[:40]} is not a plain whole number. "
+                "Write one such as 5000, with no thousands separators."
+            )
+        return int(value)
+
+    def check_unambiguous(self, delimiter: str) -> None:
+        """Refuse a file in which every mark could separate thousands, unless it has the usual points."""
+        usual = delimiter != ";" and "." in self._first_rows
+        if self._doubtful and not self._mark_is_certain and not usual:
+            place, cell = self._doubtful
+            raise ValueError(
+                f"{place}: {cell} could be a decimal or a grouped number. "
+                "Drop the thousands separators, or show one more decimal place."
+            )
+
+    def _note_mark(self, mark: str, digits: str, row: Row, column: int) -> None:
+        self._first_rows.setdefault(mark, row.number)
+        if len(self._first_rows) > 1:
+            raise ValueError(
+                f"row {self._first_rows['.']} has a decimal point and row {self._first_rows[',']} a decimal "
+                "comma. Use one of them throughout, and no thousands separators."
+            )
+        if self._mark_is_certain or not _MAYBE_THOUSANDS.fullmatch(digits):
+            self._mark_is_certain = True
+        elif self._doubtful is None:
+            self._doubtful = _place(row, column), digits
+
+
+def _text(row: Row, column: int) -> str:
+    cell = _cell(row, column)
+    if "\ufffd" in cell:
+        raise ValueError(f"{_place(row, column)}: the text is in an unknown encoding. Save it as CSV UTF-8.")
+    return unicodedata.normalize("NFC", cell)  # an é is one letter, however it was typed
+
+
+def _cell(row: Row, column: int) -> str:
+    if column >= len(row.cells) or not row.cells[column]:
+        raise ValueError(f"{_place(row, column)}: the cell is empty. Fill it in, or remove the row.")
+    return row.cells[column]
+
+
+def _place(row: Row, column: int) -> str:
+    return f"row {row.number}, column {column + 1}"
