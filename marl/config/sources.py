@@ -50,16 +50,27 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
             raise InputError(f"--set {assignment}: expected KEY=VALUE, such as --set lr=5e-4.")
         if key.strip() in values:
             raise InputError(f"--set {assignment}: '{key.strip()}' is given twice. Keep one.")
-        values[key.strip()] = read_value(text, f"--set {key}")
+        values[key.strip()] = read_value(text, f"--set {key}", key.strip())
     return values
 
 
 def override(document: Document, values: Mapping[str, Any]) -> Document:
     """`document` with `values`, whose keys may be dotted, laid over it."""
     nested = _nest(((key, _plain(value)) for key, value in values.items()), {})
-    replaced = set(_leaf_keys(nested))
+    replaced = flattened(nested)
     places = {key: place for key, place in document.places.items() if key not in replaced}
     return Document(_merge(document.values, nested), places)
+
+
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings by dotted key."""
+    flat = {}
+    for key, value in values.items():
+        if isinstance(value, dict):
+            flat |= flattened(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
 
 
 def _plain(value: Any) -> Any:
@@ -67,7 +78,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
     return str(value) if isinstance(value, Path) else value
 
 
@@ -77,13 +90,20 @@ def _nest(items: Iterable[tuple[str, Any]], places: Mapping[str, str]) -> dict[s
     for key, value in items:
         for name in reversed(_split(key)):
             value = {name: value}
-        for first in _leaf_keys(value):
-            for second in _leaf_keys(nested):
-                if f"{first}.".startswith(f"{second}.") or second.startswith(f"{first}."):
-                    place = f"{places[key]}: " if key in places else ""
-                    raise InputError(f"{place}'{min(first, second)}' is given twice. Keep one.")
-        nested = _merge(nested, value)
+        _insert(nested, value, f"{places[key]}: " if key in places else "")
     return nested
+
+
+def _insert(nested: dict[str, Any], values: dict[str, Any], place: str, prefix: str = "") -> None:
+    """Add `values` to `nested`, and refuse a key that both have. An empty mapping counts as not given."""
+    for key, value in values.items():
+        if nested.get(key, {}) == {}:
+            nested[key] = value
+        elif isinstance(value, dict) and isinstance(nested[key], dict):
+            nested[key] = dict(nested[key])  # it may be the caller's own
+            _insert(nested[key], value, place, f"{prefix}{key}.")
+        elif value != {}:
+            raise InputError(f"{place}'{prefix}{key}' is given twice. Keep one.")
 
 
 def _split(key: str) -> list[str]:
@@ -94,17 +114,11 @@ def _split(key: str) -> list[str]:
     return names
 
 
-def _leaf_keys(values: Mapping[str, Any], prefix: str = "") -> Iterable[str]:
-    for key, value in values.items():
-        if isinstance(value, dict):
-            yield from _leaf_keys(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}"
-
-
-def _merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+def _merge(base: Mapping[Any, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     merged = dict(base)
-    for key, value in over.items():
+    numbered = {str(key): key for key in base if isinstance(key, int)}  # as in `env_args.costs.0`
+    for name, value in over.items():
+        key = name if name in base else numbered.get(name, name)
         both = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = _merge(merged[key], value) if both else value
     return merged

@@ -21,14 +21,20 @@ MAX_VALUES = 100_000  # after aliases are expanded
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _INTEGER = re.compile(rf"[-+]?{_DIGITS}")
 _NUMBER = re.compile(rf"[-+]?(?:{_DIGITS}\.?(?:{_DIGITS})?|\.{_DIGITS})(?P<exponent>[eE][-+]?[0-9]{{1,3}})?")
+_PREFIXED = re.compile(r"[-+]?0(?:x[0-9a-fA-F]+|o[0-7]+|b[01]+)")
 _GROUPED = re.compile(r"[-+]?[0-9][0-9.]*(?:[,' \u00a0\u202f][0-9][0-9.]*)+(?:[eE][-+]?[0-9]+)?")
 _WORDS = {
     **dict.fromkeys(["true", "yes", "on"], True),
     **dict.fromkeys(["false", "no", "off"], False),
     **dict.fromkeys(["", "~", "null"], None),
-    ".inf": float("inf"),
+    **dict.fromkeys([".inf", "+.inf"], float("inf")),
     "-.inf": float("-inf"),
+    ".nan": float("nan"),
 }
+# Settings and arguments have names. Only the keys of a mapping inside an argument may be numbers or booleans.
+_INSIDE_ARGUMENT = re.compile(r"_args\.[^.]+\.")
+_TYPED_KEY = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]+)?|true|false")
+_BARE_COLOUR = re.compile(r"[ \t]+(#[0-9a-fA-F]{6})[ \t]*$", re.MULTILINE)
 # Tabs and no-break spaces that libyaml would refuse or take for text, though they look like nothing.
 _BLANK_LINE = re.compile(r"^[\t\xa0][ \t\xa0]*(?=#|$)", re.MULTILINE)
 _BLANKS = re.compile(r"(?<=:)[ \t\xa0]+|(?<![ \t\xa0])[ \t\xa0]++(?=#|$)", re.MULTILINE)
@@ -52,7 +58,7 @@ def read_mapping(path: Path) -> Document:
         raise InputError(f"Cannot read {path}: {error.strerror}. Give the path of a YAML file.") from None
     if len(data) > MAX_BYTES:
         raise InputError(f"{path} is larger than {MAX_BYTES:,} bytes, the limit for a config file.")
-    reader = _Reader(str(path), lines=True)
+    reader = _Reader(str(path), "", is_file=True)
     # Bytes of another encoding do no harm in a comment; in a value they are refused.
     values = reader.read(data.decode(json.detect_encoding(data), errors="replace"))
     if not isinstance(values, dict | None):
@@ -63,9 +69,14 @@ def read_mapping(path: Path) -> Document:
     return Document(values or {}, reader.places)
 
 
-def read_value(text: str, source: str) -> Any:
-    """Read one value, such as the right side of `--set KEY=VALUE`."""
-    return _Reader(source, lines=False).read(text)
+def read_value(text: str, source: str, key: str = "") -> Any:
+    """Read one value, such as the right side of `--set KEY=VALUE`. A `#` in plain text starts no comment.
+
+    Args:
+        source: What messages call the place of the text.
+        key: The dotted key that the value is for.
+    """
+    return _Reader(source, key, is_file=False).read(text)
 
 
 def dump(values: dict[str, Any]) -> str:
@@ -83,12 +94,13 @@ def as_stored(arguments: dict[str, Any], key: str) -> Any:
 
     for name, item in arguments.items():
         with suppress(yaml.representer.RepresenterError, InputError):
-            if read_value(dump({name: item}), key) == listed({name: item}):
+            read_back = read_value(dump({name: item}), key, key)
+            if repr(read_back) == repr(listed({name: item})):  # as text, NaN equals itself
                 continue
         raise InputError(
             f"{key}.{name} cannot be written to config.yaml as it is: {repr(item)[:60]}. Arguments must be "
-            "numbers, text, lists, or dicts with text for keys; bind anything else inside a factory or "
-            "a subclass."
+            "numbers, text, lists, or dicts with text or numbers for keys; bind anything else inside a "
+            "factory or a subclass."
         )
     return listed(arguments)
 
@@ -96,10 +108,11 @@ def as_stored(arguments: dict[str, Any], key: str) -> Any:
 class _Dumper(yaml.SafeDumper):
     def represent_str(self, data: str) -> yaml.ScalarNode:
         try:
-            plain = _plain_scalar(data) == data and "\xa0" not in data
+            plain = _plain_scalar(data) == data and data.replace("\n", "").isprintable()
         except ValueError:
             plain = False
-        return self.represent_scalar("tag:yaml.org,2002:str", data, style=None if plain else '"')
+        style = '"' if not plain else "|" if "\n" in data else None
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style=style)
 
     def represent_float(self, data: float) -> yaml.ScalarNode:
         if abs(data) >= 1e16 and data not in (float("inf"), float("-inf")):  # 1e+16 would read as an integer
@@ -122,6 +135,8 @@ def _plain_scalar(text: str) -> Any:
         if re.match(r"[-+]?0[0-9_]", number):
             raise ValueError(f"{text} could be octal or decimal. Drop the leading zero, or quote it as text.")
         return int(number)
+    if _PREFIXED.fullmatch(number):
+        return int(number, 0)
     if match := _NUMBER.fullmatch(number):
         exact = Decimal(number)
         return int(exact) if match["exponent"] and exact == int(exact) else float(number)
@@ -135,15 +150,21 @@ def _plain_scalar(text: str) -> Any:
     return text
 
 
+def _holds_all(node: yaml.Node, text: str) -> bool:
+    """False for plain text of which YAML would drop a part, such as `#ff0000` or `room #2`."""
+    return not isinstance(node, yaml.ScalarNode) or bool(node.style) or node.value == text.strip()
+
+
 class _Reader:
-    def __init__(self, source: str, lines: bool) -> None:
+    def __init__(self, source: str, key: str, is_file: bool) -> None:
         self.places: dict[str, str] = {}
-        self._source, self._lines, self._count = source, lines, 0
+        self._source, self._key, self._is_file, self._count = source, key, is_file, 0
 
     def read(self, text: str) -> Any:
         text = _BLANK_LINE.sub("", re.sub(r"\r\n?", "\n", text).rstrip("\x1a"))
         try:
-            nodes = [n for n in yaml.compose_all(self._checked(text), yaml.CSafeLoader) if n.value != ""]
+            documents = yaml.compose_all(self._checked(text), yaml.CSafeLoader)
+            nodes = [node for node in documents if node.value != "" or node.style]
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line if error.problem_mark else 0
             tabbed = re.match(rf"(?:.*\n){{{line}}} *[\t\xa0]", text)
@@ -151,6 +172,8 @@ class _Reader:
             raise self._error(line, problem) from None
         if len(nodes) > 1:
             raise self._error(nodes[1].start_mark.line, "a second document starts here. Keep one to a file.")
+        if not self._is_file and text.strip() and not (nodes and _holds_all(nodes[0], text)):
+            return text.strip()
         return self._value(nodes[0], "", 0) if nodes else None
 
     def _checked(self, text: str) -> str:
@@ -171,6 +194,9 @@ class _Reader:
                 if event.style in ("|", ">"):
                     start = text.find("\n", start)  # the content begins below the header
                 characters[start:end] = text[start:end]
+                if self._is_file and start == end and (colour := _BARE_COLOUR.match(spaced, end)):
+                    problem = f"{colour[1]} would be a comment. Put it in quotes, or a space after the #."
+                    raise self._error(event.start_mark.line, problem)
         return "".join(characters)
 
     def _check_depth(self, depth: int, line: int) -> None:
@@ -194,30 +220,34 @@ class _Reader:
         except ValueError as error:
             raise self._error(line, f"{path[:-1]}: {error}" if path else str(error)) from None
 
-    def _mapping(self, node: yaml.MappingNode, path: str, depth: int) -> dict[str, Any]:
-        merged: dict[str, Any] = {}
-        values: dict[str, Any] = {}
+    def _mapping(self, node: yaml.MappingNode, path: str, depth: int) -> dict[Any, Any]:
+        merged: dict[Any, Any] = {}
+        values: dict[Any, Any] = {}
+        typed_keys = _INSIDE_ARGUMENT.search(f"{self._key}.{path}")
         for key, item in node.value:
             line = key.start_mark.line
             if not isinstance(key, yaml.ScalarNode):
                 raise self._error(line, "a key must be a plain name.")
-            if key.value.startswith("\xa0") and not key.style:
+            name = key.value
+            if name.startswith("\xa0") and not key.style:
                 raise self._error(line, _INDENTED)
-            if key.value == "<<":
+            if typed_keys and not key.style and _TYPED_KEY.fullmatch(name):
+                name = _plain_scalar(name)
+            if name == "<<":
                 sources = self._value(item, path, depth + 1)
                 for source in sources if isinstance(sources, list) else [sources]:
                     if not isinstance(source, dict):
                         raise self._error(line, "`<<` must be given a mapping.")
                     merged = source | merged
-            elif key.value in values:
+            elif name in values:
                 raise self._error(line, f"'{key.value}' is given twice. Keep one.")
             else:
                 self.places[path + key.value] = self._place(line)
-                values[key.value] = self._value(item, f"{path}{key.value}.", depth + 1)
+                values[name] = self._value(item, f"{path}{key.value}.", depth + 1)
         return merged | values
 
     def _place(self, line: int) -> str:
-        return f"{self._source}, line {line + 1}" if self._lines else self._source
+        return f"{self._source}, line {line + 1}" if self._is_file else self._source
 
     def _error(self, line: int, message: str) -> InputError:
         return InputError(f"{self._place(line)}: {message}")

@@ -53,7 +53,7 @@ def test_a_script_finds_its_own_encoder_when_it_is_run_again(monkeypatch):
     assert objects.resolve("__main__:Eyes", "encoder") is dict
 
 
-@pytest.mark.parametrize("value", [{0: 7.0}, {1, 2}, b"raw", float("nan"), [object()]])
+@pytest.mark.parametrize("value", [{(0, 1): 7.0}, {1, 2}, b"raw", [object()]])
 def test_an_argument_that_would_not_come_back_from_the_config_is_refused(value):
     with pytest.raises(InputError, match=r"env_args\.costs cannot be written"):
         yaml_file.as_stored({"fine": 1, "costs": value}, "env_args")
@@ -62,3 +62,8 @@ def test_an_argument_that_would_not_come_back_from_the_config_is_refused(value):
 def test_arguments_are_given_as_they_will_be_read_back():
     given = {"size": (8, (1e-7, "007")), "inner": {"on": None, "text": "a\nb: c"}}
     assert yaml_file.as_stored(given, "env_args") == given | {"size": [8, [1e-7, "007"]]}
+
+
+def test_numbered_keys_and_nan_are_arguments_like_any_other():
+    given = {"costs": {0: 7.0, "0": 8.0}, "gap": [float("nan")]}
+    assert repr(yaml_file.as_stored(given, "env_args")) == repr(given)

@@ -30,6 +30,12 @@ def test_flags_win_over_the_file_and_the_file_over_the_defaults(from_file):
     assert (config.epsilon.start, config.epsilon.end, config.epsilon.steps) == (1, 0.2, 1000)
 
 
+def test_flags_reach_numbered_keys(from_file):
+    text = "algo: qmix\nenv_args: {costs: {0: 1, 1: 2}}"
+    config = from_file(text, "env_args.costs.1=5", "env_args.fees={3: 4}", "env_args.c=#ff0000")
+    assert config.env_args == {"costs": {0: 1, 1: 5}, "fees": {3: 4}, "c": "#ff0000"}
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -58,6 +58,14 @@ def test_files_read_the_same_however_they_were_saved(read, data):
         ("2026-13-45", "2026-13-45"),
         ("'010'", "010"),
         ("[1e2, a]", [100, "a"]),
+        ("0x1F", 31),
+        ("8x8", "8x8"),
+        ("#ff0000", "#ff0000"),
+        ("room #2", "room #2"),
+        ("a:b  c", "a:b  c"),
+        ("..A\n#.#", "..A\n#.#"),
+        ("''", ""),
+        ("", None),
     ],
 )
 def test_scalars_mean_what_people_mean(text, value):
@@ -75,6 +83,7 @@ def test_scalars_mean_what_people_mean(text, value):
         ("steps: 1,000", 1, "grouped"),
         ("a:\n\tb: 1", 2, "tab"),
         ("a:\n\u00a0\u00a0b: 1", 2, "no-break space"),
+        ("a: 1\ncolour: #ff0000", 2, "quotes"),
         ("a: 1\n b: 2", 2, "indentation"),
         ("a:1", 1, "space after"),
         ("a: 1\n---\nb: 2", 3, "second document"),
@@ -106,6 +115,12 @@ def test_the_inside_of_a_scalar_is_left_as_written(read, text, value):
     assert read(f"é😀:\t1\nkey: {text}\nlast: 2") == {"é😀": 1, "key": value, "last": 2}
 
 
+def test_only_keys_inside_an_argument_are_numbers(read):
+    text = "obs: {parts: {0: 1}}\nenv_args: {7: 1, costs: {0: a, '1': b, 0.5: c, 1_0: d, on: e}}"
+    costs = {0: "a", "1": "b", 0.5: "c", "1_0": "d", "on": "e"}
+    assert read(text) == {"obs": {"parts": {"0": 1}}, "env_args": {"7": 1, "costs": costs}}
+
+
 def test_size_has_limits_that_count_expanded_aliases(read):
     lines = ["a0: &a0 [1]"] + [f"a{i}: &a{i} [{', '.join([f'*a{i - 1}'] * 9)}]" for i in range(1, 12)]
     with pytest.raises(InputError, match="100,000 values"):
@@ -124,7 +139,7 @@ def test_aliases_and_merges_work(read):
         | st.booleans()
         | st.integers()
         | st.floats(allow_nan=False)
-        | st.text("0159e.,-_ :#nulyé\n\t\u00a0", max_size=6),
+        | st.text("0159e.,-_ :#nulyéx\n\t\u00a0\x85", max_size=6),
         lambda inner: (
             st.lists(inner, max_size=3) | st.dictionaries(st.text("ab", min_size=1), inner, max_size=3)
         ),
