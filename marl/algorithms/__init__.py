@@ -10,6 +10,7 @@ from marl.algorithms.recipe import Recipe
 from marl.algorithms.recommender import recipes as recommender
 from marl.algorithms.unreal import recipes as unreal
 from marl.algorithms.value import recipes as value
+from marl.config import stored
 from marl.config.base import fields_of, keys_of, validate
 from marl.config.common import Config
 from marl.config.yaml_file import Document
@@ -26,8 +27,13 @@ RECIPES: dict[str, Recipe] = {
 }
 
 
-def parse_config(document: Document) -> Config:
-    """Raw settings as the typed config of the algorithm that they name."""
+def parse_config(document: Document, is_stored: bool = False) -> Config:
+    """Raw settings as the typed config of the algorithm that they name.
+
+    Args:
+        is_stored: Whether a run, an Agent or an export stored them, so that keys which were added since
+            must keep the earlier behaviour. Settings that list every key count as stored anyway.
+    """
     given = document.values.get("algo")
     place = f"{document.places['algo']}: " if "algo" in document.places else ""
     if given is None and document.values.keys() & {"base", "grid", "seeds", "search"}:
@@ -56,7 +62,10 @@ def parse_config(document: Document) -> Config:
                 f"{where}'{key}' would be ignored by {name}.{nearest(key, alike)} "
                 f"Remove it, or use one of: {', '.join(users)}."
             )
-    return validate(kind, document.values | {"algo": name}, document.places, name)
+    values = document.values | {"algo": name}
+    if is_stored or stored.is_complete(values):
+        values = stored.upgraded(values, keys_of(kind))
+    return validate(kind, values, document.places, name)
 
 
 def fitting(spec: TeamSpec) -> list[str]:

@@ -14,6 +14,7 @@ import numpy as np
 from marl.algorithms import RECIPES, check_fit, parse_config
 from marl.api.agent_io import Translator, bool_outline, team_spec
 from marl.api.runs import named
+from marl.config import stored
 from marl.config.common import Config
 from marl.config.sources import override
 from marl.config.yaml_file import Document
@@ -207,7 +208,7 @@ class Agent:
             raise InputError(f"{folder} holds something other than a saved Agent. Choose another path.")
         replay = folder / f"replay-{uuid.uuid4().hex[:8]}"
         state = {
-            "config": self._config.model_dump(mode="json"),
+            "config": stored.to_json(self._config.model_dump()),
             "spec": self._actor.spec.to_json(),
             "loop": [self._batched, self._bools, self._step, self._updated_at, replay.name],
             "learning": self._learning.state(),
@@ -235,9 +236,8 @@ class Agent:
             )
         state, agent = archive.read_state(file), cls.__new__(cls)
         num_envs, bools, step, updated_at, replay = state["loop"]
-        agent._build(
-            parse_config(Document(state["config"])), TeamSpec.from_json(state["spec"]), num_envs, bools
-        )
+        config = parse_config(Document(stored.from_json(state["config"])), is_stored=True)
+        agent._build(config, TeamSpec.from_json(state["spec"]), num_envs, bools)
         for shard in Path(path, replay).glob("*"):
             shutil.copy(shard, agent._scratch.name)
         agent._learning.restore(state["learning"], str(file))

@@ -164,7 +164,7 @@ class _Reader:
         text = _BLANK_LINE.sub("", re.sub(r"\r\n?", "\n", text).rstrip("\x1a"))
         try:
             documents = yaml.compose_all(self._checked(text), yaml.CSafeLoader)
-            nodes = [node for node in documents if node.value != "" or node.style]
+            nodes = [node for node in documents if node.value != "" or getattr(node, "style", "")]
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line if error.problem_mark else 0
             tabbed = re.match(rf"(?:.*\n){{{line}}} *[\t\xa0]", text)

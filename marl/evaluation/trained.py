@@ -12,6 +12,7 @@ from marl.agents.agent import TeamAgent
 from marl.agents.exploration import Explorer
 from marl.agents.selector import Model
 from marl.algorithms import RECIPES, parse_config
+from marl.config import stored
 from marl.config.common import Config
 from marl.config.sections import Epsilon
 from marl.config.yaml_file import Document
@@ -89,7 +90,7 @@ def load_export(path: Path) -> Trained:
     try:
         model = load_model(path)
         described = model.description
-        config = parse_config(Document(dict(described["settings"])))
+        config = parse_config(Document(stored.from_json(described["settings"])), is_stored=True)
         config = config.replaced(epsilon=Epsilon(shape="constant", start=described["sample_epsilon"]))
         return Trained(config, TeamSpec.from_json(described["env_spec"]), model)
     except (KeyError, TypeError, AttributeError):

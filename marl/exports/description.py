@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import marl
+from marl.config import stored
 from marl.config.common import Config
 from marl.errors import InputError
 from marl.files import check_format
@@ -35,7 +36,7 @@ def describe(config: Config, network: AgentNetwork) -> Description:
         "agents": list(network.spec.agents),
         **(held[STEP] if list(held) == [STEP] else {"functions": held}),
         **network.facts(),
-        "settings": config.for_export(),
+        "settings": stored.to_json(config.for_export()),
         "sample_epsilon": config.epsilon.at(config.steps, config.steps),
         "env_spec": network.spec.to_json(),
     }

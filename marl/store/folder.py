@@ -147,7 +147,7 @@ class RunFolder:
         return read_json(self.record_file, FORMAT_VERSION)
 
     def config(self) -> Config:
-        return parse_config(read_config(self.config_file))
+        return parse_config(read_config(self.config_file), is_stored=True)
 
     def spec(self) -> TeamSpec:
         try:
