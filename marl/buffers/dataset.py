@@ -95,9 +95,9 @@ class Dataset(Sampled):
 
     def initial_contents(self) -> Iterator[Arrays]:
         """Each row once, in batches that do not depend on where shards end."""
-        at_once = max(1, _BLOCK_BYTES // (int(self._lengths.max() + 1) * self._step_bytes))
+        at_once = max(1, _BLOCK_BYTES // ((max(self._length_counts) + 1) * self._step_bytes))
         for start in range(0, len(self._lengths), at_once):
-            lengths = self._lengths[start : start + at_once]
+            lengths = self._lengths.values(np.arange(start, min(start + at_once, len(self._lengths))))
             yield gather(self._chunks, start + np.arange(len(lengths)), np.zeros_like(lengths), lengths)
 
     def save(self) -> dict[str, Any]:
@@ -109,7 +109,7 @@ class Dataset(Sampled):
         super().restore(state)
 
     def _size(self) -> list[int]:
-        return [len(self._lengths), int(self._lengths.sum())]
+        return [len(self._lengths), self._lengths.total()]
 
 
 def _survey(path: Path) -> StoredEpisodes:

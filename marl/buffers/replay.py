@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from marl import batch as batches
 from marl.buffers.base import Buffer
 from marl.buffers.priorities import PriorityTable
 from marl.buffers.shards import shard_bytes
+from marl.buffers.sliding import RunningTotals
 from marl.buffers.store import Chunk, Store, gather
 from marl.config.resolved import ReplaySettings
 from marl_envs import TeamSpec
@@ -31,7 +33,7 @@ class Sampled(Buffer):
         self._settings, self._rng = settings, rng
         self._window, self._step_bytes = settings.window, settings.step_bytes
         self._priorities = PriorityTable(settings.priorities) if settings.priorities.alpha else None
-        self._lengths = np.zeros(0, np.int64)
+        self._forget_rows()
         self._drawn = np.zeros(0, np.int64)
 
     @abstractmethod
@@ -43,7 +45,7 @@ class Sampled(Buffer):
 
     def sample(self, updates: int, progress: float) -> Iterator[tuple[int, Arrays]]:
         settings = self._settings
-        longest = int(self._lengths.max())
+        longest = max(self._length_counts)
         if self._window:
             longest = min(longest, settings.burn_in + self._window + settings.lookahead)
         at_once = max(1, _CALL_BYTES // (settings.batch_size * (longest + 1) * self._step_bytes))
@@ -66,28 +68,33 @@ class Sampled(Buffer):
         if self._priorities:
             self._priorities.restore(state["priorities"])
 
+    def _forget_rows(self) -> None:
+        self._lengths, self._items = RunningTotals(), RunningTotals()
+        self._length_counts: Counter[int] = Counter()
+
     def _slide(self, added: np.ndarray, dropped: int = 0) -> None:
         """Take on rows of the lengths `added`, and then let the `dropped` oldest go."""
-        lengths = np.concatenate([self._lengths, added])
+        items = added + (self._window - 1) if self._window else np.ones_like(added)
+        self._lengths.append(added)
+        self._items.append(items)
+        self._length_counts += Counter(added.tolist())
+        self._length_counts -= Counter(self._lengths.values(np.arange(dropped)).tolist())
         if self._priorities:
-            self._priorities.slide(self._items(added).sum(), self._items(lengths[:dropped]).sum())
-        self._lengths = lengths[dropped:]
-
-    def _items(self, lengths: np.ndarray) -> np.ndarray:
-        return lengths + (self._window - 1) if self._window else np.ones_like(lengths)
+            self._priorities.slide(int(items.sum()), int(self._items.before(dropped)))
+        self._lengths.drop(dropped)
+        self._items.drop(dropped)
 
     def _draw(self, shape: tuple[int, int], progress: float) -> Arrays:
-        ends = np.cumsum(self._items(self._lengths))
         if self._priorities:
             items, importance = self._priorities.draw(self._rng, shape, progress)
         else:
-            items, importance = self._rng.integers(ends[-1], size=shape), np.ones(shape)
+            items, importance = self._rng.integers(self._items.total(), size=shape), np.ones(shape)
         self._drawn = items = items.ravel()
-        rows = np.searchsorted(ends, items, side="right")
-        lengths = self._lengths[rows]
+        rows = self._items.row_of(items)
+        lengths = self._lengths.values(rows)
         learn_from, learn_to = np.zeros_like(lengths), lengths
         if self._window:
-            position = lengths - (ends[rows] - items)
+            position = lengths - (self._items.before(rows + 1) - items)
             learn_from, learn_to = np.maximum(position, 0), np.minimum(position + self._window, lengths)
         starts = np.maximum(learn_from - self._settings.burn_in, 0)
         stops = np.minimum(learn_to + self._settings.lookahead, lengths)
@@ -107,7 +114,6 @@ class Replay(Sampled):
     ) -> None:
         super().__init__(settings, rng)
         self._store = Store(folder, spec, settings.team_reward, shard_bytes(settings.expected_bytes))
-        self._ends = np.zeros(0, bool)  # whether each row ends an episode
 
     def rows(self) -> tuple[list[Chunk], int]:
         return self._store.chunks, self._store.first
@@ -115,28 +121,35 @@ class Replay(Sampled):
     def add(self, experience: Arrays) -> None:
         self._store.append(experience)
         added = batches.lengths(experience)
-        ends = np.concatenate([self._ends, (experience["terminated"] | experience["truncated"]).any(axis=1)])
-        # For each row: would the buffer be within its bounds if that row were its oldest?
-        fits = np.cumsum(ends[::-1])[::-1] <= self._settings.max_episodes
-        if self._settings.max_bytes < np.inf:
-            steps = np.cumsum(np.concatenate([self._lengths, added])[::-1] + 1)[::-1]
-            fits &= steps * self._step_bytes <= self._settings.max_bytes
-        dropped = min(int((~fits).sum()), len(ends) - 1)
+        self._ends.append(np.any(experience["terminated"] | experience["truncated"], axis=1).astype(int))
+        self._sizes.append(added + 1)
+        too_many = self._ends.excess(self._settings.max_episodes)
+        too_large = self._sizes.excess(self._settings.max_bytes / self._step_bytes)
+        dropped = min(max(too_many, too_large), len(self._ends) - 1)
         self._slide(added, dropped)
-        self._ends = ends[dropped:]
+        self._ends.drop(dropped)
+        self._sizes.drop(dropped)
         self._store.drop_before(self._store.first + dropped)
 
     def save(self) -> dict[str, Any]:
-        rows = {"lengths": self._lengths.astype(np.int32), "ends": self._ends}
+        rows = {"lengths": self._lengths.values().astype(np.int32), "ends": self._ends.values().astype(bool)}
         return super().save() | rows | {"manifest": self._store.save()}
 
     def restore(self, state: dict[str, Any]) -> None:
         self._store.restore(state["manifest"])
+        self._forget_rows()
+        self._slide(state["lengths"].astype(np.int64))
+        self._ends.append(state["ends"])
+        self._sizes.append(state["lengths"] + 1)
         super().restore(state)
-        self._lengths, self._ends = state["lengths"].astype(np.int64), state["ends"]
 
     def files(self) -> list[str]:
         return self._store.files()
 
     def release(self, needed: Iterable[str]) -> None:
         self._store.release(needed)
+
+    def _forget_rows(self) -> None:
+        super()._forget_rows()
+        self._ends = RunningTotals()  # 1 for each row that ends an episode
+        self._sizes = RunningTotals()  # the observations in each row
