@@ -34,6 +34,8 @@ class EnvConfig:
             for Atari, and leave other envs as they are.
         greyscale: Whether RGB images become one channel.
         frame_stack: How many of its latest observations an agent sees.
+        timeout: The seconds that one call to one copy of the env may take.
+        replace_failed: Whether a copy that fails in a step is rebuilt, in place of failing the whole batch.
     """
 
     env: str | Callable[..., Any]
@@ -45,6 +47,8 @@ class EnvConfig:
     resize: tuple[int, int] | None = None
     greyscale: bool | None = None
     frame_stack: int | None = None
+    timeout: float | None = None
+    replace_failed: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.env, str) and not callable(self.env):

@@ -13,11 +13,17 @@ class EnvError(RuntimeError):
     """An environment raised, died or returned something unusable while it ran."""
 
 
-def failure(error: Exception, when: str) -> EnvError:
+def failure(error: BaseException, when: str) -> EnvError:
     """The error to raise for the `error` that is being handled. `when` is a phrase such as "on reset".
 
     The env's own traceback goes in the text, so that it survives the way back from an env worker.
     """
+    if isinstance(error, SystemExit):
+        if isinstance(error.code, int) and error.code > 128:
+            raise error  # a signal's handler ran while the env did
+        return EnvError(
+            f"The env called sys.exit({error.code!r}) {when}.\n\n{traceback.format_exc().rstrip()}"
+        )
     if isinstance(error, EnvError):
         return EnvError(f"The env failed {when}. {error}")
     return EnvError(f"The env raised {type(error).__name__} {when}.\n\n{traceback.format_exc().rstrip()}")

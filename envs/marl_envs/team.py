@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -30,6 +30,7 @@ class TeamStep:
         terminated: `[R]`, the task ended and nothing follows.
         truncated: `[R]`, the episode was cut short. Never set together with `terminated`.
         metrics: Numbers that describe an ended episode, by position in R.
+        dropped: The positions of episodes that ended because their env failed, and that count for nothing.
     """
 
     observation: Arrays
@@ -37,6 +38,18 @@ class TeamStep:
     terminated: np.ndarray
     truncated: np.ndarray
     metrics: dict[int, dict[str, float]]
+    dropped: list[int] = field(default_factory=list)
+
+
+def team_rewards(rewards: np.ndarray, paid: np.ndarray | None, rule: str) -> np.ndarray:
+    """The team's reward `[R]`: the sum of the agents' `rewards [R, N]`, or by the `rule` "mean" their mean.
+
+    A mean is over the agents in `paid [R, N]`, which were alive or got a reward anyway. None stands for all.
+    """
+    total = rewards.sum(axis=1, dtype=np.float64)
+    if rule == "mean":
+        total /= rewards.shape[1] if paid is None else np.maximum(paid.sum(axis=1), 1)
+    return total
 
 
 def open_env(config: EnvConfig, num_envs: int, workers: int | None = 0) -> TeamEnv:
@@ -49,7 +62,10 @@ def open_env(config: EnvConfig, num_envs: int, workers: int | None = 0) -> TeamE
     """
     if num_envs < 1 or (workers or 0) < 0:
         raise InputError(f"num_envs must be at least 1 and workers at least 0, not {num_envs} and {workers}.")
-    batch, workers = place(config, num_envs, workers)
+    try:
+        batch, workers = place(config, num_envs, workers)
+    except SystemExit as error:
+        raise failure(error, "while it was being loaded") from None
     return TeamEnv(batch, config, workers)
 
 
@@ -94,9 +110,7 @@ class TeamEnv:
             truncated = truncated | (self._steps[rows] >= self._config.max_episode_steps)
         if not np.isfinite(step.rewards).all():
             self._refuse_value("reward", step.rewards, rows)
-        reward = step.rewards.sum(axis=1, dtype=np.float64)
-        if self._config.team_reward == "mean":
-            reward /= self.spec.n_agents if step.paid is None else np.maximum(step.paid.sum(axis=1), 1)
+        reward = team_rewards(step.rewards, step.paid, self._config.team_reward)
         observation = self._checked(step.observation, rows, terminated | truncated)
         return TeamStep(observation, reward, terminated, truncated & ~terminated, step.metrics)
 
@@ -122,7 +136,7 @@ class TeamEnv:
             return method(*arguments)
         except EnvError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise failure(error, when) from None
 
     def _check_layout(self, observation: Arrays, count: int) -> None:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import importlib
+import inspect
 import sys
+import sysconfig
 import traceback
 from pathlib import Path
 from types import ModuleType
@@ -25,6 +27,7 @@ def load_object(name: str, what: str = "env") -> Any:
     if not source or not attribute or name.endswith(".py"):
         file = name.rstrip(":") if name.rstrip(":").endswith(".py") else f"my_{what}.py"
         raise InputError(f"'{name}' does not say which {what} to load. Name it after a colon: '{file}:Name'.")
+    _refuse_standard_library(source, what)
     found: Any = _load_file(source, what) if source.endswith(".py") else import_module(source, what)
     for part in attribute.split("."):
         if not hasattr(found, part):
@@ -34,11 +37,34 @@ def load_object(name: str, what: str = "env") -> Any:
             hint = nearest(part, public) or (f" It defines: {', '.join(own)}." if own else "")
             raise InputError(f"'{source}' has no {what} named '{part}'.{hint}")
         found = getattr(found, part)
+    # The name may lead through a harmless module to what that has imported, as "numpy:os.mkdir" would.
+    maker = str(getattr(found, "__module__", ""))
+    if (
+        inspect.isroutine(found)
+        or getattr(sys.modules.get(maker), getattr(found, "__name__", ""), None) is found
+    ):
+        _refuse_standard_library(maker, what)
     return found
+
+
+def _refuse_standard_library(source: str, what: str) -> None:
+    """A run from someone else names the code to call. No env or layer of theirs is part of Python itself."""
+    if source.endswith(".py"):
+        path = Path(source).expanduser().resolve()
+        standard = path.is_relative_to(Path(sysconfig.get_path("stdlib")).resolve())
+        standard &= "site-packages" not in path.parts
+    else:
+        standard = source.partition(".")[0] in sys.stdlib_module_names
+    if standard:
+        raise InputError(
+            f"The {what} is named as part of '{source}', in Python's standard library, which is never "
+            f"called. Give your own as 'file.py:Name'. If this came with someone else's run, do not trust it."
+        )
 
 
 def import_module(name: str, what: str = "env") -> ModuleType:
     """Import a module that is installed or lies in the current folder."""
+    _refuse_standard_library(name, what)
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     importlib.invalidate_caches()

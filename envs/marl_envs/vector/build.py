@@ -18,6 +18,7 @@ from marl_envs.loading.arguments import call_factory
 from marl_envs.loading.catalogue import is_competitive
 from marl_envs.loading.resolve import Factory, is_user_code, resolve
 from marl_envs.spec import TeamSpec
+from marl_envs.vector.guarded import GuardedEnvs
 from marl_envs.vector.serial import SerialEnvs
 
 _ADAPTER_SETTINGS = ("team", "resize", "greyscale", "frame_stack")
@@ -37,6 +38,11 @@ class Builder:
 
     def build(self, num_envs: int) -> BatchedEnv:
         """A batch of `num_envs` new copies of the env, in this process."""
+        if self.config.timeout or self.config.replace_failed:
+            return GuardedEnvs(self._build, self.config, num_envs)
+        return self._build(num_envs)
+
+    def _build(self, num_envs: int) -> BatchedEnv:
         if self.batched is not None:
             env = call_factory(self.batched, self.config, num_envs)
             if not isinstance(getattr(env, "spec", None), TeamSpec):

@@ -29,6 +29,8 @@ def place(config: EnvConfig, num_envs: int, workers: int | None) -> tuple[Batche
         count = _choose_count(first, num_envs) if workers is None else min(workers, num_envs)
     finally:
         first.close()
+    if config.timeout:
+        count = max(count, 1)  # a call that is stuck in native code ends only with its process
     if count:
         try:
             payload = pack(builder.portable_config(), by_value=workers is not None)

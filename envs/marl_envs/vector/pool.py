@@ -129,7 +129,8 @@ class WorkerPool(BatchedEnv):
             cause = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
             raise EnvError(
                 f"Env worker {worker} died: it {cause}.\n"
-                "The env crashed or memory ran out. Set workers to 0 to run it in the trainer's process."
+                "The env crashed, ran out of memory or hung for longer than env_timeout. Set workers to 0 to "
+                "run it in the trainer's process."
             ) from None
         except BaseException:
             self.close()

@@ -18,7 +18,9 @@ from marl_envs.loading.names import summarise
 from marl_envs.spec import Arrays
 from marl_envs.vector.build import Builder
 from marl_envs.vector.channel import map_arrays, receive, send, shared_layout
+from marl_envs.vector.guarded import Deadline
 from marl_envs.vector.lifetime import exit_after
+from marl_envs.vector.streams import forgiving_output
 
 
 class _Share:
@@ -58,7 +60,8 @@ def main() -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    with contextlib.suppress(EOFError, OSError), requests, replies:
+    Deadline.expendable = True
+    with contextlib.suppress(EOFError, OSError), requests, replies, forgiving_output():
         _serve(requests, replies)
 
 
@@ -75,7 +78,7 @@ def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
         while (request := receive(requests))[0] != "close":
             try:
                 reply = ("done", getattr(share, request[0])(*request[1:]))
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 known = isinstance(error, EnvError)
                 reply = ("failed", str(error if known else failure(error, f"in {request[0]}()")))
             send(replies, reply)
