@@ -79,9 +79,9 @@ def at_steps(events):
 
     due, events = Learning.due, dict(events)
 
-    def hooked(self, step, *more):
+    def hooked(self, step, *more, **named):
         events.pop(step, lambda learning: None)(self)
-        return due(self, step, *more)
+        return due(self, step, *more, **named)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Learning, "due", hooked)

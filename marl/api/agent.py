@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shutil
-import tempfile
 import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -24,7 +23,9 @@ from marl.evaluation.trained import Trained
 from marl.files import write_error
 from marl.runners.collector import exploring_agent
 from marl.runners.recorder import Recorder
-from marl.runtime import start_tensorflow
+from marl.runtime import onednn_allowed, start_tensorflow
+from marl.runtime.scratch import Scratch
+from marl.runtime.settings import own_settings
 from marl.store import archive
 from marl.training import planning
 from marl_envs import TeamSpec
@@ -66,6 +67,7 @@ class Agent:
     """
 
     _chosen: Arrays  # the action that awaits its outcome
+    _alive: np.ndarray  # [E, N], when it was chosen
     _step: int
     _updated_at: int
 
@@ -128,6 +130,7 @@ class Agent:
         if deterministic:
             chosen = self._greedy.select(self._indices, seen | self._actor.carried, self._step)
         else:
+            self._alive = seen["alive"]
             self._recorder.amend(self._indices, seen, self._actor.carried)
             chosen = self._chosen = self._actor.act(self._indices, seen, self._step)
         return io.decode(codecs, self._actor.actions_in(chosen), isinstance(observation, list))
@@ -149,7 +152,9 @@ class Agent:
         if not self._chosen:
             raise InputError("observe has no action to go with. Call act first, without deterministic=True.")
         io = self._translator
-        observations, done = io.outcomes(observation, reward, terminated, truncated, self._config.team_reward)
+        observations, done = io.outcomes(
+            observation, reward, terminated, truncated, self._config.team_reward, self._alive
+        )
         seen = io.encode(io.scratch(), observations, io.split(info, "info"), io.split(state, "state"))
         self._actor.rewarded(self._indices, done["reward"])
         self._recorder.add(self._indices, self._chosen | done, seen, self._actor.carried)
@@ -215,11 +220,12 @@ class Agent:
             "actor": self._actor.state(),
             "recorder": self._recorder.state(),
             "chosen": self._chosen,
+            "alive": self._alive,
         }
         try:
             replay.mkdir(parents=True)
             for name in self._learning.buffer.files():
-                shutil.copyfile(Path(self._scratch.name, name), replay / name)
+                shutil.copyfile(self._replay / name, replay / name)
         except OSError as error:
             raise write_error(replay, error) from error
         archive.write_state(folder / "agent.npz", state)
@@ -239,22 +245,27 @@ class Agent:
         config = parse_config(Document(stored.from_json(state["config"])), is_stored=True)
         agent._build(config, TeamSpec.from_json(state["spec"]), num_envs, bools)
         for shard in Path(path, replay).glob("*"):
-            shutil.copy(shard, agent._scratch.name)
+            shutil.copy(shard, agent._replay)
         agent._learning.restore(state["learning"], str(file))
         agent._actor.restore(state["actor"])
         agent._recorder.restore(state["recorder"])
         agent._step, agent._updated_at, agent._chosen = step, updated_at, state["chosen"]
+        agent._alive = state.get("alive", agent._alive)
         return agent
 
     def _build(self, config: Config, spec: TeamSpec, num_envs: int | None, bools: Any) -> None:
-        start_tensorflow(config.threads, seed=config.seed)
+        with onednn_allowed(config.onednn):
+            start_tensorflow(config.threads, device=config.device)
         from marl.agents.model import NetworkModel
         from marl.runners.learning import Learning
 
         self._config, self._batched, self._bools = config, num_envs, bools
-        self._scratch = tempfile.TemporaryDirectory(prefix="marl-replay-", ignore_cleanup_errors=True)
-        system = RECIPES[config.algo].build(config, spec, Path(self._scratch.name))
-        self._learning = Learning(config, system)
+        self._scratch = Scratch("marl-replay-")
+        self._replay = self._scratch.path / "replay"
+        self._replay.mkdir()
+        with own_settings(config.seed):
+            system = RECIPES[config.algo].build(config, spec, self._replay)
+            self._learning = Learning(config, system)
         self._indices = np.arange(num_envs or 1)
         self._actor = exploring_agent(
             config, spec, NetworkModel(system.explore), system.selector, len(self._indices)
@@ -263,7 +274,7 @@ class Agent:
         self._greedy = system.selector(self._model, spec, config)
         self._recorder = Recorder(len(self._indices), config.schedule.sequence_steps)
         self._translator = Translator(spec, num_envs, bools, (config.frame_stack or 1) > 1)
-        self._chosen = {}
+        self._chosen, self._alive = {}, np.ones((len(self._indices), spec.n_agents), bool)
         self._step = self._updated_at = 0
 
     def _restart(self, indices: np.ndarray) -> None:

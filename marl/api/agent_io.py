@@ -14,6 +14,7 @@ from marl_envs import TeamSpec
 from marl_envs.codec.native import spec_from_spaces
 from marl_envs.codec.translator import Codec
 from marl_envs.spec import Arrays
+from marl_envs.team import team_rewards
 
 
 def team_spec(
@@ -127,16 +128,19 @@ class Translator:
         return own[0] if self._num_envs is None else own if as_list else _stack(own)
 
     def outcomes(
-        self, observation: Any, reward: Any, terminated: Any, truncated: Any, rule: str
+        self, observation: Any, reward: Any, terminated: Any, truncated: Any, rule: str, alive: np.ndarray
     ) -> tuple[list[Any], Arrays]:
-        """Each env's observations, and the arrays `[E]` of a step's reward and end flags."""
+        """Each env's observations, and the arrays `[E]` of a step's reward and end flags.
+
+        `rule` is the key `team_reward`, and `alive [E, N]` marks the agents that were there for the step.
+        """
         given = {
             "observation": observation,
             "reward": reward,
             "terminated": terminated,
             "truncated": truncated,
         }
-        each = zip(*(self.split(value, what) for what, value in given.items()), strict=True)
+        each = zip(*(self.split(value, what) for what, value in given.items()), alive, strict=True)
         seen, rewards, ended, cut = zip(*(self._outcome(rule, *values) for values in each), strict=True)
         return list(seen), {
             "reward": np.array(rewards, np.float32),
@@ -145,14 +149,18 @@ class Translator:
         }
 
     def _outcome(
-        self, rule: str, observation: Any, reward: Any, terminated: Any, truncated: Any
+        self, rule: str, observation: Any, reward: Any, terminated: Any, truncated: Any, alive: np.ndarray
     ) -> tuple[Any, float, bool, bool]:
         """For one env: the observations of those who go on, the team's reward, and how the episode ended.
 
         A team's episode ends when no agent goes on, and is a termination only if none ran out of time.
         """
         if isinstance(reward, Mapping):
-            reward = sum(reward.values()) / (max(len(reward), 1) if rule == "mean" else 1)
+            keys = self.codecs[0].keys if self._team else list(reward)
+            if reward and not reward.keys() & set(keys):
+                raise InputError(f"The rewards name none of the agents, which are {list(keys)}.")
+            own = np.array([[float(reward.get(key, 0.0)) for key in keys]])
+            reward = team_rewards(own, alive | (own != 0), rule)[0]
         if not np.isfinite(reward):
             raise InputError(f"The reward is {reward}. It must be a finite number.")
         if not self._team or not (isinstance(terminated, Mapping) or isinstance(truncated, Mapping)):

@@ -14,6 +14,8 @@ from marl.exports import onnx_model, saved_model
 from marl.exports.comparison import compare
 from marl.exports.description import describe
 from marl.files import TEMPORARY, nearest_existing, new_path, write_error
+from marl.runtime import onednn_allowed
+from marl.runtime.settings import own_settings
 from marl.store import archive
 from marl.store.checkpoints import Checkpoints
 from marl.store.folder import RunFolder
@@ -75,6 +77,14 @@ def _write(folder: RunFolder, checkpoint: str, kind: str, path: Path) -> float:
         archive.write_weights(path, weights)
         read = archive.read_weights(path)
         return max(float(np.abs(read[key] - 1.0 * array).max(initial=0)) for key, array in weights.items())
+    with onednn_allowed(folder.config().onednn), own_settings():
+        import tensorflow as tf
+
+        with tf.device("/CPU:0"):  # a GPU's TF32 products are too coarse for the comparison
+            return _write_policy(folder, checkpoint, kind, path)
+
+
+def _write_policy(folder: RunFolder, checkpoint: str, kind: str, path: Path) -> float:
     config, network = load_network(folder, checkpoint)
     if kind == "onnx":
         onnx_model.write(

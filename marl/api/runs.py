@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,10 @@ from marl.config.yaml_file import Document
 from marl.errors import InputError
 from marl.evaluation.collection import collect
 from marl.evaluation.scoring import Evaluation, evaluate
+from marl.runtime import onednn_allowed
+from marl.runtime.devices import device_name
 from marl.store.checkpoints import Checkpoints
+from marl.store.code import before_importing, keep_code
 from marl.store.folder import RunFolder
 from marl.store.metrics import read_rows
 from marl.training import planning
@@ -27,6 +31,7 @@ from marl.training.callbacks import Callback, checked
 from marl_envs import TeamSpec
 from marl_envs.loading.names import canonical_name
 from marl_envs.spec import Arrays
+from marl_envs.vector.streams import forgiving_output
 
 log = logging.getLogger("marl")
 
@@ -111,18 +116,22 @@ def start(
     document: Document, out: str | Path | None, progress: bool, callbacks: Iterable[Callback] = ()
 ) -> Run:
     config, callbacks = parse_config(document), checked(callbacks)
-    with RunFolder.claimed(out, config) as folder:
+    with forgiving_output(), onednn_allowed(config.onednn), RunFolder.claimed(out, config) as folder:
         config, spec = planning.plan(config)
         needs = planning.check_room(config, spec, folder)
         initial = _starting_weights(config, spec)
         folder.create(config, spec)
+        keep_code(folder, config)
         planning.copy_dataset(config, spec, folder)
         with assembled(config, spec, folder) as training:
             if initial:
                 training.start_from(*initial)
             if progress:
                 task = config.dataset or config.env
-                print(f"Training {config.algo} on {task} in {folder.path}. {needs}", file=sys.stderr)
+                print(
+                    f"Training {config.algo} on {task} in {folder.path}, on the {device_name()}. {needs}",
+                    file=sys.stderr,
+                )
             training.run(progress, callbacks)
     return Run(folder.path)
 
@@ -142,8 +151,9 @@ def resume(
         objects: `env`, `eval_env`, `mixer` or `encoder` again, if another program passed them as objects.
     """
     folder, callbacks = RunFolder.existing(run), checked(callbacks)
-    with folder.locked():
+    with forgiving_output(), folder.locked(), ExitStack() as stack:
         config, spec = folder.config(), folder.spec()
+        stack.enter_context(onednn_allowed(config.onednn))
         old_total = config.steps
         if steps in (None, old_total) and folder.status == "finished":
             log.warning(
@@ -156,6 +166,7 @@ def resume(
         if steps is not None and steps != old_total:
             config = _retargeted(config, steps, folder)
         config = _with_objects(config, objects).with_actors()  # the runner's keys may have been edited
+        edited = before_importing(folder.path, config)
         planning.recheck(config, spec)
         initial = None if Checkpoints(folder.checkpoints).newest_first() else _starting_weights(config, spec)
         planning.check_room(config, spec, folder)
@@ -163,6 +174,7 @@ def resume(
         with assembled(config, spec, folder) as training:
             if not training.restore() and initial:
                 training.start_from(*initial)
+            folder.keep_warnings(edited)
             if config.steps != old_total:
                 folder.set_status("running")
                 folder.write_config(config)
@@ -170,7 +182,10 @@ def resume(
                     f"The learning-rate schedule is stretched from {old_total:,} steps to {config.steps:,}."
                 )
             if progress:
-                print(f"Resuming {folder.path} from step {training.step:,}.", file=sys.stderr)
+                print(
+                    f"Resuming {folder.path} from step {training.step:,}, on the {device_name()}.",
+                    file=sys.stderr,
+                )
             training.run(progress, callbacks)
     return Run(folder.path)
 

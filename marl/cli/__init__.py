@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import logging
 import signal
 import sys
@@ -13,6 +14,7 @@ import typer
 import marl
 from marl.cli import check_env, check_mixer, collect, evaluate, export, listing, report, resume, sweep, train
 from marl.errors import EnvError, InputError, RunError
+from marl_envs.vector.streams import forgiving_output
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -44,16 +46,25 @@ def _options(
     """Cooperative multi-agent reinforcement learning."""
 
 
-class _Warnings(logging.Handler):
+class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print(f"warning: {record.getMessage()}", file=sys.stderr)
+        label = "warning: " if record.levelno >= logging.WARNING else ""
+        print(label + record.getMessage(), file=sys.stderr)
 
 
 def main() -> None:
-    """Exit status: 0 done, 1 the run or the check failed, 2 bad input, 130 or 143 after a signal."""
-    for name in ("marl", "marl_envs"):
-        logging.getLogger(name).handlers = [_Warnings()]
-        logging.getLogger(name).propagate = False
+    """Exit status: 0 done, 1 the run or the check failed, 2 bad input, 129, 130 or 143 after a signal."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # an encoding such as cp1252 lacks λ and ε
+    with forgiving_output():
+        _run()
+
+
+def _run() -> None:
+    for logger in map(logging.getLogger, ("marl", "marl_envs")):
+        logger.handlers, logger.propagate = [_Messages()], False
+        logger.setLevel(logging.INFO)
     warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
     before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that half-written files are removed
     try:

@@ -71,6 +71,8 @@ class TaskSettings(Section):
     """Turn colour images grey. By default only Atari's are."""
     frame_stack: PositiveInt | None = None
     """Frames to stack. By default 4 for Atari, and otherwise 1."""
+    env_timeout: PositiveFloat | None = None
+    """Seconds that one call to the env may take before it counts as failed. By default there is no limit."""
 
     @field_validator("team", mode="before")
     @classmethod
@@ -96,6 +98,8 @@ class RunSettings(Section):
     """Steps of each env in a round. The acting weights are refreshed between rounds."""
     workers: NonNegativeInt | None = None
     """Env processes; 0 steps envs in the trainer. By default, chosen for the machine and the env."""
+    env_retries: NonNegativeInt = 0
+    """Failures of the env that a run survives. Each time it is rebuilt, and its episode dropped."""
     log_every: PositiveInt | None = None
     """Steps between training rows; by default about a hundredth of the run."""
     eval_every: NonNegativeInt | None = None
@@ -120,6 +124,10 @@ class RunSettings(Section):
     """Parts of a batch computed side by side on CPU cores. By default 2 with a core or images, else 1."""
     threads: PositiveInt = follows(lambda keys: 2 if keys["kernels"] == "xla" else 1)
     """Threads within one TensorFlow op: by default 1, and 2 under XLA. More suit large networks."""
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    """Where the networks run. `auto` takes a GPU if TensorFlow sees one. GPUs are untested."""
+    onednn: bool = False
+    """Let TensorFlow use oneDNN. It can speed up convolutions, and takes memory for each shape of batch."""
     runner: Literal["local", "ray"] = "local"
     """`ray` collects on actors, on this machine or a cluster. Needs the extra `ray`."""
     actors: PositiveInt | None = None
@@ -293,7 +301,7 @@ class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
 
     def for_export(self) -> dict[str, Any]:
         """The settings that it takes to evaluate the policy, and nothing of how it was trained."""
-        return self.model_dump(include={"algo", *TaskSettings.model_fields})
+        return self.model_dump(include={"algo", *TaskSettings.model_fields} - {"env_timeout"})
 
     def longest_sequence(self, spec: TeamSpec) -> int:
         """The most steps in a sequence that the learner is given."""

@@ -16,7 +16,9 @@ from marl.config.yaml_file import Document
 
 # Each dotted key that came after format 1 and whose default changes behaviour, with the value that gives the
 # earlier behaviour. In place of a value there may be a function of the stored settings.
-RELEASED: dict[str, Any] = {}
+RELEASED: dict[str, Any] = {
+    "onednn": True,
+}
 
 # What a config.yaml of format 1 lists for every algorithm, and what no one would type in full.
 _FORMAT_1_KEYS = {

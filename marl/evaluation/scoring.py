@@ -14,6 +14,7 @@ import numpy as np
 
 from marl.agents.agent import TeamAgent
 from marl.agents.uniform import Uniform
+from marl.config.common import Config
 from marl.errors import InputError
 from marl.evaluation.episodes import play_episodes
 from marl.evaluation.tasks import check_alike, env_config, evaluation_task, task_settings
@@ -22,6 +23,8 @@ from marl.evaluation.video import video_path, write_video
 from marl.runners.collector import FIRST_TRAINING_SEED
 from marl.runners.system import stream
 from marl.runners.tally import Tally
+from marl.store.code import before_importing
+from marl.store.folder import RunFolder
 from marl_envs.team import TeamEnv, open_env
 
 log = logging.getLogger("marl")
@@ -52,18 +55,26 @@ def episode_seeds(seed: int, episodes: int) -> np.ndarray:
     return stream(seed, "evaluation").integers(FIRST_TRAINING_SEED, size=episodes)
 
 
+def fresh_seeds(seed: int, episodes: int, config: Config) -> np.ndarray:
+    """Like `episode_seeds`, without those on which a run with this `config` chose its best checkpoint."""
+    used = episode_seeds(config.seed, config.eval_episodes or 0)
+    seeds = episode_seeds(seed, episodes + len(used))
+    return seeds[~np.isin(seeds, used)][:episodes]
+
+
 def play(
     env: TeamEnv, agent: TeamAgent, seeds: np.ndarray, each_step: Callable[[], None] = lambda: None
 ) -> Evaluation:
     """Play one episode for each seed, to its end, so that short episodes count no more than long ones."""
     returns, lengths = np.zeros(len(seeds)), np.zeros(len(seeds), int)
-    info, stalled = Tally(), len(seeds)
+    info, stalled, kept = Tally(), len(seeds), np.ones(len(seeds), bool)
     for first in range(0, len(seeds), env.num_envs):
         for envs, _, _, result in play_episodes(env, agent, seeds[first : first + env.num_envs]):
             each_step()
             if result:
                 returns[first + envs] += result.reward
                 lengths[first + envs] += 1
+                kept[first + envs[result.dropped]] = False
                 for position in np.flatnonzero(result.terminated | result.truncated):
                     info.add(result.metrics.get(int(position), {}))
                     stalled -= 1
@@ -71,7 +82,9 @@ def play(
         log.warning(
             f"{stalled} episodes were scored at {lengths.max():,} steps, unfinished. Set max_episode_steps."
         )
-    return summarised(returns, lengths, info.take())
+    if not kept.any():  # the env failed in all of them
+        return play(env, agent, seeds + 1, each_step)
+    return summarised(returns[kept], lengths[kept], info.take())
 
 
 def frames(env: TeamEnv, agent: TeamAgent, seeds: np.ndarray) -> Iterator[np.ndarray]:
@@ -105,6 +118,8 @@ def opened(
     trained = None if str(policy).lower() == "random" else load_trained(policy, checkpoint)
     if trained:
         task = evaluation_task(trained.config, settings or {})
+        if "env" not in (settings or {}):
+            before_importing(policy, trained.config, ["eval_env" if trained.config.eval_env else "env"])
     elif checkpoint != "last":
         raise InputError("The random policy has no checkpoints. Leave --checkpoint out.")
     with open_env(env_config(task), num_envs) as env:
@@ -127,6 +142,8 @@ def evaluate(
     path = None if video is None else video_path(video)
     with opened(policy, min(episodes, MOST_ENVS), seed, checkpoint, sample, settings) as (env, agent):
         seeds = episode_seeds(seed, episodes)
+        if checkpoint == "best":
+            seeds = fresh_seeds(seed, episodes, RunFolder(policy).config())
         if path:
             before = copy.deepcopy(agent.state())
             write_video(path, frames(env, agent, seeds))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from marl.config.base import validate
@@ -54,6 +55,7 @@ def env_config(task: TaskSettings, evaluation: bool = False) -> EnvConfig:
         resize=task.resize,
         greyscale=task.greyscale,
         frame_stack=task.frame_stack,
+        timeout=task.env_timeout,
     )
 
 
@@ -80,6 +82,25 @@ def check_alike(
                 f"{name} does not fit the {owner}: its {what} is {found}, and the {owner}'s {needed}. "
                 f"Use an env, and env arguments, with the {owner}'s spaces."
             )
+    for what, needed, found in _orders(trained, other):
+        if needed != found and sorted(needed) == sorted(found):
+            raise InputError(
+                f"{name} does not fit the {owner}: its {what} are in the order {found}, and the {owner}'s "
+                f"{needed}. Put them in the {owner}'s order."
+            )
+
+
+def _orders(*specs: TeamSpec) -> Iterator[tuple[Any, ...]]:
+    """Each list of names whose order the arrays follow: what it lists, and the list in each of `specs`."""
+    yield "agents", *(list(spec.agents) for spec in specs)
+    yield "images", *([image.name for image in (*spec.obs_images, *spec.state_images)] for spec in specs)
+    fields: list[dict[tuple[int, str], list[str]]] = [defaultdict(list) for _ in specs]
+    for spec, names in zip(specs, fields, strict=True):
+        for part in sorted(spec.parts, key=lambda part: part.start):
+            names[part.agent, part.array].append(part.name)
+    for agent, array in list(fields[0]):
+        what = "observation fields" if array == "obs" else "action fields"
+        yield what, *(names[agent, array] for names in fields)
 
 
 def _opponents(source: str) -> Callable[[], Policy]:

@@ -19,8 +19,10 @@ from marl.config.yaml_file import Document
 from marl.errors import InputError
 from marl.exports import onnx_model, saved_model
 from marl.exports.description import Damaged, ExportedModel
-from marl.runtime import start_tensorflow
+from marl.runtime import onednn_allowed, start_tensorflow
+from marl.runtime.settings import own_settings
 from marl.store.checkpoints import Checkpoints
+from marl.store.code import NETWORK_KEYS, before_importing
 from marl.store.folder import RunFolder
 from marl_envs import TeamSpec
 from marl_envs.loading.names import nearest
@@ -72,10 +74,13 @@ def load_trained(source: str | Path, checkpoint: str = "last") -> Trained:
 def load_network(folder: RunFolder, checkpoint: str) -> tuple[Config, AgentNetwork]:
     config, spec = folder.config(), folder.spec()
     arrays, path = Checkpoints(folder.checkpoints).weights(checkpoint)
-    start_tensorflow()
+    before_importing(folder.path, config, NETWORK_KEYS)
+    with onednn_allowed(config.onednn):
+        start_tensorflow()
     from marl.networks import weights
 
-    network = RECIPES[config.algo].build_network(config, spec)
+    with own_settings(config.seed):
+        network = RECIPES[config.algo].build_network(config, spec)
     own = {name: array for name, array in arrays.items() if name.startswith("agent/")}
     weights.load(weights.named_variables({"agent": network}), own, str(path))
     return config, network

@@ -21,7 +21,7 @@ class Runner(Protocol):
     latest: Arrays | None
 
     def advance(self) -> None:
-        """Run one round."""
+        """Run one round, or a part of it that takes some seconds."""
 
     def metrics(self) -> dict[str, float]:
         """The runner's own entries in a training row."""

@@ -12,6 +12,7 @@ from marl.agents.exploration import Explorer
 from marl.agents.selector import ActionSelector, Model
 from marl.config.common import Config
 from marl.runners.recorder import Recorder
+from marl.runners.retries import survivors
 from marl.runners.system import stream
 from marl.runners.tally import Stopwatch, Tally
 from marl_envs import TeamSpec
@@ -55,12 +56,15 @@ class Collector:
         self._returns = np.zeros(env.num_envs)
         self._actions = allocate(env.spec.action_layout(), env.num_envs, 32)  # of each episode so far
         self.episodes = 0
+        self._whole = True  # false during `collect`, and so also after an env has failed in it
         self._reset(self._all)
 
     def collect(self, step: int, steps: int, cut: bool) -> Arrays | None:
         """Take `steps` env steps from `step` on, and give the sequences that closed; with `cut`, all."""
+        self._whole = False
         for done in range(0, steps, len(self._all)):
             self._step(self._all[: steps - done], step + done)
+        self._whole = True
         if cut:
             self._recorder.cut(self._agent.carried)
         return self._recorder.take()
@@ -76,6 +80,7 @@ class Collector:
             "returns": self._returns,
             "actions": {key: array[:, : self._lengths.max() + 1] for key, array in self._actions.items()},
             "episodes": self.episodes,
+            "whole": self._whole,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -85,6 +90,9 @@ class Collector:
         self._observation, self._actions = dict(state["observation"]), dict(state["actions"])
         self._seeds, self._lengths, self._returns = state["seeds"], state["lengths"], state["returns"]
         self.episodes = state["episodes"]
+        if not state.get("whole", True):  # new seeds, so that a fault which follows from them is left behind
+            self._reset(self._all)
+            return
         strayed = self._replay_episodes()
         if len(strayed):
             log.warning(
@@ -103,6 +111,13 @@ class Collector:
         with self._watch("env"):
             actions = agent.actions_in(chosen)
             result = self._env.step(envs, actions)
+            if result.dropped:
+                self._reset(envs[result.dropped])
+                kept, result = survivors(result)
+                if not len(kept):
+                    return
+                envs, chosen = envs[kept], {key: array[kept] for key, array in chosen.items()}
+                actions = agent.actions_in(chosen)
             agent.rewarded(envs, result.reward)
             outcome = {
                 "reward": result.reward.astype(np.float32),

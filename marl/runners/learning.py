@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import math
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,6 +14,8 @@ from marl.networks import weights
 from marl.runners.system import System
 from marl.runners.tally import Stopwatch, Tally
 from marl_envs.spec import Arrays
+
+_SECONDS_AT_ONCE = 4.0  # of updates, between two chances to show progress or to stop
 
 
 class Learning:
@@ -23,6 +27,7 @@ class Learning:
         self.network = self.updater.learner.networks["agent"]
         self.tally, self.watch = Tally(), Stopwatch()
         self.updates = 0
+        self._seconds_per_update = math.inf
         noisy = config.exploration.parameter_noise.peak > 0
         self._explore = ExploreCopy(
             self.network, system.explore, max(self.schedule.lag - 1, 0), noisy, config.seed
@@ -44,11 +49,14 @@ class Learning:
                     self.updater.observe(experience)
                 self.buffer.add(experience)
 
-    def due(self, step: int, preview: Callable[[Arrays], None] = lambda batch: None) -> Callable[[], None]:
+    def due(
+        self, step: int, preview: Callable[[Arrays], None] = lambda batch: None, calls: int | None = None
+    ) -> Callable[[], None]:
         """The work that is due after `step` steps, to run on any thread. `preview` sees each batch first.
 
         The first batch is sampled here. Otherwise each of NumPy's many small calls would wait for the
-        interpreter lock, which collection holds.
+        interpreter lock, which collection holds. `calls` limits the calls of the updater, each of which may
+        make many updates.
         """
         rates = self._rates(step)
         if not rates:
@@ -58,16 +66,35 @@ class Learning:
 
         def work() -> None:
             done = 0
-            for count, batch in itertools.chain([first], samples):
+            for count, batch in itertools.islice(itertools.chain([first], samples), calls):
                 preview(batch)
+                began = time.monotonic()
                 with self.watch("update"):
                     metrics, errors = self.updater.update(batch, rates[done : done + count])
+                self._seconds_per_update = (time.monotonic() - began) / count
                 self.buffer.report(errors)
                 self.tally.add(metrics, count)
                 done += count
             self.updates += done
 
         return work
+
+    def owed(self, step: int) -> int:
+        """The updates from replay that `step` steps have earned, and that have not been made."""
+        schedule = self.schedule
+        if not (schedule.steps_per_update and self.buffer.ready()):
+            return 0
+        return max(int((step - schedule.warmup_steps) / schedule.steps_per_update) - self.updates, 0)
+
+    def catch_up(self, step: int) -> bool:
+        """If the updates that are owed would take long, make some. Says whether more are owed after that.
+
+        They are cut only between the calls that `due` would make anyway, so the clock changes no number.
+        """
+        if self.owed(step) <= _SECONDS_AT_ONCE / max(self._seconds_per_update, 1e-9):
+            return False
+        self.due(step, calls=1)()
+        return self.owed(step) > 0
 
     def sync(self, step: int) -> None:
         """Move the acting copy on. This is the only place where it changes."""
@@ -97,10 +124,9 @@ class Learning:
             return []
         if not schedule.steps_per_update:
             return [self.rate(self.updates * self._config.round_steps)]
-        earned = int((step - schedule.warmup_steps) / schedule.steps_per_update)
         return [
             self.rate(schedule.warmup_steps + n * schedule.steps_per_update)
-            for n in range(self.updates, earned)
+            for n in range(self.updates, self.updates + self.owed(step))
         ]
 
     def _timed(self, samples: Iterator[tuple[int, Arrays]]) -> Iterator[tuple[int, Arrays]]:

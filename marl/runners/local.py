@@ -37,7 +37,19 @@ class LocalRunner:
         self.latest: Arrays | None = None  # the experience that arrived last
 
     def advance(self) -> None:
-        """Run one round."""
+        """Run one round or, where many updates are owed, only some of those."""
+        config, learning = self._config, self.learning
+        if self.step < config.steps:
+            if learning.catch_up(self.step):
+                return
+            self._collect()
+        if self.step == config.steps and learning.catch_up(self.step):
+            return
+        if not learning.schedule.lag or self.step == config.steps:
+            learning.due(self.step)()
+        learning.sync(self.step)
+
+    def _collect(self) -> None:
         config, learning, schedule = self._config, self.learning, self.learning.schedule
         steps = min(config.round_steps - self.step % config.round_steps, config.steps - self.step)
         collector = self._collectors[self.step // config.round_steps % len(self._collectors)]
@@ -50,9 +62,6 @@ class LocalRunner:
         self.step += steps
         self.latest = experience or self.latest
         learning.add(experience)
-        if not schedule.lag or self.step == config.steps:
-            learning.due(self.step)()
-        learning.sync(self.step)
 
     def metrics(self) -> dict[str, float]:
         return collection_metrics(self._config, self.step, sum(c.episodes for c in self._collectors))

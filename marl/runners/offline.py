@@ -21,8 +21,10 @@ class OfflineRunner:
 
     def advance(self) -> None:
         size = self._config.round_steps
-        self.step = min((self.step // size + 1) * size, self._config.steps)
-        self.learning.due(self.step)()
+        goal = min((self.step // size + 1) * size, self._config.steps)
+        if not self.learning.catch_up(goal):
+            self.step = goal
+            self.learning.due(goal)()
 
     def metrics(self) -> dict[str, float]:
         return {}

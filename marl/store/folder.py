@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import itertools
+import logging
 import os
 import platform
 import re
@@ -22,9 +24,13 @@ from marl.config.common import Config
 from marl.config.sources import read_config
 from marl.errors import InputError
 from marl.files import TEMPORARY, nearest_existing, read_json, write_json, write_text
+from marl.store.completeness import check_whole, last_key
 from marl_envs import TeamSpec
 
+log = logging.getLogger("marl")
+
 FORMAT_VERSION = 1
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 _LOCK = ".lock"
 _PACKAGES = ("tensorflow", "keras", "numpy", "gymnasium", "pettingzoo", "mpe2", "h5py")
 
@@ -38,6 +44,7 @@ class RunFolder:
         self.checkpoints = self.path / "checkpoints"
         self.replay = self.path / "replay"
         self.tensorboard = self.path / "tensorboard"
+        self.code = self.path / "code"
         self.curve = self.path / "curve.png"
 
     def exists(self) -> bool:
@@ -84,7 +91,7 @@ class RunFolder:
             raise InputError(f"{self.path} exists and is not an empty folder. Choose another --out.")
 
     def _undo(self, made: list[Path]) -> None:
-        for folder in (self.replay, self.checkpoints, self.tensorboard):
+        for folder in (self.replay, self.checkpoints, self.tensorboard, self.code):
             shutil.rmtree(folder, ignore_errors=True)
         with suppress(OSError):
             for file in (self.record_file, self.config_file, self.metrics_file, self.path / _LOCK):
@@ -104,16 +111,19 @@ class RunFolder:
                 f"Another process is training in {self.path}. Wait for it, or stop it first."
             ) from None
         except OSError as error:
-            raise InputError(
-                f"Cannot write to {self.path}: {error.strerror}. Choose another folder."
-            ) from None
+            if error.errno not in _NO_LOCKS:
+                raise InputError(
+                    f"Cannot write to {self.path}: {error.strerror}. Choose another folder."
+                ) from None
+            log.warning(
+                f"The file system of {self.path} has no locks. Make sure that only one process uses it."
+            )
         try:
             yield
         finally:
             lock.release()
 
     def create(self, config: Config, spec: TeamSpec) -> None:
-        self.write_config(config)
         versions = {"marl-run": marl.__version__, "python": platform.python_version()}
         for package in _PACKAGES:
             with suppress(metadata.PackageNotFoundError):
@@ -126,11 +136,17 @@ class RunFolder:
             "versions": versions,
             "env_spec": spec.to_json(),
         }
-        write_json(self.record_file, record)
+        write_json(self.record_file, record | {"last_config_key": self._write_config(config)})
 
     def write_config(self, config: Config) -> None:
+        """Replace the settings of a run that exists."""
+        self.note(last_config_key=self._write_config(config))
+
+    def _write_config(self, config: Config) -> str:
         values = config.model_dump()
-        write_text(self.config_file, yaml_file.dump({key: values[key] for key in ("algo", "env")} | values))
+        values = {key: values[key] for key in ("algo", "env")} | values
+        write_text(self.config_file, yaml_file.dump(values))
+        return last_key(values)
 
     @property
     def status(self) -> str | None:
@@ -143,11 +159,26 @@ class RunFolder:
     def note(self, **entries: Any) -> None:
         write_json(self.record_file, self.record() | entries)
 
+    @property
+    def warnings(self) -> list[str]:
+        """What the run has said about its own results."""
+        return list(self.record().get("warnings", []))
+
+    def keep_warnings(self, texts: list[str]) -> None:
+        """Add to `warnings` those of `texts` that it lacks."""
+        if texts:
+            self.note(warnings=list(dict.fromkeys([*self.warnings, *texts])))
+
     def record(self) -> dict[str, Any]:
         return read_json(self.record_file, FORMAT_VERSION)
 
     def config(self) -> Config:
-        return parse_config(read_config(self.config_file), is_stored=True)
+        """The run's settings. A file that is missing or cut short is refused."""
+        if not self.config_file.is_file():
+            raise InputError(f"{self.config_file} is missing. Restore it from a copy.")
+        document = read_config(self.config_file)
+        check_whole(self.config_file, document.values, self.record().get("last_config_key"))
+        return parse_config(document, is_stored=True)
 
     def spec(self) -> TeamSpec:
         try:

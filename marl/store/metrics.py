@@ -6,6 +6,7 @@ import io
 import json
 import logging
 import os
+import shutil
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from marl.errors import RunError
-from marl.files import write_error
+from marl.files import atomic, write_error
 from marl.store.folder import RunFolder
 
 log = logging.getLogger("marl")
@@ -22,13 +23,26 @@ log = logging.getLogger("marl")
 
 def read_rows(path: Path) -> list[dict[str, float]]:
     """The whole rows of a metrics file. A line that is still being written is left out."""
-    lines = path.read_text(encoding="utf-8").split("\n")[:-1] if path.exists() else []
-    try:
-        return [json.loads(line) for line in lines]
-    except ValueError:
+    rows = [_parsed(line) for line in _lines(path)]
+    if None in rows:
         raise RunError(
-            f"{path} is damaged: a line is not JSON. Remove that line, or restore the file."
-        ) from None
+            f"{path} is damaged: line {rows.index(None) + 1} is not a row of metrics. Remove that line, or "
+            "restore the file."
+        )
+    return [row for row in rows if row]
+
+
+def _lines(path: Path, size: int | None = None) -> list[bytes]:
+    """The whole lines among the first `size` bytes of a file, if there is one."""
+    return path.read_bytes()[:size].split(b"\n")[:-1] if path.exists() else []
+
+
+def _parsed(line: bytes) -> dict[str, float] | None:
+    try:
+        row = json.loads(line)
+    except ValueError:
+        return None
+    return row if isinstance(row, dict) and isinstance(row.get("step"), int) else None
 
 
 class MetricsWriter:
@@ -68,16 +82,28 @@ class MetricsWriter:
             self._append(path, b"", sync=True)
         return [path.stat().st_size for path in (self._rows, self._events)]
 
-    def rewind(self, position: list[int]) -> None:
-        kept = self._rows.read_bytes()[: position[0]] if self._rows.exists() else b""
-        whole = kept.rfind(b"\n") + 1
-        if whole != position[0]:
+    def rewind(self, position: list[int], step: int) -> None:
+        """Go back to a checkpoint's `position` and `step`. Damaged lines are dropped, with a warning."""
+        lines = _lines(self._rows, position[0])
+        rows = [_parsed(line) for line in lines]
+        kept = b"".join(
+            line + b"\n" for line, row in zip(lines, rows, strict=True) if row and row["step"] <= step
+        )
+        if None in rows:
+            copy = shutil.copy(self._rows, f"{self._rows}.damaged")
+            log.warning(
+                f"{self._rows} is damaged at line {rows.index(None) + 1}. The run goes on, but rows are "
+                f"missing. The file as it was is {copy}."
+            )
+        elif len(kept) != position[0]:
             log.warning(
                 f"{self._rows} is not as the checkpoint left it. The run goes on, but rows are missing."
             )
-        for path, size in ((self._rows, whole), (self._events, position[1])):
-            if path.exists() and path.stat().st_size > size:
-                os.truncate(path, size)
+        if self._rows.exists() and self._rows.stat().st_size != len(kept):
+            with atomic(self._rows) as temporary:
+                temporary.write_bytes(kept)
+        if self._events.exists() and self._events.stat().st_size > position[1]:
+            os.truncate(self._events, position[1])
 
     def _event(self, **fields: Any) -> None:
         from tensorboard.compat.proto.event_pb2 import Event

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, cast
 
 from marl.algorithms import RECIPES
 from marl.config.common import Config
@@ -12,12 +14,15 @@ from marl.evaluation.tasks import env_config
 from marl.runners.ray.bundle import CodeBundle
 from marl.runners.ray.connection import connected
 from marl.runners.ray.messages import ActorSpec
+from marl.runners.retries import Failures, RetryingEnv
 from marl.runtime import start_tensorflow
+from marl.runtime.settings import own_settings
 from marl.store.folder import RunFolder
 from marl.training.paths import data_paths
 from marl.training.signals import Stopped, StopRequest
 from marl_envs import TeamSpec
-from marl_envs.team import open_env
+from marl_envs.config import EnvConfig
+from marl_envs.team import TeamEnv, open_env
 
 if TYPE_CHECKING:
     from marl.runners.base import Runner
@@ -30,16 +35,22 @@ def assembled(config: Config, spec: TeamSpec, folder: RunFolder) -> Iterator[Tra
     """A run at step 0. From here on a signal waits for a checkpoint."""
     with ExitStack() as stack:
         stop = stack.enter_context(StopRequest())
+        failures = Failures(config.env_retries)
         pool = stack.enter_context(_actor_pool(config, spec)) if config.runner == "ray" else None
         envs = [
-            stack.enter_context(open_env(env_config(config), config.num_envs or 1, config.workers))
+            stack.enter_context(
+                closing(_open(env_config(config), config.num_envs or 1, config.workers, failures))
+            )
             for _ in range(0 if pool or config.dataset else config.actors or 1)
         ]
         eval_env = None
         if config.eval_episodes:
             copies = min(config.eval_episodes, max(config.num_envs or 0, 10))
-            eval_env = stack.enter_context(open_env(env_config(config, evaluation=True), copies))
-        start_tensorflow(config.threads, seed=config.seed)
+            workers = config.workers if config.env_timeout else 0  # only a worker can always be interrupted
+            eval_env = _open(env_config(config, evaluation=True), copies, workers, failures)
+            stack.enter_context(closing(eval_env))
+        start_tensorflow(config.threads, device=config.device)
+        stack.enter_context(own_settings(config.seed))
         from marl.runners.local import LocalRunner
         from marl.runners.offline import OfflineRunner
         from marl.runners.ray.runner import RemoteRunner
@@ -56,7 +67,14 @@ def assembled(config: Config, spec: TeamSpec, folder: RunFolder) -> Iterator[Tra
         else:
             runner = LocalRunner(config, system, envs) if envs else OfflineRunner(config, system)
         stack.enter_context(closing(runner))
-        yield Training(config, folder, runner, eval_env, stop)
+        yield Training(config, folder, runner, eval_env, stop, failures)
+
+
+def _open(config: EnvConfig, num_envs: int, workers: int | None, failures: Failures) -> TeamEnv:
+    if not failures.allowed:
+        return open_env(config, num_envs, workers)
+    opener = partial(open_env, replace(config, replace_failed=True), num_envs, workers)
+    return cast(TeamEnv, RetryingEnv(opener, failures))
 
 
 def actor_spec_of(config: Config, spec: TeamSpec) -> ActorSpec:

@@ -13,18 +13,23 @@ import numpy as np
 
 from marl.agents.agent import TeamAgent
 from marl.agents.model import NetworkModel
+from marl.agents.uniform import Uniform
 from marl.algorithms import RECIPES
 from marl.batch import select
 from marl.config.common import Config
-from marl.errors import RunError
+from marl.errors import EnvError, RunError
 from marl.evaluation.scoring import episode_seeds, play
 from marl.networks import weights
 from marl.runners.base import Runner
+from marl.runners.retries import Failures
+from marl.runners.system import stream
 from marl.store.checkpoints import Checkpoints
 from marl.store.folder import RunFolder
 from marl.store.metrics import MetricsWriter, read_rows
+from marl.training import health
 from marl.training.callbacks import Callback, Watcher, ask_to_stop
 from marl.training.curve import draw_curve
+from marl.training.machine import describe_runtime, record_runtime
 from marl.training.progress import ProgressView
 from marl.training.signals import Stopped, StopRequest
 from marl.training.wandb_logger import wandb_logger
@@ -38,10 +43,17 @@ class Training:
     """Nothing here touches the runner's numbers: how often a run is watched or saved never changes it."""
 
     def __init__(
-        self, config: Config, folder: RunFolder, runner: Runner, eval_env: TeamEnv | None, stop: StopRequest
+        self,
+        config: Config,
+        folder: RunFolder,
+        runner: Runner,
+        eval_env: TeamEnv | None,
+        stop: StopRequest,
+        failures: Failures,
     ) -> None:
         self._config, self._folder, self._runner, self._eval_env = config, folder, runner, eval_env
-        self._learning, self._stop = runner.learning, stop
+        self._learning, self._stop, self._failures = runner.learning, stop, failures
+        self._values = health.ValueWatch(config)
         self._metrics, self._checkpoints = MetricsWriter(folder), Checkpoints(folder.checkpoints)
         self._selector = partial(RECIPES[config.algo].selector, NetworkModel(self._learning.network))
         self._last = {"log": 0, "eval": 0, "checkpoint": 0}  # the step at which each was last done
@@ -65,6 +77,7 @@ class Training:
         position = [0, 0]
 
         def restore(state: dict[str, Any], source: str) -> None:
+            self._failures.count = state.get("env_failures", 0)
             self._runner.restore(state["runner"], source)
             position[:] = state["metrics_position"]
             self._last, self._best = state["last"], state["best_return"]
@@ -72,7 +85,9 @@ class Training:
             self._ending = state.get("ending", False)
 
         found = self._checkpoints.restore(restore)
-        self._metrics.rewind(position)
+        self._metrics.rewind(position, self.step)
+        for row in read_rows(self._folder.metrics_file):
+            self._values.add(row)
         self._learning.buffer.release(self._checkpoints.needed_files())
         return found
 
@@ -80,7 +95,10 @@ class Training:
         if self._ending and self._folder.status == "stopped":  # that stop is over, and the run is to go on
             self._ending, self._zero = False, time.monotonic() - self._seconds
             self.checkpoint()
-        self._folder.set_status("running")
+        earlier = [text for text in self._folder.warnings if not text.startswith(health.ABOUT_THE_END)]
+        self._folder.note(status="running", warnings=earlier)
+        path = self._folder.path
+        self._warn(record_runtime(self._folder, describe_runtime(self._learning.updater.backend.name)))
         with (
             wandb_logger(self._config, self._folder) as loggers,
             ProgressView(self._runner.step, self._config.steps, progress) as view,
@@ -89,29 +107,51 @@ class Training:
             self._zero, self._saved_at = time.monotonic() - self._seconds, time.monotonic()
             try:
                 self._loop(view)
+                if self.step == self._config.steps:
+                    self._warn(self._verdicts())
             except Stopped:
                 self.checkpoint()
                 self._finish("interrupted")
-                view.say(
-                    f"Stopped at step {self._runner.step:,}. Go on with: marl-run resume {self._folder.path}"
-                )
+                view.say(f"Stopped at step {self._runner.step:,}. Go on with: marl-run resume {path}")
                 raise self._stop.exception() from None
-            except Exception:
+            except Exception as error:
                 with suppress(RunError):  # the disk may be full
+                    if isinstance(error, EnvError):
+                        self.checkpoint()
+                        view.say(
+                            f"The env failed, and step {self.step:,} is saved. To survive failures, set "
+                            f"env_retries in the run's config.yaml. Go on with: marl-run resume {path}"
+                        )
+                with suppress(RunError):
                     self._folder.set_status("failed")
                     self._draw()
                 raise
             self._finish("finished" if self.step == self._config.steps else "stopped")
             if self.step < self._config.steps:
                 view.say(f"A callback stopped the run at step {self.step:,}.")
-            elif not self._learning.updates:
-                log.warning(
-                    "The run ended before its first update, so the policy is untrained. Raise `steps`, or "
-                    "lower `warmup_steps` or `num_envs`: replay waits for episodes to end."
-                )
+
+    def _warn(self, texts: list[str]) -> None:
+        for text in texts:
+            log.warning(text)
+        self._folder.keep_warnings(texts)
+
+    def _verdicts(self) -> list[str]:
+        """What is wrong with the finished run. Random play on the evaluation's episodes is the yardstick."""
+        if not self._learning.updates:
+            return [health.UNTRAINED]
+        evaluations = [row for row in read_rows(self._folder.metrics_file) if "eval_return_mean" in row]
+        if not (self._eval_env and evaluations):
+            return []
+        env, seeds = self._eval_env, episode_seeds(self._config.seed, self._config.eval_episodes or 1)
+        agent = TeamAgent(Uniform(env.spec, stream(self._config.seed, "random play")), env.num_envs)
+        try:
+            return health.verdicts(evaluations, play(env, agent, seeds, self._stop.check).returns)
+        except EnvError:
+            return []  # the run itself is whole
 
     def _loop(self, view: ProgressView) -> None:
         config, runner = self._config, self._runner
+        last_step = None
         while True:
             row = {}
             if self._due("log", config.log_every):
@@ -121,7 +161,8 @@ class Training:
             overdue = 0 < config.checkpoint_seconds < time.monotonic() - self._saved_at
             if self._due("checkpoint", config.checkpoint_every) or overdue or self._at_end:
                 self.checkpoint()
-            view.show(runner.step, row)
+            view.show(self.step, row, self._learning.owed(self.step) if self.step == last_step else 0)
+            last_step = self.step
             if self._at_end:
                 return
             self._stop.check()
@@ -132,21 +173,29 @@ class Training:
 
     @property
     def _at_end(self) -> bool:
-        return self._ending or self.step == self._config.steps
+        return self._ending or (self.step == self._config.steps and not self._in_last_updates)
+
+    @property
+    def _in_last_updates(self) -> bool:
+        return self.step == self._config.steps and self._learning.owed(self.step) > 0
 
     def _due(self, what: str, every: int | None) -> bool:
+        if self._in_last_updates:
+            return False
         step, last = self._runner.step, self._last[what]
         # An early stop adds no training row, which would come after the evaluation that caused it.
         closing = step == self._config.steps if what == "log" else self._at_end
         return step > last and (closing or bool(every and step // every > last // every))
 
     def _announce(self, row: dict[str, float]) -> dict[str, float]:
+        self._warn(self._values.add(row))
         self._ending |= ask_to_stop(self._callbacks, row)
         return row
 
     def _row(self) -> dict[str, float]:
         seconds = round(time.monotonic() - self._zero, 3)
-        return {"step": self._runner.step, "updates": self._learning.updates, "seconds": seconds}
+        failures = {"env_failures": self._failures.count} if self._failures.allowed else {}
+        return {"step": self._runner.step, "updates": self._learning.updates, "seconds": seconds, **failures}
 
     def _log(self) -> dict[str, float]:
         config, step, row = self._config, self._runner.step, self._row()
@@ -200,6 +249,7 @@ class Training:
             "files": self._learning.buffer.files(),
             "metrics_position": self._metrics.position(),
             "last": self._last,
+            "env_failures": self._failures.count,
             "best_return": self._best,
             "ending": self._ending and self.step < self._config.steps,
             "seconds": time.monotonic() - self._zero,

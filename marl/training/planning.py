@@ -35,6 +35,7 @@ from marl_envs.team import open_env
 log = logging.getLogger("marl")
 
 _LARGEST_SIDE = 128
+_LEAST_FREE_BYTES = 1_000_000
 
 
 def plan(config: Config) -> tuple[Config, TeamSpec]:
@@ -80,7 +81,7 @@ def check_mixer(config: Config) -> None:
 
 def probe(config: Config, evaluation: bool = False) -> TeamSpec:
     if config.opponents.lower() != "random":  # their network would fix the number of threads
-        start_tensorflow(config.threads)
+        start_tensorflow(config.threads, device=config.device)
     with open_env(env_config(config, evaluation), 1) as env:
         return env.spec
 
@@ -120,7 +121,12 @@ def check_room(config: Config, spec: TeamSpec, folder: RunFolder) -> str:
     """Refuse a run that cannot fit this machine, and otherwise say what it needs."""
     disk, memory = config.needs(spec)
     sizes = [key for key in fields_of(type(config)) if key.startswith("buffer_")]
-    _check_disk(disk, folder, "Replay", f"Lower {' or '.join(sizes)}")
+    held = disk - config.replaced(checkpoint_every=0).needs(spec)[0]
+    what, keys = "Replay", " or ".join(sizes)
+    if held > disk / 10:
+        what = f"Replay, with {size_text(held)} of older experience that the kept checkpoints hold on to,"
+        keys = f"keep_checkpoints or checkpoint_every{f', or {keys}' if held < 0.9 * disk else ''}"
+    _check_disk(disk, folder, what, f"Lower {keys}")
     installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else None
     if installed and memory > installed:
         raise InputError(
@@ -157,10 +163,14 @@ def _check_given_weights(config: Config, spec: TeamSpec) -> None:
 def _check_disk(needed: int, folder: RunFolder, what: str, remedy: str) -> None:
     free = shutil.disk_usage(nearest_existing(folder.path)).free
     free += sum(path.stat().st_size for path in folder.replay.glob("*.h5"))
+    if free < _LEAST_FREE_BYTES:
+        raise InputError(
+            f"The disk at {folder.path} is full. Free some space, or choose an --out on another."
+        )
     if needed > free:
         raise InputError(
-            f"{what} needs about {size_text(needed)} of disk; {size_text(free)} is free at {folder.path}. "
-            f"{remedy}, or choose an --out on a larger disk."
+            f"{what} needs about {size_text(needed)} of disk, which is {size_text(needed - free)} more than "
+            f"is free at {folder.path}. {remedy}, or choose an --out on a larger disk."
         )
 
 

@@ -41,8 +41,8 @@ class ProgressView:
         if self._shown:
             print(text, file=sys.stderr, flush=True)
 
-    def show(self, step: int, row: dict[str, float]) -> None:
-        """`row` is the latest row of metrics, if this step has one."""
+    def show(self, step: int, row: dict[str, float], owed: int = 0) -> None:
+        """`row` is this step's row of metrics, if it has one. `owed` updates hold the next step up."""
         if "eval_return_mean" in row:
             self._return = f"  greedy return {row['eval_return_mean']:.4g}"
         elif "return_mean" in row:
@@ -53,6 +53,8 @@ class ProgressView:
         rate = (step - self._start) / max(now - self._began, 1e-9)
         left = timedelta(seconds=round((self._total - step) / rate)) if rate else "?"
         text = f"{step:,}/{self._total:,} steps  {rate:,.0f} steps/s  {left} left{self._return}"
+        if owed:
+            text += f"  {owed:,} updates to catch up on"
         if self._bar:
             self._bar.update(self._task, completed=step, description=text)
         elif "eval_return_mean" in row or now - self._printed >= _SECONDS_BETWEEN_LINES:

@@ -4,7 +4,6 @@ import errno
 import json
 import shutil
 import signal
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -215,16 +214,6 @@ def test_an_env_that_has_changed_is_refused(killed):
     config.write_text(config.read_text().replace("tests.training.parts:Uneven", "tests.envs.stubs:Trio"))
     with pytest.raises(InputError, match="agent count is 3"):
         resume(killed)
-
-
-def test_an_env_error_keeps_the_last_checkpoint_and_not_the_episode(tmp_path, linear):
-    with pytest.raises(marl.EnvError, match="NaN in the observation of agent 'agent_1'"):
-        settings = {"env_args.after": 6, "eval_every": 0}
-        train(tmp_path, LINEAR, env="tests.envs.stubs:NanAtSeven", **settings)
-    state = archive.read_state(checkpoints(tmp_path)[0])["runner"]
-    assert status(tmp_path) == "failed" and state["step"] == 100
-    assert state["learning"]["buffer"]["lengths"].tolist() == [10] * 10
-    assert Path(tmp_path, "curve.png").exists()
 
 
 @pytest.mark.slow

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 import warnings
+from functools import partial
 
 import pytest
 
@@ -32,13 +33,14 @@ WATCHED = (
 
 
 @pytest.fixture
-def cli(monkeypatch, capsys, tmp_path):
+def cli(monkeypatch, capsys, tmp_path, request):
     """Run a command in this process, in an empty folder. Gives its exit status, stdout and stderr."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(warnings, "showwarning", warnings.showwarning)
     for logger in map(logging.getLogger, ("marl", "marl_envs")):
         monkeypatch.setattr(logger, "handlers", [])
         monkeypatch.setattr(logger, "propagate", True)
+        request.addfinalizer(partial(logger.setLevel, logger.level))
 
     def call(*arguments):
         monkeypatch.setattr(sys, "argv", ["marl-run", *map(str, arguments)])

@@ -12,6 +12,7 @@ import marl
 from marl import InputError
 from marl.algorithms import parse_config
 from marl.config.yaml_file import Document
+from marl.evaluation.scoring import episode_seeds, opened, play
 from marl.store import archive
 from marl.store.checkpoints import Checkpoints
 from marl.store.folder import RunFolder
@@ -27,7 +28,7 @@ def weights(run, which="last"):
 
 def test_a_finished_folder(unbroken):
     run = unbroken.run.path
-    names = "config.yaml run.json metrics.jsonl checkpoints replay tensorboard curve.png .lock"
+    names = "config.yaml run.json metrics.jsonl checkpoints code replay tensorboard curve.png .lock"
     assert {path.name for path in run.iterdir()} == set(names.split())
     record = json.loads((run / "run.json").read_text())
     assert record["format_version"] == 1 and record["status"] == "finished"
@@ -43,7 +44,15 @@ def test_the_last_and_best_checkpoints_score_as_they_did_in_training(unbroken):
     scores = [row for row in unbroken.run.metrics() if "eval_return_mean" in row]
     episodes, means = scores[0]["eval_episodes"], [row["eval_return_mean"] for row in scores]
     assert unbroken.run.evaluate(episodes).return_mean == means[-1]
-    assert unbroken.run.evaluate(episodes, checkpoint="best").return_mean == max(means) > min(means)
+    with opened(unbroken.run.path, episodes, 0, "best") as (env, agent):
+        assert play(env, agent, episode_seeds(0, episodes)).return_mean == max(means) > min(means)
+
+
+def test_the_best_checkpoint_is_scored_on_other_episodes_than_chose_it(unbroken):
+    used = RunFolder(unbroken.run.path).config().eval_episodes
+    with opened(unbroken.run.path, used + 9, 0, "best") as (env, agent):
+        returns = play(env, agent, episode_seeds(0, used + 9)).returns
+    assert unbroken.run.evaluate(9, checkpoint="best").returns == returns[used:] != returns[:9]
 
 
 def test_its_config_repeats_a_run_whatever_the_evaluations_and_another_seed_differs(unbroken, tmp_path):

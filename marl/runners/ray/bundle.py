@@ -6,7 +6,6 @@ import os
 import site
 import sys
 import sysconfig
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.machinery import PathFinder
@@ -17,6 +16,7 @@ import marl
 import marl_envs
 from marl.config.objects import CODE_KEYS
 from marl.errors import InputError
+from marl.runtime.scratch import Scratch
 
 _MOST_BYTES = 1_000_000_000
 _LARGEST_PACKAGE_FILE = 20_000_000
@@ -86,8 +86,8 @@ class UnpackedBundle:
     """
 
     def __init__(self, bundle: CodeBundle) -> None:
-        self._scratch = tempfile.TemporaryDirectory(prefix="marl-node-", ignore_cleanup_errors=True)
-        self.scratch = Path(self._scratch.name).resolve()
+        self._scratch = Scratch("marl-node-")
+        self.scratch = self._scratch.path
         self.root = "" if bundle.home else str(self.scratch / "files")
         self._files, self._data = set(bundle.files), bundle.data
         if bundle.home:
@@ -114,7 +114,7 @@ class UnpackedBundle:
 
     def close(self) -> None:
         """Remove the files."""
-        self._scratch.cleanup()
+        self._scratch.close()
 
 
 def check_files(names: Iterable[str]) -> None:

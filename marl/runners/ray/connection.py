@@ -9,10 +9,9 @@ import shutil
 import signal
 import site
 import socket
-import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -20,7 +19,8 @@ from urllib.parse import urlsplit
 from marl.errors import InputError, RunError, one_line
 from marl.extras import require
 from marl.runners.ray.reaper import reaped
-from marl.runtime import stderr_dropped
+from marl.runtime import environment, stderr_dropped
+from marl.runtime.scratch import Scratch
 
 _SECONDS_TO_ANSWER = 5
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": ""}
@@ -61,7 +61,7 @@ def connected(address: str | None, cpus: int = 1) -> Iterator[bool]:
         yield False
         return
     with ExitStack() as stack:
-        stack.enter_context(_environment(_QUIET))
+        stack.enter_context(environment(_QUIET))
         if address is None or (address != "auto" and _is_loopback(_host_and_port(address)[0])):
             stack.enter_context(_one_machine())
         home = None if address else stack.enter_context(_scratch_home())
@@ -71,7 +71,7 @@ def connected(address: str | None, cpus: int = 1) -> Iterator[bool]:
         try:
             with (
                 _own_signals(),
-                _environment({"HOME": home, "PYTHONUSERBASE": site.getuserbase()} if home else {}),
+                environment({"HOME": home, "PYTHONUSERBASE": site.getuserbase()} if home else {}),
             ):
                 ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **options)
         except Exception as error:
@@ -111,7 +111,7 @@ def _one_machine() -> Iterator[None]:
 
     before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
     try:
-        with _environment(_ONE_MACHINE):
+        with environment(_ONE_MACHINE):
             yield
     finally:
         ray_constants.ENABLE_RAY_CLUSTER = before
@@ -122,7 +122,8 @@ def _scratch_home() -> Iterator[str]:
     """Even with usage reporting off, Ray queries the clouds' metadata addresses unless it finds this file."""
     from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 
-    with tempfile.TemporaryDirectory(prefix="marl-ray-") as home:
+    with closing(Scratch("marl-ray-")) as scratch:
+        home = str(scratch.path)
         Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
         # A process keeps the first token that it reads, so every Ray that it starts must have the same one.
         with suppress(OSError, RuntimeError), stderr_dropped():
@@ -130,18 +131,6 @@ def _scratch_home() -> Iterator[str]:
             shutil.copytree(Path.home() / ".ray", Path(home, ".ray"))
             Path(home, ".ray").chmod(0o700)
         yield home
-
-
-@contextmanager
-def _environment(values: dict[str, str]) -> Iterator[None]:
-    before = {key: os.environ.get(key) for key in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for key, value in before.items():
-            os.environ.pop(key, None)
-            os.environ.update({} if value is None else {key: value})
 
 
 @contextmanager

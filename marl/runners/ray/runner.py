@@ -46,6 +46,8 @@ class RemoteRunner:
     def advance(self) -> None:
         """Run one round or, if its rollouts are slow to come, a part of it."""
         config, learning = self._config, self.learning
+        if learning.catch_up(self.step):
+            return
         goal = min((self.step // config.round_steps + 1) * config.round_steps, config.steps)
         limit = goal if self._synchronous else config.steps
         overlap = self._synchronous and learning.schedule.lag > 0
@@ -60,7 +62,7 @@ class RemoteRunner:
         arrived, self._arrived = self._arrived, []
         for arrival in sorted(arrived, key=lambda arrival: arrival.request.step):
             self._accept(arrival)
-        if not overlap or self.step == config.steps:
+        if (not overlap or self.step == config.steps) and not learning.catch_up(self.step):
             learning.due(self.step)()
         learning.sync(self.step)
         self._published = None
