@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -15,8 +15,11 @@ class Opponent(Protocol):
     def reset(self) -> None:
         """Start an episode."""
 
-    def act(self, observations: Any, infos: Any) -> Any:
-        """The env's own actions by agent, for its `observations` and `infos` of the agents that act."""
+    def act(self, observations: Any, infos: Any, rewards: Mapping[Any, float] | float) -> Any:
+        """The env's own actions by agent, for its `observations` and `infos` of the agents that act.
+
+        `rewards` are those since the last call: by agent, or one number if the env gives only one.
+        """
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class EnvConfig:
         frame_stack: How many of its latest observations an agent sees.
         timeout: The seconds that one call to one copy of the env may take.
         replace_failed: Whether a copy that fails in a step is rebuilt, in place of failing the whole batch.
+        images: The names of Boxes to read as images, although they are not of uint8.
+        isolate: Whether every copy gets a process of its own.
     """
 
     env: str | Callable[..., Any]
@@ -49,6 +54,8 @@ class EnvConfig:
     frame_stack: int | None = None
     timeout: float | None = None
     replace_failed: bool = False
+    images: tuple[str, ...] = ()
+    isolate: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.env, str) and not callable(self.env):
@@ -66,6 +73,11 @@ class EnvConfig:
             raise InputError("team is empty. Name at least one agent, or leave it out to train them all.")
         if self.opponents is not None and self.team is None:
             raise InputError("opponents is set, but every agent is in the team. Pick the learners with team.")
+        if self.opponents is not None and self.isolate:
+            raise InputError(
+                "With isolate_envs every copy runs in a process of its own, where a saved policy cannot "
+                "play. Leave opponents out, or have the env itself move them."
+            )
 
     @property
     def name(self) -> str:

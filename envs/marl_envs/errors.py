@@ -1,4 +1,4 @@
-"""The two ways an environment goes wrong, and pieces of their messages."""
+"""The ways an environment goes wrong, and pieces of their messages."""
 
 import difflib
 import traceback
@@ -11,6 +11,10 @@ class InputError(ValueError):
 
 class EnvError(RuntimeError):
     """An environment raised, died or returned something unusable while it ran."""
+
+
+class EnvWarning(UserWarning):
+    """Something about an env that may spoil a run. One line says what, and a second gives the remedy."""
 
 
 def failure(error: BaseException, when: str) -> EnvError:

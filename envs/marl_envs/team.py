@@ -13,9 +13,10 @@ from marl_envs.codec.actions import branch_starts
 from marl_envs.config import EnvConfig
 from marl_envs.errors import EnvError, InputError, failure
 from marl_envs.feeds import feed_of
-from marl_envs.spec import Arrays
+from marl_envs.spec import Arrays, TeamSpec
 from marl_envs.vector.placement import place
 
+_COSTLY_EVALUATION_COPIES = 2
 _ALLOW_ONE = "Its action_mask must allow at least one, such as an action that does nothing."
 _OFFER_ONE = "Offer at least one candidate that is neither padding nor masked, or end the episode."
 
@@ -67,6 +68,20 @@ def open_env(config: EnvConfig, num_envs: int, workers: int | None = 0) -> TeamE
     except SystemExit as error:
         raise failure(error, "while it was being loaded") from None
     return TeamEnv(batch, config, workers)
+
+
+def open_evaluation_env(config: EnvConfig, most: int) -> TeamEnv:
+    """Up to `most` copies of an env for evaluation, and only two where each one runs a process."""
+    env = open_env(config, min(most, _COSTLY_EVALUATION_COPIES) if config.isolate else most)
+    if env.num_envs > _COSTLY_EVALUATION_COPIES and launches_a_game(env.spec):
+        env.close()  # nothing is launched before the first reset
+        return open_env(config, _COSTLY_EVALUATION_COPIES)
+    return env
+
+
+def launches_a_game(spec: TeamSpec) -> bool:
+    """Whether each copy of the env with `spec` runs a StarCraft of its own."""
+    return bool(spec.native.get("starcraft"))
 
 
 class TeamEnv:

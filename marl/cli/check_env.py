@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -10,9 +11,11 @@ import typer
 from marl.cli import options
 
 if TYPE_CHECKING:
-    from marl_envs.check.probe import Report
+    from marl_envs.check.report import Report
 
 _REPLAY_EPISODES = 5000
+_SLOW_STEPS_PER_SECOND = 1000
+_LARGE_TEAM = 30
 
 
 def command(
@@ -29,14 +32,36 @@ def command(
     with options.clean_stdout():
         report = check_env(env_config(task_settings({}, options.settings(assignments, env=env))))
     length = report.length_max or report.spec.max_episode_steps
-    facts = {
+    facts: dict[str, Any] = {
         "step_bytes": step_bytes(report.spec),
         "replay_bytes": length and _REPLAY_EPISODES * (length + 1) * step_bytes(report.spec),
         "algorithms": fitting(report.spec),
     }
+    facts["recommended"], facts["reason"] = recommend(report, facts["algorithms"])
     print(json.dumps(report.to_json() | facts) if as_json else _describe(report, facts))
     if not report.ok:
         raise typer.Exit(1)
+
+
+def recommend(report: Report, fitting: list[str]) -> tuple[str, str]:
+    """The algorithm to try first on the env of `report`, among those that are `fitting`, and why."""
+    spec = report.spec
+    is_alone, is_batched = spec.n_agents == 1, report.kind == "batched"
+    is_slow = (report.steps_per_second or math.inf) < _SLOW_STEPS_PER_SECOND
+    candidates = [  # the first whose condition holds, and which can serve the env
+        (True, "rec_dqn", "the env is a feed, and it learns an embedding for each id"),
+        (is_alone and is_slow, "dqn", "the env is slow, and replay learns from each step many times"),
+        (is_alone and is_slow, "sac", "the env is slow, and replay learns from each step many times"),
+        (is_alone, "ppo", "there is one agent and steps are cheap, and it needs little tuning"),
+        (spec.turn_based, "mappo", "agents take turns, so there is no joint action for a mixer to value"),
+        (spec.n_agents > _LARGE_TEAM, "ippo", "the team is large, and its critic reads one agent's view"),
+        (is_batched, "mappo", "the env is batched, and it gets through steps fastest"),
+        (True, "qmix", "the team's actions are discrete, and replay needs the fewest steps of the env"),
+        (is_slow, "masac", "the actions are continuous and the env is slow, so replay is worth its cost"),
+        (True, "mappo", "it takes continuous and compound actions, and needs little tuning"),
+        (True, fitting[0], "it can serve these spaces"),
+    ]
+    return next((name, reason) for holds, name, reason in candidates if holds and name in fitting)
 
 
 def _describe(report: Report, facts: dict[str, Any]) -> str:
@@ -63,7 +88,10 @@ def _describe(report: Report, facts: dict[str, Any]) -> str:
                 f"({report.team_reward} over agents)",
             ),
         ]
-    rows += [("metric", f"{key}: {value:.4g}") for key, value in report.metrics.items()]
+    for key, value in report.metrics.items():
+        count = report.metric_counts[key]
+        note = f" (reported in {count} of {report.episodes} episodes)" if count < report.episodes else ""
+        rows.append(("metric", f"{key}: {value:.4g}{note}"))
     if report.steps_per_second:
         rows.append(("speed", f"{report.steps_per_second:,.0f} steps/s"))
     whole = (
@@ -74,6 +102,7 @@ def _describe(report: Report, facts: dict[str, Any]) -> str:
     rows += [
         ("replay", f"{facts['step_bytes']:,} bytes a step{whole}"),
         ("algorithms", ", ".join(facts["algorithms"])),
+        ("recommended", f"{facts['recommended']}: {facts['reason']}"),
     ]
     lines = [f"{name:<16}{text}" for name, text in rows]
     problems = [f"{problem.severity}: {problem.what}\n  {problem.remedy}" for problem in report.problems]

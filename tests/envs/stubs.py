@@ -411,3 +411,34 @@ class Counter(BatchedEnv):
         everyone = np.ones((len(rows), 2), bool)
         obs = (everyone * self.t[rows, None])[..., None].astype(np.float32)
         return {"obs": obs, "legal": np.ones((len(rows), 2, 3), bool), "alive": everyone, "acting": everyone}
+
+
+WORLD = {}
+
+
+class OneWorld(Stub):
+    """Keeps its clock where every copy in the process shares it, as a simulator's bindings do."""
+
+    t = property(lambda self: WORLD["t"], lambda self, value: WORLD.update(t=value))
+
+
+class OneLicence(Stub):
+    """Cannot be built while another copy is open in the process."""
+
+    def __init__(self):
+        super().__init__()
+        if WORLD.setdefault("owner", self) is not self:
+            raise RuntimeError("the simulator is already running")
+
+    def close(self):
+        del WORLD["owner"]
+
+
+class RareWinner(Stub):
+    """Reports `won`, and its `margin`, only in the episodes that it wins: about a quarter."""
+
+    def start(self):
+        self.wins = self.rng.random() < 0.25
+
+    def info(self, agent):
+        return {"won": True, "margin": 3} if self.wins else {}

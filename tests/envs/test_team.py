@@ -226,10 +226,25 @@ def test_the_codec_of_one_side_can_play_as_the_opponent_of_the_other():
         def reset(self):
             calls.append("reset")
 
-        def act(self, observations, infos):
+        def act(self, observations, infos, rewards):
             calls.append(self.codec.encode(observations, infos)["obs"].shape)
             return self.codec.decode({"actions": np.array([[4]])})
 
     env = open_env(EnvConfig(stubs.Unlike, team=("speaker",), opponents=Listener), 1, workers=2)
     _, steps = play(env, actions=choose(2))
     assert (env.workers, total(steps), calls) == (0, 5, ["reset"] + [(1, 11)] * 5)
+
+
+def test_opponents_are_told_their_own_rewards_since_their_last_move():
+    told = []
+
+    class Copier:
+        def reset(self):
+            pass
+
+        def act(self, observations, infos, rewards):
+            told.append(rewards)
+            return {"player_1": observations["player_1"]["observation"]}
+
+    play(one(stubs.Turns, team=("player_0",), opponents=Copier))
+    assert told == [{"player_1": 0}, {"player_1": 1}, {"player_1": 1}]

@@ -4,17 +4,34 @@ from __future__ import annotations
 
 from typing import Any
 
-from marl_envs.adapters.base import Adapter, Outcome
+from marl_envs.adapters.base import Adapter, Outcome, takes_keyword
 from marl_envs.adapters.gym_like import GymAdapter
+from marl_envs.adapters.rllib import RllibAdapter, is_rllib
 from marl_envs.adapters.smac import SmacAdapter
-from marl_envs.adapters.zoo import ParallelAdapter, TurnAdapter
+from marl_envs.adapters.zoo import adapt_aec, adapt_parallel
 from marl_envs.errors import InputError
 
 __all__ = ["Adapter", "Outcome", "adapt"]
 
 
-def adapt(env: Any) -> Adapter:
-    """The adapter for an env, chosen by the methods that it has."""
+def adapt(env: Any, turn_based: bool | None = None) -> Adapter:
+    """The adapter for `env`, chosen by the methods that it has.
+
+    `turn_based` is what an earlier copy turned out to be. Without it, finding out may take some steps.
+    """
+    try:
+        return _choose(env, turn_based)
+    except Exception as error:
+        try:  # some envs know their agents or their spaces only once an episode has begun
+            env.reset(**{"seed": 0} if takes_keyword(env.reset, "seed") else {})
+        except Exception:
+            raise error from None
+        return _choose(env, turn_based)
+
+
+def _choose(env: Any, turn_based: bool | None) -> Adapter:
+    if isinstance(env, Adapter):
+        return env
     if type(env).__name__ == "turn_based_aec_to_parallel_wrapper":
         env = env.aec_env
     core = getattr(env, "unwrapped", env)
@@ -24,17 +41,15 @@ def adapt(env: Any) -> Adapter:
     if is_smac and not hasattr(env, "possible_agents"):
         return SmacAdapter(env)
     if hasattr(env, "agent_iter"):
-        if not getattr(env, "metadata", {}).get("is_parallelizable"):
-            return TurnAdapter(env)
-        from pettingzoo.utils.conversions import aec_to_parallel
-
-        return ParallelAdapter(aec_to_parallel(env))
+        return adapt_aec(env, turn_based)
+    if is_rllib(core):
+        return RllibAdapter(env, turn_based)
     if hasattr(env, "possible_agents") or callable(getattr(env, "action_space", None)):
-        return ParallelAdapter(env)
+        return adapt_parallel(env, is_first=turn_based is None)
     for name in ("observation_space", "action_space", "reset", "step"):
-        if not hasattr(env, name):
+        if getattr(env, name, None) is None:
             raise InputError(
                 f"The factory returned {'None' if env is None else 'a ' + type(env).__name__}, which is not "
-                f"an env: it has no {name}.\nReturn a PettingZoo, Gymnasium, legacy Gym or SMAC env."
+                f"an env: it has no {name}.\nReturn a PettingZoo, Gymnasium, legacy Gym, RLlib or SMAC env."
             )
     return GymAdapter(env)

@@ -1,4 +1,4 @@
-"""Atari's frame skipping and random starts. The codec resizes, greys and stacks the frames."""
+"""Atari's frame skipping, random starts and fast resets. The codec resizes, greys and stacks the frames."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 
 _SKIP = 4
 _MOST_NOOPS = 30
+_HEADER_BYTES = 24  # of a saved state, before the emulator's own
 
 
 def make_atari(entry: Any, /, **args: Any) -> Any:
@@ -45,3 +46,44 @@ class _SkipFrames(gymnasium.Wrapper):
             if terminated or truncated:
                 break
         return np.maximum(frames[-2:][0], frame), total, terminated, truncated, info
+
+
+class RomCache:
+    """Stands in for the `load_game` of the ALE env `core`, which every seeded reset calls.
+
+    Loading a ROM takes 0.2 s, and is ALE's only way to seed its sticky actions. This loads once, and then
+    restores that state with the generator of the new seed written into it, which gives the same episode.
+    Where a saved state does not have the layout that it knows, it goes on loading.
+    """
+
+    def __init__(self, core: Any) -> None:
+        self._core = core
+        self._around: tuple[bytes, bytes, bytes] | None = None  # the state without its generator
+
+    def __call__(self) -> None:
+        """Bring the emulator to where it is after a load, under the seed that it has been given."""
+        from ale_py import ALEState
+
+        ale = self._core.ale
+        generator = _sized(_generator_text(ale.getInt("random_seed") % 2**32))
+        if self._around:
+            header, emulator, footer = self._around
+            state: Any = ALEState.__new__(ALEState)
+            state.__setstate__(header + _sized(emulator + generator) + footer)
+            ale.restoreState(state)
+            return
+        type(self._core).load_game(self._core)
+        before, found, footer = ale.cloneState(include_rng=True).__getstate__().rpartition(generator)
+        header, emulator = before[:_HEADER_BYTES], before[_HEADER_BYTES + 4 :]
+        if found and header + _sized(emulator + generator) == before + generator:
+            self._around = header, emulator, footer
+
+
+def _generator_text(seed: int) -> bytes:
+    """C++'s `mt19937` just after it is seeded, as text. NumPy's legacy generator is seeded the same way."""
+    _, words, position, *_ = np.random.RandomState(seed).get_state()
+    return " ".join(map(str, [*words, position])).encode()
+
+
+def _sized(data: bytes) -> bytes:
+    return len(data).to_bytes(4, "little") + data

@@ -49,6 +49,8 @@ class Adapter(ABC):
         form: How the env itself hands over observations and takes actions.
         turn_based: Whether a live agent can be waiting for its turn.
         time_limit: The most steps that an episode has, where that is known.
+        inner_limit: A time limit that the core states, but that its wrappers may change.
+        traits: Facts about the env that its spec keeps in `native`, such as `mask_method`.
         observation_spaces: The space of every agent that can ever be in the env. Likewise `action_spaces`.
     """
 
@@ -56,12 +58,14 @@ class Adapter(ABC):
     form: Form = "dict"
     turn_based = False
     time_limit: int | None = None
+    inner_limit: int | None = None
     observation_spaces: dict[Any, Any]
     action_spaces: dict[Any, Any]
 
     def __init__(self, env: Any) -> None:
         self.env = env
         self.core = getattr(env, "unwrapped", env)
+        self.traits: dict[str, Any] = {}
 
     @abstractmethod
     def reset(self, seed: int) -> Outcome:
@@ -84,6 +88,11 @@ class Adapter(ABC):
             state = self.state()
         except NotImplementedError:
             return None
+        except Exception:
+            own = getattr(self.core, "state", None)
+            if callable(own) and getattr(own, "__module__", "") != "pettingzoo.utils.env":
+                raise
+            return None  # it has no method of its own: PettingZoo's templates keep a dict in `self.state`
         if state is None:
             return None
         space = getattr(self.env, "state_space", getattr(self.core, "state_space", None))

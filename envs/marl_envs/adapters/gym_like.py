@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from marl_envs.adapters.base import Adapter, Outcome, takes_keyword
 from marl_envs.adapters.quirks import quirks_of, restore_numpy_aliases
-from marl_envs.codec.actions import ActionFormat
+from marl_envs.codec.actions import ActionFormat, mask_in
 from marl_envs.codec.spaces import describe, kind_of
 from marl_envs.errors import EnvError
 from marl_envs.spec import MASK_KEYS
@@ -27,7 +28,11 @@ class GymAdapter(Adapter):
         if legacy:
             restore_numpy_aliases()
         self._quirks = quirks_of(self.core)
-        self.time_limit = min(filter(None, (self._limit, self._quirks.time_limit())), default=None)
+        own_limit = self._quirks.time_limit()
+        if env is self.core:
+            self.time_limit = min(filter(None, (self._limit, own_limit)), default=None)
+        else:
+            self.time_limit, self.inner_limit = self._limit, own_limit
         self._seeds_on_reset = takes_keyword(self.core.reset, "seed") and takes_keyword(env.reset, "seed")
         team = self._is_team()
         self.form = "tuple" if team else "single"
@@ -35,6 +40,9 @@ class GymAdapter(Adapter):
         self.observation_spaces = by_position(env.observation_space if team else [env.observation_space])
         self.action_spaces = by_position(env.action_space if team else [env.action_space])
         self._agents = list(self.action_spaces)
+        self._mask_method = _mask_method(env)
+        if self._mask_method:
+            self.traits["mask_method"] = True
 
     def reset(self, seed: int) -> Outcome:
         """Start an episode from `seed`, through `seed()` if `reset` takes none."""
@@ -42,7 +50,7 @@ class GymAdapter(Adapter):
         self._steps = 0
         self._live = self._agents
         observations = self._split(observation)
-        return Outcome(observations, self._infos(info), observations)
+        return Outcome(observations, self._infos(self._with_mask(info)), observations)
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
         """Advance by the live agents' `actions`. An agent that has left gets its first action."""
@@ -54,12 +62,16 @@ class GymAdapter(Adapter):
             result = self.env.step(tuple(map((actions | idle).get, agents)))
         observation, reward, terminated, truncated, info = _five_values(result)
         self._steps += 1
+        if isinstance(reward, Mapping):
+            raise EnvError(
+                "It gives rewards by agent, but does not say who its agents are. Set possible_agents."
+            )
         if not isinstance(terminated, bool) or not isinstance(truncated, bool):
             terminated, truncated = self._per_agent_flags(terminated, truncated)
         if terminated and self._quirks.only_ran_out_of_time():
             terminated, truncated = False, True
         truncated = not terminated and (truncated or self._steps == self._limit)
-        observations = {} if terminated else self._split(observation)
+        observations, info = ({}, info) if terminated else (self._split(observation), self._with_mask(info))
         rewards = self._rewards(reward)
         return Outcome(observations, self._infos(info), observations, rewards, terminated, truncated)
 
@@ -120,6 +132,14 @@ class GymAdapter(Adapter):
             raise EnvError(f"The env gave {len(values)} rewards for {len(self._agents)} agents.")
         return dict(zip(self._agents, values, strict=True))
 
+    def _with_mask(self, info: Any) -> Any:
+        """`info` with the mask from the env's `action_masks()`, unless it has a mask already."""
+        if self._mask_method is None or mask_in(info) is not None:
+            return info
+        if not info or isinstance(info, Mapping):
+            return {**(info or {}), "action_mask": self._mask_method()}
+        return [{"action_mask": mask, **own} for own, mask in zip(info, self._mask_method(), strict=True)]
+
     def _infos(self, info: Any) -> Mapping[Any, Any]:
         if not info:
             return {}
@@ -144,6 +164,19 @@ def strip_wrappers(env: Any) -> tuple[Any, int | None]:
 
 def _is_stock(env: Any) -> bool:
     return type(env).__name__ in _STOCK_WRAPPERS and type(env).__module__.startswith(("gym.", "gymnasium."))
+
+
+def _mask_method(env: Any) -> Callable[[], Any] | None:
+    """The outermost `action_masks()` of an env and its wrappers, as sb3-contrib has it."""
+    while True:
+        method = getattr(env, "action_masks", None)
+        if callable(method):
+            parameters = inspect.signature(method).parameters.values()
+            is_required = (p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters)
+            return None if any(is_required) else method
+        if env is getattr(env, "unwrapped", env) or not hasattr(env, "env"):
+            return None
+        env = env.env
 
 
 def by_position(values: Any) -> dict[Any, Any]:

@@ -58,6 +58,14 @@ class _MinAtar(Quirks):
         self.core.game.last_action = 0  # a sticky action would repeat it
 
 
+class _Atari(Quirks):
+    def __init__(self, core: Any) -> None:
+        from marl_envs.adapters.atari import RomCache
+
+        super().__init__(core)
+        core.load_game = RomCache(core)
+
+
 class _Zombies(Quirks):
     def __init__(self, core: Any) -> None:
         super().__init__(core)
@@ -86,6 +94,7 @@ _BY_MODULE = {
     "lbforaging.": _Foraging,
     "rware.": _RobotWarehouse,
     "minatar.": _MinAtar,
+    "ale_py.": _Atari,
     "pettingzoo.butterfly.knights_archers_zombies.": _Zombies,
     "pettingzoo.butterfly.cooperative_pong.": _CooperativePong,
     "smaclite.": _SmacLite,

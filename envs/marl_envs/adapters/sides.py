@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,17 @@ from marl_envs.codec.native import spec_from_spaces, stem
 from marl_envs.codec.translator import Codec
 from marl_envs.config import Opponent
 from marl_envs.errors import EnvError, InputError, nearest
+
+_OPPOSING = (  # the starts of two sides' names
+    ("adversary|enemy|opponent", ""),
+    ("red", "blue"),
+    ("black", "white"),
+    ("predator|tiger|hunter|pursuer", "prey|deer|evader"),
+    ("attacker", "defender"),
+    ("seeker", "hider"),
+    ("guard", "prisoner"),
+    ("team_?(a|0|1)", "team_?(b|1|2)"),
+)
 
 
 def pick_team(agents: Sequence[Any], wanted: Sequence[str] | None) -> list[Any]:
@@ -35,6 +47,23 @@ def pick_team(agents: Sequence[Any], wanted: Sequence[str] | None) -> list[Any]:
     return [agent for agent in agents if agent in team]
 
 
+def have_opposing_names(agents: Sequence[Any]) -> bool:
+    """Whether the names of `agents` are those of two sides, as `red_0` and `blue_0` are."""
+    stems = {stem(agent).lower() for agent in agents}
+    for one, other in _OPPOSING:
+        side = {name for name in stems if re.match(one, name)}
+        if side and any(re.match(other, name) for name in stems - side):
+            return True
+    return False
+
+
+def pick_a_side(agents: Sequence[Any]) -> str:
+    """The remedy for opposing `agents` that are trained as one team."""
+    stems = sorted({stem(agent) for agent in agents})
+    options = " or ".join(stems if len(stems) > 1 else map(str, agents))
+    return f"Pick a side with team: {options}. If they do cooperate, name them all in team."
+
+
 class OneSide(Adapter):
     """An env as one side sees it. A step lasts until someone of the team is to act again.
 
@@ -48,7 +77,7 @@ class OneSide(Adapter):
         super().__init__(inner.env)
         self.kind, self.form, self.turn_based = inner.kind, inner.form, inner.turn_based
         self.observation_spaces, self.action_spaces = inner.observation_spaces, inner.action_spaces
-        self.time_limit = inner.time_limit
+        self.traits = inner.traits
         self._inner, self._team, self._opponent = inner, set(team), opponent
         if opponent is None:
             others = [agent for agent in inner.action_spaces if agent not in team]
@@ -62,6 +91,8 @@ class OneSide(Adapter):
         self._seen: set[Any] = set()
         self._pending_rewards: dict[Any, float] = defaultdict(float)
         self._pending_team_reward: float | None = None
+        self._opponents_rewards: Mapping[Any, float] | float = {}
+        self._alive_before: Collection[Any] = ()
         self._advance(self._inner.reset(seed))
         if self._last.ended:  # over before the team's first move: one idle step brings its reward
             return Outcome({}, {}, self._team)
@@ -85,10 +116,15 @@ class OneSide(Adapter):
         """The state of the whole env, opponents included."""
         return self._inner.state()
 
+    def close(self) -> None:
+        """Close the whole env."""
+        self._inner.close()
+
     def _advance(self, outcome: Outcome) -> None:
         """Take in an outcome, and play on while it is the opponents' turn."""
         while True:
             self._last = outcome
+            self._keep_opponents_rewards(outcome)
             self._seen.update(self._team.intersection(outcome.alive))
             if isinstance(outcome.rewards, Mapping):
                 for agent in self._team.intersection(outcome.rewards):
@@ -100,6 +136,21 @@ class OneSide(Adapter):
                 return
             outcome = self._inner.step(self._opponent_actions())
 
+    def _keep_opponents_rewards(self, outcome: Outcome) -> None:
+        """Add up what the opponents get between two of their moves, for a policy that reads it."""
+        kept = self._opponents_rewards
+        if self._opponent is None:
+            return
+        if not isinstance(outcome.rewards, Mapping):
+            self._opponents_rewards = outcome.rewards + (0.0 if isinstance(kept, Mapping) else kept)
+            return
+        kept = dict(kept) if isinstance(kept, Mapping) else {}
+        for agent in self.action_spaces:
+            reward = float(np.sum(outcome.rewards.get(agent, 0.0)))
+            if agent not in self._team and (agent in self._alive_before or reward):
+                kept[agent] = kept.get(agent, 0.0) + reward
+        self._opponents_rewards, self._alive_before = kept, outcome.alive
+
     def _opponent_actions(self) -> dict[Any, Any]:
         observations = {a: value for a, value in self._last.observations.items() if a not in self._team}
         if not observations:
@@ -108,7 +159,8 @@ class OneSide(Adapter):
         if self._opponent is None:
             arrays = self._codec.encode(observations, infos)
             return self._codec.decode(random_actions(self._codec.spec, arrays, self._rng))
-        actions = self._opponent.act(observations, infos)
+        actions = self._opponent.act(observations, infos, self._opponents_rewards)
+        self._opponents_rewards = {}
         missing = [agent for agent in observations if agent not in actions]
         if missing:
             raise EnvError(f"The opponents' policy gave no action for {missing}. It must play all of them.")

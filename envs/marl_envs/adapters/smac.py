@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +14,8 @@ from marl_envs.adapters.gym_like import by_position, strip_wrappers
 from marl_envs.adapters.quirks import quirks_of
 from marl_envs.codec.spaces import space_of
 from marl_envs.errors import EnvError
+
+log = logging.getLogger("marl_envs")
 
 
 class SmacAdapter(Adapter):
@@ -27,6 +30,9 @@ class SmacAdapter(Adapter):
         env, self._limit = strip_wrappers(env)
         super().__init__(env)
         self._quirks = quirks_of(self.core)
+        self._game = _starcraft(self.core)
+        if self._game is not None:
+            self.traits["starcraft"] = True
         self._own_limit = getattr(self.core, "episode_limit", None)
         if hasattr(self.core, "get_env_info"):  # spares a launch of StarCraft
             info = self.core.get_env_info()
@@ -47,6 +53,8 @@ class SmacAdapter(Adapter):
         """Start an episode, from `seed` if the env takes one."""
         self._quirks.forget_episode()
         self._steps = 0
+        if self._game is not None:
+            self._seed_starcraft(seed)
         if "seed" in inspect.signature(self.env.reset).parameters:
             self.env.reset(seed=seed)
         else:
@@ -54,11 +62,14 @@ class SmacAdapter(Adapter):
             if callable(getattr(self.env, "seed", None)) and inspect.signature(self.env.seed).parameters:
                 self.env.seed(seed)
             self.env.reset()
+        if self._game is not None:  # at 0, each reset launches StarCraft again and shrinks the rewards
+            self._game._episode_count = max(self._game._episode_count, 1)
         observations = by_position(self.core.get_obs())
         return Outcome(observations, self._masks(), observations)
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
         """Advance by the living units' `actions`. A dead unit gets action 0."""
+        restarts = getattr(self.core, "force_restarts", 0)
         result = self.env.step([actions.get(agent, 0) for agent in self.action_spaces])
         self._steps += 1
         if len(result) == 5:
@@ -70,7 +81,10 @@ class SmacAdapter(Adapter):
             raise EnvError("step() must return (reward, terminated, info), or Gymnasium's five values.")
         observations = by_position(self.core.get_obs() if seen is None else seen)
         infos = {**info, **self._quirks.final_info(), **self._masks()}
-        if terminated and self._timed_out(info, observations):
+        crashed = getattr(self.core, "force_restarts", 0) != restarts  # SMAC reports that as an ending
+        if crashed:
+            log.warning("StarCraft crashed and was restarted. The episode counts as cut short, not as lost.")
+        if terminated and (crashed or self._timed_out(info, observations)):
             terminated, truncated = False, True
         if terminated:
             observations = {}
@@ -86,6 +100,17 @@ class SmacAdapter(Adapter):
         """The space of the state, which is known without a reset."""
         return self._state_space
 
+    def _seed_starcraft(self, seed: int) -> None:
+        """The game takes one seed, at its launch. SMACv2 also draws teams and places for each episode."""
+        if getattr(self._game, "_seed", 0) is None:
+            self._game._seed = seed
+        streams = np.random.default_rng(seed)
+        distributions = list(vars(self.core).get("env_key_to_distribution_map", {}).values())
+        for distribution in distributions:  # the list grows by those that others are built from
+            if hasattr(distribution, "rng"):
+                distribution.rng = streams.spawn(1)[0]
+            distributions += [part for part in vars(distribution).values() if hasattr(part, "generate")]
+
     def _masks(self) -> dict[Any, Any]:
         return by_position({"action_mask": mask} for mask in self.core.get_avail_actions())
 
@@ -95,3 +120,9 @@ class SmacAdapter(Adapter):
             return True
         survivors = any(np.any(observation) for observation in observations.values())
         return self._steps == self._own_limit and survivors and not info.get("battle_won")
+
+
+def _starcraft(core: Any) -> Any:
+    """The `StarCraft2Env` that `core` is, or that it wraps in SMACv2. None for other envs of this form."""
+    candidates = (core, getattr(core, "env", None))
+    return next((env for env in candidates if "_episode_count" in getattr(env, "__dict__", ())), None)

@@ -2,28 +2,84 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 from marl_envs.adapters.base import Adapter, Outcome
 from marl_envs.adapters.cycles import step_of
 from marl_envs.adapters.quirks import quirks_of
-from marl_envs.errors import EnvError, InputError
+from marl_envs.adapters.wrappers import is_plain, updates_at_turns
+from marl_envs.errors import EnvError, EnvWarning, InputError
+
+ALL = "__all__"  # RLlib's key for an end flag that holds for every agent
+
+_WRAP_PARALLEL = "Put the wrapper around the env's parallel form, or use the frame_stack setting."
+
+
+def adapt_aec(env: Any, turn_based: bool | None) -> Adapter:
+    """The adapter for an AEC env: by whole cycles where that gives agents what their turns would."""
+    from pettingzoo.utils.conversions import aec_to_parallel
+
+    if turn_based or not getattr(env, "metadata", {}).get("is_parallelizable"):
+        return TurnAdapter(env)
+    by_moves, by_cycles = TurnAdapter(env), ParallelAdapter(aec_to_parallel(env))  # both need it unplayed
+    if turn_based is None and updates_at_turns(env):
+        warnings.warn(
+            "A wrapper renews each agent's observation only at its turn, so the env is played move by "
+            f"move, which takes a step for each agent.\n{_WRAP_PARALLEL}",
+            EnvWarning,
+            stacklevel=2,
+        )
+        return by_moves
+    return by_cycles
+
+
+def adapt_parallel(env: Any, is_first: bool) -> Adapter:
+    """The adapter for a parallel env. The first copy is tried for observations that its wrappers delay."""
+    adapter = ParallelAdapter(env)
+    if is_first and hasattr(env, "aec_env") and updates_at_turns(env.aec_env):
+        warnings.warn(
+            "A wrapper inside aec_to_parallel renews each agent's observation only at its turn, so all "
+            f"agents but the first see the step before.\n{_WRAP_PARALLEL}",
+            EnvWarning,
+            stacklevel=2,
+        )
+    return adapter
 
 
 class _ZooAdapter(Adapter):
     def __init__(self, env: Any) -> None:
         super().__init__(env)
-        agents = list(getattr(env, "possible_agents", None) or ())
+        agents = self._possible_agents()
         if not agents:
             raise InputError(
                 "The env has no possible_agents.\n"
                 "Set it in __init__ to the names of all agents that can ever be in an episode."
             )
-        self.observation_spaces = _spaces(env, "observation_space", agents)
-        self.action_spaces = _spaces(env, "action_space", agents)
+        self.observation_spaces = self._spaces("observation_space", agents)
+        self.action_spaces = self._spaces("action_space", agents)
         self._quirks = quirks_of(self.core)
-        self.time_limit = self._quirks.time_limit()
+        if is_plain(env):
+            self.time_limit = self._quirks.time_limit()
+        else:
+            self.inner_limit = self._quirks.time_limit()
+
+    def _possible_agents(self) -> list[Any]:
+        """PettingZoo lets an env leave them out. Then those of its first episode have to do."""
+        holders = (self.env, self.core)
+        lists = (getattr(env, name, None) for name in ("possible_agents", "agents") for env in holders)
+        return list(next(filter(None, lists), ()))
+
+    def _spaces(self, method: str, agents: list[Any]) -> dict[Any, Any]:
+        getter = getattr(self.env, method, None)
+        inherited = getattr(getter, "__module__", "") == "pettingzoo.utils.env"
+        if callable(getter) and not inherited:
+            return {agent: getter(agent) for agent in agents}
+        table = getattr(self.env, f"{method}s", None)
+        if not isinstance(table, Mapping) or any(agent not in table for agent in agents):
+            raise InputError(f"The env does not give every agent's {method}. Define {method}(self, agent).")
+        return {agent: table[agent] for agent in agents}
 
     def _check_known(self, agents: Any) -> None:
         for agent in agents:
@@ -42,18 +98,33 @@ class ParallelAdapter(_ZooAdapter):
 
     def reset(self, seed: int) -> Outcome:
         """Start an episode from `seed`."""
+        observations, infos = self._reset(seed)
+        live = self._observed(self._listed(observations), observations)
+        if not live:
+            raise EnvError("No agent is in env.agents after reset(). Set it to the agents that start.")
+        return Outcome(live, infos, live)
+
+    def step(self, actions: dict[Any, Any]) -> Outcome:
+        """Advance by the live agents' `actions`. It is a truncation if the last of them ran out of time."""
+        observations, rewards, terminations, truncations, infos = self._advance(actions)
+        before = self._previously_live
+        live = self._observed([a for a in self._listed(observations) if a not in self._gone], observations)
+        if live:
+            return Outcome(live, infos, live, rewards)
+        timed_out = [agent for agent in before if truncations.get(agent) and not terminations.get(agent)]
+        live = self._observed(timed_out, observations)
+        return Outcome(live, infos, live, rewards, terminated=not live, truncated=bool(live))
+
+    def _reset(self, seed: int) -> tuple[Mapping[Any, Any], Mapping[Any, Any]]:
         self._quirks.forget_episode()
         result = self.env.reset(seed=seed)
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[0], Mapping)):
             raise EnvError("reset() must return (observations, infos), two dicts by agent.")
         self._gone: set[Any] = set()
-        live = self._observed(self._listed(result[0]), result[0])
-        if not live:
-            raise EnvError("No agent is in env.agents after reset(). Set it to the agents that start.")
-        return Outcome(live, result[1] or {}, live)
+        return result[0], result[1] or {}
 
-    def step(self, actions: dict[Any, Any]) -> Outcome:
-        """Advance by the live agents' `actions`. It is a truncation if the last of them ran out of time."""
+    def _advance(self, actions: dict[Any, Any]) -> tuple[Mapping[Any, Any], ...]:
+        """The five dicts of a step, with flags for all agents spelt out. Notes who has finished."""
         result = self._step(actions)
         try:
             observations, rewards, terminations, truncations, infos = result
@@ -64,19 +135,13 @@ class ParallelAdapter(_ZooAdapter):
                 "step() must return (observations, rewards, terminations, truncations, infos), "
                 "five dicts by agent."
             ) from None
-        before = self._previously_live
         if flagged:  # not every env takes finished agents out of `agents`
+            if truncations.get(ALL):
+                truncations = dict.fromkeys(self.action_spaces, True)
+            if terminations.get(ALL):  # many envs set it at a time limit too
+                terminations = {a: terminations.get(a) or not truncations.get(a) for a in self.action_spaces}
             self._gone.update(a for a in self.action_spaces if terminations.get(a) or truncations.get(a))
-        live = self._observed([a for a in self._listed(observations) if a not in self._gone], observations)
-        if live:
-            return Outcome(live, infos or {}, live, rewards)
-        timed_out = [
-            agent
-            for agent in self.action_spaces
-            if truncations.get(agent) and not terminations.get(agent) and agent in before
-        ]
-        live = self._observed(timed_out, observations)
-        return Outcome(live, infos or {}, live, rewards, terminated=not live, truncated=bool(live))
+        return observations, rewards, terminations, truncations, infos or {}
 
     def _listed(self, observations: Mapping[Any, Any]) -> Any:
         agents = getattr(self.env, "agents", None)
@@ -101,7 +166,7 @@ class TurnAdapter(_ZooAdapter):
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)
-        self.time_limit = None  # max_cycles counts rounds, not moves
+        self.time_limit = self.inner_limit = None  # max_cycles counts rounds, not moves
 
     def reset(self, seed: int) -> Outcome:
         """Start an episode from `seed`; the outcome holds the first mover's observation."""
@@ -134,14 +199,3 @@ class TurnAdapter(_ZooAdapter):
             env.step(None)
             infos.update(env.infos)
         raise EnvError(f"Agent '{env.agent_selection}' has finished, but step(None) does not remove it.")
-
-
-def _spaces(env: Any, method: str, agents: list[Any]) -> dict[Any, Any]:
-    getter = getattr(env, method, None)
-    inherited = getattr(getter, "__module__", "") == "pettingzoo.utils.env"
-    if callable(getter) and not inherited:
-        return {agent: getter(agent) for agent in agents}
-    table = getattr(env, f"{method}s", None)
-    if not isinstance(table, Mapping) or any(agent not in table for agent in agents):
-        raise InputError(f"The env does not give every agent's {method}. Define {method}(self, agent).")
-    return {agent: table[agent] for agent in agents}

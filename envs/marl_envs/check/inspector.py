@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from marl_envs.adapters import Adapter, Outcome
+from marl_envs.codec.actions import mask_in
 from marl_envs.codec.spaces import Path, dotted, kind_of
-from marl_envs.spec import MASK_KEYS
 
 _TOLERANCE = 1e-5
 
@@ -50,7 +50,7 @@ class Inspector(Adapter):
             if not outcome.ended:  # a last observation often lies just past the bound that ended the episode
                 self._compare(f"agent '{agent}'", "obs", self.inner.observation_spaces[agent], value)
             for source, holder in (("observation", value), ("info", outcome.infos.get(agent))):
-                if isinstance(holder, Mapping) and any(key in holder for key in MASK_KEYS):
+                if mask_in(holder) is not None:
                     self.mask_sources.add(source)
                     break
         return outcome

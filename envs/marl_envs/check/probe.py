@@ -3,90 +3,33 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import sys
 import time
 import warnings
-import zlib
-from dataclasses import dataclass, field, fields
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from marl_envs.batched import BatchedEnv, Step
+from marl_envs.batched import BatchedEnv
+from marl_envs.check.copies import DISTURBED, checksum, try_copies
 from marl_envs.check.inspector import Inspector
+from marl_envs.check.observer import Observer
+from marl_envs.check.report import Report
 from marl_envs.codec.actions import random_actions
 from marl_envs.config import EnvConfig
-from marl_envs.errors import EnvError
+from marl_envs.errors import EnvError, EnvWarning
 from marl_envs.feeds import feed_of
-from marl_envs.spec import Arrays, TeamSpec
-from marl_envs.team import TeamEnv
-from marl_envs.vector.build import Builder, SidesWarning
+from marl_envs.metrics import average_metrics, partial_metric
+from marl_envs.spec import Arrays
+from marl_envs.team import TeamEnv, open_env
+from marl_envs.vector.build import Builder, SharedInstanceError, SidesWarning
 from marl_envs.vector.serial import SerialEnvs
 
 _ROW = np.zeros(1, np.intp)
 _ENDLESS_STEPS = 30_000  # longer than an episode of Atari
 _REPLAYED_EPISODES, _REPLAYED_STEPS = 8, 200
-_LARGE_IMAGE_PIXELS = 128 * 128
-
-
-class Problem(NamedTuple):
-    """One finding: whether it would stop or spoil a training run, what was seen, and what to do."""
-
-    severity: Literal["error", "warning"]
-    what: str
-    remedy: str
-
-
-@dataclass
-class Report:
-    """What `check_env` found. Figures are None where no episode ended or no step was made.
-
-    Attributes:
-        kind: The interface that the env was recognised by.
-        observation_spaces: Each agent's own space as text; empty for a batched env. Likewise for actions.
-        masks: Where legal actions come from: "observation", "info", "env", a feed's "padding" or "none".
-        episodes: How many random episodes ended. Lengths, returns and metrics are over those.
-        steps_per_second: Of one env in this process, translation included.
-        repeats: Whether a seed and the same actions give the same episode.
-    """
-
-    env: str
-    kind: str
-    spec: TeamSpec
-    team_reward: str
-    observation_spaces: dict[str, str] = field(default_factory=dict)
-    action_spaces: dict[str, str] = field(default_factory=dict)
-    masks: str = "none"
-    episodes: int = 0
-    length_mean: float | None = None
-    length_max: int | None = None
-    return_mean: float | None = None
-    return_std: float | None = None
-    metrics: dict[str, float] = field(default_factory=dict)
-    steps_per_second: float | None = None
-    repeats: bool | None = None
-    problems: list[Problem] = field(default_factory=list)
-
-    @property
-    def ok(self) -> bool:
-        """Whether no problem is an error."""
-        return all(problem.severity != "error" for problem in self.problems)
-
-    def warn(self, what: str, remedy: str) -> None:
-        """Add a problem that does not stop a training run."""
-        self.problems.append(Problem("warning", what, remedy))
-
-    def to_json(self) -> dict[str, Any]:
-        """The report as plain data, for `check-env --json`."""
-        return {
-            **{f.name: getattr(self, f.name) for f in fields(self)},
-            "agents": list(self.spec.agents),
-            "state_source": self.spec.state_source,
-            "spec": {key: value for key, value in self.spec.to_json().items() if key != "native"},
-            "problems": [problem._asdict() for problem in self.problems],
-            "ok": self.ok,
-        }
 
 
 @dataclass
@@ -102,61 +45,64 @@ class _Episode:
     metrics: dict[str, float] = field(default_factory=dict)
 
 
-class _Observer(BatchedEnv):
-    """Passes a batch through, and counts what its rewards, masks and images were like."""
-
-    def __init__(self, inner: BatchedEnv) -> None:
-        super().__init__(inner.num_envs)
-        self.inner, self.spec = inner, inner.spec
-        self.rewarded_steps = self.copied_steps = self.masked_steps = 0
-        self.blank_images = {f"obs_image{i}": image for i, image in enumerate(self.spec.obs_images)}
-
-    def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
-        return self.inner.reset(rows, seeds)
-
-    def step(self, rows: np.ndarray, actions: Arrays) -> Step:
-        step = self.inner.step(rows, actions)
-        rewards = step.rewards[0] if step.paid is None else step.rewards[0][step.paid[0]]
-        if rewards.any():
-            self.rewarded_steps += 1
-            self.copied_steps += len(rewards) > 1 and bool((rewards == rewards[0]).all())
-        self.masked_steps += not step.observation.get("legal", np.True_).all()
-        self.blank_images = {k: v for k, v in self.blank_images.items() if not step.observation[k].any()}
-        return step
-
-
 def check_env(config: EnvConfig, *, episodes: int = 50, seconds: float = 5.0) -> Report:
     """Play up to `episodes` random episodes for up to `seconds`, then replay some for as long again.
 
     An env that cannot be built raises `InputError` or `EnvError`. All else goes into `problems`.
     """
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(contextlib.redirect_stdout(sys.stderr))
-        caught = stack.enter_context(warnings.catch_warnings(record=True))
-        warnings.simplefilter("always", SidesWarning)
+    with contextlib.redirect_stdout(sys.stderr), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", EnvWarning)
         builder = Builder(config)
-        batch = stack.enter_context(contextlib.closing(builder.build(1)))
-        inspector = None
-        if isinstance(batch, SerialEnvs):
-            inspector = Inspector(batch.adapters[0])
-            batch = SerialEnvs([inspector], batch.spec, config.max_episode_steps)
-        observer = _Observer(batch)
-        env = TeamEnv(observer, config)
-        report = Report(config.name, "batched", env.spec, config.team_reward)
-        played: list[_Episode] = []
-        try:
-            _play(env, played, episodes, time.monotonic() + seconds)
-            _check_ending(report, played[-1])
-            _check_rewards(report, observer)
-            _check_images(report, observer)
-            with TeamEnv(builder.build(1), config) as fresh:
-                smac = inspector is not None and inspector.inner.form == "smac"
-                _check_seeding(report, fresh, played, time.monotonic() + seconds, smac)
-        except EnvError as error:
-            remedy = "Correct the env: this would stop a training run."
-            if "NaN" in str(error) or "infinite" in str(error):
-                remedy = "Look for a division by zero or an overflow in the env, and return finite values."
-            report.problems.append(Problem("error", str(error), remedy))
+        with contextlib.closing(builder.build(1)) as batch:
+            cautions = [warning for warning in caught if issubclass(warning.category, EnvWarning)]
+            knows_sides = bool(config.team) or any(w.category is SidesWarning for w in cautions)
+            report, played = _explore(batch, config, episodes, seconds, knows_sides)
+        if played:  # the first copy is closed by now, for a simulator that allows one at a time
+            with _reporting(report):
+                fresh = open_env(config, 1) if config.isolate else TeamEnv(builder.build(1), config)
+                with fresh:
+                    _check_seeding(report, fresh, played, time.monotonic() + seconds)
+                if not config.isolate:
+                    _check_copies(report, config)
+    for warning in cautions:
+        report.warn(*str(warning.message).split("\n", 1))
+    return report
+
+
+@contextlib.contextmanager
+def _reporting(report: Report) -> Iterator[None]:
+    """Turn an `EnvError` into a problem of `report`."""
+    try:
+        yield
+    except EnvError as error:
+        remedy = "Correct the env: this would stop a training run."
+        if "NaN" in str(error) or "infinite" in str(error):
+            remedy = "Look for a division by zero or an overflow in the env, and return finite values."
+        report.error(str(error), remedy)
+
+
+def _explore(
+    batch: BatchedEnv, config: EnvConfig, episodes: int, seconds: float, knows_sides: bool
+) -> tuple[Report, list[_Episode]]:
+    """The report on random play in one copy, and the episodes to replay. After an error there are none."""
+    inspector = None
+    if isinstance(batch, SerialEnvs):
+        inspector = Inspector(batch.adapters[0])
+        batch = SerialEnvs([inspector], batch.spec, config.max_episode_steps)
+    observer = Observer(batch)
+    env = TeamEnv(observer, config)
+    report = Report(config.name, "batched", env.spec, config.team_reward)
+    played: list[_Episode] = []
+    replayable: list[_Episode] = []
+    with _reporting(report):
+        _play(env, played, episodes, time.monotonic() + seconds)
+        _check_ending(report, played[-1])
+        observer.check_rewards(report)
+        if not knows_sides:
+            observer.check_sides(report)
+        observer.check_units(report)
+        observer.check_images(report)
+        replayable = played
     _summarise(report, [episode for episode in played if episode.ended])
     if inspector:
         _describe_spaces(report, inspector)
@@ -164,10 +110,15 @@ def check_env(config: EnvConfig, *, episodes: int = 50, seconds: float = 5.0) ->
         report.masks = "env"
     if report.masks == "none" and feed_of(env.spec):
         report.masks = "padding"
-    for warning in caught:
-        if warning.category is SidesWarning:
-            report.warn(*str(warning.message).split("\n"))
-    return report
+    return report, replayable
+
+
+def _check_copies(report: Report, config: EnvConfig) -> None:
+    try:
+        if try_copies(config) == "disturbed":
+            report.error(DISTURBED, "Set isolate_envs to true, which gives every copy a process of its own.")
+    except SharedInstanceError as error:
+        report.error(*str(error).split("\n", 1))
 
 
 def _play(env: TeamEnv, played: list[_Episode], count: int, deadline: float) -> None:
@@ -175,7 +126,7 @@ def _play(env: TeamEnv, played: list[_Episode], count: int, deadline: float) -> 
     longest = max(_ENDLESS_STEPS, (env.spec.max_episode_steps or 0) + 1)
     for seed in range(count):
         observation = env.reset(_ROW, np.array([seed]))
-        episode = _Episode(seed, [_checksum(observation)])
+        episode = _Episode(seed, [checksum(observation)])
         played.append(episode)
         while not episode.ended:
             actions = random_actions(env.spec, observation, rng)
@@ -187,13 +138,9 @@ def _play(env: TeamEnv, played: list[_Episode], count: int, deadline: float) -> 
             episode.metrics = step.metrics.get(0, {})
             if episode.length <= _REPLAYED_STEPS:
                 episode.actions.append(actions)
-                episode.checksums.append(_checksum(observation, step.reward, step.terminated, step.truncated))
+                episode.checksums.append(checksum(observation, step.reward, step.terminated, step.truncated))
             if episode.length >= longest or time.monotonic() > deadline:
                 return
-
-
-def _checksum(observation: Arrays, *others: np.ndarray) -> int:
-    return zlib.crc32(b"".join(array.tobytes() for array in (*observation.values(), *others)))
 
 
 def _check_ending(report: Report, last: _Episode) -> None:
@@ -203,28 +150,17 @@ def _check_ending(report: Report, last: _Episode) -> None:
         return
     what = f"An episode had not ended after {last.length} random steps."
     if last.length >= _ENDLESS_STEPS and (limit is None or last.length > limit):
-        report.problems.append(Problem("error", f"{what} It seems that it never ends.", remedy))
+        report.error(f"{what} It seems that it never ends.", remedy)
     elif limit is None and last.seed == 0:
         report.warn(f"{what} It may be that it never ends.", remedy)
 
 
-def _check_rewards(report: Report, observer: _Observer) -> None:
-    if not observer.rewarded_steps:
-        what = "Random play never earned a reward other than 0."
-        remedy = "Unless rewards are meant to be sparse, check that step() gives them by the agents' names."
-        report.warn(what, remedy)
-    elif report.team_reward == "sum" and observer.copied_steps == observer.rewarded_steps:
-        n = report.spec.n_agents
-        what = f"The reward is copied to all agents and then summed, which multiplies it by {n}."
-        report.warn(what, "Set team_reward to mean to get the env's own units.")
-
-
-def _check_seeding(report: Report, env: TeamEnv, played: list[_Episode], deadline: float, smac: bool) -> None:
+def _check_seeding(report: Report, env: TeamEnv, played: list[_Episode], deadline: float) -> None:
     """Replay the first episode on a fresh env, then later ones in another order. Times the steps."""
     steps, spent = 0, 0.0
     report.repeats = True
     for turn, episode in enumerate([played[0], *reversed(played[:_REPLAYED_EPISODES])]):
-        seen = [_checksum(env.reset(_ROW, np.array([episode.seed])))]
+        seen = [checksum(env.reset(_ROW, np.array([episode.seed])))]
         for actions in episode.actions:
             if seen[-1] != episode.checksums[len(seen) - 1] or (steps and time.monotonic() > deadline):
                 break
@@ -232,14 +168,15 @@ def _check_seeding(report: Report, env: TeamEnv, played: list[_Episode], deadlin
             step = env.step(_ROW, actions)
             steps, spent = steps + 1, spent + time.perf_counter() - start
             report.steps_per_second = steps / spent
-            seen.append(_checksum(step.observation, step.reward, step.terminated, step.truncated))
+            seen.append(checksum(step.observation, step.reward, step.terminated, step.truncated))
         if seen != episode.checksums[: len(seen)]:
             what = f"Seeding does not repeat: one seed and the same actions differ at step {len(seen) - 1}."
-            remedy = "Draw all random numbers from a generator that reset(seed) seeds, not from a global one."
+            remedy = "Draw all random numbers from a generator that reset(seed) seeds."
             if turn:
                 what += " An episode depends on the ones before it."
                 remedy = "Have reset() set everything that step() changes, and seed the env's generator."
-            report.problems.append(Problem("warning" if smac else "error", what, remedy))
+            is_smac = report.spec.native.get("form") == "smac"  # StarCraft takes no seed on reset
+            (report.warn if is_smac else report.error)(what, remedy)
             report.repeats = False
         if not report.repeats or time.monotonic() > deadline:
             return
@@ -251,8 +188,10 @@ def _summarise(report: Report, ended: list[_Episode]) -> None:
         lengths, totals = [e.length for e in ended], [e.total for e in ended]
         report.length_mean, report.length_max = float(np.mean(lengths)), max(lengths)
         report.return_mean, report.return_std = float(np.mean(totals)), float(np.std(totals))
-        for name in sorted({name for episode in ended for name in episode.metrics}):
-            report.metrics[name] = float(np.mean([e.metrics[name] for e in ended if name in e.metrics]))
+        report.metrics, report.metric_counts = average_metrics([episode.metrics for episode in ended])
+        for name, count in report.metric_counts.items():
+            if count < len(ended):
+                report.warn(*partial_metric(name))
 
 
 def _describe_spaces(report: Report, inspector: Inspector) -> None:
@@ -263,20 +202,11 @@ def _describe_spaces(report: Report, inspector: Inspector) -> None:
             report.observation_spaces[str(agent)] = _space_text(space)
             report.action_spaces[str(agent)] = _space_text(adapter.action_spaces[agent])
     report.masks = "env" if adapter.form == "smac" else " and ".join(sorted(inspector.mask_sources)) or "none"
+    if report.masks == "info" and adapter.traits.get("mask_method"):
+        report.masks = "action_masks()"
     for (owner, name), finding in list(inspector.outside.items())[:3]:
         what = f"Field '{name}' of {owner} is outside its space: {finding}."
-        report.problems.append(Problem("error", what, "Clip the value, or widen the space's bounds."))
-
-
-def _check_images(report: Report, observer: _Observer) -> None:
-    for image in observer.blank_images.values():
-        remedy = "Check that the env draws it. Some envs draw only with env_args.render_mode=rgb_array."
-        report.warn(f"The image '{image.name}' was always black.", remedy)
-    for image in report.spec.obs_images:
-        if math.prod(image.shape[:2]) > _LARGE_IMAGE_PIXELS:
-            size = " x ".join(map(str, image.shape))
-            what = f"The image '{image.name}' is {size}, which makes replay large and training slow."
-            report.warn(what, "Set resize to [84, 84], and perhaps greyscale.")
+        report.error(what, "Clip the value, or widen the space's bounds.")
 
 
 def _space_text(space: Any) -> str:
@@ -284,6 +214,8 @@ def _space_text(space: Any) -> str:
     children = getattr(space, "spaces", None)
     if isinstance(children, dict):
         return f"Dict({', '.join(f'{key}: {_space_text(child)}' for key, child in children.items())})"
+    if hasattr(space, "feature_space"):
+        return f"Sequence(up to {space.max_length} of {_space_text(space.feature_space)})"
     if children is not None:
         return f"{type(space).__name__}({', '.join(map(_space_text, children))})"
     if hasattr(space, "low") and space.low.size:

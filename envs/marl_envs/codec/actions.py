@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from marl_envs.codec.spaces import Description, Path, assemble, dotted, leaves, pick
-from marl_envs.spec import Arrays, TeamSpec
+from marl_envs.spec import MASK_KEYS, Arrays, TeamSpec
 
 
 class _Choices:
@@ -133,6 +133,15 @@ class ActionFormat:
         if flat.dtype.kind == "f" and not np.isfinite(flat).all():
             raise ValueError("it holds NaN or infinity, where 1 marks a legal action and 0 an illegal one")
         return flat != 0
+
+
+def mask_in(holder: Any, default: Any = None) -> Any:
+    """The action mask in `holder`, an observation or an info, or `default` if it has none."""
+    if isinstance(holder, Mapping):
+        for key in MASK_KEYS:
+            if key in holder:
+                return holder[key]
+    return default
 
 
 def branch_starts(sizes: Sequence[int]) -> list[int]:

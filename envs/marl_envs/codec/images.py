@@ -15,6 +15,7 @@ class ImageFormat:
 
     def __init__(self, space: Description, resize: Sequence[int] | None, greyscale: bool) -> None:
         self.high: int = space["high"]
+        self._bounds = [np.array(bound) for bound in space.get("bounds", ())]
         self._own_shape = shape = tuple(space["shape"])
         self._channels_first = not space.get("hwc") and _channels_first(shape)
         if self._channels_first:
@@ -29,6 +30,9 @@ class ImageFormat:
         image = np.asarray(value)
         if image.shape != self._own_shape:
             raise ValueError(f"its shape is {image.shape}, but its space says {self._own_shape}")
+        if self._bounds:
+            low, high = self._bounds
+            image = (255 * (image - low) / np.where(high > low, high - low, 1)).round().clip(0, 255)
         if image.dtype != np.uint8:
             if not (image.min() >= 0 and image.max() <= 255):
                 raise ValueError("it is an image, but holds NaN or values outside 0 to 255")

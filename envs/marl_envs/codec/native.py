@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 from marl_envs.codec.actions import ActionFormat
 from marl_envs.codec.observations import SpaceEncoder
-from marl_envs.codec.spaces import Description, describe, kind_of, plain_key
-from marl_envs.errors import InputError
+from marl_envs.codec.spaces import Description, describe, kind_of, mark_images, plain_key
+from marl_envs.errors import InputError, nearest
 from marl_envs.feeds import KEYS as FEED_KEYS
 from marl_envs.spec import Image, Part, TeamSpec, check_targets
 
@@ -27,6 +27,7 @@ def spec_from_spaces(
     resize: Sequence[int] | None = None,
     greyscale: bool | None = None,
     frame_stack: int | None = None,
+    images: Sequence[str] = (),
     team: Sequence[Any] | None = None,
     turn_based: bool = False,
     max_episode_steps: int | None = None,
@@ -41,6 +42,7 @@ def spec_from_spaces(
         resize: The height and width to give every image.
         greyscale: Whether RGB images become one channel.
         frame_stack: How many of its latest observations an agent sees.
+        images: The names of bounded Boxes to read as images. A bare space is "obs" or "state".
         team: The agents to keep. By default, all.
         turn_based: Whether a live agent can be waiting for its turn.
         max_episode_steps: The env's time limit, if it has one.
@@ -66,6 +68,8 @@ def spec_from_spaces(
             "frame_stack": frame_stack or 1,
         },
     }
+    if images:
+        _mark_images(native, observation_spaces, state_space, images)
     bounds = _largest_ids(observation_spaces[agents[0]["key"]]) if agents else {}
     if bounds:
         native["largest_ids"] = bounds
@@ -75,7 +79,7 @@ def spec_from_spaces(
     if (resize or greyscale) and not obs_images and not state_images:
         raise InputError(
             f"{'resize' if resize else 'greyscale'} is set, but the env has no image. Leave it out.\n"
-            "An image is a Box of uint8 or bool with two or three axes."
+            "An image is a Box of uint8 or bool with two or three axes, or another Box named in images."
         )
     if not obs_images and not any(encoder.width for encoder in encoders):
         raise InputError("The agents observe nothing. Give them an observation space, if only Discrete(1).")
@@ -141,6 +145,20 @@ def native_of(spec: TeamSpec) -> dict[str, Any]:
         for i, key in enumerate(spec.agents)
     ]
     return {"form": "dict", "agents": agents, "state": None, "frames": {}}
+
+
+def _mark_images(
+    native: dict[str, Any], spaces: Mapping[Any, Any], state: Any, images: Sequence[str]
+) -> None:
+    names = [] if state is None else mark_images(native["state"], state, images, "state")
+    for agent in native["agents"]:
+        names += mark_images(agent["observation"], spaces[agent["key"]], images, "obs")
+    for name in images:
+        if name not in names:
+            raise InputError(
+                f"images names '{name}', but the env has no such observation.{nearest(name, names)} "
+                f"Its names are: {', '.join(sorted(set(names)))}."
+            )
 
 
 def _largest_ids(space: Any) -> dict[str, int]:

@@ -97,7 +97,10 @@ class SpaceEncoder:
             if isinstance(error, IndexError | TypeError) and path and isinstance(value, np.ndarray):
                 cause = "a bare array was given, where the space has named or nested parts"
             field = dotted(path, self._array)
-            raise EnvError(f"Field '{field}' of {self._owner} does not fit its space: {cause}.") from None
+            raise EnvError(
+                f"Field '{field}' of {self._owner} does not fit its space: {cause}.\n"
+                "Change the space or the value, so that the space holds every value that the env gives."
+            ) from None
 
     def _remember(self, key: str, frame: np.ndarray) -> list[np.ndarray]:
         """The latest frames, oldest first. An episode's first frame stands in for earlier ones."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -73,6 +73,38 @@ def _targets(space: Any, where: str) -> Description:
     if not isinstance(first, int | np.integer):
         raise InputError(f"{where} has the first_action {first!r}. Make it a whole number.")
     return {"first_action": int(first)}
+
+
+def mark_images(description: Description, space: Any, names: Collection[str], bare: str) -> list[str]:
+    """Turn the Boxes among `names` in the `description` of `space` into images, from their bounds.
+
+    `bare` is the name of a space with no nesting. Gives the names of all the leaves.
+    """
+    found = []
+    for path, leaf in leaves(description):
+        name = dotted(path, bare)
+        found.append(name)
+        if name not in names or leaf["kind"] == "Image":
+            continue
+        box = pick(space, path)
+        if leaf["kind"] != "Box" or len(box.shape) not in (2, 3):
+            raise InputError(f"images names '{name}', which is no Box with two or three axes. Leave it out.")
+        low, high = _collapsed(box.low), _collapsed(box.high)
+        if not (high - low < 2.0**31).all():
+            raise InputError(
+                f"images names '{name}', whose Box is unbounded. An image is stored in 256 levels between "
+                "its bounds, so give the Box the smallest and the largest value that it holds."
+            )
+        leaf.update(kind="Image", high=255, bounds=[low.tolist(), high.tolist()])
+    return found
+
+
+def _collapsed(bounds: np.ndarray) -> np.ndarray:
+    """`bounds` with one entry along each axis on which they do not vary."""
+    for axis in range(bounds.ndim):
+        if (bounds == bounds.take([0], axis)).all():
+            bounds = bounds.take([0], axis)
+    return bounds.astype(float)
 
 
 def plain_key(key: Any, where: str) -> str | int:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from marl_envs.codec.actions import ActionFormat, branch_starts
+from marl_envs.codec.actions import ActionFormat, branch_starts, mask_in
 from marl_envs.codec.native import native_of, observation_encoders, state_encoder
-from marl_envs.errors import EnvError, nearest
+from marl_envs.errors import EnvError, EnvWarning, nearest
 from marl_envs.feeds import feed_of
-from marl_envs.spec import MASK_KEYS, Arrays, TeamSpec, allocate
+from marl_envs.spec import Arrays, TeamSpec, allocate
 
 
 class Codec:
@@ -29,6 +30,9 @@ class Codec:
         self._form = self._reply_form = native["form"]
         self._encoders, _ = observation_encoders(native)
         self._state, _ = state_encoder(native)
+        # PettingZoo's tutorials pair a mask with an observation whose space describes the latter alone.
+        self._is_bare = [agent["observation"]["kind"] != "Dict" for agent in native["agents"]]
+        self._needs_mask = bool(native.get("mask_method") and spec.action_sizes)
         self._formats = [ActionFormat(agent["action"]) for agent in native["agents"]]
         self._layout, self._feed = spec.observation_layout(), feed_of(spec)
         starts = branch_starts(spec.action_sizes)
@@ -71,6 +75,13 @@ class Codec:
             )
         if not self.spec.native:
             observations, infos = _lift_masks(observations, infos)
+        if self._needs_mask and all(mask_in(x) is None for x in (*infos.values(), *observations.values())):
+            warnings.warn(
+                "This team was trained with the env's action_masks(), but is given no mask, so it may choose "
+                'illegal actions.\nPass {"action_mask": env.action_masks()} as infos.',
+                EnvWarning,
+                stacklevel=3,
+            )
         if self.spec.turn_based and len(observations) > 1:
             observations = self._movers(observations, infos)
         out = self.blank(1, state=False)
@@ -132,9 +143,10 @@ class Codec:
         for i, key in enumerate(self.keys):
             value = observations.get(key)
             if value is not None:
-                encoder = self._encoders[i]
+                encoder, info = self._encoders[i], infos.get(key)
+                if self._is_bare[i] and isinstance(value, Mapping) and "observation" in value:
+                    value, info = value["observation"], value if mask_in(value) is not None else info
                 encoder.write(value, out, (at, i))
-                info = infos.get(key)
                 if (info or encoder.mask_key) and self._formats[i].sizes:
                     self._write_mask(out["legal"][at, i], i, self._mask(i, value, info))
                 if self._form != "smac" or out["legal"][at, i, 1:].any() or not _is_dead_unit(out, at, i):
@@ -161,7 +173,7 @@ class Codec:
         key = self._encoders[agent].mask_key
         if key and observation.get(key) is not None:
             return observation[key]
-        return _mask_in(info)
+        return mask_in(info)
 
     def _write_mask(self, legal: np.ndarray, agent: int, mask: Any) -> None:
         if mask is None:
@@ -188,7 +200,7 @@ class Codec:
             return {}
         if self._reply_form == "single":
             return {self.keys[0]: infos}
-        infos = _mask_in(infos, infos)  # one info for the whole team may hold every agent's mask
+        infos = mask_in(infos, infos)  # one info for the whole team may hold every agent's mask
         if infos is None:
             return {}
         return {
@@ -206,14 +218,6 @@ class Codec:
                 if mask is None or self._formats[i].legal(mask).any():
                     movers[key] = value
         return movers
-
-
-def _mask_in(info: Any, default: Any = None) -> Any:
-    if isinstance(info, Mapping):
-        for key in MASK_KEYS:
-            if key in info:
-                return info[key]
-    return default
 
 
 def _is_dead_unit(out: Arrays, at: int, agent: int) -> bool:

@@ -16,7 +16,7 @@ def call_factory(factory: Factory, config: EnvConfig, *positional: Any) -> Any:
     """The result of `factory(*positional, **config.args)`. It raises only `InputError` and `EnvError`."""
     name, args = config.name, config.args
     try:
-        return factory(*positional, **args)
+        return factory(*positional, **_copied(args))
     except (InputError, EnvError):
         raise
     except ImportError as error:
@@ -29,6 +29,13 @@ def call_factory(factory: Factory, config: EnvConfig, *positional: Any) -> Any:
         if args:
             raise InputError(f"'{name}' refused env_args {args}: {summarise(error)}") from error
         raise failure(error, "while it was being built") from None
+
+
+def _copied(value: Any) -> Any:
+    """Each env gets lists and dicts of its own, since some, such as SMACv2, write into them."""
+    if type(value) is dict:
+        return {key: _copied(item) for key, item in value.items()}
+    return [_copied(item) for item in value] if type(value) is list else value
 
 
 def _explain_arguments(name: str, args: dict[str, Any], factory: Any, error: TypeError) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import importlib
 import inspect
+import pkgutil
 import sys
 import sysconfig
 import traceback
@@ -72,12 +73,27 @@ def import_module(name: str, what: str = "env") -> ModuleType:
         return importlib.import_module(name)
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+            package, _, missing = (error.name or "").rpartition(".")
+            if package:
+                inside = [
+                    found.name
+                    for found in pkgutil.iter_modules(getattr(sys.modules[package], "__path__", []))
+                ]
+                raise InputError(
+                    f"'{package}' is installed, but has no module '{missing}' to load the {what} from."
+                    + (nearest(missing, inside) or " Check the name against that package's version.")
+                ) from None
             local = [path.stem for path in Path.cwd().glob("*.py")]
             raise InputError(
                 f"There is no module '{name}' to load the {what} from.{nearest(name, local)}\n"
                 "Install it, run from the folder that holds it, or give a file: 'path/to/file.py:Name'."
             ) from None
         raise InputError(f"Importing '{name}' failed: {summarise(error)}") from error
+
+
+def is_installed(module: str | None) -> bool:
+    """Whether the top-level package of `module`, which an `ImportError` names, was itself imported."""
+    return sys.modules.get((module or "").partition(".")[0]) is not None
 
 
 def summarise(error: BaseException) -> str:

@@ -10,11 +10,12 @@ import re
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 from marl_envs.errors import InputError, nearest
 from marl_envs.loading.catalogue import KNOWN, LEGACY_GYM, built_in, family_of
-from marl_envs.loading.names import import_module, load_object
+from marl_envs.loading.names import import_module, is_installed, load_object, summarise
 
 Factory = Callable[..., Any]
 
@@ -27,7 +28,12 @@ def resolve(name: str) -> Factory:
     if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or pygame reports its search for a display
     if is_user_code(name):
+        if name.startswith(("smac.env", "smacv2.env")):
+            _import_smac(name.rpartition(":")[0])
         factory = load_object(name)
+        if isinstance(factory, ModuleType):
+            example = next((key for key in ("parallel_env", "env") if hasattr(factory, key)), "Name")
+            raise InputError(f"'{name}' is a module. Name a factory in it: '{factory.__name__}:{example}'.")
         if not callable(factory):
             raise InputError(
                 f"'{name}' is an instance of {type(factory).__name__}, not a factory or a class.\n"
@@ -59,6 +65,11 @@ def is_user_code(name: str) -> bool:
 def missing_extra(name: str, error: ImportError) -> InputError:
     """The error to raise where the env `name` failed to import something, with the install command."""
     family = family_of(name)
+    if family is None and is_installed(error.name):
+        return InputError(
+            f"'{name}' imports something that the installed '{error.name}' lacks: {summarise(error)}\n"
+            "Correct the name, or install the version of that package that the env was written for."
+        )
     remedy = family.remedy if family else "Install that package."
     return InputError(f"'{name}' needs a package that is not installed ({error}).\n{remedy}")
 
@@ -76,6 +87,21 @@ def _import_family(name: str) -> None:
         raise missing_extra(name, error) from None
     if family.extra == "minatar" and "MinAtar/Breakout-v1" not in sys.modules["gymnasium"].registry:
         module.register_envs()
+
+
+def _import_smac(module: str) -> None:
+    """Import SMAC or SMACv2, which no plain `pip install` puts beside TensorFlow."""
+    try:
+        importlib.import_module(module)
+    except (ImportError, TypeError) as error:  # protobuf refuses StarCraft's old messages with a TypeError
+        package = module.partition(".")[0]
+        raise InputError(
+            f"Importing '{module}' failed: {summarise(error).splitlines()[0]}\n"
+            "It comes from GitHub (PyPI's `smac` is another package), and pins a protobuf that is too old:\n"
+            f"  pip install --no-deps git+https://github.com/oxwhirl/{package} pysc2 s2clientprotocol\n"
+            "Add the other packages that pysc2 imports, and set the environment variable\n"
+            "  PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION=python"
+        ) from None
 
 
 def _registered(name: str, env_id: str) -> Factory:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -9,23 +10,28 @@ from typing import Any
 import numpy as np
 
 from marl_envs.adapters import Adapter, adapt
-from marl_envs.adapters.sides import OneSide, pick_team
+from marl_envs.adapters.sides import OneSide, have_opposing_names, pick_a_side, pick_team
 from marl_envs.batched import BatchedEnv
-from marl_envs.codec.native import spec_from_spaces, stem
+from marl_envs.codec.native import spec_from_spaces
 from marl_envs.config import EnvConfig
-from marl_envs.errors import InputError, failure
+from marl_envs.errors import EnvWarning, InputError, failure
 from marl_envs.loading.arguments import call_factory
 from marl_envs.loading.catalogue import is_competitive
 from marl_envs.loading.resolve import Factory, is_user_code, resolve
 from marl_envs.spec import TeamSpec
 from marl_envs.vector.guarded import GuardedEnvs
 from marl_envs.vector.serial import SerialEnvs
+from marl_envs.vector.trial import runs_out_at
 
-_ADAPTER_SETTINGS = ("team", "resize", "greyscale", "frame_stack")
+_ADAPTER_SETTINGS = ("team", "resize", "greyscale", "frame_stack", "images")
 
 
-class SidesWarning(UserWarning):
+class SidesWarning(EnvWarning):
     """Agents that play against each other are trained as one team."""
+
+
+class SharedInstanceError(InputError):
+    """The factory returns one env object again and again."""
 
 
 class Builder:
@@ -52,17 +58,24 @@ class Builder:
             self.spec = env.spec
             return env
         adapters: list[Adapter] = []
+        inner_limit = None
         try:
             while len(adapters) < num_envs:
                 adapters.append(self._adapter())
-                self.spec = self.spec or self._describe(adapters[-1])
+                self._check_distinct(adapters)
+                if self.spec is None:
+                    self.spec, inner_limit = self._describe(adapters[-1]), adapters[-1].inner_limit
                 adapters[-1] = self._take_side(adapters[-1])
         except BaseException:
             for adapter in adapters:
                 adapter.close()
             raise
         assert self.spec is not None
-        return SerialEnvs(adapters, self.spec, self.config.max_episode_steps)
+        batch = SerialEnvs(adapters, self.spec, self.config.max_episode_steps)
+        is_shorter = inner_limit and inner_limit < (self.spec.max_episode_steps or math.inf)
+        if inner_limit and is_shorter and runs_out_at(batch, inner_limit):
+            self.spec = batch.spec = replace(self.spec, max_episode_steps=inner_limit)
+        return batch
 
     def portable_config(self) -> EnvConfig:
         """The config for another process, where an id that this one registered would be unknown."""
@@ -88,11 +101,18 @@ class Builder:
         if isinstance(env, BatchedEnv):
             raise InputError(f"'{self.config.name}' returns a BatchedEnv. Name that class itself as the env.")
         try:
-            return adapt(env)
+            return adapt(env, self.spec.turn_based if self.spec else None)
         except InputError:
             raise
         except Exception as error:
             raise failure(error, "while its spaces were read") from None
+
+    def _check_distinct(self, adapters: list[Adapter]) -> None:
+        if len(adapters) > 1 and adapters[-1].core is adapters[-2].core:
+            raise SharedInstanceError(
+                f"'{self.config.name}' returns the same env object every time, so all copies would share one "
+                "episode.\nHave it build a new env on each call, as in `lambda: MyEnv()`, or name the class."
+            )
 
     def _describe(self, adapter: Adapter) -> TeamSpec:
         config = self.config
@@ -100,12 +120,11 @@ class Builder:
         team = pick_team(agents, config.team)
         if config.opponents is not None and len(team) == len(agents):
             raise InputError("opponents is set, but team names every agent. Leave some out of the team.")
-        if config.team is None and is_competitive(config.name):
-            sides = sorted({stem(agent) for agent in agents})
-            options = " or ".join(sides if len(sides) > 1 else map(str, agents))
+        if config.team is None and (have_opposing_names(agents) or is_competitive(config.name)):
+            verb = "play" if is_competitive(config.name) else "seem by their names to play"
             warnings.warn(
-                f"The agents of '{config.name}' play against each other, but all are trained as one team.\n"
-                f"Pick a side with team: {options}.",
+                f"The agents of '{config.name}' {verb} against each other, but all are trained as one "
+                f"team.\n{pick_a_side(agents)}",
                 SidesWarning,
                 stacklevel=2,
             )
@@ -115,7 +134,7 @@ class Builder:
         except Exception as error:
             raise failure(error, "on its first reset() or state()") from None
         atari = _is_raw_atari(adapter)
-        return spec_from_spaces(
+        spec = spec_from_spaces(
             adapter.observation_spaces,
             adapter.action_spaces,
             state_space,
@@ -123,10 +142,12 @@ class Builder:
             resize=config.resize or ((84, 84) if atari else None),
             greyscale=atari if config.greyscale is None else config.greyscale,
             frame_stack=(4 if atari else 1) if config.frame_stack is None else config.frame_stack,
+            images=config.images,
             team=team,
             turn_based=adapter.turn_based,
             max_episode_steps=adapter.time_limit,
         )
+        return replace(spec, native=spec.native | adapter.traits)
 
     def _take_side(self, adapter: Adapter) -> Adapter:
         team = pick_team(list(adapter.action_spaces), self.config.team)

@@ -22,6 +22,8 @@ _MOST_WORKERS = 16
 def place(config: EnvConfig, num_envs: int, workers: int | None) -> tuple[BatchedEnv, int]:
     """A batch of `num_envs` envs, and the number of env workers that it runs on. None picks a count."""
     builder = Builder(config)
+    if config.isolate:
+        return WorkerPool(pack(builder.portable_config(), by_value=True), None, num_envs, num_envs), num_envs
     if workers == 0 or config.opponents is not None or (workers is None and builder.batched):
         return builder.build(num_envs), 0
     first = builder.build(1)

@@ -6,21 +6,24 @@ import contextlib
 import io
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import time
+import warnings
 import weakref
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from marl_envs.batched import BatchedEnv, Step
 from marl_envs.config import EnvConfig
-from marl_envs.errors import EnvError, InputError
+from marl_envs.errors import EnvError, EnvWarning, InputError
 from marl_envs.spec import Arrays, TeamSpec
 from marl_envs.vector.channel import create_memory, map_arrays, receive, send, shared_layout
 
-_CLOSING_SECONDS = 2.0
+_STUCK_SECONDS = 2.0  # for a worker in the middle of a call, when it is told to close
+_CLOSING_SECONDS = 30.0  # for one that is closing its envs; StarCraft takes up to ten for each
 _REMEDY = "Set workers to 0, or name the env as 'file.py:factory' and give it plain env_args."
 
 
@@ -50,15 +53,22 @@ class WorkerPool(BatchedEnv):
 
     Workers are fresh interpreters that do not import the running script. They outlast signals to
     the trainer, which may still need them for a checkpoint, and end as soon as it is gone.
+
+    Args:
+        payload: The env's config, from `pack`.
+        spec: The env's spec. With None a worker works it out, so that no copy is built in this process.
+        num_envs: The number of copies.
+        workers: W.
     """
 
-    def __init__(self, payload: bytes, spec: TeamSpec, num_envs: int, workers: int) -> None:
+    def __init__(self, payload: bytes, spec: TeamSpec | None, num_envs: int, workers: int) -> None:
         super().__init__(num_envs)
-        self.spec = spec
+        self._processes: list[Any] = []
+        self._busy: set[int] = set()  # the workers that owe a reply
+        self._stop = weakref.finalize(self, _stop, self._processes, self._busy)
+        self.spec = spec = spec or self._describe(payload)
         self._observation_keys = list(spec.observation_layout())
         self._action_keys = list(spec.action_layout())
-        self._processes: list[Any] = []
-        self._stop = weakref.finalize(self, _stop, self._processes)
         layout = shared_layout(spec)
         memory = create_memory(layout, num_envs)
         try:
@@ -102,6 +112,15 @@ class WorkerPool(BatchedEnv):
         """Ask the workers to close their envs, and kill those that do not end."""
         self._stop()
 
+    def _describe(self, payload: bytes) -> TeamSpec:
+        self._processes.append(_start(None))
+        ((spec, cautions),) = self._request({0: (payload, None, None, 1, 1, 0)})
+        _stop(self._processes, self._busy)
+        self._processes.clear()
+        for caution in cautions:
+            warnings.warn(caution, EnvWarning, stacklevel=2)
+        return cast(TeamSpec, spec)
+
     def _by_worker(self, rows: np.ndarray) -> dict[int, list[int]]:
         shares: dict[int, list[int]] = {}
         for row in rows.tolist():
@@ -115,9 +134,13 @@ class WorkerPool(BatchedEnv):
         worker, replies = 0, []
         try:
             for worker, message in messages.items():
+                self._busy.add(worker)
                 send(self._processes[worker].stdin, message)
             for worker in messages:
                 status, reply = receive(self._processes[worker].stdout)
+                self._busy.remove(worker)
+                if status == "refused":
+                    raise InputError(reply)
                 if status == "unreachable":
                     raise InputError(f"A worker process cannot load the env: {reply}\n{_REMEDY}")
                 if status == "failed":
@@ -138,12 +161,12 @@ class WorkerPool(BatchedEnv):
         return replies
 
 
-def _start(memory: int | str) -> subprocess.Popen[bytes]:
+def _start(memory: int | str | None) -> subprocess.Popen[bytes]:
     options: dict[str, Any]
     if sys.platform == "win32":
         options = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
     else:
-        options = {"start_new_session": True, "pass_fds": [memory]}
+        options = {"start_new_session": True, "pass_fds": [] if memory is None else [memory]}
     path = os.pathsep.join(str(entry) or os.curdir for entry in sys.path)
     return subprocess.Popen(
         [sys.executable, "-P", "-m", "marl_envs.vector.worker", str(os.getpid())],
@@ -154,17 +177,22 @@ def _start(memory: int | str) -> subprocess.Popen[bytes]:
     )
 
 
-def _stop(processes: list[Any]) -> None:
+def _stop(processes: list[Any], busy: set[int]) -> None:
+    """Have the workers close their envs. One that takes too long is killed, with what its envs started."""
     for process in processes:
         with contextlib.suppress(OSError):
             send(process.stdin, ("close",))
         for pipe in (process.stdin, process.stdout):
             with contextlib.suppress(OSError):
                 pipe.close()
-    deadline = time.monotonic() + _CLOSING_SECONDS
-    for process in processes:
+    start = time.monotonic()
+    for worker, process in enumerate(processes):
+        deadline = start + (_STUCK_SECONDS if worker in busy else _CLOSING_SECONDS)
         try:
             process.wait(max(deadline - time.monotonic(), 0))
         except subprocess.TimeoutExpired:
-            process.kill()
+            if sys.platform == "win32":
+                process.kill()
+            else:
+                os.killpg(process.pid, signal.SIGKILL)  # the group that `_start` gave it
             process.wait()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from marl_envs.batched import BatchedEnv, Step
 from marl_envs.codec.translator import Codec
 from marl_envs.errors import EnvError, failure
 from marl_envs.spec import Arrays, TeamSpec
+from marl_envs.vector.generators import GlobalGenerators
 
 _NOT_METRICS = ("TimeLimit.truncated", "active_agent")
 
@@ -24,6 +26,7 @@ class SerialEnvs(BatchedEnv):
         super().__init__(len(adapters))
         self.spec, self.adapters, self._limit = spec, adapters, limit
         self._codecs = [Codec(spec) for _ in adapters]
+        self._generators = [GlobalGenerators() for _ in adapters]
         self._keys = self._codecs[0].keys
         self._has_state = spec.state_source == "env"
         self._steps = [0] * len(adapters)
@@ -36,7 +39,7 @@ class SerialEnvs(BatchedEnv):
             self._steps[row] = 0
             self._codecs[row].reset()
             try:
-                self._write(out, at, row, self.adapters[row].reset(seed))
+                self._write(out, at, row, self._generators[row].reset(self.adapters[row].reset, seed))
             except Exception as error:
                 raise failure(error, "on reset") from None
         return out
@@ -53,7 +56,7 @@ class SerialEnvs(BatchedEnv):
             self._steps[row] += 1
             own = self._codecs[row].deliver(choices[at], controls[at])
             try:
-                outcome = self.adapters[row].step(own)
+                outcome = self._generators[row].step(self.adapters[row].step, own)
                 values, counted = self._rewards(outcome.rewards, self._alive[row])
                 self._write(out, at, row, outcome)
             except Exception as error:
@@ -79,9 +82,10 @@ class SerialEnvs(BatchedEnv):
         return self.adapters[row].render()
 
     def close(self) -> None:
-        """Close every env."""
-        for adapter in self.adapters:
-            adapter.close()
+        """Close every env, even if one of them raises."""
+        with contextlib.ExitStack() as stack:
+            for adapter in reversed(self.adapters):
+                stack.callback(adapter.close)
 
     def _write(self, out: Arrays, at: int, row: int, outcome: Outcome) -> None:
         codec = self._codecs[row]

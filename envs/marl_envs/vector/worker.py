@@ -8,12 +8,13 @@ import os
 import pickle
 import signal
 import sys
+import warnings
 from typing import IO, Any
 
 import numpy as np
 
 from marl_envs.batched import BatchedEnv
-from marl_envs.errors import EnvError, failure
+from marl_envs.errors import EnvError, EnvWarning, InputError, failure
 from marl_envs.loading.names import summarise
 from marl_envs.spec import Arrays
 from marl_envs.vector.build import Builder
@@ -67,6 +68,9 @@ def main() -> None:
 
 def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
     payload, spec, memory, num_envs, workers, index = receive(requests)
+    if spec is None:
+        send(replies, _describe(payload))
+        return
     try:
         env = Builder(pickle.loads(payload), spec).build(len(range(index, num_envs, workers)))
     except Exception as error:
@@ -82,6 +86,20 @@ def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
                 known = isinstance(error, EnvError)
                 reply = ("failed", str(error if known else failure(error, f"in {request[0]}()")))
             send(replies, reply)
+
+
+def _describe(payload: bytes) -> tuple[str, Any]:
+    """The reply to a trainer that builds no copy itself: the env's spec, and the warnings about it."""
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", EnvWarning)
+            env = Builder(pickle.loads(payload)).build(1)
+        env.close()
+    except (InputError, EnvError) as error:
+        return "refused" if isinstance(error, InputError) else "failed", str(error)
+    except Exception as error:
+        return "unreachable", summarise(error)
+    return "done", (env.spec, [str(w.message) for w in caught if issubclass(w.category, EnvWarning)])
 
 
 if __name__ == "__main__":

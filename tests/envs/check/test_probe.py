@@ -44,7 +44,7 @@ class Outside(stubs.Stub):
 
 class Unseeded(stubs.Stub):
     def observe(self, agent):
-        return np.array([random.random(), 0], np.float32)
+        return np.array([random.SystemRandom().random(), 0], np.float32)
 
 
 class Leaky(stubs.Stub):
@@ -118,3 +118,62 @@ def test_an_image_that_stays_black_draws_a_warning():
             return np.zeros((4, 4), np.uint8)
 
     assert "always black" in report_on(Dark, team_reward="mean").problems[0].what
+
+
+def only_warning(env, episodes=6, **settings):
+    ((severity, what, remedy),) = check_env(
+        EnvConfig(env, team_reward="mean", **settings), episodes=episodes, seconds=60
+    ).problems
+    assert severity == "warning"
+    return f"{what} {remedy}"
+
+
+def test_inputs_in_raw_units_draw_a_warning():
+    class Plant(stubs.Stub):
+        sees = spaces.Dict(flow=stubs.vector(1), meters=stubs.vector(2))
+
+        def observe(self, agent):
+            return {"flow": [0.5], "meters": [1, -86_400]}
+
+    assert "entry 1 of 'meters' reaches 86,400" in only_warning(Plant)
+
+
+def test_a_grid_of_floats_is_pointed_out():
+    class Map(stubs.Stub):
+        sees = spaces.Box(0, 1, (5, 5, 2))
+
+        def observe(self, agent):
+            return np.ones((5, 5, 2), np.float32)
+
+    assert "set images to obs" in only_warning(Map)
+    assert not report_on(Map, team_reward="mean", images=("obs",)).problems
+
+
+def test_sides_show_in_names_in_rewards_that_cancel_and_in_opposed_returns():
+    class Armies(stubs.Stub):
+        names = ("red_0", "red_1", "blue_0")
+
+    class Duel(stubs.Stub):
+        def reward(self, agent, action):
+            return 1.0 if agent == "agent_0" else -1.0
+
+    class Tug(stubs.Stub):
+        names = ("north_0", "south_0")
+
+        def start(self):
+            self.pull = self.rng.normal()
+
+        def reward(self, agent, action):
+            return -0.1 + (self.pull if agent == "north_0" else -2 * self.pull)
+
+    assert "team: blue or red" in only_warning(Armies)
+    assert "team: agent_0 or agent_1" in only_warning(Duel)
+    assert "team: north or south" in only_warning(Tug, episodes=10)
+    assert not report_on(Armies, team_reward="mean", team=("red", "blue")).problems
+
+
+def test_a_number_that_only_some_episodes_report_comes_with_its_count():
+    report = check_env(EnvConfig(stubs.RareWinner, team_reward="mean"), episodes=20)
+    wins = sum(np.random.default_rng(seed).random() < 0.25 for seed in range(20))
+    assert (report.metrics, report.metric_counts["won"]) == ({"margin": 3, "won": wins / 20}, wins)
+    assert ["Only some episodes" in problem.what for problem in report.problems] == [True, True]

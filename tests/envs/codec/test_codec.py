@@ -220,3 +220,28 @@ def test_two_natural_slips_are_named():
         codec.encode(({name: space.sample() for name, space in seen.items()}, {}))
     with pytest.raises(EnvError, match="a bare array"):
         codec.encode({"a": np.zeros(2)})
+
+
+def test_a_float_grid_becomes_an_image_between_each_channels_bounds():
+    grid = spaces.Box(np.zeros((6, 6, 2), np.float32), np.full((6, 6, 2), [1, 10], np.float32))
+    seen = spaces.Dict(map=grid, speed=stubs.vector(1))
+    spec = spec_from_spaces({"a": seen}, {"a": spaces.Discrete(2)}, grid, images=["map", "state"])
+    spec = TeamSpec.from_json(json.loads(json.dumps(spec.to_json())))
+    assert (spec.obs_size, spec.obs_images, len(spec.state_images)) == (1, (Image("map", (6, 6, 2)),), 1)
+    arrays = Codec(spec).encode({"a": {"map": np.full((6, 6, 2), [1, 2]), "speed": [0]}})
+    assert arrays["obs_image0"][0, 0, 0].tolist() == [255, 51]
+    with pytest.raises(EnvError, match="NaN"):
+        Codec(spec).encode({"a": {"map": np.full((6, 6, 2), np.nan), "speed": [0]}})
+
+
+@pytest.mark.parametrize(
+    ("space", "name", "words"),
+    [
+        (spaces.Box(0, np.inf, (6, 6, 2)), "obs", "unbounded"),
+        (spaces.Box(0, 1, (6,)), "obs", "two or three axes"),
+        (spaces.Dict(map=spaces.Box(0, 1, (6, 6))), "mapp", "Did you mean 'map'"),
+    ],
+)
+def test_what_cannot_be_an_image_is_refused(space, name, words):
+    with pytest.raises(InputError, match=words):
+        spec_from_spaces({"a": space}, {"a": spaces.Discrete(2)}, images=[name])

@@ -39,6 +39,8 @@ def test_a_version_is_optional(name):
         ("", "Unknown env"),
         ("no_such_package:Thing-v0", "no module 'no_such_package'"),
         ("tests.envs.stubs:Unlik", "Did you mean 'Unlike'"),
+        ("tests.envs.stub:Trio", "'tests.envs' is installed, but has no module 'stub'.*Did you mean 'stubs'"),
+        ("tests.envs:stubs", "is a module. Name a factory in it: 'tests.envs.stubs:Name'"),
         ("warehouse.py", "'warehouse.py:Name'"),
     ],
 )
@@ -87,6 +89,16 @@ def test_a_missing_pettingzoo_extra_gets_its_install_command():
 def test_bad_arguments_are_input_errors(env, args, words):
     with pytest.raises(InputError, match=words):
         one(env, args=args)
+
+
+def test_an_env_that_imports_a_wrong_name_is_not_told_to_install_the_package():
+    def factory():
+        from gymnasium import no_such_name
+
+        return no_such_name
+
+    with pytest.raises(InputError, match="the installed 'gymnasium' lacks"):
+        one(factory)
 
 
 def test_an_instance_is_refused():

@@ -15,7 +15,7 @@ from marl_envs import EnvError, InputError
 from marl_envs.codec.actions import random_actions
 from marl_envs.config import EnvConfig
 from marl_envs.team import open_env
-from marl_envs.vector import placement
+from marl_envs.vector import placement, pool
 from tests.envs import stubs
 from tests.envs.support import one, plain, play, trace
 
@@ -148,3 +148,15 @@ def test_a_script_needs_no_main_guard_and_its_kill_leaves_no_orphan(tmp_path):
             break
         time.sleep(0.1)
     assert (len(pids), any(map(running, pids))) == (2, False)
+
+
+def test_a_worker_has_time_to_close_its_envs_unless_it_is_stuck(tmp_path, monkeypatch):
+    class SlowToClose(stubs.Stub):
+        def close(self):
+            time.sleep(0.2)
+            (tmp_path / str(os.getpid())).touch()
+
+    monkeypatch.setattr(pool, "_STUCK_SECONDS", 0)
+    with open_env(EnvConfig(SlowToClose), 1, 1) as env:
+        (pid,) = worker_ids(env)
+    assert (tmp_path / str(pid)).exists()
