@@ -70,12 +70,12 @@ def open_env(config: EnvConfig, num_envs: int, workers: int | None = 0) -> TeamE
     return TeamEnv(batch, config, workers)
 
 
-def open_evaluation_env(config: EnvConfig, most: int) -> TeamEnv:
+def open_evaluation_env(config: EnvConfig, most: int, workers: int | None = 0) -> TeamEnv:
     """Up to `most` copies of an env for evaluation, and only two where each one runs a process."""
-    env = open_env(config, min(most, _COSTLY_EVALUATION_COPIES) if config.isolate else most)
+    env = open_env(config, min(most, _COSTLY_EVALUATION_COPIES) if config.isolate else most, workers)
     if env.num_envs > _COSTLY_EVALUATION_COPIES and launches_a_game(env.spec):
         env.close()  # nothing is launched before the first reset
-        return open_env(config, _COSTLY_EVALUATION_COPIES)
+        return open_env(config, _COSTLY_EVALUATION_COPIES, workers)
     return env
 
 

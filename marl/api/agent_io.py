@@ -35,6 +35,7 @@ def team_spec(
         resize=task.resize,
         greyscale=task.greyscale,
         frame_stack=task.frame_stack,
+        images=task.images or (),
         max_episode_steps=task.max_episode_steps,
     )
 

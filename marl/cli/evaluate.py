@@ -54,4 +54,6 @@ def command(
         f"{result.episodes} episodes of {result.length_mean:.4g} steps on average"
     )
     for key, value in result.info.items():
-        print(f"{key}: {value:.4g}")
+        count = result.info_counts.get(key)
+        note = f" (reported in {count} of {result.episodes} episodes)" if count else ""
+        print(f"{key}: {value:.4g}{note}")

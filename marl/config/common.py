@@ -73,8 +73,12 @@ class TaskSettings(Section):
     """Frames to stack. By default 4 for Atari, and otherwise 1."""
     env_timeout: PositiveFloat | None = None
     """Seconds that one call to the env may take before it counts as failed. By default there is no limit."""
+    images: list[str] | None = None
+    """Names of float or integer grids to read as images. A bare observation is `obs`."""
+    isolate_envs: bool | None = None
+    """Give every copy of the env a process. By default, only where copies disturb each other."""
 
-    @field_validator("team", mode="before")
+    @field_validator("team", "images", mode="before")
     @classmethod
     def _one_name(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value

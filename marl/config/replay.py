@@ -22,6 +22,7 @@ _FOR_COLLECTING = (
 _FOR_AN_ENV = (
     *("env_args", "eval_env_args", "eval_every", "eval_episodes", "max_episode_steps"),
     *("team", "opponents", "resize", "greyscale", "frame_stack", "env_timeout", "env_retries"),
+    *("images", "isolate_envs"),
 )
 
 

@@ -49,7 +49,7 @@ def collect(
                 _record(env, agent, seeds[first : first + env.num_envs], file, first) for first in groups
             ]
     returns, lengths = np.concatenate(scores, axis=1)
-    return summarised(returns, lengths, {})
+    return summarised(returns, lengths, [])
 
 
 def _record(env: TeamEnv, agent: TeamAgent, seeds: np.ndarray, file: EpisodeFile, first: int) -> np.ndarray:

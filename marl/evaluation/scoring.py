@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import copy
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +17,15 @@ from marl.agents.uniform import Uniform
 from marl.config.common import Config
 from marl.errors import InputError
 from marl.evaluation.episodes import play_episodes
-from marl.evaluation.tasks import check_alike, env_config, evaluation_task, task_settings
+from marl.evaluation.tasks import check_alike, env_config, evaluation_task, task_settings, with_copies_apart
 from marl.evaluation.trained import load_trained
 from marl.evaluation.video import video_path, write_video
 from marl.runners.collector import FIRST_TRAINING_SEED
 from marl.runners.system import stream
-from marl.runners.tally import Tally
 from marl.store.code import before_importing
 from marl.store.folder import RunFolder
-from marl_envs.team import TeamEnv, open_env
+from marl_envs.metrics import average_metrics, warn_of_partial_metric
+from marl_envs.team import TeamEnv, open_evaluation_env
 
 log = logging.getLogger("marl")
 
@@ -43,11 +43,18 @@ class Evaluation:
     returns: tuple[float, ...]
     info: dict[str, float]
     """Means of the numbers that the env reported at the episodes' ends, such as a win flag."""
+    info_counts: dict[str, int] = field(default_factory=dict)
+    """For each of those numbers that only some of the episodes reported, how many did."""
 
 
-def summarised(returns: np.ndarray, lengths: np.ndarray, info: dict[str, float]) -> Evaluation:
+def summarised(returns: np.ndarray, lengths: np.ndarray, metrics: Sequence[dict[str, float]]) -> Evaluation:
+    """The evaluation of episodes with `returns [E]` and `lengths [E]`, and `metrics` of those that ended."""
+    info, counts = average_metrics(metrics)
+    counts = {name: count for name, count in counts.items() if count < len(metrics)}
+    for name in counts:
+        warn_of_partial_metric(name)
     mean, std = float(returns.mean()), float(returns.std())
-    return Evaluation(mean, std, float(lengths.mean()), len(returns), tuple(returns.tolist()), info)
+    return Evaluation(mean, std, float(lengths.mean()), len(returns), tuple(returns.tolist()), info, counts)
 
 
 def episode_seeds(seed: int, episodes: int) -> np.ndarray:
@@ -67,7 +74,8 @@ def play(
 ) -> Evaluation:
     """Play one episode for each seed, to its end, so that short episodes count no more than long ones."""
     returns, lengths = np.zeros(len(seeds)), np.zeros(len(seeds), int)
-    info, stalled, kept = Tally(), len(seeds), np.ones(len(seeds), bool)
+    metrics: dict[int, dict[str, float]] = {}  # of the episodes that have ended
+    kept = np.ones(len(seeds), bool)
     for first in range(0, len(seeds), env.num_envs):
         for envs, _, _, result in play_episodes(env, agent, seeds[first : first + env.num_envs]):
             each_step()
@@ -76,15 +84,15 @@ def play(
                 lengths[first + envs] += 1
                 kept[first + envs[result.dropped]] = False
                 for position in np.flatnonzero(result.terminated | result.truncated):
-                    info.add(result.metrics.get(int(position), {}))
-                    stalled -= 1
+                    metrics[first + envs[position]] = result.metrics.get(int(position), {})
+    stalled = len(seeds) - len(metrics)
     if stalled:
         log.warning(
             f"{stalled} episodes were scored at {lengths.max():,} steps, unfinished. Set max_episode_steps."
         )
     if not kept.any():  # the env failed in all of them
         return play(env, agent, seeds + 1, each_step)
-    return summarised(returns[kept], lengths[kept], info.take())
+    return summarised(returns[kept], lengths[kept], [found for i, found in metrics.items() if kept[i]])
 
 
 def frames(env: TeamEnv, agent: TeamAgent, seeds: np.ndarray) -> Iterator[np.ndarray]:
@@ -122,12 +130,13 @@ def opened(
             before_importing(policy, trained.config, ["eval_env" if trained.config.eval_env else "env"])
     elif checkpoint != "last":
         raise InputError("The random policy has no checkpoints. Leave --checkpoint out.")
-    with open_env(env_config(task), num_envs) as env:
+    task = with_copies_apart(task) if num_envs > 1 else task
+    with open_evaluation_env(env_config(task), num_envs) as env:
         if trained:
             check_alike(trained.spec, env.spec, task.env or "")
-            yield env, trained.agent(num_envs, sample, seed)
+            yield env, trained.agent(env.num_envs, sample, seed)
         else:
-            yield env, TeamAgent(Uniform(env.spec, np.random.default_rng(seed)), num_envs)
+            yield env, TeamAgent(Uniform(env.spec, np.random.default_rng(seed)), env.num_envs)
 
 
 def evaluate(

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
 
 from marl.config.base import validate
 from marl.config.common import TaskSettings
@@ -16,9 +17,14 @@ from marl.errors import InputError
 from marl.evaluation.policy import Policy
 from marl.evaluation.trained import Trained, load_trained
 from marl_envs import TeamSpec
-from marl_envs.config import EnvConfig
+from marl_envs.check.copies import DISTURBED, UNREPEATABLE, try_copies
+from marl_envs.config import EnvConfig, Opponent
 from marl_envs.feeds import feed_of
 from marl_envs.loading.names import canonical_name
+
+log = logging.getLogger("marl")
+
+Task = TypeVar("Task", bound=TaskSettings)
 
 
 def task_settings(base: dict[str, Any], settings: dict[str, Any]) -> TaskSettings:
@@ -56,7 +62,25 @@ def env_config(task: TaskSettings, evaluation: bool = False) -> EnvConfig:
         greyscale=task.greyscale,
         frame_stack=task.frame_stack,
         timeout=task.env_timeout,
+        images=tuple(task.images or ()),
+        isolate=bool(task.isolate_envs),
     )
+
+
+def with_copies_apart(task: Task, evaluation: bool = False) -> Task:
+    """`task`, with `isolate_envs` switched on if two copies of its env disturb each other in one process.
+
+    With `evaluation` it is the evaluation env that is tried. A task that sets the key is left as it is.
+    """
+    if task.isolate_envs is not None:
+        return task
+    verdict = try_copies(env_config(task, evaluation))
+    if verdict == "unrepeatable":
+        log.warning(f"{UNREPEATABLE} Results will vary from run to run. `marl-run check-env` says more.")
+    if verdict != "disturbed":
+        return task
+    log.warning(f"{DISTURBED} So `isolate_envs` is switched on, and each copy gets a process.")
+    return task.replaced(isolate_envs=True)
 
 
 def check_alike(
@@ -103,9 +127,25 @@ def _orders(*specs: TeamSpec) -> Iterator[tuple[Any, ...]]:
         yield what, *(names[agent, array] for names in fields)
 
 
-def _opponents(source: str) -> Callable[[], Policy]:
+class _SavedOpponent:
+    """A saved policy as the opponents in one env. It gets their reward by its own `team_reward` rule."""
+
+    def __init__(self, trained: Trained) -> None:
+        self._policy, self._rule = Policy(trained), trained.config.team_reward
+
+    def reset(self) -> None:
+        self._policy.reset()
+
+    def act(self, observations: Any, infos: Any, rewards: Mapping[Any, float] | float) -> Any:
+        if isinstance(rewards, Mapping):
+            own = [reward for agent, reward in rewards.items() if str(agent) in self._policy.agents]
+            rewards = sum(own) / (max(len(own), 1) if self._rule == "mean" else 1)
+        return self._policy.act(observations, infos, reward=rewards)
+
+
+def _opponents(source: str) -> Callable[[], Opponent]:
     @functools.cache
     def trained() -> Trained:
         return load_trained(source)
 
-    return lambda: Policy(trained())
+    return lambda: _SavedOpponent(trained())

@@ -117,7 +117,10 @@ class TeamNetwork(AgentNetwork):
         "scores": "Q-values; or a policy's logits, then its means, then its log standard deviations. Not "
         "masked.",
         "actions": "The best legal choice in each discrete branch, counted from 0.",
-        "controls": "The likeliest continuous action. Clip it to [-1, 1] and map that onto the env's bounds.",
+        "controls": (
+            "The likeliest continuous action. For an entry with both bounds, clip it to [-1, 1] and map that "
+            "onto them. Any other is in the env's own units: clip it to the bound that it has."
+        ),
         "next_memory": "The `memory` of the agent's next step.",
     }
 

@@ -146,7 +146,7 @@ class Collector:
             {"return_mean": self._returns[envs].mean(), "length_mean": self._lengths[envs].mean()}, len(envs)
         )
         for values in filter(None, metrics):
-            self._tally.add({f"info_{key}": value for key, value in values.items()})
+            self._tally.add_info(values)
         self._reset(envs)
 
     def _reset(self, envs: np.ndarray) -> None:

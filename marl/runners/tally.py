@@ -6,6 +6,11 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from marl_envs.metrics import warn_of_partial_metric
+
+_INFO = "info_"
+_NO_FLAG = "_no_flag_"  # marks a number of the env that has been something other than 1
+
 
 class Tally:
     def __init__(self) -> None:
@@ -18,15 +23,28 @@ class Tally:
             entry[0] += float(value) * count
             entry[1] += count
 
+    def add_info(self, metrics: Mapping[str, float]) -> None:
+        """Add the numbers that the env reported at the end of one episode."""
+        self.add({_INFO + name: value for name, value in metrics.items()})
+        self.add({_NO_FLAG + name: 1 for name, value in metrics.items() if value != 1})
+
     def merge(self, sums: Mapping[str, list[float]]) -> None:
         """Add another tally's `sums`."""
         for key, (total, count) in sums.items():
             self.add({key: total / count}, count)
 
     def take(self) -> dict[str, float]:
-        """The means since the last call."""
+        """The means since the last call. The env's numbers are averaged as `average_metrics` does it."""
         sums, self.sums = self.sums, {}
-        return {key: total / count for key, (total, count) in sorted(sums.items())}
+        means = {key: total / count for key, (total, count) in sums.items() if not key.startswith(_NO_FLAG)}
+        _, episodes = sums.get("return_mean", (0, 0))
+        for key, (total, count) in sums.items():
+            if key.startswith(_INFO) and count < episodes:
+                name = key.removeprefix(_INFO)
+                warn_of_partial_metric(name)
+                means[key] = total / (count if _NO_FLAG + name in sums else episodes)
+                means[f"{key}_episodes"] = count
+        return dict(sorted(means.items()))
 
 
 class Stopwatch:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -22,7 +22,7 @@ from marl.training.paths import data_paths
 from marl.training.signals import Stopped, StopRequest
 from marl_envs import TeamSpec
 from marl_envs.config import EnvConfig
-from marl_envs.team import TeamEnv, open_env
+from marl_envs.team import TeamEnv, open_env, open_evaluation_env
 
 if TYPE_CHECKING:
     from marl.runners.base import Runner
@@ -39,7 +39,7 @@ def assembled(config: Config, spec: TeamSpec, folder: RunFolder) -> Iterator[Tra
         pool = stack.enter_context(_actor_pool(config, spec)) if config.runner == "ray" else None
         envs = [
             stack.enter_context(
-                closing(_open(env_config(config), config.num_envs or 1, config.workers, failures))
+                closing(_open(open_env, env_config(config), config.num_envs or 1, config.workers, failures))
             )
             for _ in range(0 if pool or config.dataset else config.actors or 1)
         ]
@@ -47,7 +47,9 @@ def assembled(config: Config, spec: TeamSpec, folder: RunFolder) -> Iterator[Tra
         if config.eval_episodes:
             copies = min(config.eval_episodes, max(config.num_envs or 0, 10))
             workers = config.workers if config.env_timeout else 0  # only a worker can always be interrupted
-            eval_env = _open(env_config(config, evaluation=True), copies, workers, failures)
+            eval_env = _open(
+                open_evaluation_env, env_config(config, evaluation=True), copies, workers, failures
+            )
             stack.enter_context(closing(eval_env))
         start_tensorflow(config.threads, device=config.device)
         stack.enter_context(own_settings(config.seed))
@@ -70,10 +72,12 @@ def assembled(config: Config, spec: TeamSpec, folder: RunFolder) -> Iterator[Tra
         yield Training(config, folder, runner, eval_env, stop, failures)
 
 
-def _open(config: EnvConfig, num_envs: int, workers: int | None, failures: Failures) -> TeamEnv:
+def _open(
+    how: Callable[..., TeamEnv], config: EnvConfig, num_envs: int, workers: int | None, failures: Failures
+) -> TeamEnv:
     if not failures.allowed:
-        return open_env(config, num_envs, workers)
-    opener = partial(open_env, replace(config, replace_failed=True), num_envs, workers)
+        return how(config, num_envs, workers)
+    opener = partial(how, replace(config, replace_failed=True), num_envs, workers)
     return cast(TeamEnv, RetryingEnv(opener, failures))
 
 

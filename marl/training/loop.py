@@ -226,6 +226,7 @@ class Training:
             env, TeamAgent(self._selector(env.spec, self._config), env.num_envs), seeds, self._stop.check
         )
         row = self._row() | {f"eval_info_{key}": value for key, value in result.info.items()}
+        row |= {f"eval_info_{key}_episodes": count for key, count in result.info_counts.items()}
         row |= {
             f"eval_{key}": getattr(result, key)
             for key in ("return_mean", "return_std", "length_mean", "episodes")

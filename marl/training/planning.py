@@ -17,7 +17,7 @@ from marl.config import yaml_file
 from marl.config.base import fields_of
 from marl.config.common import Config
 from marl.errors import InputError, RunError
-from marl.evaluation.tasks import check_alike, env_config
+from marl.evaluation.tasks import check_alike, env_config, with_copies_apart
 from marl.extras import require
 from marl.files import nearest_existing
 from marl.mixers import _registry
@@ -30,12 +30,13 @@ from marl.store.folder import RunFolder
 from marl.training.paths import absolute_paths
 from marl_envs import TeamSpec
 from marl_envs.spec import Arrays
-from marl_envs.team import open_env
+from marl_envs.team import launches_a_game, open_env
 
 log = logging.getLogger("marl")
 
 _LARGEST_SIDE = 128
 _LEAST_FREE_BYTES = 1_000_000
+_COSTLY_COPIES = 4  # the most by default, where each copy of the env runs a process
 
 
 def plan(config: Config) -> tuple[Config, TeamSpec]:
@@ -44,7 +45,7 @@ def plan(config: Config) -> tuple[Config, TeamSpec]:
     _check_services(config)
     config, spec = _look_at_dataset(config) if config.dataset else _look_at_env(config)
     check_fit(config.algo, spec)
-    config = config.resolved(spec)
+    config = _resolved(config, spec)
     _check_given_weights(config, spec)
     if config.eval_env or config.eval_env_args is not None:
         try:
@@ -174,8 +175,20 @@ def _check_disk(needed: int, folder: RunFolder, what: str, remedy: str) -> None:
         )
 
 
+def _resolved(config: Config, spec: TeamSpec) -> Config:
+    """The config with its defaults filled in, and with few copies of an env that costs a process each."""
+    resolved = config.resolved(spec)
+    is_costly = config.isolate_envs or launches_a_game(spec)
+    if is_costly and config.num_envs is None and (resolved.num_envs or 0) > _COSTLY_COPIES:
+        return config.filled(num_envs=_COSTLY_COPIES).resolved(spec)
+    return resolved
+
+
 def _look_at_env(config: Config, evaluation: bool = False) -> tuple[Config, TeamSpec]:
     spec = probe(config, evaluation)
+    config = with_copies_apart(config, evaluation)
+    if config.eval_env and not evaluation:
+        config = with_copies_apart(config, evaluation=True)
     images = (*spec.obs_images, *spec.state_images)
     if config.resize is None and any(max(image.shape[:2]) > _LARGEST_SIDE for image in images):
         log.warning(
