@@ -1,16 +1,21 @@
-"""Write the table of keys in docs/configuration.md from the config types. `make reference` runs this."""
+"""Write the tables of configuration.md and epymarl.md from the config types. `make reference` runs this."""
 
 import json
+import re
 from collections import defaultdict
+from operator import attrgetter
 from pathlib import Path
 
 from pydantic import BaseModel
 
-from marl.algorithms import RECIPES
+from marl.algorithms import RECIPES, parse_config
 from marl.config.base import fields_of
 from marl.config.schedule import Schedule
+from marl.config.yaml_file import Document
+from marl.training.planning import plan
 
 PAGE = Path(__file__).with_name("configuration.md")
+EPYMARL = PAGE.with_name("epymarl.md")
 MARK = "<!-- Generated from the config types by `make reference`. -->\n"
 
 
@@ -70,5 +75,18 @@ def page():
     return PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK + reference()
 
 
+def epymarl_page():
+    """The page with our default in the last column of the table under each algorithm's name."""
+    start, *sections = EPYMARL.read_text(encoding="utf-8").split("\n### ")
+    for i, section in enumerate(sections):
+        given = {"algo": section.split()[0], "env": "mpe/simple_spread", "steps": 2_050_000}
+        config, _ = plan(parse_config(Document(given)))
+        for row, key in re.findall(r"^(\|[^|]*\|[^|]*\| `([\w.]+)` \|.*\|)$", section, re.MULTILINE):
+            cells = row[:-1].rpartition("|")[0]
+            sections[i] = sections[i].replace(row, f"{cells}| {shown(attrgetter(key)(config))} |")
+    return "\n### ".join([start, *sections])
+
+
 if __name__ == "__main__":
+    EPYMARL.write_text(epymarl_page(), encoding="utf-8")
     PAGE.write_text(page(), encoding="utf-8")

@@ -12,6 +12,7 @@ from marl.algorithms.unreal import recipes as unreal
 from marl.algorithms.value import recipes as value
 from marl.config import stored
 from marl.config.base import fields_of, keys_of, validate
+from marl.config.checks.epymarl import refuse_foreign_keys
 from marl.config.common import Config
 from marl.config.yaml_file import Document
 from marl.errors import InputError
@@ -34,6 +35,7 @@ def parse_config(document: Document, is_stored: bool = False) -> Config:
         is_stored: Whether a run, an Agent or an export stored them, so that keys which were added since
             must keep the earlier behaviour. Settings that list every key count as stored anyway.
     """
+    refuse_foreign_keys(document, {name: recipe.config for name, recipe in RECIPES.items()})
     given = document.values.get("algo")
     place = f"{document.places['algo']}: " if "algo" in document.places else ""
     if given is None and document.values.keys() & {"base", "grid", "seeds", "search"}:
@@ -53,19 +55,26 @@ def parse_config(document: Document, is_stored: bool = False) -> Config:
             f"The algorithms are: {', '.join(RECIPES)}."
         )
     kind = RECIPES[name].config
-    for key in document.values.keys() - fields_of(kind).keys():
-        users = [other for other, recipe in RECIPES.items() if key in fields_of(recipe.config)]
-        if users:
-            where = f"{document.places[key]}: " if key in document.places else ""
-            alike = [own for own in keys_of(kind) if set(key.split("_")) & set(re.split("[_.]", own))]
-            raise InputError(
-                f"{where}'{key}' would be ignored by {name}.{nearest(key, alike)} "
-                f"Remove it, or use one of: {', '.join(users)}."
-            )
+    ignored = [_why_ignored(key, name, document) for key in document.values if key not in fields_of(kind)]
+    if any(ignored):
+        raise InputError("\n".join(filter(None, ignored)))
     values = document.values | {"algo": name}
     if is_stored or stored.is_complete(values):
         values = stored.upgraded(values, keys_of(kind))
     return validate(kind, values, document.places, name)
+
+
+def _why_ignored(key: str, name: str, document: Document) -> str | None:
+    """The message for a key that only other algorithms have. None for a key that none has."""
+    users = [other for other, recipe in RECIPES.items() if key in fields_of(recipe.config)]
+    if not users:
+        return None
+    place = f"{document.places[key]}: " if key in document.places else ""
+    alike = [own for own in keys_of(RECIPES[name].config) if set(key.split("_")) & set(re.split("[_.]", own))]
+    return (
+        f"{place}'{key}' would be ignored by {name}.{nearest(key, alike)} "
+        f"Remove it, or use one of: {', '.join(users)}."
+    )
 
 
 def fitting(spec: TeamSpec) -> list[str]:

@@ -14,6 +14,7 @@ from marl.algorithms import RECIPES, check_fit, parse_config
 from marl.api.agent_io import Translator, bool_outline, team_spec
 from marl.api.runs import named
 from marl.config import stored
+from marl.config.checks.ignored import warn_of_ignored
 from marl.config.common import Config
 from marl.config.sources import override
 from marl.config.yaml_file import Document
@@ -99,6 +100,8 @@ class Agent:
         config = parse_config(override(document, {"num_envs": 1 if num_envs is None else num_envs}))
         config = config.filled(rollout_steps=max(1, round_steps // (num_envs or 1)))
         config = planning.with_absolute_paths(config).resolved(spec)
+        warn_of_ignored(document, config.model_dump(), spec)
+        planning.check_fits_in_memory(config, spec)
         self._build(config, spec, num_envs, bool_outline(action_space))
         self._learning.start_from(config.given_weights(spec), "the config's files", whole=False)
 

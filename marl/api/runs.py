@@ -12,6 +12,7 @@ from typing import Any
 
 from marl.algorithms import parse_config
 from marl.api.export import export
+from marl.config.checks.ignored import warn_of_ignored
 from marl.config.common import Config
 from marl.config.objects import CODE_KEYS, is_private, name_of
 from marl.config.sources import override, read_config
@@ -118,6 +119,7 @@ def start(
     config, callbacks = parse_config(document), checked(callbacks)
     with forgiving_output(), onednn_allowed(config.onednn), RunFolder.claimed(out, config) as folder:
         config, spec = planning.plan(config)
+        warn_of_ignored(document, config.model_dump(), spec)
         needs = planning.check_room(config, spec, folder)
         initial = _starting_weights(config, spec)
         folder.create(config, spec)

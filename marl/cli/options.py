@@ -12,6 +12,7 @@ from typing import Annotated, Any
 
 import typer
 
+from marl.config.limits import LARGEST_NUMBER
 from marl.errors import InputError
 
 Assignments = Annotated[
@@ -35,6 +36,8 @@ def count(text: str | int) -> int:
         raise typer.BadParameter(str(error)) from None
     if type(value) is not int or value < 1:
         raise typer.BadParameter(f"expected a whole number above 0, such as 300000 or 3e5; got '{text}'.")
+    if value > LARGEST_NUMBER:
+        raise typer.BadParameter(f"the limit is {LARGEST_NUMBER:,}.")
     return value
 
 

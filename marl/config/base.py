@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import typing
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from typing import Any, Literal, Self, TypeVar
 
 import pydantic
@@ -11,12 +12,14 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 from pydantic.fields import FieldInfo
 from pydantic_core import PydanticUseDefault
 
+from marl.config.limits import check_size
 from marl.errors import InputError
 from marl_envs.loading.names import nearest
 
 SectionT = TypeVar("SectionT", bound="Section")
+_MOST_PROBLEMS = 20  # in one message
 # What other toolkits call a key, for suggestions.
-_OTHER_NAMES = {"learning_rate": "lr", "discount": "gamma", "total_timesteps": "steps", "t_max": "steps"}
+_OTHER_NAMES = {"learning_rate": "lr", "discount": "gamma", "total_timesteps": "steps"}
 
 
 def follows(rule: Callable[[dict[str, Any]], Any]) -> Any:
@@ -58,6 +61,12 @@ class Section(BaseModel):
             return value.strip().lower()
         return value
 
+    @field_validator("*")
+    @classmethod
+    def _within_limits(cls, value: Any, info: ValidationInfo) -> Any:
+        check_size(info.field_name or "", value)
+        return value
+
     def overlaid(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The values of a section that has this one for its default, and `given` laid over it."""
         return self.model_dump(exclude_unset=True) | dict(given)
@@ -79,16 +88,20 @@ def validate(kind: type[SectionT], values: dict[str, Any], places: Mapping[str, 
     try:
         return kind.model_validate(values)
     except pydantic.ValidationError as error:
-        problems: dict[str, str] = {}
+        problems: dict[str, Any] = {}
         for detail in error.errors():
-            if detail["type"] == "default_factory_not_called":  # it only follows another error
-                continue
-            key = _key_of(detail["loc"], values)
-            problems.setdefault(key, _explain(kind, key, detail, owner))
-        lines = [f"{places[key]}: {text}" if key in places else text for key, text in problems.items()]
-        raise InputError("\n".join(lines[:5])) from None
+            if detail["type"] != "default_factory_not_called":  # which only follows another error
+                problems.setdefault(_key_of(detail["loc"], values), detail)
+        lines = [
+            (f"{places[key]}: " if key in places else "") + _explain(kind, key, problems[key], owner)
+            for key in list(problems)[:_MOST_PROBLEMS]
+        ]
+        if len(problems) > _MOST_PROBLEMS:
+            lines.append(f"{len(problems) - _MOST_PROBLEMS:,} more are not shown.")
+        raise InputError("\n".join(lines)) from None
 
 
+@cache
 def fields_of(kind: type[BaseModel]) -> dict[str, FieldInfo]:
     """The fields of a kind of settings that are keys, as opposed to `fixed` values."""
     return {name: field for name, field in kind.model_fields.items() if not field.exclude}

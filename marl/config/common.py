@@ -17,6 +17,7 @@ from pydantic import (
 
 from marl.batch import step_bytes
 from marl.config.base import Section, fixed, follows
+from marl.config.limits import check_pixels
 from marl.config.resolved import Epochs, UpdateSchedule
 from marl.config.schedule import Schedule
 from marl.config.sections import (
@@ -87,6 +88,11 @@ class TaskSettings(Section):
     @classmethod
     def _square(cls, value: Any) -> Any:
         return (value, value) if isinstance(value, int) else value
+
+    @model_validator(mode="after")
+    def _check_frames(self) -> Self:
+        check_pixels(self.resize, self.frame_stack)
+        return self
 
 
 class RunSettings(Section):

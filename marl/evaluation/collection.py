@@ -12,6 +12,7 @@ from marl import batch as batches
 from marl.agents.agent import TeamAgent
 from marl.agents.uniform import PartlyUniform, Uniform
 from marl.buffers.episode_file import EpisodeFile, episode_file
+from marl.config.limits import check_episodes
 from marl.errors import InputError
 from marl.evaluation.episodes import Moment, episode_limit, play_episodes
 from marl.evaluation.scoring import MOST_ENVS, Evaluation, opened, summarised
@@ -36,6 +37,7 @@ def collect(
     """Write the episodes to a new file, and give their scores. They are never those that `eval` plays."""
     if not 0 <= epsilon <= 1:
         raise InputError(f"--epsilon is a probability, and {epsilon} is none. Keep it from 0 to 1.")
+    check_episodes(episodes)
     path = new_path(out, "--out")
     with opened(policy, min(episodes, MOST_ENVS), seed, checkpoint, settings=settings) as (env, agent):
         if epsilon and not isinstance(agent.selector, Uniform):

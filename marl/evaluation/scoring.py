@@ -15,6 +15,7 @@ import numpy as np
 from marl.agents.agent import TeamAgent
 from marl.agents.uniform import Uniform
 from marl.config.common import Config
+from marl.config.limits import check_episodes
 from marl.errors import InputError
 from marl.evaluation.episodes import play_episodes
 from marl.evaluation.tasks import check_alike, env_config, evaluation_task, task_settings, with_copies_apart
@@ -148,6 +149,7 @@ def evaluate(
     settings: dict[str, Any] | None = None,
     video: str | Path | None = None,
 ) -> Evaluation:
+    check_episodes(episodes)
     path = None if video is None else video_path(video)
     with opened(policy, min(episodes, MOST_ENVS), seed, checkpoint, sample, settings) as (env, agent):
         seeds = episode_seeds(seed, episodes)

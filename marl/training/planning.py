@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,10 @@ from marl.buffers.dataset import Source
 from marl.buffers.shards import MANIFEST
 from marl.config import yaml_file
 from marl.config.base import fields_of
+from marl.config.checks.memory import check_memory, env_bytes, network_bytes
 from marl.config.common import Config
+from marl.config.limits import check_products
+from marl.config.sources import flattened
 from marl.errors import InputError, RunError
 from marl.evaluation.tasks import check_alike, env_config, with_copies_apart
 from marl.extras import require
@@ -128,14 +130,20 @@ def check_room(config: Config, spec: TeamSpec, folder: RunFolder) -> str:
         what = f"Replay, with {size_text(held)} of older experience that the kept checkpoints hold on to,"
         keys = f"keep_checkpoints or checkpoint_every{f', or {keys}' if held < 0.9 * disk else ''}"
     _check_disk(disk, folder, what, f"Lower {keys}")
-    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else None
-    if installed and memory > installed:
-        raise InputError(
-            f"Experience needs about {size_text(memory)} of memory; this machine has {size_text(installed)}. "
-            "Lower num_envs, batch_size, window or rollout_steps, or shrink images with `resize`."
-        )
+    check_fits_in_memory(config, spec)
     on_disk = f"{size_text(disk)} of disk and " if disk else ""
     return f"Experience needs about {on_disk}{size_text(memory)} of memory, beside TensorFlow's own."
+
+
+def check_fits_in_memory(config: Config, spec: TeamSpec) -> None:
+    """Refuse sizes that pass one by one, but together are over a limit or more than this machine holds."""
+    envs = (config.num_envs or 0) * ((config.actors or 1) if config.has_workers else 1)
+    check_products(flattened(config.model_dump()), envs, min(config.round_steps, config.steps))
+    experience = {"num_envs, batch_size, window or rollout_steps, or `resize`": config.needs(spec)[1]}
+    needs = experience | network_bytes(config, spec)
+    check_memory(needs)
+    if config.env and config.runner == "local":
+        check_memory(needs | {"num_envs": env_bytes(env_config(config), envs)})
 
 
 def size_text(size: float) -> str:

@@ -5,6 +5,7 @@ import pytest
 from marl import InputError
 from marl.algorithms import RECIPES, parse_config
 from marl.config import yaml_file
+from marl.config.checks.ignored import warn_of_ignored
 from marl.config.schedule import Schedule
 from marl.config.sources import override, parse_assignments, read_config, shipped_configs
 from marl.training import planning
@@ -28,6 +29,15 @@ def test_flags_win_over_the_file_and_the_file_over_the_defaults(from_file):
     )
     assert (config.algo, config.lr, config.double_q, config.core) == ("qmix", 5e-4, False, "none")
     assert (config.epsilon.start, config.epsilon.end, config.epsilon.steps) == (1, 0.2, 1000)
+
+
+def test_every_problem_is_listed_or_counted(from_file):
+    with pytest.raises(InputError) as refusal:
+        from_file("algo: qmix\n" + "".join(f"key{i}: 1\n" for i in range(23)))
+    lines = str(refusal.value).splitlines()
+    assert ("'key19'" in lines[19], lines[20:]) == (True, ["3 more are not shown."])
+    with pytest.raises(InputError, match=r"(?s)'clip' would be ignored.*'entropy' would be ignored"):
+        from_file("algo: qmix\nclip: 1\nentropy: 1")
 
 
 def test_flags_reach_numbered_keys(from_file):
@@ -119,9 +129,10 @@ def test_lengths_scale_with_the_run():
 
 
 @pytest.mark.parametrize("name", shipped_configs())
-def test_each_shipped_config_fits_its_env(name):
-    config = parse_config(read_config(name))
-    assert planning.plan(config)[1].n_agents >= 1
+def test_each_shipped_config_fits_its_env(name, caplog):
+    config, spec = planning.plan(parse_config(read_config(name)))
+    warn_of_ignored(read_config(name), config.model_dump(), spec)
+    assert "no effect" not in caplog.text
     assert shipped_configs()[name].read_text(encoding="utf-8").startswith("# ")
 
 

@@ -1,0 +1,100 @@
+"""Warn of keys that were given and will do nothing. They stay accepted, since programs may pass them."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Mapping
+from itertools import chain
+from typing import Any
+
+from marl.config import stored
+from marl.config.sources import flattened
+from marl.config.yaml_file import Document
+from marl_envs import TeamSpec
+
+log = logging.getLogger("marl")
+
+# Keys that do nothing while another key has a certain value.
+_SWITCHED_OFF = {
+    "priorities.beta": ("priorities.alpha", 0),
+    "ray_files": ("runner", "local"),
+    "grad_clip_by": ("grad_clip", None),
+    "epsilon_spread": ("actors", 1),
+    "agent_id": ("sharing", "none"),
+    "weighting": ("alpha", 1),
+    "c_clip": ("td_lambda", 0),
+    "exploration.root_alpha": ("exploration.root_noise", 0),
+}
+
+
+def warn_of_ignored(document: Document, resolved: Mapping[str, Any], spec: TeamSpec) -> None:
+    """Log a warning for each key that the user chose in vain.
+
+    Args:
+        document: What the user gave. The lines of a run's own `config.yaml` are not the user's choice.
+        resolved: The run's settings, nested and with all defaults filled in.
+    """
+    given = {key for key, value in flattened(document.values).items() if value not in (None, [], False)}
+    if stored.is_complete(document.values):
+        given = given - document.places.keys() if document.places else set()
+    settings = flattened(resolved)
+    reasons = dict(
+        chain(
+            _by_switch(settings), _by_schedule(settings), _by_network(settings, spec), _by_env(settings, spec)
+        )
+    )
+    for key in sorted(given & reasons.keys()):
+        place = f"{document.places[key]}: " if key in document.places else ""
+        log.warning(f"{place}{key} has no effect, since {reasons[key]}.")
+
+
+def _by_switch(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for key, (switch, value) in _SWITCHED_OFF.items():
+        if switch in settings and settings[switch] == value:
+            yield key, f"{switch} is {'null' if value is None else value}"
+
+
+def _by_schedule(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    names = [key.removesuffix(".points") for key in settings if key.endswith(".points")]
+    for name in (name for name in names if "_args." not in name):
+        shape, start, end = (settings[f"{name}.{key}"] for key in ("shape", "start", "end"))
+        if settings.get(f"{name}.kind") == "gaussian":
+            yield f"{name}.theta", f"{name}.kind is gaussian, and not ou"
+        if shape == "piecewise":
+            yield from (
+                (f"{name}.{key}", f"{name}.points sets the values") for key in ("start", "end", "steps")
+            )
+        elif shape == "constant" or start == end:
+            unused = ("steps", "kind", "theta") if start == 0 else ("steps",)
+            yield from ((f"{name}.{key}", f"{name} stays at {start:g}") for key in unused)
+
+
+def _by_network(settings: dict[str, Any], spec: TeamSpec) -> Iterator[tuple[str, str]]:
+    """Mixers, critics and MuZero's model have layers too, which follow the keys of the agents' network."""
+    reads_state = settings.get("critic") == "state" or "mixer" in settings or "critic_size" in settings
+    if not reads_state and not spec.obs_size:
+        for key in ("obs.scale", "obs.clip", "obs.standardise"):
+            yield key, "the agents see only images, which are scaled by their bounds"
+    if not reads_state and settings.get("encoder"):
+        yield "cnn", "`encoder` replaces the convolutions"
+    other_layers = settings.get("critic", "shared") != "shared" or "search.simulations" in settings
+    if other_layers or (reads_state and (spec.obs_images or spec.state_images)):
+        return
+    layers = settings["layers"]
+    if settings.get("core", "none") == "none" and (isinstance(layers, list) or not layers):
+        yield "hidden_size", "there is no recurrent core, and `layers` sets the dense layers"
+    if not layers:
+        yield from ((key, "there are no dense layers") for key in ("activation", "layer_norm"))
+
+
+def _by_env(settings: dict[str, Any], spec: TeamSpec) -> Iterator[tuple[str, str]]:
+    if not spec.n_controls:
+        yield "initial_std", "the actions are discrete"
+    if spec.n_agents == 1:
+        yield from ((key, "there is only one agent") for key in ("agent_id", "sharing"))
+    limit = spec.max_episode_steps
+    one_env = not any(value is not None for key, value in settings.items() if key.startswith("eval_env"))
+    if one_env and limit and limit < (settings["max_episode_steps"] or 0):
+        yield "max_episode_steps", f"the env itself ends its episodes after {limit:,} steps"
+    if settings["opponents"].lower() != "random" and settings["workers"]:
+        yield "workers", "envs with trained opponents step in the trainer's process"

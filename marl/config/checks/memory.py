@@ -1,0 +1,116 @@
+"""Refuse a run that cannot fit in memory, before anything is allocated.
+
+The estimates for networks and envs are lower bounds, so that they never stop a run that would have trained.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+import tracemalloc
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any
+
+import psutil
+
+from marl.config.common import Config
+from marl.config.sources import flattened
+from marl.errors import InputError
+from marl_envs import TeamSpec
+from marl_envs.config import EnvConfig
+from marl_envs.feeds import feed_of
+from marl_envs.team import open_env
+
+_MIXER_SIZES = {"hypernet": 64, "embed": 1, "heads": 1}  # and the least that each is by default
+_SHORT_EPISODE = 10  # steps; episodes may end long before their time limit
+_FEW_ENVS = 1000
+_BYTES_A_WEIGHT = 16  # float32, in the trained and the acting copy and in the optimizer's two slots
+
+
+def env_bytes(env: EnvConfig, copies: int) -> int:
+    """The least memory that so many copies take, judged by building some. A few copies count as none."""
+    if copies <= _FEW_ENVS or tracemalloc.is_tracing():
+        return 0
+    sizes = []
+    for count in (1, 2, 10):  # the first pays for imports and caches
+        tracemalloc.start()
+        try:
+            with open_env(env, count):
+                sizes.append(tracemalloc.get_traced_memory()[0])
+        finally:
+            tracemalloc.stop()
+    return copies * max(0, sizes[2] - sizes[1]) // 8
+
+
+def network_bytes(config: Config, spec: TeamSpec) -> dict[str, int]:
+    """The least memory that each part of a resolved config's networks takes, by the keys that size it."""
+    settings = flattened(config.model_dump())
+    hidden, layers = settings["hidden_size"], settings["layers"]
+    widths = layers if isinstance(layers, list) else [hidden] * layers
+    gates = {"gru": 3, "lstm": 4}.get(settings.get("core", "none"), 0)
+    cores = [hidden] * (settings["core_layers"] if gates else 0)
+    sizes = [spec.obs_size, *widths, *cores]
+    dense = sum(a * b for a, b in pairwise(sizes)) + sizes[-1] + gates * hidden * sum(cores)
+    networks = spec.n_agents if settings.get("sharing") == "none" else 1
+    stack = settings["cnn"] if isinstance(settings.get("cnn"), list) else []
+    channels = [1, *(filters for filters, _, _ in stack)]
+    feed = feed_of(spec)
+    table_rows = feed.largest_id if feed else 0
+    weights = {
+        "hidden_size or layers": networks * dense,
+        "cnn": sum(a * b for a, b in pairwise(channels)) + sum(f * kernel**2 for f, kernel, _ in stack),
+        "mixer_args": _mixer_weights(settings, spec),
+        "critic_size": settings.get("critic_size", 0) ** 2,
+        "history_size": 6 * settings.get("history_size", 0) ** 2,
+        "embedding_size": (settings.get("embedding_size") or 0) * (table_rows // 2 + 2 * sizes[-1]),
+        "support": 4 * settings.get("support", 0) * hidden,
+    }
+    activations = (
+        4 * _batch_steps(config, settings, spec) * spec.n_agents * (sum(widths) + gates * sum(cores))
+    )
+    tree = 4 * (settings.get("search.simulations") or 0) * (settings["num_envs"] or 0) * hidden
+    return {keys: _BYTES_A_WEIGHT * count for keys, count in weights.items()} | {
+        "hidden_size, layers or the batch": activations,
+        "search.simulations or num_envs": tree,
+        "lag": 4 * settings.get("lag", 0) * networks * dense,
+        "epochs": _order_bytes(config),
+    }
+
+
+def check_memory(needs: Mapping[str, int]) -> None:
+    """Refuse a run whose `needs`, in bytes by the keys that would lower them, exceed this machine."""
+    total, available, whose = sum(needs.values()), psutil.virtual_memory().total, "this machine has"
+    if sys.platform == "linux":
+        allowed, _ = psutil.Process().rlimit(psutil.RLIMIT_AS)
+        if 0 < allowed < available:
+            available, whose = allowed, "this process is limited to"
+    if total > available:
+        raise InputError(
+            f"The run needs about {total / 1e9:,.1f} GB of memory, and {whose} {available / 1e9:,.1f} GB. "
+            f"Lower {max(needs, key=needs.__getitem__)}."
+        )
+
+
+def _batch_steps(config: Config, settings: Mapping[str, Any], spec: TeamSpec) -> int:
+    """The least number of env steps in one gradient step."""
+    if config.passes:
+        return min(config.round_steps, config.steps) // config.passes.minibatches
+    steps = min(config.longest_sequence(spec), _SHORT_EPISODE)
+    return int(steps * (settings.get("batch_size") or 1))
+
+
+def _order_bytes(config: Config) -> int:
+    """The orders of all epochs are drawn at once: a random number and an index for each step or sequence."""
+    passes = config.passes
+    if not passes or passes.minibatches == 1:
+        return 0
+    return 8 * passes.epochs * (min(config.round_steps, config.steps) if passes.by_step else 1)
+
+
+def _mixer_weights(settings: Mapping[str, Any], spec: TeamSpec) -> int:
+    """A built-in mixer's largest layer leads from its hypernetwork to each head's and embedding's units."""
+    if ":" in settings.get("mixer", ":"):
+        return 0
+    sizes = (settings.get(f"mixer_args.{name}", usual) for name, usual in _MIXER_SIZES.items())
+    return math.prod(size for size in sizes if isinstance(size, int))
