@@ -1,0 +1,1 @@
+"""Our own CPU kernels: the C source, its build, and its ops with their gradients."""

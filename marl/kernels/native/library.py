@@ -1,0 +1,56 @@
+"""Load the compiled kernels into TensorFlow."""
+
+from __future__ import annotations
+
+import ctypes
+import logging
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from marl.errors import one_line
+from marl.kernels.native import build
+
+log = logging.getLogger("marl")
+
+
+class Library(NamedTuple):
+    """The loaded library: its TensorFlow `ops`, and its plain C `functions`."""
+
+    ops: Any
+    functions: ctypes.CDLL
+
+    @property
+    def form(self) -> str:
+        """The form that runs: `avx512`, `avx2` or `portable`."""
+        self.functions.marl_form.restype = ctypes.c_char_p
+        return str(self.functions.marl_form().decode())
+
+    def use_form(self, form: str) -> bool:
+        """Switch the whole process to another form. Gives false if this processor cannot run it."""
+        self.functions.marl_use_form.restype = ctypes.c_bool
+        return bool(self.functions.marl_use_form(form.encode()))
+
+
+@cache
+def load() -> Library:
+    """Load the library. It is compiled first if it is missing, as after a change to the source in a clone."""
+    path = build.library_path()
+    if not path.exists():
+        log.info("Compiling the native kernels. This happens once.")
+        build.build()
+    for framework in Path(tf.sysconfig.get_lib()).glob("libtensorflow_framework.*2*"):
+        ctypes.CDLL(str(framework), ctypes.RTLD_GLOBAL)  # so that the library finds TensorFlow's C API
+    return Library(tf.load_op_library(str(path)), ctypes.CDLL(str(path)))
+
+
+@cache
+def why_unavailable() -> str | None:
+    """What keeps the library from loading, or None once it is loaded."""
+    try:
+        load()
+    except (build.BuildError, OSError, tf.errors.OpError) as error:
+        return one_line(error)
+    return None
