@@ -11,16 +11,16 @@ run: $(VENV)/.installed
 	$(BIN)/marl-run train qmix_spread
 
 # The linters run beside the tests, which leave a core idle while TensorFlow and Ray start.
-test: $(VENV)/.installed-dev
+test: $(VENV)/.installed-dev $(VENV)/.kernels
 	@$(MAKE) --no-print-directory --jobs 2 lint pytest
 
-pytest: $(VENV)/.installed-dev
+pytest: $(VENV)/.installed-dev $(VENV)/.kernels
 	$(PYTEST)
 
 test-slow: $(VENV)/.installed-dev
 	$(PYTEST) -m slow
 
-lint: $(VENV)/.installed-dev
+lint: $(VENV)/.installed-dev $(VENV)/.kernels
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -51,4 +51,10 @@ $(VENV)/.installed: pyproject.toml requirements.lock | $(BIN)/python
 
 $(VENV)/.installed-dev: $(VENV)/.installed
 	$(INSTALL) --editable '.[$(EXTRAS)]'
+	@touch $@
+
+# The C kernels, with warnings as errors. An install compiles them too, but lets warnings pass.
+$(VENV)/.kernels: marl/kernels/native/build.py $(wildcard marl/kernels/native/c/*) | $(VENV)/.installed-dev
+	@command -v $(firstword $(CC)) >/dev/null || $(INSTALL) ziglang
+	$(BIN)/python marl/kernels/native/build.py
 	@touch $@

@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from marl.batch import Tensors
+from marl.kernels.backend import choose_backend
 from marl.kernels.compiled import Compiled
 from marl.networks import weights
 from marl.networks.base import AgentNetwork
@@ -15,10 +16,14 @@ from marl_envs.spec import Arrays
 class NetworkModel:
     """A network's functions, each compiled on its first call. It follows the protocol `Model`."""
 
-    def __init__(self, network: AgentNetwork) -> None:
+    def __init__(self, network: AgentNetwork, kernels: str = "plain") -> None:
+        backend = choose_backend(kernels)
+        backend.adopt(network)
         functions, self.facts = network.functions(), network.facts
         self.layouts = {name: function.inputs for name, function in functions.items()}
-        self._compiled = {name: Compiled(function.call) for name, function in functions.items()}
+        self._compiled = {
+            name: Compiled(backend.active()(function.call)) for name, function in functions.items()
+        }
 
     def call(self, function: str, inputs: Arrays) -> Arrays:
         return self._compiled[function](inputs)

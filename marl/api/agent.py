@@ -271,9 +271,9 @@ class Agent:
             self._learning = Learning(config, system)
         self._indices = np.arange(num_envs or 1)
         self._actor = exploring_agent(
-            config, spec, NetworkModel(system.explore), system.selector, len(self._indices)
+            config, spec, NetworkModel(system.explore, config.kernels), system.selector, len(self._indices)
         )
-        self._model = NetworkModel(self._learning.network)
+        self._model = NetworkModel(self._learning.network, config.kernels)
         self._greedy = system.selector(self._model, spec, config)
         self._recorder = Recorder(len(self._indices), config.schedule.sequence_steps)
         self._translator = Translator(spec, num_envs, bools, (config.frame_stack or 1) > 1)

@@ -128,8 +128,8 @@ class RunSettings(Section):
     """Write histograms of weights and inputs to TensorBoard with each training row."""
     wandb_project: str | None = None
     """Also send the metrics to this Weights & Biases project. Needs the extra `wandb`."""
-    kernels: Literal["auto", "fused", "plain", "xla"] = "auto"
-    """The form of the update. `auto` is `fused` on a CPU and `plain` on a GPU. See performance.md."""
+    kernels: Literal["auto", "native", "fused", "plain", "xla"] = "auto"
+    """The form of the update. `auto` is `native` on a CPU and `plain` on a GPU. See performance.md."""
     batch_splits: PositiveInt | None = None
     """Parts of a batch computed side by side on CPU cores. By default 2 with a core or images, else 1."""
     threads: PositiveInt = follows(lambda keys: 2 if keys["kernels"] == "xla" else 1)

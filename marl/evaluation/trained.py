@@ -68,7 +68,7 @@ def load_trained(source: str | Path, checkpoint: str = "last") -> Trained:
     config, network = load_network(RunFolder.existing(source), checkpoint)
     from marl.agents.model import NetworkModel
 
-    return Trained(config, network.spec, NetworkModel(network))
+    return Trained(config, network.spec, NetworkModel(network, config.kernels))
 
 
 def load_network(folder: RunFolder, checkpoint: str) -> tuple[Config, AgentNetwork]:

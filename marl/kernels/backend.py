@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, ClassVar
 
+import keras
 import tensorflow as tf
 
 from marl.batch import Tensor, Tensors, trim
-from marl.kernels import lstm, splitting
+from marl.kernels import lstm, scans, splitting
 from marl.kernels.compiled import on_gpu
-from marl.kernels.gru import GRUWeights, fused_gru, scanned_gru
+from marl.kernels.gru import GRUWeights, fused_gru, gru_step, scanned_gru
+from marl.kernels.native import layers, library, ops
 from marl.kernels.packing import Packing
+
+log = logging.getLogger("marl")
 
 
 @dataclass(frozen=True)
 class Backend:
-    """Plain ops over padded sequences, which run anywhere. Acting and exports use this form too.
+    """Plain ops over padded sequences, which run anywhere. Exports use this form too.
 
     Attributes:
         splits: The parts of a batch whose gradients are computed at the same time.
@@ -47,9 +53,20 @@ class Backend:
         """The states `[R, N, H]` after the packed inputs `x [R, N, D]`, from `start [B, N, H]`."""
         return packing.scan(lambda x, start: scanned_gru(x, start, weights, training), x, start)
 
+    def gru_step(self, x: Tensor, state: Tensor, weights: GRUWeights) -> Tensor:
+        """The state `[R, H]` after one input `x [R, D]`."""
+        return gru_step(x, state, weights)
+
     def lstm(self, x: Tensor, start: Tensor, weights: lstm.LSTMWeights, packing: Packing) -> Tensor:
-        """Likewise for an LSTM, whose `start [B, N, 2H]` holds the output and then the cell."""
+        """Like `gru` for an LSTM, whose `start [B, N, 2H]` holds the output and then the cell."""
         return packing.scan(lambda x, start: lstm.scanned_lstm(x, start, weights), x, start)
+
+    def discounted_sum(self, terms: Tensor, factors: Tensor) -> Tensor:
+        """Solve `y[t] = terms[t] + factors[t] * y[t + 1]` along axis 1, without a gradient."""
+        return scans.discounted_sum(terms, factors)
+
+    def adopt(self, network: keras.layers.Layer) -> None:
+        """Prepare a built network, which may be a user's, to make the most of this backend."""
 
     def gradients(self, of_part: splitting.Gradients, batch: Tensors) -> splitting.Result:
         """The sum of `of_part` over the parts of a batch, each without the steps that are all padding."""
@@ -84,6 +101,33 @@ class Fused(Backend):
         return packing.scan(lambda x, start: lstm.fused_lstm(x, start, weights), x, start)
 
 
+class Native(Fused):
+    """For CPUs: our own C kernels, and `Fused` for what they do not cover."""
+
+    name = "native"
+
+    def dense(self, x: Tensor, layer: Any, norm: Any, activation: Any) -> Tensor:
+        if not layers.covers(layer, x):
+            return super().dense(x, layer, norm, activation)
+        return layers.dense(x, layer, norm, activation)
+
+    def gru(self, x: Tensor, start: Tensor, weights: GRUWeights, packing: Packing, training: bool) -> Tensor:
+        sizes = packing.sizes if packing.tight else tf.fill([packing.steps], packing.size)
+        return ops.gru(x, start, sizes * start.shape[1], weights, training)
+
+    def gru_step(self, x: Tensor, state: Tensor, weights: GRUWeights) -> Tensor:
+        return ops.gru(x, state, tf.shape(x)[:1], weights, training=False)
+
+    def discounted_sum(self, terms: Tensor, factors: Tensor) -> Tensor:
+        return ops.discounted_sum(terms, factors)
+
+    def adopt(self, network: keras.layers.Layer) -> None:
+        """Let the network's `keras.layers.Dense` run natively whenever this backend is active."""
+        for layer in network._flatten_layers():
+            if type(layer) is keras.layers.Dense and "call" not in vars(layer):
+                layer.call = partial(_call_dense, layer)
+
+
 class XLA(Backend):
     """The plain form, compiled by XLA for a few sizes of batch."""
 
@@ -93,20 +137,38 @@ class XLA(Backend):
         return super().gradients(splitting.in_buckets(of_part, self.longest), batch)
 
 
-BACKENDS = {kind.name: kind for kind in (Backend, Fused, XLA)}
+BACKENDS = {kind.name: kind for kind in (Backend, Fused, Native, XLA)}
 _ACTIVE = ContextVar("backend", default=Backend())  # noqa: B039 (it is frozen)
 
 
-def choose_backend(kernels: str, splits: int, longest: int) -> Backend:
+def choose_backend(kernels: str, splits: int = 1, longest: int = 1) -> Backend:
     """The backend that the key `kernels` stands for on this machine's device."""
     if kernels == "auto":
-        kernels = "plain" if on_gpu() else "fused"
+        kernels = "plain" if on_gpu() else "native"
+    if kernels == "native" and not _native_loads():
+        kernels = "fused"
     return BACKENDS[kernels](1 if on_gpu() else splits, longest)
 
 
 def active_backend() -> Backend:
-    """The backend of the update that is being traced or run, and otherwise the plain one."""
+    """The backend of the function that is being traced or run, and otherwise the plain one."""
     return _ACTIVE.get()
+
+
+@cache
+def _native_loads() -> bool:
+    problem = library.why_unavailable()
+    if problem:
+        log.warning(
+            f"The native kernels cannot load, so this run uses the slower `kernels: fused`. {problem}"
+        )
+    return not problem
+
+
+def _call_dense(layer: keras.layers.Dense, inputs: Tensor, training: bool | None = None) -> Tensor:
+    if isinstance(active_backend(), Native) and layers.covers(layer, inputs):
+        return layers.dense(inputs, layer, None, layer.activation)
+    return keras.layers.Dense.call(layer, inputs)
 
 
 def _trimmed(batch: Tensors) -> Tensors:

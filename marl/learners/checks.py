@@ -34,7 +34,7 @@ def adapt_to_own_code(updater: Updater, example: Tensors, config: Config) -> Non
                     f"`kernels: {config.kernels}` gives way to `fused`: a layer keeps state, as batch norm "
                     "does, and must not see padding."
                 )
-            updater.backend = Fused()
+            updater.backend = _unsplit(updater.backend)
         if isinstance(updater.backend, XLA):
             _try_xla(updater, example, own)
         graph = updater.compiled(updater.update_graph).trace(example | {"rates": np.zeros(1, np.float32)})
@@ -43,7 +43,7 @@ def adapt_to_own_code(updater: Updater, example: Tensors, config: Config) -> Non
             f"{own} cannot be compiled, so updates run eagerly and several times slower. Use "
             f"TensorFlow ops in its call, and tf.shape for its leading axes. {one_line(error)}"
         )
-        updater.backend, updater.eager = Fused(), True
+        updater.backend, updater.eager = _unsplit(updater.backend), True
         return
     if _draws_unsaved_numbers(graph):
         log.warning(
@@ -51,6 +51,11 @@ def adapt_to_own_code(updater: Updater, example: Tensors, config: Config) -> Non
             "may not repeat or resume exactly. Use keras.layers.Dropout, or keras.random with a "
             "SeedGenerator that is an attribute of the layer."
         )
+
+
+def _unsplit(backend: Backend) -> Backend:
+    """The nearest backend that skips padding, and takes a batch in one part."""
+    return type(backend)() if backend.skips_padding else Fused()
 
 
 def _check_variables(updater: Updater, example: Tensors) -> None:

@@ -1,11 +1,14 @@
-"""Adam and RMSProp on TensorFlow's fused kernels, with clipping and weight penalties."""
+"""Adam and RMSProp on fused kernels, with clipping and weight penalties."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 import tensorflow as tf
 
 from marl.batch import Tensor
 from marl.config.common import LearningSettings
+from marl.kernels.native import ops as native
 from marl.networks.weights import Variables
 
 
@@ -61,6 +64,34 @@ class Optimizer:
                 tf.raw_ops.ResourceApplyCenteredRMSProp(mg=slot["mean"], **shared)
             else:
                 tf.raw_ops.ResourceApplyRMSProp(**shared)
+
+    @property
+    def has_native_form(self) -> bool:
+        """Whether `step_natively` can stand for `clipped` and `apply`."""
+        settings = self._settings
+        clips_globally = settings.grad_clip_by == "global" or not settings.grad_clip
+        dtypes = {variable.dtype for variable in self.trained.values()}
+        return settings.optimizer.name == "adam" and clips_globally and dtypes == {tf.float32}
+
+    def step_natively(
+        self, gradients: list[Tensor], rate: Tensor, targets: Sequence[tf.Variable] = (), tau: Tensor = 0.0
+    ) -> Tensor:
+        """Clip and apply the gradients, and give their norm. `targets` then follow by the share `tau`."""
+        adam, variables = self._settings.optimizer, list(self.trained.values())
+        count = tf.cast(self.iterations.assign_add(1), tf.float32)
+        return native.adam(
+            list(map(self._penalised, gradients, variables)),
+            variables,
+            list(self.slots["momentum"].values()),
+            list(self.slots["square"].values()),
+            rate=rate * tf.sqrt(1 - adam.decay**count) / (1 - adam.momentum**count),
+            beta1=adam.momentum,
+            beta2=adam.decay,
+            epsilon=adam.epsilon,
+            clip=self._settings.grad_clip or 0.0,
+            targets=targets,
+            tau=tau,
+        )
 
     def _penalised(self, gradient: Tensor, variable: tf.Variable) -> Tensor:
         """Add the gradient of `l1 Σ|w| + l2 Σw²`. Biases and other vectors are not penalised."""

@@ -12,7 +12,7 @@ from marl.batch import PER_SEQUENCE, Tensor, Tensors
 from marl.config.common import Config
 from marl.errors import RunError
 from marl.kernels import splitting
-from marl.kernels.backend import choose_backend
+from marl.kernels.backend import Native, choose_backend
 from marl.kernels.compiled import Compiled
 from marl.learners import checks, minibatches
 from marl.learners.base import Learner, LossFunction, Stage
@@ -39,6 +39,8 @@ class Updater:
         example = {key: tf.constant(value) for key, value in learner.example().items()}
         with self.backend.active():
             self.total_loss(example)  # which creates the weights
+        for network in (*learner.networks.values(), *learner.target_networks.values()):
+            self.backend.adopt(network)
         self.weights = weights.named_variables(learner.networks)
         self._target_weights = weights.named_variables(learner.target_networks)
         self.optimizers = {stage.name: Optimizer(self._trained_by(stage), config) for stage in self.stages}
@@ -133,9 +135,7 @@ class Updater:
 
     def descend(self, stage: Stage, gradients: list[Tensor], rate: Tensor) -> None:
         """Take a step along clipped gradients. `rate` is the run's learning rate at this point."""
-        if stage.lr is not None:
-            rate = tf.math.divide_no_nan(rate * stage.lr, self._config.lr)
-        self.optimizers[stage.name].apply(gradients, rate)
+        self.optimizers[stage.name].apply(gradients, self._own_rate(stage, rate))
         target = self._config.target
         if target and stage is self.stages[0]:
             when_due(self._iterations, target.every, lambda: self.sync_target(target.tau))
@@ -155,13 +155,9 @@ class Updater:
 
     def _one_update(self, batch: Tensors, rate: Tensor) -> tuple[Tensors, Tensor]:
         def run(stage: Stage) -> tuple[Tensors, Tensor]:
-            def apply(gradients: list[Tensor], rate: Tensor) -> Tensor:
-                gradients, norm = self.optimizers[stage.name].clipped(gradients)
-                self.descend(stage, gradients, rate)
-                return norm
-
             gradients, metrics, errors = self.gradients(stage, batch)
-            metrics["grad_norm"] = splitting.on_one_thread(apply, self.backend.splits > 1)(gradients, rate)
+            apply = splitting.on_one_thread(partial(self._clip_and_descend, stage), self.backend.splits > 1)
+            metrics["grad_norm"] = apply(gradients, rate)
             return metrics, errors
 
         def run_later(stage: Stage) -> Tensors:
@@ -173,6 +169,29 @@ class Updater:
             own = when_due(self._iterations, stage.every, partial(run_later, stage))
             metrics |= {f"{stage.name}/{key}": value for key, value in own.items()}
         return metrics, errors
+
+    def _clip_and_descend(self, stage: Stage, gradients: list[Tensor], rate: Tensor) -> Tensor:
+        """Gives the gradients' norm. The native kernel does it all, with the target's move, in one pass."""
+        optimizer = self.optimizers[stage.name]
+        if not (isinstance(self.backend, Native) and optimizer.has_native_form):
+            gradients, norm = optimizer.clipped(gradients)
+            self.descend(stage, gradients, rate)
+            return norm
+        rate, target = self._own_rate(stage, rate), self._config.target
+        if not (target and stage is self.stages[0]):
+            return optimizer.step_natively(gradients, rate)
+        rest = dict(self._target_weights)
+        moved = (
+            [rest.pop(name) for name in optimizer.trained] if optimizer.trained.keys() <= rest.keys() else []
+        )
+        tau = tf.where((self._iterations + 1) % target.every == 0, target.tau, 0.0)
+        norm = optimizer.step_natively(gradients, rate, moved, tau)
+        if rest:
+            when_due(self._iterations, target.every, lambda: weights.copy(self.weights, rest, target.tau))
+        return norm
+
+    def _own_rate(self, stage: Stage, rate: Tensor) -> Tensor:
+        return rate if stage.lr is None else tf.math.divide_no_nan(rate * stage.lr, self._config.lr)
 
     def _part_gradients(self, stage: Stage, loss: LossFunction, batch: Tensors) -> splitting.Result:
         stream = self._config.seed + (self.stages.index(stage) << 32) + batch["index"][0] * (1 << 40)

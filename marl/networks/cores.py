@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from marl.batch import Tensor
 from marl.kernels.backend import active_backend
-from marl.kernels.gru import GRUWeights, gru_step
+from marl.kernels.gru import GRUWeights
 from marl.kernels.lstm import LSTMWeights, lstm_step
 from marl.kernels.packing import Packing
 
@@ -21,7 +21,7 @@ class Core(keras.layers.Layer):
         self.built = True
 
     def step(self, x: Tensor, state: Tensor) -> Tensor:
-        """The next state `[R, state_size]`, in plain ops."""
+        """The next state `[R, state_size]`."""
         raise NotImplementedError
 
     def unroll(self, x: Tensor, start: Tensor, packing: Packing, training: bool) -> Tensor:
@@ -42,7 +42,7 @@ class GRU(Core):
         return GRUWeights(*(tf.convert_to_tensor(variable.value) for variable in variables))
 
     def step(self, x: Tensor, state: Tensor) -> Tensor:
-        return gru_step(x, state, self._tensors())
+        return active_backend().gru_step(x, state, self._tensors())
 
     def unroll(self, x: Tensor, start: Tensor, packing: Packing, training: bool) -> Tensor:
         return active_backend().gru(x, start, self._tensors(), packing, training)

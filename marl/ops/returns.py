@@ -11,27 +11,12 @@ from __future__ import annotations
 import tensorflow as tf
 
 from marl.batch import Tensor
+from marl.kernels.backend import active_backend
 
 
 def discounted_sum(terms: Tensor, factors: Tensor) -> Tensor:
-    """Solve `y[t] = terms[t] + factors[t] * y[t + 1]`, in log T passes over the whole batch."""
-    steps = tf.shape(terms)[1]
-    # With the last factor 0, a span that reaches past the end adds nothing, whatever it reads there.
-    factors = tf.broadcast_to(factors * _later(tf.ones_like(factors)), tf.shape(terms))
-
-    def double(span: Tensor, terms: Tensor, factors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        ahead = tf.minimum(tf.range(steps) + span, steps - 1)
-        return (
-            span * 2,
-            terms + factors * tf.gather(terms, ahead, axis=1),
-            factors * tf.gather(factors, ahead, axis=1),
-        )
-
-    start = (tf.constant(1), tf.stop_gradient(terms), tf.stop_gradient(factors))
-    shapes = (tf.TensorShape([]), *[tf.TensorShape([None] * terms.shape.rank)] * 2)
-    return tf.ensure_shape(
-        tf.while_loop(lambda span, *_: span < steps, double, start, shapes)[1], terms.shape
-    )
+    """Solve `y[t] = terms[t] + factors[t] * y[t + 1]`."""
+    return active_backend().discounted_sum(terms, factors)
 
 
 def lambda_returns(rewards: Tensor, discounts: Tensor, values: Tensor, mask: Tensor, lam: float) -> Tensor:

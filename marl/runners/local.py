@@ -24,7 +24,7 @@ class LocalRunner:
     def __init__(self, config: Config, system: System, envs: list[TeamEnv]) -> None:
         self._config = config
         self.learning = learning = Learning(config, system)
-        model = NetworkModel(system.explore)
+        model = NetworkModel(system.explore, config.kernels)
         self._collectors = []
         for i, env in enumerate(envs):
             agent = exploring_agent(config, env.spec, model, system.selector, env.num_envs, i)

@@ -55,7 +55,9 @@ class Training:
         self._learning, self._stop, self._failures = runner.learning, stop, failures
         self._values = health.ValueWatch(config)
         self._metrics, self._checkpoints = MetricsWriter(folder), Checkpoints(folder.checkpoints)
-        self._selector = partial(RECIPES[config.algo].selector, NetworkModel(self._learning.network))
+        self._selector = partial(
+            RECIPES[config.algo].selector, NetworkModel(self._learning.network, config.kernels)
+        )
         self._last = {"log": 0, "eval": 0, "checkpoint": 0}  # the step at which each was last done
         self._best: float | None = None
         self._callbacks: list[Callback] = []

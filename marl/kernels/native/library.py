@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import logging
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,8 +11,6 @@ import tensorflow as tf
 
 from marl.errors import one_line
 from marl.kernels.native import build
-
-log = logging.getLogger("marl")
 
 
 class Library(NamedTuple):
@@ -39,7 +36,6 @@ def load() -> Library:
     """Load the library. It is compiled first if it is missing, as after a change to the source in a clone."""
     path = build.library_path()
     if not path.exists():
-        log.info("Compiling the native kernels. This happens once.")
         build.build()
     for framework in Path(tf.sysconfig.get_lib()).glob("libtensorflow_framework.*2*"):
         ctypes.CDLL(str(framework), ctypes.RTLD_GLOBAL)  # so that the library finds TensorFlow's C API

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import keras
 import tensorflow as tf
 
 from marl.batch import Tensor
@@ -94,6 +95,28 @@ def _dense_gradient(op: tf.Operation, d_y: Tensor, *_: Any) -> list[Tensor | Non
         *op.inputs, *op.outputs, d_y, activation=op.get_attr("activation"), input_gradient=0 not in unwanted
     )
     return _shaped([None if i in unwanted else d for i, d in enumerate(gradients)], op.inputs)
+
+
+@tf.RegisterGradient("MarlDenseGradient")
+def _dense_second_gradient(op: tf.Operation, *d_gradients: Tensor) -> list[Tensor | None]:
+    """For a loss that holds a gradient, such as a penalty on one. That is rare, so it takes plain ops."""
+    inputs, d_y = list(op.inputs[:5]), op.inputs[-1]
+    activation = keras.activations.get(ACTIVATIONS[op.get_attr("activation")])
+    with tf.GradientTape() as outer:
+        outer.watch([*inputs, d_y])
+        with tf.GradientTape() as inner:
+            inner.watch(inputs)
+            x, kernel, bias, scale, offset = inputs
+            y = tf.tensordot(x, kernel, 1) + bias
+            if scale.shape[0]:
+                y = tf.nn.batch_normalization(y, *tf.nn.moments(y, -1, keepdims=True), offset, scale, 1e-5)
+            y = activation(y)
+        gradients = inner.gradient(y, inputs, d_y, unconnected_gradients="zero")
+        skipped = 0 if op.get_attr("input_gradient") else 1
+        pairs = zip(gradients[skipped:], d_gradients[skipped:], strict=True)
+        total = tf.add_n([tf.reduce_sum(gradient * d) for gradient, d in pairs])
+    *d_inputs, d_d_y = outer.gradient(total, [*inputs, d_y])
+    return [*d_inputs, None, None, None, d_d_y]
 
 
 @tf.RegisterGradient("MarlGru")

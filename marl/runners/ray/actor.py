@@ -51,7 +51,7 @@ class Actor:
     def _build(self, scratch: Path) -> tuple[NetworkModel, weights.Variables]:
         """The acting model, and the variables that the driver's weights go into."""
         network = self._actor_spec.recipe.build_network(self._actor_spec.config, self._actor_spec.spec)
-        return NetworkModel(network), weights.named_variables(network)
+        return NetworkModel(network, self._actor_spec.config.kernels), weights.named_variables(network)
 
     def _content(self, collector: Collector, request: RolloutRequest) -> Arrays | None:
         return collector.collect(request.step, request.steps, cut=not self._schedule.steps_per_update)
@@ -74,7 +74,7 @@ class GradientWorker(Actor):
         own = config.replaced(seed=int(stream(config.seed, "sampling", self._index).integers(2**31)))
         system = self._actor_spec.recipe.build(own, self._actor_spec.spec, scratch)
         self._learning, self._exchange = Learning(own, system), Exchange(system.updater)
-        return NetworkModel(system.explore), self._exchange.variables
+        return NetworkModel(system.explore, config.kernels), self._exchange.variables
 
     def _content(self, collector: Collector, request: RolloutRequest) -> Arrays | None:
         learning = self._learning

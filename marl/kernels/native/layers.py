@@ -1,0 +1,35 @@
+"""Keras's dense layers on the native kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from marl.batch import Tensor
+from marl.kernels.native import ops
+
+# A larger kernel outgrows the cache. TensorFlow's product then does as well, and can use `threads`.
+_MOST_WEIGHTS = 512 * 512
+_FUSED_ACTIVATIONS = {keras.activations.get(name): name for name in ops.ACTIVATIONS}
+
+
+def covers(layer: keras.layers.Dense, x: Any) -> bool:
+    """Whether the native kernel serves this layer on this input."""
+    ordinary = isinstance(x, tf.Tensor) and x.dtype == tf.float32 and x.shape.rank is not None
+    if not (ordinary and layer.built and layer.dtype_policy.name == "float32"):
+        return False
+    return bool(layer.kernel.shape[0] * layer.units <= _MOST_WEIGHTS)
+
+
+def dense(x: Tensor, layer: keras.layers.Dense, norm: Any, activation: Callable[[Tensor], Tensor]) -> Tensor:
+    """Map `x [..., D]` by the layer's kernel and bias, a layer `norm` if any, and the `activation`."""
+    kernel = tf.convert_to_tensor(layer.kernel)
+    bias = tf.convert_to_tensor(layer.bias) if layer.use_bias else tf.zeros(layer.units)
+    scaling = None if norm is None else (norm.scale.value, norm.offset.value)
+    for function, name in _FUSED_ACTIVATIONS.items():
+        if activation is function:
+            return ops.dense(x, kernel, bias, name, scaling)
+    return activation(ops.dense(x, kernel, bias, "linear", scaling))
