@@ -7,6 +7,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-for script in ("update", "collection", "throughput", "wall_clock"):
+for script in ("update", "collection", "twins", "throughput", "wall_clock"):
     print(f"\n## {script}\n", flush=True)
     subprocess.run([sys.executable, Path(__file__).with_name(f"{script}.py")], check=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from marl_envs.spec import Arrays, TeamSpec
+from marl_envs.spec import Arrays, TeamSpec, allocate
 
 
 @dataclass
@@ -30,6 +30,23 @@ class Step:
     truncated: np.ndarray
     paid: np.ndarray | None = None
     metrics: dict[int, dict[str, float]] = field(default_factory=dict)
+
+
+def shared_reward(reward: np.ndarray, n_agents: int) -> tuple[np.ndarray, np.ndarray]:
+    """A `Step`'s `rewards` and `paid [R, N]` for a task that pays the team as a whole `reward [R]`.
+
+    The agents get equal shares and the mean is taken over one, so that sum and mean both give it back.
+    """
+    paid = np.zeros((len(reward), n_agents), bool)
+    paid[:, 0] = True
+    return np.divide(reward[:, None], n_agents, dtype=np.float64).repeat(n_agents, axis=1), paid
+
+
+def warm_up(env: BatchedEnv) -> None:
+    """Play one step in the first copy, so that an env compiles as it is built and not under a time limit."""
+    row = np.zeros(1, np.intp)
+    env.reset(row, np.zeros(1, np.int64))
+    env.step(row, allocate(env.spec.action_layout(), 1))
 
 
 class BatchedEnv(ABC):

@@ -46,6 +46,17 @@ class _Foraging(Quirks):
 
 
 class _RobotWarehouse(Quirks):
+    def __init__(self, core: Any) -> None:
+        super().__init__(core)
+        if isinstance(core.reward_type, str):  # a config cannot hold the enum, and text would pay nothing
+            from rware import RewardType
+
+            from marl_envs.fast import checks
+            from marl_envs.fast.rware.floor import REWARD_TYPES
+
+            name = checks.one_of("reward_type", core.reward_type.lower(), REWARD_TYPES)
+            core.reward_type = RewardType[name.upper()]
+
     def time_limit(self) -> int | None:
         return self.core.max_steps or None
 

@@ -45,6 +45,8 @@ class Codec:
             free[columns] = True
             self._columns.append(np.array(columns, np.intp))
         self._acting = list(range(spec.n_agents))
+        self._dead_action = native.get("dead_action")  # SMAX's dead see zeros, and must still send this
+        self._dead: list[Any] = []
         self._nothing = [()] * spec.n_agents  # the choices, or controls, of a team that has none
 
     def reset(self) -> None:
@@ -82,6 +84,9 @@ class Codec:
                 EnvWarning,
                 stacklevel=3,
             )
+        if self._dead_action is not None:
+            self._dead = [key for key in self.keys if key in observations and not np.any(observations[key])]
+            observations = {key: value for key, value in observations.items() if key not in self._dead}
         if self.spec.turn_based and len(observations) > 1:
             observations = self._movers(observations, infos)
         out = self.blank(1, state=False)
@@ -97,7 +102,7 @@ class Codec:
         choices, controls = (
             np.asarray(actions[key]).tolist() if key in actions else None for key in ("actions", "controls")
         )
-        own = self.deliver(choices, controls)
+        own = self.deliver(choices, controls) | dict.fromkeys(self._dead, self._dead_action)
         if self._reply_form == "dict":
             return own
         listed = [own[key] if key in own else self._formats[i].idle() for i, key in enumerate(self.keys)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from abc import abstractmethod
 from typing import Any, Literal
 
@@ -11,7 +10,7 @@ from gymnasium import Space
 
 from marl_envs.batched import BatchedEnv, Step
 from marl_envs.codec.native import spec_from_spaces
-from marl_envs.errors import InputError, nearest
+from marl_envs.fast import checks
 from marl_envs.spec import Arrays
 
 World = dict[str, np.ndarray]
@@ -30,13 +29,7 @@ class ArrayEnv(BatchedEnv):
     def __init__(self, num_envs: int, unsupported: dict[str, Any]) -> None:
         super().__init__(num_envs)
         self.world: World = {}
-        if unsupported:
-            name = next(iter(unsupported))
-            known = list(inspect.signature(type(self)).parameters)[1:-1]
-            takes = ", ".join(known) or "no arguments"
-            raise InputError(
-                f"env_args.{name} is not supported by this env, which takes {takes}." + nearest(name, known)
-            )
+        checks.none_unsupported(type(self), unsupported)
 
     def _declare(
         self,

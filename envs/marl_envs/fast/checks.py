@@ -2,11 +2,33 @@
 
 from __future__ import annotations
 
+import inspect
 import math
+from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
-from marl_envs.errors import InputError
+from marl_envs.errors import InputError, nearest
+
+
+def none_unsupported(env: type, unsupported: dict[str, Any]) -> None:
+    """Refuse any keyword that the constructor of the batched class `env` caught in `**unsupported`."""
+    for name in unsupported:
+        known = list(inspect.signature(env).parameters)[1:-1]
+        takes = ", ".join(known) or "no arguments"
+        raise InputError(
+            f"env_args.{name} is not supported by this env, which takes {takes}." + nearest(name, known)
+        )
+
+
+def one_of(name: str, value: Any, options: Collection[str]) -> str:
+    """`value`, the argument `name`, which must be among `options`."""
+    if not isinstance(value, str) or value not in options:
+        raise InputError(
+            f"env_args.{name} cannot be {value!r}.{nearest(str(value), options)}\n"
+            f"It is one of: {', '.join(options)}."
+        )
+    return value
 
 
 def whole(name: str, value: Any, least: int = 1) -> int:

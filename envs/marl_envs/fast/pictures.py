@@ -12,6 +12,7 @@ RED, GREEN, BLUE, GREY = (214, 72, 62), (58, 160, 92), (66, 110, 214), (90, 90, 
 
 _SIDE = 400
 _OVERSAMPLE = 2
+_CELL = 32
 
 
 @dataclass(frozen=True)
@@ -54,3 +55,46 @@ def _draw(discs: Iterable[Disc], height: int, width: int, scale: float, ruled: b
         if disc.label:
             pen.text(centre, disc.label, "white", anchor="mm", font_size=max(1.0, 1.3 * radius))
     return np.array(image.reduce(_OVERSAMPLE))
+
+
+class Grid:
+    """A board of square cells, for the grid worlds whose own renderers need a display."""
+
+    def __init__(self, rows: int, columns: int) -> None:
+        from PIL import Image, ImageDraw
+
+        self.image = Image.new("RGB", (columns * _CELL, rows * _CELL), "white")
+        self._pen = ImageDraw.Draw(self.image)
+        for row, column in np.ndindex(rows, columns):
+            self._pen.rectangle(self._box(row, column, 0), outline="gainsboro")
+
+    def square(self, row: int, column: int, colour: str, margin: int) -> None:
+        """Fill a cell, less `margin` pixels on each side."""
+        self._pen.rectangle(self._box(row, column, margin), colour)
+
+    def disc(self, row: int, column: int, colour: str, label: object) -> None:
+        """Draw a labelled disc in a cell."""
+        self._pen.ellipse(self._box(row, column, 5), colour)
+        self._pen.text((column * _CELL + 13, row * _CELL + 10), str(label), "white")
+
+    @staticmethod
+    def _box(row: int, column: int, margin: int) -> tuple[int, int, int, int]:
+        x, y = int(column) * _CELL, int(row) * _CELL
+        return x + margin, y + margin, x + _CELL - margin, y + _CELL - margin
+
+
+def draw_warehouse(
+    size: Sequence[int],
+    goals: Iterable[Sequence[int]],
+    shelves: Iterable[tuple[int, int, bool]],
+    robots: Iterable[tuple[int, int, int, bool]],
+) -> np.ndarray:
+    """A picture of goals (x, y), shelves (x, y, requested) and robots (x, y, direction, loaded)."""
+    grid = Grid(*size)
+    for x, y in goals:
+        grid.square(y, x, "dimgrey", 0)
+    for x, y, requested in shelves:
+        grid.square(y, x, "teal" if requested else "lightsteelblue", 2)
+    for x, y, direction, loaded in robots:
+        grid.disc(y, x, "firebrick" if loaded else "darkorange", "^v<>"[direction])
+    return np.array(grid.image)

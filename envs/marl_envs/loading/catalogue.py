@@ -22,6 +22,13 @@ KNOWN = {
     "classic/hanabi": "The turn-based cooperative card game. Extra: classic.",
     "lbforaging:Foraging-8x8-2p-2f-coop-v3": "Level-Based Foraging, one of many sizes. Extra: lbf.",
     "rware:rware-tiny-2ag-v2": "The multi-robot warehouse, one of many sizes. Extra: rware.",
+    "jaxmarl:smax": "JaxMARL's battles against a scripted enemy, on 14 maps. Extra: jaxmarl.",
+    "jaxmarl:overcooked": "Two cooks make and serve soup. Extra: jaxmarl.",
+    "jaxmarl:overcooked_v2": "The same with recipes, more kitchens and a partial view. Extra: jaxmarl.",
+    "jaxmarl:hanabi": "Hanabi for two to five players, batched. Extra: jaxmarl.",
+    "jaxmarl:switch_riddle": "Prisoners signal to each other with a light switch. Extra: jaxmarl.",
+    "jaxmarl:MPE_simple_spread_v3": "JaxMARL's spread. Its other ids work likewise. Extra: jaxmarl.",
+    "mamujoco/HalfCheetah-2x3": "Two agents drive a robot's joints, one of many robots. Extra: mamujoco.",
     "CartPole-v1": "One agent balances a pole. Any Gymnasium id works.",
     "gym:CartPole-v1": "The same through legacy Gym. Extra: gym.",
     "MinAtar/Breakout-v1": "Miniature Atari on a 10 x 10 grid, one of five games. Extra: minatar.",
@@ -53,6 +60,8 @@ _FAMILIES = (
     LEGACY_GYM,
     Family("lbforaging:|Foraging", "lbforaging", "lbf", "lbforaging"),
     Family("rware[:-]", "rware", "rware", "rware"),
+    Family("jaxmarl:", "marl_envs.adapters.jaxmarl", "jaxmarl", "jaxmarl"),
+    Family("mamujoco/", "gymnasium_robotics", "mamujoco", "gymnasium-robotics"),
     Family("ale_py:|ALE/|.*NoFrameskip", "ale_py", "atari", "ale-py"),
     Family("minatar[:/]", "minatar.gym", "minatar", "minatar"),
     Family("smaclite[:/]", "smaclite", None, "SMAClite from its repository, uoe-agents/smaclite on GitHub"),
@@ -62,7 +71,10 @@ _FAMILIES = (
     Family("classic/", "pettingzoo", "classic", "pettingzoo[classic]"),
     Family("atari/", "pettingzoo", None, 'its dependencies with: pip install "pettingzoo[atari]"'),
 )
-_COMPETITIVE = r"mpe/simple_(tag|adversary|crypto|push|world_comm)|classic/(?!hanabi)|atari/(?!.*cooperative)"
+_COMPETITIVE = (
+    r"(mpe/|jaxmarl:MPE_)simple_(tag|adversary|crypto|push|world_comm)|classic/(?!hanabi)"
+    r"|atari/(?!.*cooperative)|jaxmarl:(SMAX|storm|coin_game)"
+)
 
 
 def family_of(name: str) -> Family | None:

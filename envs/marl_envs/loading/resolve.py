@@ -44,9 +44,17 @@ def resolve(name: str) -> Factory:
         if name not in built_in():
             raise _unknown(name, ())
         return built_in()[name]
+    if name.startswith("mamujoco/"):
+        from marl_envs.adapters.mamujoco import MujocoAdapter
+
+        return partial(MujocoAdapter, name.removeprefix("mamujoco/"))
     _import_family(name)
     if name.startswith("gym:"):
         return _legacy_gym(name)
+    if name.startswith("jaxmarl:"):
+        from marl_envs.adapters.jaxmarl import batched_class
+
+        return batched_class(name.removeprefix("jaxmarl:"))
     module, _, env_id = name.rpartition(":")
     if module:
         import_module(module)
@@ -59,7 +67,7 @@ def is_user_code(name: str) -> bool:
     if name.endswith(".py") or source.endswith(".py"):
         return True
     is_name = all(part.isidentifier() for part in attribute.split("."))
-    return bool(source) and is_name and not name.startswith("gym:")
+    return bool(source) and is_name and not name.startswith(("gym:", "jaxmarl:"))
 
 
 def missing_extra(name: str, error: ImportError) -> InputError:

@@ -55,6 +55,13 @@ class Builder:
                 raise InputError(
                     f"'{self.config.name}' has no spec. Set self.spec to a TeamSpec in __init__."
                 )
+            if self.spec is None and is_competitive(self.config.name):
+                warnings.warn(
+                    f"The agents of '{self.config.name}' play against each other, but all are trained as "
+                    "one team.\nA batched env cannot pick a side, so take a cooperative one.",
+                    SidesWarning,
+                    stacklevel=2,
+                )
             self.spec = env.spec
             return env
         adapters: list[Adapter] = []

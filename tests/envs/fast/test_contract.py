@@ -66,8 +66,10 @@ def test_arrays_fit_the_spec_and_belong_to_the_caller(name, args):
         for key, (shape, dtype) in env.spec.observation_layout().items():
             assert (observation[key].shape, observation[key].dtype) == ((3, *shape), dtype)
     arrays = [array for output in outputs[-2:] for array in output.values()]
+    kept = [own for own in getattr(env, "world", vars(env)).values() if isinstance(own, np.ndarray)]
+    assert kept
     for i, array in enumerate(arrays):
-        assert not any(np.shares_memory(array, other) for other in [*arrays[:i], *env.world.values()])
+        assert not any(np.shares_memory(array, other) for other in [*arrays[:i], *kept])
 
 
 @pytest.mark.parametrize(("name", "args"), CASES, ids=str)
@@ -83,7 +85,8 @@ def test_pictures_show_their_own_row(name):
     env = BATCHED[name](3)
     env.reset(np.arange(3), np.array([1, 2, 1]))
     first, second, third = (env.render(row) for row in range(3))
-    assert (first.shape, first.dtype) == ((400, 400, 3), np.uint8)
+    size = {"rware": (352, 320), "smax": (640, 640)}.get(name, (400, 400))
+    assert (first.shape, first.dtype) == ((*size, 3), np.uint8)
     assert (first != second).any()
     assert (first == third).all()
 

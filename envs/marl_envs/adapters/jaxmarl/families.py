@@ -1,0 +1,168 @@
+"""What JaxMARL's interface leaves unsaid about each family of its envs: endings, masks and pictures."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import jaxmarl
+import numpy as np
+from jaxmarl.environments import overcooked, smax
+
+from marl_envs.adapters.jaxmarl.task import JaxArrays, Task
+from marl_envs.errors import InputError
+from marl_envs.fast import checks, pictures
+from marl_envs.fast.smax import units
+from marl_envs.fast.smax.picture import draw_battle
+from marl_envs.fast.smax.scenarios import battle_spec, choose_scenario
+from marl_envs.spec import TeamSpec
+
+# JaxMARL's own ways to say who fights. It ignores the others without a word once it has a scenario.
+_SCENARIO_KEYS = (
+    "scenario",
+    "num_allies",
+    "num_enemies",
+    "smacv2_position_generation",
+    "smacv2_unit_type_generation",
+)
+
+
+def make_task(env_id: str, args: dict[str, Any]) -> Task:
+    """The task for a name after "jaxmarl:", with the user's `env_args`."""
+    if env_id in ("smax", "HeuristicEnemySMAX"):
+        return Battle(jaxmarl.make("HeuristicEnemySMAX", **_battle_arguments(env_id, args)))
+    if env_id == "overcooked":
+        if isinstance(args.get("layout"), str):
+            layouts = overcooked.overcooked_layouts
+            args = {**args, "layout": layouts[checks.one_of("layout", args["layout"], layouts)]}
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            return FirstOvercooked(jaxmarl.make(env_id, **args))
+    families = {"overcooked_v2": Overcooked, "hanabi": Hanabi, "switch_riddle": SwitchRiddle}
+    family = Particles if env_id.startswith("MPE_") else families.get(env_id, Task)
+    return family(jaxmarl.make(env_id, **args))
+
+
+def _battle_arguments(env_id: str, args: dict[str, Any]) -> dict[str, Any]:
+    """The arguments with `map`, `allies` and `enemies`, which are the twin's, as JaxMARL's `scenario`."""
+    args = dict(args)
+    ours = [args.pop(key, None) for key in ("map", "allies", "enemies")]
+    theirs = [key for key in _SCENARIO_KEYS if key in args]
+    if ours == [None] * 3 and (theirs or env_id != "smax"):
+        return args
+    if theirs:
+        raise InputError(
+            f"env_args.{theirs[0]} does not go with a map or listed teams. Leave one of them out."
+        )
+    scenario = choose_scenario(*ours)
+    args["scenario"] = smax.Scenario(
+        unit_types=jnp.array(scenario.allies + scenario.enemies, jnp.uint8),
+        num_allies=len(scenario.allies),
+        num_enemies=len(scenario.enemies),
+        smacv2_position_generation=scenario.drawn_places,
+        smacv2_unit_type_generation=scenario.drawn_kinds,
+    )
+    return args
+
+
+class Battle(Task):
+    """SMAX against its heuristic enemy."""
+
+    shares_reward = True
+
+    def describe(self, observations: Any) -> TeamSpec:
+        env = self.env
+        usual = (env.observation_type, env.action_type, env.unit_type_bits)
+        if usual == ("unit_list", "discrete", len(units.KINDS)):
+            return battle_spec(env.num_allies, env.num_enemies, env.max_steps)
+        return super().describe(observations)
+
+    def time_limit(self) -> int:
+        return self.env.max_steps + 1  # the limit is tested before a step is counted
+
+    def ran_out_of_time(self, state: Any, clock: jax.Array) -> jax.Array:
+        return self.living(state).any() & self._enemies_live(state)
+
+    def living(self, state: Any) -> jax.Array:
+        return state.state.unit_alive[: self.env.num_allies]
+
+    def metrics(self, state: Any) -> JaxArrays:
+        return {"battle_won": self.living(state).any() & ~self._enemies_live(state)}
+
+    def _enemies_live(self, state: Any) -> jax.Array:
+        return state.state.unit_alive[self.env.num_allies :].any()
+
+    def draw(self, state: Any) -> np.ndarray:
+        return draw_battle(battle_records(state, self.env.num_allies), self.env.num_allies)
+
+
+def battle_records(state: Any, n_allies: int) -> np.ndarray:
+    """The twin's records `[..., N]` for a state of `HeuristicEnemySMAX` with NumPy leaves `[..., N, ...]`."""
+    battle = state.state
+    records = units.fresh_units()[battle.unit_types]
+    records["x"], records["y"] = np.moveaxis(battle.unit_positions, -1, 0)
+    records["move_x"], records["move_y"] = np.moveaxis(battle.prev_movement_actions, -1, 0).round()
+    records["health"], records["cooldown"] = battle.unit_health, battle.unit_weapon_cooldowns
+    records["attack"] = battle.prev_attack_actions
+    opponent = records["attack"] - units.FIRST_ATTACK
+    is_ally = np.arange(records.shape[-1]) < n_allies
+    target = np.where(is_ally, n_allies + opponent, n_allies - 1 - opponent)
+    records["target"] = np.where(records["attack"], target, units.NOBODY)
+    return records
+
+
+class Overcooked(Task):
+    """The second Overcooked. It ends only by its time limit."""
+
+    shares_reward = offers_shaping = True
+
+    def draw(self, state: Any) -> np.ndarray:
+        from jaxmarl.viz.overcooked_v2_visualizer import OvercookedV2Visualizer
+
+        self._artist = getattr(self, "_artist", None) or OvercookedV2Visualizer()  # it compiles once
+        return np.array(self._artist._render_state(state, self.env.agent_view_size), np.uint8)
+
+
+class FirstOvercooked(Overcooked):
+    """The first Overcooked."""
+
+    def draw(self, state: Any) -> np.ndarray:
+        from jaxmarl.viz.overcooked_visualizer import OvercookedVisualizer
+
+        margin = self.env.agent_view_size - 2  # the state's map has a wide border of walls
+        kitchen = state.maze_map[margin:-margin, margin:-margin]
+        return OvercookedVisualizer._render_grid(
+            kitchen, agent_dir_idx=state.agent_dir_idx, agent_inv=state.agent_inv
+        )
+
+
+class Hanabi(Task):
+    """Hanabi, in which all players observe every turn, and those who wait have only the last action."""
+
+    shares_reward = True
+
+    def masks(self, state: Any) -> JaxArrays:
+        return self.env.get_legal_moves(state)
+
+
+class SwitchRiddle(Task):
+    """The prisoners' switch riddle. Its last day is a rule of the game, and no cut."""
+
+    shares_reward = True
+
+    def ran_out_of_time(self, state: Any, clock: jax.Array) -> jax.Array:
+        return jnp.array(False)
+
+
+class Particles(Task):
+    """The multi-agent particle envs. They end only by their time limit."""
+
+    def time_limit(self) -> int:
+        return self.env.max_steps + 1  # the limit is tested before a step is counted
+
+    def draw(self, state: Any) -> np.ndarray:
+        bodies = zip(state.p_pos.tolist(), self.env.rad.tolist(), self.env.colour, strict=False)
+        return pictures.plane(
+            [pictures.Disc(x, y, radius, tuple(colour)) for (x, y), radius, colour in bodies]
+        )

@@ -1,0 +1,57 @@
+"""Gymnasium-Robotics' multi-agent MuJoCo, under names such as `mamujoco/HalfCheetah-2x3`."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import re
+from typing import Any
+
+import numpy as np
+
+from marl_envs.adapters.base import Outcome
+from marl_envs.adapters.zoo import ParallelAdapter
+from marl_envs.errors import InputError, nearest
+
+TASKS = (
+    *("Ant-2x4", "Ant-2x4d", "Ant-4x2", "CoupledHalfCheetah-1p1", "HalfCheetah-2x3", "HalfCheetah-6x1"),
+    *("Hopper-3x1", "Humanoid-9|8", "HumanoidStandup-9|8", "Pusher-3p", "Reacher-2x1", "Swimmer-2x1"),
+    "Walker2d-2x3",
+)
+_ANY_SIZE = r"ManySegment(Ant|Swimmer)-[1-9]\d*x[1-9]\d*"
+
+
+class MujocoAdapter(ParallelAdapter):
+    """One robot whose joints are divided among agents. Its reward is the team's, counted once.
+
+    Args:
+        task: The robot and its division, as in "HalfCheetah-2x3".
+        args: Arguments of MaMuJoCo's `parallel_env`, such as `agent_obsk`.
+    """
+
+    kind = "MaMuJoCo"
+
+    def __init__(self, task: str, /, **args: Any) -> None:
+        if task not in TASKS and not re.fullmatch(_ANY_SIZE, task):
+            raise InputError(
+                f"MaMuJoCo has no task '{task}'.{nearest(task, TASKS)}\nThe tasks are {', '.join(TASKS)}, "
+                "and ManySegmentAnt and ManySegmentSwimmer at any size, as in ManySegmentSwimmer-10x2."
+            )
+        with contextlib.redirect_stderr(io.StringIO()):  # the package prints a notice about other envs
+            from gymnasium_robotics import mamujoco_v1
+
+        scenario, _, division = task.partition("-")
+        super().__init__(mamujoco_v1.parallel_env(scenario, division, **args))
+        self._robot = self.core.single_agent_env
+        self.time_limit = self._robot.get_wrapper_attr("_max_episode_steps")
+
+    def step(self, actions: dict[Any, Any]) -> Outcome:
+        """Advance by every agent's action. The env pays each of them the whole robot's reward."""
+        outcome = super().step(actions)
+        assert not isinstance(outcome.rewards, float)
+        outcome.rewards = float(outcome.rewards["agent_0"])
+        return outcome
+
+    def render(self) -> np.ndarray | None:
+        """A picture if `render_mode` is rgb_array. MuJoCo needs OpenGL for it, so it is never assumed."""
+        return self._robot.render() if self._robot.render_mode == "rgb_array" else None
