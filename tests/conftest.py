@@ -1,5 +1,4 @@
 import functools
-import gc
 import shutil
 import sys
 from types import SimpleNamespace
@@ -9,7 +8,7 @@ from hypothesis import settings
 
 from marl.algorithms import RECIPES
 from marl.buffers import replay
-from marl.runtime import start_tensorflow
+from marl.runtime import claim_process, start_tensorflow
 from tests.runs import LINEAR, ROOT, STATEFUL, at_steps, outcome, train
 
 WITHOUT_TENSORFLOW = ("buffers", "config", "envs", "reports")
@@ -26,9 +25,8 @@ def pytest_pycollect_makemodule(module_path):
 
 @functools.cache
 def _start_tensorflow():
+    claim_process()
     start_tensorflow(threads=1)
-    gc.freeze()  # tracing makes many objects, and each full collection would walk all of TensorFlow's
-    gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -14,6 +14,7 @@ import typer
 import marl
 from marl.cli import check_env, check_mixer, collect, evaluate, export, listing, report, resume, sweep, train
 from marl.errors import EnvError, InputError, RunError
+from marl.runtime import claim_process
 from marl_envs.vector.streams import forgiving_output
 
 app = typer.Typer(
@@ -54,6 +55,7 @@ class _Messages(logging.Handler):
 
 def main() -> None:
     """Exit status: 0 done, 1 the run or the check failed, 2 bad input, 129, 130 or 143 after a signal."""
+    claim_process()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # an encoding such as cp1252 lacks λ and ε

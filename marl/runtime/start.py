@@ -12,6 +12,7 @@ from typing import Any
 
 from marl.errors import InputError
 from marl.runtime.devices import use_device
+from marl.runtime.imports import importing_quickly
 
 log = logging.getLogger("marl")
 
@@ -93,7 +94,7 @@ def stderr_dropped(drop: bool = True) -> Iterator[None]:
 def _import_quietly() -> None:
     quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "0"
     # Some notices are printed before the log level is read.
-    with environment({"KERAS_BACKEND": "tensorflow"}), stderr_dropped(quiet):
+    with environment({"KERAS_BACKEND": "tensorflow"}), stderr_dropped(quiet), importing_quickly():
         import keras  # noqa: F401 (it reads the variable as it loads)
         import tensorflow as tf
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from marl.errors import EnvError, InputError, RunError, one_line
+from marl.runtime import claim_process
 from marl_envs.vector.lifetime import exit_after
 
 _ERROR = "error: "
@@ -60,6 +61,7 @@ class Process:
 
 def _serve() -> None:
     exit_after(int(sys.argv[2]))  # a run survives this as it survives any kill
+    claim_process()
     arguments = json.load(sys.stdin.buffer)
     from marl.sweeps import job
 

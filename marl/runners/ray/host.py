@@ -12,7 +12,7 @@ from marl.config.objects import adopt
 from marl.errors import InputError
 from marl.runners.ray.bundle import CodeBundle, UnpackedBundle
 from marl.runners.ray.messages import Rollout, RolloutRequest
-from marl.runtime import onednn_allowed, start_tensorflow
+from marl.runtime import claim_process, onednn_allowed, start_tensorflow
 from marl_envs.team import TeamEnv, open_env
 
 if TYPE_CHECKING:
@@ -43,6 +43,7 @@ class ActorHost:
         config = actor_spec.config.replaced(**self._files.relocated(dict(actor_spec.config)))
         actor_spec = replace(actor_spec, config=config)
         self._env = open_env(actor_spec.env(config), actor_spec.num_envs(self._index), config.workers or 0)
+        claim_process()
         with onednn_allowed(config.onednn):
             start_tensorflow(config.threads)
         from marl.runners.ray.actor import Actor, GradientWorker
