@@ -26,7 +26,9 @@ def main():
             out, start = Path(arguments.out or scratch, f"{algo}_{seed}"), time.process_time()
             run = marl.train(f"{algo}_maze", out=out, seed=seed, progress=False)
             seconds, final = time.process_time() - start, run.evaluate(EPISODES)
-            curve = {row["step"]: row["eval_return_mean"] for row in run.metrics() if "eval_episodes" in row}
+            curve = {
+                row["step"]: row["eval_return_mean"] for row in run.metrics()[1:] if "eval_episodes" in row
+            }
         good = next((f"{step / 1000:.0f}k" for step, score in curve.items() if score >= GOOD), "never")
         print(
             f"| `{algo}` | {seed} | {final.return_mean:.1%} | {final.length_mean:.1f} | {good} "

@@ -29,6 +29,7 @@ from marl.store.metrics import read_rows
 from marl.training import planning
 from marl.training.assembly import assembled
 from marl.training.callbacks import Callback, checked
+from marl.training.metric_check import check_metric
 from marl_envs import TeamSpec
 from marl_envs.loading.names import canonical_name
 from marl_envs.spec import Arrays
@@ -120,6 +121,7 @@ def start(
     with forgiving_output(), onednn_allowed(config.onednn), RunFolder.claimed(out, config) as folder:
         config, spec = planning.plan(config)
         warn_of_ignored(document, config.model_dump(), spec)
+        check_metric(config)
         needs = planning.check_room(config, spec, folder)
         initial = _starting_weights(config, spec)
         folder.create(config, spec)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from marl.cli import options
+from marl.errors import InputError
 
 if TYPE_CHECKING:
     from marl import Run
@@ -28,20 +29,36 @@ def command(
         Path | None, typer.Option(metavar="RUN", help="A new folder; by default one under runs/.")
     ] = None,
     assignments: options.Assignments = None,
+    resume: Annotated[
+        bool,
+        typer.Option("--resume", help="Go on with the run in --out if there is one, as after a requeue."),
+    ] = False,
 ) -> None:
     """Train a team. Flags win over the config, and the config over the defaults."""
-    from marl.api.runs import start
+    from marl.api import runs
     from marl.config.sources import override, read_config
     from marl.config.yaml_file import Document
+    from marl.store.folder import RunFolder
+    from marl.training.continuation import check_same_settings
 
     settings = options.settings(assignments, algo=algo, env=env, steps=steps, seed=seed)
     document = override(Document({}) if config is None else read_config(config), settings)
+    if resume and out is None:
+        raise InputError("--resume needs --out, to know which run to go on with.")
     with options.clean_stdout():
-        run = start(document, out, progress=True)
+        if resume and out and RunFolder(out).exists():
+            check_same_settings(document, RunFolder(out))
+            run = runs.resume(out)
+        else:
+            run = runs.start(document, out, progress=True)
     print_outcome(run)
 
 
 def print_outcome(run: Run) -> None:
+    from marl.config.metric import RETURN, Metric, shown_metrics
+    from marl.config.yaml_file import read_mapping
+    from marl.store.folder import RunFolder
+
     rows = run.metrics()
     path = Path(os.path.relpath(run.path)) if run.path.is_relative_to(Path.cwd()) else run.path
     if rows and "eval_return_mean" in (row := rows[-1]):
@@ -50,6 +67,10 @@ def print_outcome(run: Run) -> None:
             f"Greedy team return after {row['step']:,} steps: {row['eval_return_mean']:.4g} "
             f"(standard deviation {spread:.3g} over {row['eval_episodes']} episodes)"
         )
+        settings = read_mapping(RunFolder(run.path).config_file).values
+        for metric in shown_metrics(Metric.parse(settings.get("metric")), row):
+            if metric.name != RETURN:
+                print(f"Greedy {metric.text(row[metric.key])}")
     else:
         print(f"Trained without evaluation. Score it with: marl-run eval {path} --env ENV")
     print(f"Run:   {path}\nCurve: {path / 'curve.png'}")

@@ -102,6 +102,11 @@ class RunSettings(Section):
     """Seeds the weights, the envs, exploration and sampling."""
     steps: PositiveInt = 200_000
     """Joint env steps to train for."""
+    metric: str | None = None
+    """The score: `return` (the default), `length`, or a number that the env reports, such as `battle_won`.
+    With a leading minus, less is better. It picks the best checkpoint and a search's winner."""
+    label: str | None = None
+    """The method's name in reports. By default the name of a sweep's config, or of the algorithm."""
     num_envs: PositiveInt | None = None
     """Envs stepped at once. By default it grows with `steps`."""
     rollout_steps: PositiveInt | None = None
@@ -113,7 +118,7 @@ class RunSettings(Section):
     log_every: PositiveInt | None = None
     """Steps between training rows; by default about a hundredth of the run."""
     eval_every: NonNegativeInt | None = None
-    """Steps between evaluations; by default about a tenth of the run. With 0, only at the end."""
+    """Steps between evaluations; by default about a tenth of the run. With 0, only at its two ends."""
     eval_episodes: PositiveInt | None = None
     """Episodes in an evaluation; by default from 2 to 32, growing with `steps`."""
     checkpoint_every: NonNegativeInt | None = None

@@ -32,6 +32,7 @@ log = logging.getLogger("marl")
 FORMAT_VERSION = 1
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 _LOCK = ".lock"
+_SECONDS_FOR_STATUS = 0.1  # `is_held` takes a free lock for a moment, which must not turn a trainer away
 _PACKAGES = ("tensorflow", "keras", "numpy", "gymnasium", "pettingzoo", "mpe2", "h5py")
 
 
@@ -105,7 +106,7 @@ class RunFolder:
         lock = filelock.FileLock(self.path / _LOCK, preserve_lock_file=True)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire(wait_seconds)
+            lock.acquire(max(wait_seconds, _SECONDS_FOR_STATUS))
         except filelock.Timeout:
             raise InputError(
                 f"Another process is training in {self.path}. Wait for it, or stop it first."
@@ -122,6 +123,17 @@ class RunFolder:
             yield
         finally:
             lock.release()
+
+    def is_held(self) -> bool | None:
+        """Whether a process holds the folder now, or None if the file system cannot tell."""
+        lock = self.path / _LOCK
+        try:
+            with lock.open("rb+" if os.access(lock, os.W_OK) else "rb") as file:  # NFS locks only for writers
+                return not filelock.lock_descriptor(file.fileno(), blocking=False)  # closing lets go
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        except OSError:
+            return None
 
     def create(self, config: Config, spec: TeamSpec) -> None:
         versions = {"marl-run": marl.__version__, "python": platform.python_version()}

@@ -45,16 +45,36 @@ def _parsed(line: bytes) -> dict[str, float] | None:
     return row if isinstance(row, dict) and isinstance(row.get("step"), int) else None
 
 
+def grouped_tag(key: str) -> str:
+    """A metric's tag in TensorBoard, which shows the tags that share a first part together."""
+    if key.startswith("eval_"):
+        return f"eval/{key.removeprefix('eval_')}"
+    if "second" in key:
+        return f"time/{key}"
+    if key.startswith(("return_", "length_", "info_", "episodes", "epsilon")):
+        return f"rollout/{key}"
+    return f"train/{key}"
+
+
 class MetricsWriter:
     def __init__(self, folder: RunFolder) -> None:
         self._rows = folder.metrics_file
-        self._events = folder.tensorboard / "events.out.tfevents.0.marl-run"
+        # A run whose tags began without groups has a file of another name, and its curves go on unbroken.
+        ungrouped = folder.tensorboard / "events.out.tfevents.0.marl-run"
+        self._events = (
+            ungrouped if ungrouped.exists() else folder.tensorboard / "events.out.tfevents.1.marl-run"
+        )
+        self._tag = str if ungrouped.exists() else grouped_tag
 
     def write(self, row: Mapping[str, float]) -> None:
         from tensorboard.compat.proto.summary_pb2 import Summary
 
         self._append(self._rows, json.dumps(row).encode() + b"\n")
-        values = [Summary.Value(tag=key, simple_value=value) for key, value in row.items() if key != "step"]
+        values = [
+            Summary.Value(tag=self._tag(key), simple_value=value)
+            for key, value in row.items()
+            if key != "step"
+        ]
         self._event(step=int(row["step"]), summary=Summary(value=values))
 
     def histograms(self, step: int, arrays: Mapping[str, np.ndarray]) -> None:

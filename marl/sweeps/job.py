@@ -14,6 +14,7 @@ from marl.store.folder import RunFolder
 from marl.sweeps.pruning import pruner
 from marl.training import planning
 from marl.training.callbacks import Callback
+from marl.training.metric_check import check_metric
 
 DONE = ("finished", "stopped")
 _SECONDS_FOR_LOCK = 20
@@ -26,6 +27,7 @@ def check(out: str, candidates: list[tuple[str, dict[str, Any]]]) -> None:
         try:
             config = parse_config(Document(settings))
             config, spec = planning.plan(config)
+            check_metric(config)
             planning.check_room(config, spec, RunFolder(out))
             if (parts := _own_parts(config)) and (parts, repr(spec)) not in tried:
                 tried.add((parts, repr(spec)))

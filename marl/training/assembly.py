@@ -46,7 +46,8 @@ def assembled(config: Config, spec: TeamSpec, folder: RunFolder) -> Iterator[Tra
         eval_env = None
         if config.eval_episodes:
             copies = min(config.eval_episodes, max(config.num_envs or 0, 10))
-            workers = config.workers if config.env_timeout else 0  # only a worker can always be interrupted
+            # Only a worker can always be interrupted, and only its crash can be reported.
+            workers = config.workers if config.env_timeout or config.workers else 0
             eval_env = _open(
                 open_evaluation_env, env_config(config, evaluation=True), copies, workers, failures
             )

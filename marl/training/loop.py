@@ -17,6 +17,7 @@ from marl.agents.uniform import Uniform
 from marl.algorithms import RECIPES
 from marl.batch import select
 from marl.config.common import Config
+from marl.config.metric import Metric
 from marl.errors import EnvError, RunError
 from marl.evaluation.scoring import episode_seeds, play
 from marl.networks import weights
@@ -58,7 +59,8 @@ class Training:
         self._selector = partial(
             RECIPES[config.algo].selector, NetworkModel(self._learning.network, config.kernels)
         )
-        self._last = {"log": 0, "eval": 0, "checkpoint": 0}  # the step at which each was last done
+        self._last = {"log": 0, "eval": -1, "checkpoint": 0}  # the step at which each was last done
+        self._metric = Metric.parse(config.metric)
         self._best: float | None = None
         self._callbacks: list[Callback] = []
         self._ending = False  # a callback has asked to stop; checkpoints keep this, so a kill cannot undo it
@@ -103,7 +105,7 @@ class Training:
         self._warn(record_runtime(self._folder, describe_runtime(self._learning.updater.backend.name)))
         with (
             wandb_logger(self._config, self._folder) as loggers,
-            ProgressView(self._runner.step, self._config.steps, progress) as view,
+            ProgressView(self._runner.step, self._config.steps, progress, self._metric) as view,
         ):
             self._callbacks = [*loggers, *callbacks]
             self._zero, self._saved_at = time.monotonic() - self._seconds, time.monotonic()
@@ -187,11 +189,12 @@ class Training:
         step, last = self._runner.step, self._last[what]
         # An early stop adds no training row, which would come after the evaluation that caused it.
         closing = step == self._config.steps if what == "log" else self._at_end
-        return step > last and (closing or bool(every and step // every > last // every))
+        return step > last and (closing or step == 0 or bool(every and step // every > last // every))
 
     def _announce(self, row: dict[str, float]) -> dict[str, float]:
         self._warn(self._values.add(row))
-        self._ending |= ask_to_stop(self._callbacks, row)
+        # An untrained policy's evaluation is too early to stop at.
+        self._ending |= ask_to_stop(self._callbacks, row) and self.step > 0
         return row
 
     def _row(self) -> dict[str, float]:
@@ -234,8 +237,9 @@ class Training:
             for key in ("return_mean", "return_std", "length_mean", "episodes")
         }
         self._metrics.write(row)
-        if self._best is None or result.return_mean >= self._best:
-            self._best = result.return_mean
+        score = self._metric.score(row)
+        if score is not None and (self._best is None or score >= self._best):
+            self._best = score
             self._checkpoints.write_best(self._weights())
         self._last["eval"] = self._runner.step
         return row

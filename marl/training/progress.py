@@ -10,19 +10,21 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from marl.config.metric import Metric, evaluation_text
+
 _SECONDS_BETWEEN_LINES = 10
 
 
 class ProgressView:
-    def __init__(self, start: int, total: int, shown: bool) -> None:
+    def __init__(self, start: int, total: int, shown: bool, metric: Metric) -> None:
         self._start, self._total, self._shown = start, total, shown
         self._began = self._printed = time.monotonic()
-        self._return = ""
+        self._metric, self._scores = metric, ""
         self._bar = None
         if shown and sys.stderr.isatty():
             self._bar = Progress(
                 BarColumn(bar_width=None),
-                TextColumn("{task.description}"),
+                TextColumn("{task.description}", markup=False),
                 console=Console(stderr=True),
                 refresh_per_second=2,
             )
@@ -44,15 +46,16 @@ class ProgressView:
     def show(self, step: int, row: dict[str, float], owed: int = 0) -> None:
         """`row` is this step's row of metrics, if it has one. `owed` updates hold the next step up."""
         if "eval_return_mean" in row:
-            self._return = f"  greedy return {row['eval_return_mean']:.4g}"
+            self._scores = f"  greedy {evaluation_text(self._metric, row)}"
         elif "return_mean" in row:
-            self._return = f"  training return {row['return_mean']:.4g}"
-        elif "loss" in row and "return" not in self._return:
-            self._return = f"  loss {row['loss']:.4g}"
+            as_evaluation = {f"eval_{key}": value for key, value in row.items()}
+            self._scores = f"  training {evaluation_text(self._metric, as_evaluation)}"
+        elif "loss" in row and "return" not in self._scores:
+            self._scores = f"  loss {row['loss']:.4g}"
         now = time.monotonic()
         rate = (step - self._start) / max(now - self._began, 1e-9)
         left = timedelta(seconds=round((self._total - step) / rate)) if rate else "?"
-        text = f"{step:,}/{self._total:,} steps  {rate:,.0f} steps/s  {left} left{self._return}"
+        text = f"{step:,}/{self._total:,} steps  {rate:,.0f} steps/s  {left} left{self._scores}"
         if owed:
             text += f"  {owed:,} updates to catch up on"
         if self._bar:

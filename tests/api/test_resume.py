@@ -53,9 +53,9 @@ def test_after_a_kill_nothing_is_doubled_and_nothing_comes_from_the_future(unbro
     ).needed_files()
 
     events = EventAccumulator(str(killed / "tensorboard"), {"histograms": 0}).Reload()
-    for key in ("loss", "eval_return_mean"):
+    for key, tag in (("loss", "train/loss"), ("eval_return_mean", "eval/return_mean")):
         logged = [(row["step"], np.float32(row[key])) for row in rows(killed) if key in row]
-        assert [(event.step, event.value) for event in events.Scalars(key)] == logged
+        assert [(event.step, event.value) for event in events.Scalars(tag)] == logged
     assert "inputs/obs" in events.Tags()["histograms"]
 
 
@@ -173,7 +173,7 @@ def test_a_finished_run_is_extended_only_on_request(unbroken, finished, caplog):
     after = rows(resume(finished, steps=6e2, env=Uneven))
     assert after[: len(unbroken.outcome[0])] == unbroken.outcome[0]
     assert after[-1]["step"] == 600 and "eval_return_mean" in after[-1]
-    assert next(row["lr"] for row in after if row["step"] == 450) == pytest.approx(after[0]["lr"] / 0.925 / 4)
+    assert next(row["lr"] for row in after if row["step"] == 450) == pytest.approx(after[1]["lr"] / 0.925 / 4)
     assert "stretched" in caplog.text and "steps: 600\n" in (finished / "config.yaml").read_text()
 
 

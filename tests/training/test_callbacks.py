@@ -32,7 +32,7 @@ def test_a_stopped_run_is_whole_and_can_go_on(tmp_path):
 
     assert status(resume(run, callbacks=[seen.append])) == "finished" and seen == run.metrics()
     unbroken = rows(train(tmp_path / "b", base))
-    assert rows(run)[:2] + rows(run)[3:] == unbroken
+    assert rows(run)[:3] + rows(run)[4:] == unbroken
 
 
 @pytest.mark.parametrize("callbacks", [print, ["print"]])

@@ -1,0 +1,77 @@
+"""What counts as the score: the return, or another number that runs log."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+RETURN = "return"
+WIN_RATE = "battle_won"
+_INFO = "eval_info_"
+_KEYS = {RETURN: "eval_return_mean", "length": "eval_length_mean"}
+_TITLES = {
+    RETURN: "return",
+    "length": "episode length",
+    WIN_RATE: "win rate",
+    "return_mean": "training return",
+    f"info_{WIN_RATE}": "training win rate",
+}
+
+
+def short_name(key: str) -> str:
+    """What users call a key of `metrics.jsonl`: `return` for `eval_return_mean`, `x` for `eval_info_x`."""
+    for name, own_key in _KEYS.items():
+        if key == own_key:
+            return name
+    name = key.removeprefix(_INFO)
+    return key if name in _KEYS else name
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A logged number by its short name. `sign` is −1 where less is better."""
+
+    name: str = RETURN
+    sign: int = 1
+
+    @classmethod
+    def parse(cls, text: str | None) -> Metric:
+        """The metric that a user wrote, such as `battle_won` or `-collisions`. None is the return."""
+        text = (text or RETURN).strip()
+        return cls(short_name(text.removeprefix("-")), -1 if text.startswith("-") else 1)
+
+    def __str__(self) -> str:
+        return self.name if self.sign > 0 else f"-{self.name}"
+
+    @property
+    def key(self) -> str:
+        """Its key in an evaluation's row of `metrics.jsonl`."""
+        return self.name if self.name.startswith("eval_") else _KEYS.get(self.name, _INFO + self.name)
+
+    @property
+    def title(self) -> str:
+        """Its name within a sentence."""
+        return _TITLES.get(self.name, self.name)
+
+    @property
+    def is_win_rate(self) -> bool:
+        return self.name.removeprefix("info_") == WIN_RATE
+
+    def text(self, value: float) -> str:
+        """The title and a value, such as `win rate 85%`."""
+        return f"{self.title} {value:.0%}" if self.is_win_rate else f"{self.title} {value:.4g}"
+
+    def score(self, row: Mapping[str, float]) -> float | None:
+        """Its value in a row, signed so that more is better. None if the row lacks it."""
+        return self.sign * row[self.key] if self.key in row else None
+
+
+def shown_metrics(metric: Metric, row: Mapping[str, float]) -> list[Metric]:
+    """What people are shown of an evaluation's row: the score, then the return and any win rate."""
+    others = [Metric(name) for name in (RETURN, WIN_RATE) if name != metric.name]
+    return [shown for shown in (metric, *others) if shown.key in row]
+
+
+def evaluation_text(metric: Metric, row: Mapping[str, float]) -> str:
+    """An evaluation in a few words, such as `win rate 85%, return 1.8`."""
+    return ", ".join(shown.text(row[shown.key]) for shown in shown_metrics(metric, row))
