@@ -13,9 +13,11 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import marl
+from marl.config.metric import RETURN, WIN_RATE
 from marl.config.sources import shipped_configs
 from marl.reports.records import curves_text, read_curves
 from marl.reports.settings import from_config
@@ -81,7 +83,7 @@ def worst_seed(settings, step):
     """The lowest score among the committed runs of these settings, at the first evaluation from `step` on."""
     given = from_config(settings).items()
     own = [record for record in read_curves(CURVES) if given <= record.settings.items()]
-    return min(next(score for at, _, score in record.rows if at >= step) for record in own)
+    return min(next(score for at, _, score in record.table if at >= step) for record in own)
 
 
 def score_at(settings, step):
@@ -127,10 +129,17 @@ def planned_runs(records):
             yield found[0]
 
 
+def evaluations_of(record):
+    """The run under its algorithm's name, with only its returns and win rates, which keeps the file small."""
+    series = {name: table for name, table in record.series.items() if name in (RETURN, WIN_RATE)}
+    return replace(record, series=series, config_name="")
+
+
 def publish(out):
     """Runs in `out` replace their committed curves, and the other curves stay."""
     trained = read_sources([out / "runs"]) if (out / "runs").is_dir() else []
-    CURVES.write_text(curves_text(list(planned_runs(trained + read_curves(CURVES)))), encoding="utf-8")
+    kept = [evaluations_of(record) for record in planned_runs(trained + read_curves(CURVES))]
+    CURVES.write_text(curves_text(kept), encoding="utf-8")
     with tempfile.TemporaryDirectory() as scratch:
         made = report([CURVES], Path(scratch, "report"))
         table = beside_published((made / "tables/scores.md").read_text(encoding="utf-8"))

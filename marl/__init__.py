@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from marl.api.runs import Run, resume, train
     from marl.evaluation.policy import Policy, load_policy
     from marl.evaluation.scoring import Evaluation
+    from marl.reports.formats import Table
+    from marl.reports.report import Report, report
 
 __version__ = "0.1.0"
 __all__ = [
@@ -18,9 +20,12 @@ __all__ = [
     "Evaluation",
     "InputError",
     "Policy",
+    "Report",
     "Run",
     "RunError",
+    "Table",
     "load_policy",
+    "report",
     "resume",
     "train",
 ]
@@ -29,8 +34,11 @@ _HOMES = {
     "Agent": "api.agent",
     "Evaluation": "evaluation.scoring",
     "Policy": "evaluation.policy",
+    "Report": "reports.report",
     "Run": "api.runs",
+    "Table": "reports.formats",
     "load_policy": "evaluation.policy",
+    "report": "reports.report",
     "resume": "api.runs",
     "train": "api.runs",
 }

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 from marl.reports import tables
-from marl.reports.formats import as_markdown
-from marl.reports.groups import arrange
+from marl.reports.arrangement import arrange
 from marl.reports.sources import read_sources
 
 SUITE = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/suite.py"))
@@ -30,7 +29,7 @@ def test_new_runs_replace_their_curves_and_a_missing_one_is_named():
 
 
 def test_the_page_has_the_reports_table():
-    table = SUITE["beside_published"](as_markdown(tables.scores(arrange(RECORDS))))
+    table = SUITE["beside_published"](tables.scores(arrange(RECORDS).tasks).to_markdown())
     assert table in SUITE["PAGE"].read_text(encoding="utf-8"), "run benchmarks/suite.py --publish"
     assert all(figure in table for figure in SUITE["PUBLISHED"].values())
 
@@ -38,7 +37,7 @@ def test_the_page_has_the_reports_table():
 def test_the_check_compares_with_the_worst_seed_at_its_step():
     settings = SUITE["Sweep"]("benchmark_foraging_on_policy").points[1].settings(1)
     own = [r for r in RECORDS if r.settings["algo"] == "mappo" and "Foraging" in r.settings["eval_env"]]
-    scores = [score for record in own for step, _, score in record.rows if step == 800_000]
+    scores = [score for record in own for step, _, score in record.table if step == 800_000]
     assert len(scores) == 3 and SUITE["worst_seed"](settings, 800_000) == min(scores)
 
 

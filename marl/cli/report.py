@@ -11,12 +11,23 @@ import typer
 def command(
     sources: Annotated[
         list[Path],
-        typer.Argument(metavar="DIR...", help="Runs, folders of runs, sweeps, or a report's curves.json."),
+        typer.Argument(
+            metavar="SOURCE...",
+            help="Runs, folders of runs, sweeps, a report's curves.json, CSV files or EPyMARL's Sacred logs.",
+        ),
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    metric: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A logged number, such as battle_won; by default the runs' own."),
+    ] = None,
+    style: Annotated[
+        Path | None, typer.Option(metavar="FILE.yaml", help="Labels, order, colors, band and bounds.")
+    ] = None,
 ) -> None:
     """Turn runs into learning curves, score tables and statistics across tasks."""
-    from marl.reports.report import write_report
+    from marl.reports.report import report
 
-    print(write_report(sources, out))
+    print(report(sources, out, metric, style=style).summary)
+    print(f"Figure: {out / 'figures/curves.pdf'}\nTable:  {out / 'tables/results.tex'}")
     print(f"Report: {out / 'report.html'}")

@@ -8,7 +8,7 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ NUMBER = re.compile(r"[-+\u2212]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-
 SAMPLED_ROWS = 100  # the rows in which a header and the delimiter are looked for
 _DELIMITERS = ",;\t"
 _MAYBE_THOUSANDS = re.compile(r"[-+\u2212]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}([.,' \u00a0\u202f])[0-9]{3}(?:\1[0-9]{3})*")
 
 
 class Row(NamedTuple):
@@ -28,24 +29,29 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def read_columns(path: str | Path, kinds: Mapping[str, type]) -> list[tuple[int, dict[str, Any]]]:
+def read_columns(
+    path: str | Path, kinds: Mapping[str, type], optional: Collection[str] = ()
+) -> list[tuple[int, dict[str, Any]]]:
     """The number and the named values of each row below the header.
 
     Args:
         path: A file whose header has these names, in any order and case. Other columns are left out.
         kinds: `str`, `int` or `float` for each column's lower-case name.
+        optional: The columns that a file need not have.
     """
+    required = [name for name in kinds if name not in optional]
 
     def is_header(row: Row) -> bool:
-        return kinds.keys() <= {cell.lower() for cell in row.cells}
+        return set(required) <= {cell.lower() for cell in row.cells}
 
     with reading(path):
         delimiter = find_delimiter(path, is_header)
         rows = read_rows(path, delimiter)
         header = next(filter(is_header, itertools.islice(rows, SAMPLED_ROWS)), None)
         if header is None:
-            raise ValueError(f"no row names all of the columns {', '.join(kinds)}. Add such a header.")
+            raise ValueError(f"no row names all of the columns {', '.join(required)}. Add such a header.")
         names = [cell.lower() for cell in header.cells]
+        kinds = {name: kind for name, kind in kinds.items() if name in names}
         for name in kinds:
             if names.count(name) > 1:
                 raise ValueError(f"row {header.number} names the column '{name}' twice. Keep one.")
@@ -111,6 +117,8 @@ class Numbers:
         self._first_rows: dict[str, int] = {}  # of each decimal mark
         self._doubtful: tuple[str, str] | None = None  # the place and text of a cell such as 1,250
         self._mark_is_certain = False
+        self._separators: set[str] = set()  # known to separate thousands
+        self._assumed: dict[str, str] = {}  # taken to do so, each with the refusal if nothing confirms it
 
     def read(self, row: Row, column: int) -> float:
         """The number in a cell, whose column counts from 0. 85% is 0.85."""
@@ -130,17 +138,30 @@ class Numbers:
         return value / 100 if cell.endswith("%") else value
 
     def read_whole(self, row: Row, column: int) -> int:
-        """The whole number in a cell, which may be written as 5000, 5000.0 or 5e3."""
-        value, cell = self.read(row, column), row.cells[column]
-        if value % 1 or (_MAYBE_THOUSANDS.fullmatch(cell) and not self._mark_is_certain):
-            raise ValueError(
-                f"{_place(row, column)}: {cell[:40]} is not a plain whole number. "
-                "Write one such as 5000, with no thousands separators."
-            )
+        """The whole number in a cell, which may be written as 5000, 5000.0, 5e3 or 5,000."""
+        cell = _cell(row, column)
+        refusal = (
+            f"{_place(row, column)}: {cell[:40]} is not a plain whole number. "
+            "Write one such as 5000, with no thousands separators."
+        )
+        grouped = _GROUPED.fullmatch(cell)
+        if grouped and not (self._mark_is_certain and grouped[1] in self._first_rows):
+            if _MAYBE_THOUSANDS.fullmatch(cell):
+                self._assumed.setdefault(grouped[1], refusal)
+            else:
+                self._separators.add(grouped[1])
+            return int(cell.replace(grouped[1], ""))
+        value = self.read(row, column)
+        if value % 1:
+            raise ValueError(refusal)
         return int(value)
 
     def check_unambiguous(self, delimiter: str) -> None:
         """Refuse a file in which every mark could separate thousands, unless it has the usual points."""
+        for mark, refusal in self._assumed.items():
+            other_is_decimal = self._mark_is_certain and mark not in self._first_rows
+            if mark not in self._separators and not other_is_decimal:
+                raise ValueError(refusal)
         usual = delimiter != ";" and "." in self._first_rows
         if self._doubtful and not self._mark_is_certain and not usual:
             place, cell = self._doubtful

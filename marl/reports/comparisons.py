@@ -10,21 +10,16 @@ from marl.reports import statistics
 from marl.reports.groups import Task
 
 
-def bounds(task: Task) -> tuple[float, float]:
-    """The lowest and highest evaluation, at any step, of the runs that count."""
-    returns = np.concatenate([run.table[:, 2] for group in task.groups for run in group.runs])
-    return float(returns.min()), float(returns.max())
-
-
 def is_flat(task: Task) -> bool:
-    """Whether all evaluations are equal, so that nothing says if the task was solved or never learnt."""
-    return bool(task.scored) and len(set(bounds(task))) == 1
+    """Whether its bounds are equal, so that nothing says if the task was solved or never learnt."""
+    return bool(task.scored) and len(set(task.bounds)) == 1
 
 
 def normalised(task: Task, method: str) -> np.ndarray:
-    """A method's final scores `[seeds]` on a task, scaled so that the task's bounds are 0 and 1."""
-    low, high = bounds(task)
-    return (task.scored[method].final - low) / (high - low)
+    """A method's final scores `[seeds]` on a task, scaled so that the worse bound is 0 and the better 1."""
+    low, high = task.bounds
+    scores = (task.scored[method].final - low) / (high - low)
+    return scores if task.metric.sign > 0 else 1 - scores
 
 
 class Comparison:
@@ -47,13 +42,23 @@ class Comparison:
         return str(counted) if counted == expected else f"{counted} of {expected}"
 
     @property
+    def unbounded(self) -> list[str]:
+        """The tasks whose scores are normalised by the data's own bounds."""
+        return [task.label for task in self.tasks if not task.fixed_bounds]
+
+    @property
     def scope(self) -> str:
         """Sentences that name the tasks, and those where the methods did not get the same steps."""
         text = f"Tasks: {'; '.join(task.label for task in self.tasks)}."
-        uneven = [t.label for t in self.tasks if len({t.scored[m].runs[0].budget for m in self.methods}) > 1]
+        uneven = [t.label for t in self.tasks if not alike([t.scored[m].steps for m in self.methods])]
         return (
             f"{text} The methods took different numbers of steps on: {'; '.join(uneven)}." if uneven else text
         )
+
+
+def alike(steps: list[int]) -> bool:
+    """Whether runs of these lengths are equally long. Other toolkits stop a little past a round number."""
+    return min(steps) >= 0.97 * max(steps)
 
 
 def compare(tasks: list[Task]) -> list[Comparison]:

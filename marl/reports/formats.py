@@ -7,6 +7,7 @@ import html
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -18,13 +19,40 @@ _LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
     **{sign: f"{{{sign}}}" for sign in "[*"},  # after a line break they would be read as its options
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "−": "$-$", "–": "--"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "−": "$-$", "–": "--", '"': "''"},
+    **{"±": r"$\pm$", "≤": r"$\leq$", "≥": r"$\geq$", "≈": r"$\approx$", "∞": r"$\infty$"},
+    # pdflatex knows no Greek letters in text, and methods are often named after them.
+    **{
+        letter: f"$\\{unicodedata.name(letter).split()[-1].lower().replace('lamda', 'lambda')}$"
+        for letter in "αβγδεζηθικλμνξπρστυφχψω"
+    },
+    **{
+        letter: f"$\\{unicodedata.name(letter).split()[-1].title().replace('Lamda', 'Lambda')}$"
+        for letter in "ΓΔΘΛΞΠΣΦΨΩ"
+    },
 }
+# A document that loads booktabs gets its rules, and any other gets plain lines.
+_RULES = "".join(rf"\providecommand{{\{rule}rule}}{{\hline}}" for rule in ("top", "mid", "bottom"))
+
+
+class Result(Estimate):
+    """An estimate with a text of its own, which is bold if it is the best in its column."""
+
+    text: str = "–"
+    is_best: bool = False
 
 
 @dataclass
 class Table:
-    """Rows of cells under their columns' headings. `name` is the stem of the table's files."""
+    """One of a report's tables.
+
+    Attributes:
+        name: The stem of its files.
+        title: Its heading on the page.
+        caption: What its numbers are.
+        columns: The columns' headings.
+        rows: A list of cells for each row. An estimate is a named tuple of `value`, `low` and `high`.
+    """
 
     name: str
     title: str
@@ -32,76 +60,99 @@ class Table:
     columns: list[str]
     rows: list[list[Cell]]
 
-    @property
-    def note(self) -> str:
-        """The caption on one line, since a name in it may have a line break."""
-        return " ".join(self.caption.split())
+    def to_csv(self) -> str:
+        """The table at full precision, with three columns for each estimate."""
+        heading: list[Cell] = []
+        for column, cell in zip(self.columns, self.rows[0], strict=True):
+            name = column.lower().replace(" ", "_")
+            heading += [name, f"{name}_low", f"{name}_high"] if isinstance(cell, Estimate) else [name]
+        file = io.StringIO()
+        for row in [heading, *self.rows]:
+            csv.writer(file, lineterminator="\n").writerow(x for cell in row for x in _csv_fields(cell))
+        return file.getvalue()
 
-    def texts(self, escape: Callable[[str], str]) -> list[list[str]]:
+    def to_markdown(self) -> str:
+        """The table in GitHub's Markdown, with its caption below."""
+        heading, *rows = (f"| {' | '.join(row)} |" for row in self._texts(_markdown, "**{}**"))
+        caption = _markdown(_one_line(self.caption))
+        return "\n".join([heading, "|---" * len(self.columns) + "|", *rows, "", caption, ""])
+
+    def to_latex(self) -> str:
+        """A `tabular` that needs no package, with the caption above it as a comment."""
+        heading, *rows = (" & ".join(row) + r" \\" for row in self._texts(_latex, r"\textbf{{{}}}"))
+        kinds: dict[type, str] = {str: "l", Result: "c"}
+        sides = "".join(kinds.get(type(cell), "r") for cell in self.rows[0])
+        start = [f"% {_one_line(self.caption)}", f"{_RULES}%", rf"\begin{{tabular}}{{{sides}}}", r"\toprule"]
+        return "\n".join([*start, heading, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
+
+    def to_html(self) -> str:
+        """A `table` element, without the caption."""
+        heading, *rows = self._texts(html.escape, "<strong>{}</strong>")
+        kinds = ["" if isinstance(cell, str) else ' class="number"' for cell in self.rows[0]]
+
+        def line(cells: list[str], tag: str) -> str:
+            inner = "".join(f"<{tag}{kind}>{cell}</{tag}>" for kind, cell in zip(kinds, cells, strict=True))
+            return f"<tr>{inner}</tr>\n"
+
+        head, body = line(heading, "th"), "".join(line(row, "td") for row in rows)
+        return f'<table id="{self.name}">\n<thead>{head}</thead>\n<tbody>\n{body}</tbody></table>'
+
+    def __str__(self) -> str:
+        return self.to_markdown()
+
+    def _repr_html_(self) -> str:
+        # The classes keep a notebook from reading a name with dollar signs as a formula.
+        caption = f"<p>{html.escape(self.caption)}</p>"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{self.to_html()}{caption}</div>'
+
+    def _texts(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:
         """The heading, then the rows."""
-        rows: list[list[Cell]] = [[*self.columns], *self.rows]
-        return [[escape(" ".join(text(cell).split())) for cell in row] for row in rows]
+
+        def written(cell: Cell) -> str:
+            escaped = escape(_one_line(text(cell)))
+            return bold.format(escaped) if isinstance(cell, Result) and cell.is_best else escaped
+
+        return [list(map(written, self.columns)), *(list(map(written, row)) for row in self.rows)]
 
 
 def text(cell: Cell) -> str:
     """A cell for reading: numbers have three or four digits, and an interval follows in brackets."""
+    if isinstance(cell, Result):
+        return cell.text
     if isinstance(cell, str | int):
         return f"{cell:,}" if isinstance(cell, int) else cell
     numbers = [x for x in (cell if isinstance(cell, Estimate) else [cell]) if not math.isnan(x)]
     if not numbers:
         return "–"
-    size = max(map(abs, numbers))
-    digits = max(1, 2 - math.floor(math.log10(size / 2))) if size > 1e-12 else 2
-    value, *ends = (f"{x:z.{digits}f}".replace("-", "−") for x in numbers)
+    digits = max(1, decimals(max(map(abs, numbers)) / 2))
+    value, *ends = (number(x, digits) for x in numbers)
     return f"{value} [{', '.join(ends)}]" if ends else value
 
 
-def as_csv(table: Table) -> str:
-    """The table at full precision, with three columns for each estimate."""
-
-    def fields(cell: Cell) -> list[str]:
-        if isinstance(cell, str):  # a spreadsheet would run these as formulas
-            return [f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell]
-        return [
-            "" if math.isnan(x) else f"{x:.10g}" for x in (cell if isinstance(cell, Estimate) else [cell])
-        ]
-
-    heading = []
-    for column, cell in zip(table.columns, table.rows[0], strict=True):
-        name = column.lower().replace(" ", "_")
-        heading += [name, f"{name}_low", f"{name}_high"] if isinstance(cell, Estimate) else [name]
-    file = io.StringIO()
-    csv.writer(file).writerows([heading, *([x for cell in row for x in fields(cell)] for row in table.rows)])
-    return file.getvalue().replace("\r\n", "\n")
+def decimals(size: float) -> int:
+    """The decimal places that give a number of this size three digits."""
+    return max(0, 2 - math.floor(math.log10(size))) if size > 1e-12 else 2
 
 
-def as_markdown(table: Table) -> str:
-    """The table in GitHub's Markdown, with its caption below."""
-
-    def escape(cell: str) -> str:
-        return re.sub(r"[\\`*_|~$]|\](?=\()", r"\\\g<0>", html.escape(cell, quote=False))
-
-    heading, *rows = (f"| {' | '.join(row)} |" for row in table.texts(escape))
-    return "\n".join([heading, "|---" * len(table.columns) + "|", *rows, "", escape(table.note), ""])
+def number(value: float, digits: int) -> str:
+    """A number with so many decimal places, and a true minus sign."""
+    return f"{value:z.{digits}f}".replace("-", "−")
 
 
-def as_latex(table: Table) -> str:
-    """A `tabular` that needs no package, with the caption as a comment."""
-    heading, *rows = (
-        " & ".join(row) + r" \\" for row in table.texts(lambda cell: cell.translate(str.maketrans(_LATEX)))
-    )
-    sides = "".join("l" if isinstance(cell, str) else "r" for cell in table.rows[0])
-    lines = [f"% {table.note}", rf"\begin{{tabular}}{{{sides}}}", r"\hline", heading, r"\hline", *rows]
-    return "\n".join([*lines, r"\hline", r"\end{tabular}", ""])
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
 
 
-def as_html(table: Table) -> str:
-    """A `table` element, without the caption."""
-    heading, *rows = table.texts(html.escape)
-    kinds = ["" if isinstance(cell, str) else ' class="number"' for cell in table.rows[0]]
+def _csv_fields(cell: Cell) -> list[str]:
+    if isinstance(cell, str):  # a spreadsheet would run these as formulas
+        return [f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell]
+    return ["" if math.isnan(x) else f"{x:.10g}" for x in (cell if isinstance(cell, Estimate) else [cell])]
 
-    def line(cells: list[str], tag: str) -> str:
-        return f"<tr>{''.join(f'<{tag}{k}>{c}</{tag}>' for k, c in zip(kinds, cells, strict=True))}</tr>\n"
 
-    body = "".join(line(row, "td") for row in rows)
-    return f'<table id="{table.name}">\n<thead>{line(heading, "th")}</thead>\n<tbody>\n{body}</tbody></table>'
+def _markdown(text: str) -> str:
+    return re.sub(r"[\\`*_|~$]|\](?=\()", r"\\\g<0>", html.escape(text, quote=False))
+
+
+def _latex(text: str) -> str:
+    parts = re.split("(?<=-)(?=-)", text)  # two hyphens would become a dash
+    return "{}".join(part.translate(str.maketrans(_LATEX)) for part in parts)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import base64
 from html import escape
 
-from marl.reports import formats
-from marl.reports.figures import Picture
+from marl.reports.figures.canvas import COLUMN, PaperFigure
+from marl.reports.formats import Table
 
 _HEAD = """<!DOCTYPE html>
 <html lang="en">
@@ -21,6 +21,7 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #1a1a1a; background: #fff; m
 h1, h2, h3, p { overflow-wrap: anywhere; }
 h2 { margin-top: 2.5rem; border-bottom: 1px solid #ccc; }
 img { width: 29rem; max-width: 100%; vertical-align: top; margin: 0 1rem 1rem 0; }
+img.wide { width: 59.3rem; margin-right: 0; }
 .scroll { overflow-x: auto; }
 table { border-collapse: collapse; font-size: 14px; margin-bottom: 1rem; }
 th, td { padding: .25rem .7rem; text-align: left; vertical-align: top; border-bottom: 1px solid #e3e3e3; }
@@ -33,28 +34,50 @@ th { border-color: #555; }
 
 
 class Page:
-    """What is added goes on the page, and into files of its own."""
+    """What is added goes on the page, and into files of its own. Nothing is rendered before `files`."""
 
     def __init__(self) -> None:
-        self._files: dict[str, bytes] = {}
-        self._parts = [_HEAD]
+        self.figures: dict[str, PaperFigure] = {}
+        self.tables: dict[str, Table] = {}
+        self._parts: list[str | tuple[str, str]] = [_HEAD]  # HTML, or a figure's name and description
 
     def say(self, text: str, tag: str = "p") -> None:
         self._parts.append(f"<{tag}>{escape(text)}</{tag}>")
 
-    def table(self, table: formats.Table, tag: str = "h2") -> None:
+    def table(self, table: Table, tag: str = "h2") -> None:
         if not table.rows:
             return
         self.say(table.title, tag)
         self.say(table.caption)
-        self._parts.append(f'<div class="scroll">{formats.as_html(table)}</div>')
-        for suffix, form in (("csv", formats.as_csv), ("md", formats.as_markdown), ("tex", formats.as_latex)):
-            self._files[f"tables/{table.name}.{suffix}"] = form(table).encode()
+        self._parts.append(f'<div class="scroll">{table.to_html()}</div>')
+        self.tables[table.name] = table
 
-    def figure(self, name: str, picture: Picture) -> None:
-        data = base64.b64encode(picture.png).decode()
-        self._parts.append(f'<img alt="{escape(picture.description)}" src="data:image/png;base64,{data}">')
-        self._files |= {f"figures/{name}.png": picture.png, f"figures/{name}.pdf": picture.pdf}
+    def figure(self, name: str, figure: PaperFigure, description: str) -> None:
+        self._parts.append((name, description))
+        self.figures[name] = figure
 
     def files(self) -> dict[str, bytes]:
-        return self._files | {"report.html": "\n".join([*self._parts, "</body>\n</html>\n"]).encode()}
+        """The content of each file, by its path within the report."""
+        files: dict[str, bytes] = {}
+        for name, table in self.tables.items():
+            texts = {"csv": table.to_csv(), "md": table.to_markdown(), "tex": table.to_latex()}
+            files |= {f"tables/{name}.{suffix}": text.encode() for suffix, text in texts.items()}
+        for name, figure in self.figures.items():
+            files[f"figures/{name}.png"] = figure.to_bytes("png")
+            figure.set_layout_engine("none")  # laid out once is enough
+            files[f"figures/{name}.pdf"] = figure.to_bytes("pdf", metadata={"CreationDate": None})
+            figure.set_layout_engine("constrained")
+        parts = []
+        for part in self._parts:
+            if not isinstance(part, str):
+                name, description = part
+                part = image(self.figures[name], files[f"figures/{name}.png"], description)
+            parts.append(part)
+        return files | {"report.html": "\n".join([*parts, "</body>\n</html>\n"]).encode()}
+
+
+def image(figure: PaperFigure, png: bytes, description: str) -> str:
+    """An `img` element that holds the picture itself."""
+    wide = ' class="wide"' if figure.get_figwidth() > COLUMN else ""
+    data = base64.b64encode(png).decode()
+    return f'<img{wide} alt="{escape(description)}" src="data:image/png;base64,{data}">'

@@ -3,100 +3,155 @@
 from __future__ import annotations
 
 import json
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from marl.config.metric import RETURN, Metric
 from marl.errors import InputError
 from marl.files import read_json
 from marl.reports.settings import Settings, identity
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CURVES = "curves.json"
 MISSING = "missing"
+_GROUP_TEXTS = ("label", "config_name", "own_metric", "origin")
+_RUN_FIELDS = ("seed", "status", "planned", "episodes")
 
 
-@dataclass
+@dataclass(eq=False)
 class Record:
-    """One run: its settings, its status and its evaluations."""
+    """One run: its settings, its status and the numbers that it logged."""
 
     settings: Settings
     team_reward: str | None
-    """None where no run with these settings has started, so that only the planned settings are known."""
-    seed: int
+    """Empty where an outside result does not say. None where no run with these settings has started."""
+    seed: int | str
     status: str
-    rows: list[list[float]] = field(default_factory=list)
-    """The step, seconds and return of each evaluation."""
+    series: dict[str, np.ndarray] = field(default_factory=dict)
+    """For each metric's short name, the step, seconds and value `[points, 3]`. Unknown seconds are NaN."""
     planned: bool = False
     """Whether a sweep lists this run."""
     episodes: int = 0
     """How many an evaluation played, or 0 if that is not known."""
+    label: str = ""
+    """The run's `label`, if it has one."""
+    config_name: str = ""
+    """The name of the config that a sweep's grid chose for it, if any."""
+    own_metric: str = ""
+    """The run's `metric`, if it has one."""
+    origin: str = ""
+    """The kind of file that an outside result came from. Empty for our own runs."""
+    metric: Metric = field(default_factory=Metric)
+    """The metric that is being reported. It is not stored."""
 
     def __post_init__(self) -> None:
-        texts = (self.settings["algo"], self.settings["eval_env"], self.status, self.team_reward or "")
-        numbers = all(len(row) == 3 and {*map(type, row)} <= {int, float} for row in self.rows)
-        counts = (self.seed, self.budget, self.episodes)
-        if not (numbers and {*map(type, texts)} == {str} and {*map(type, counts)} == {int}):
+        texts = [self.settings["algo"], self.settings["eval_env"], self.status, self.team_reward or ""]
+        texts += [getattr(self, name) for name in _GROUP_TEXTS]
+        counts = (self.budget, self.episodes)
+        if {*map(type, texts)} != {str} or {*map(type, counts)} != {int} or type(self.seed) not in (int, str):
             raise TypeError("a value is of the wrong kind")
 
     @property
     def budget(self) -> int:
+        """The steps that the run was to take, or 0 if that is not known."""
         return self.settings.get("steps", 0)
 
     @property
     def table(self) -> np.ndarray:
-        """The rows as `[evaluations, 3]`."""
-        return np.array(self.rows, float).reshape(-1, 3)
+        """The step, seconds and value `[points, 3]` of the metric that is being reported."""
+        return self.series.get(self.metric.name, np.empty((0, 3)))
+
+    @property
+    def evaluations(self) -> np.ndarray:
+        """The step, seconds and return `[evaluations, 3]` or, for a run without returns, `table`."""
+        return self.series.get(RETURN, self.table)
 
     @property
     def problem(self) -> str | None:
         """Why this run does not count, if it does not."""
-        last = (
-            f"last evaluated at step {self.rows[-1][0]:,} of {self.budget:,}"
-            if self.rows
-            else "never evaluated"
-        )
         if self.status == MISSING:
             return MISSING
+        steps = self.evaluations[:, 0]
+        last = f"last evaluated at step {steps[-1]:,.0f}" if len(steps) else "never evaluated"
+        if len(steps) and self.budget:
+            last += f" of {self.budget:,}"
         if self.status != "finished":
             return f"unfinished ({self.status}), {last}"
-        if not self.rows or self.rows[-1][0] < self.budget:
+        if not self.origin and RETURN in self.series and steps[-1] < self.budget:
             return f"ended, but {last}"
-        return None if np.isfinite(self.table).all() else "an evaluation is not a finite number"
+        if not len(self.table):
+            return f"has no {self.metric.title}"
+        return None if np.isfinite(self.table[:, 2]).all() else "an evaluation is not a finite number"
 
     def holds(self, other: Record) -> bool:
         """Whether `other` is this run again, or an earlier copy of it. Timings are not compared."""
-        mine, theirs = self.table[: len(other.rows), ::2], other.table[:, ::2]
-        return np.array_equal(mine, theirs, equal_nan=True)
+        if self.origin and self.series.keys().isdisjoint(other.series):
+            return True  # another of its metrics, from a file of its own
+        theirs = other.evaluations[:, ::2]
+        return np.array_equal(self.evaluations[: len(theirs), ::2], theirs, equal_nan=True)
+
+
+def as_series(rows: Any) -> np.ndarray:
+    """Rows of step, seconds and value as `[points, 3]`. None becomes NaN, and text is a TypeError."""
+    if any(len(row) != 3 or not {*map(type, row)} <= {int, float, type(None)} for row in rows):
+        raise TypeError("a value is not a number")
+    return np.array(rows, float).reshape(-1, 3)
 
 
 def curves_text(records: list[Record]) -> str:
-    """Each set of settings once, followed by its runs, one a line."""
+    """A curves file: each set of settings once, followed by its runs, one a line."""
     runs: dict[tuple[str, str], list[str]] = {}
-    for record in sorted(records, key=lambda record: record.seed):
-        run = {key: getattr(record, key) for key in ("seed", "status", "planned", "episodes", "rows")}
-        runs.setdefault((identity(record.settings), json.dumps(record.team_reward)), []).append(
-            json.dumps(run)
-        )
+    for record in sorted(records, key=lambda record: seed_order(record.seed)):
+        about = {name: getattr(record, name) for name in _GROUP_TEXTS if getattr(record, name)}
+        about_text = json.dumps({"team_reward": record.team_reward} | about)[1:-1]
+        runs.setdefault((identity(record.settings), about_text), []).append(json.dumps(_stored(record)))
     groups = ",\n".join(
-        f' {{"settings": {settings},\n  "team_reward": {rule}, "runs": [\n   ' + ",\n   ".join(lines) + "]}"
-        for (settings, rule), lines in sorted(runs.items())
+        f' {{"settings": {settings},\n  {about}, "runs": [\n   ' + ",\n   ".join(lines) + "]}"
+        for (settings, about), lines in sorted(runs.items())
     )
     return f'{{"format_version": {FORMAT_VERSION}, "groups": [\n{groups}\n]}}\n'
+
+
+def seed_order(seed: int | str) -> tuple[bool, int | str]:
+    """A key that sorts numbered seeds before named ones."""
+    return isinstance(seed, str), seed
+
+
+def _stored(record: Record) -> dict[str, Any]:
+    """The returns go in `rows`. The other metrics go in `logs`, side by side where their steps agree."""
+    rows: list[tuple[Any, ...]] = []
+    logs: dict[bytes, dict[str, Any]] = {}
+    for name, table in sorted(record.series.items()):
+        steps = [int(step) for step in table[:, 0]]
+        seconds, values = ([x if math.isfinite(x) else None for x in table[:, i].tolist()] for i in (1, 2))
+        if name == RETURN:
+            rows = list(zip(steps, seconds, values, strict=True))
+        else:
+            log = logs.setdefault(table[:, :2].tobytes(), {"steps": steps, "seconds": seconds, "values": {}})
+            log["values"][name] = values
+    return {name: getattr(record, name) for name in _RUN_FIELDS} | {"rows": rows, "logs": [*logs.values()]}
 
 
 def read_curves(path: Path) -> list[Record]:
     """The runs that a curves file stores."""
     data: dict[str, Any] = read_json(path, FORMAT_VERSION)
     try:
-        return [
-            Record(dict(group["settings"]), group["team_reward"], **run)
-            for group in data["groups"]
-            for run in group["runs"]
-        ]
-    except (KeyError, TypeError, ValueError):
+        return [_restored(group, run) for group in data["groups"] for run in group["runs"]]
+    except (AttributeError, KeyError, TypeError, ValueError):
         raise InputError(
             f"{path} is damaged, or is not a curves file. Give a folder of runs, or a report's {CURVES}."
         ) from None
+
+
+def _restored(group: dict[str, Any], run: dict[str, Any]) -> Record:
+    series = {RETURN: as_series(run["rows"])} if run.get("rows") else {}
+    for log in run.get("logs", []):
+        for name, values in log["values"].items():
+            series[name] = as_series(list(zip(log["steps"], log["seconds"], values, strict=True)))
+    fields = {name: group[name] for name in _GROUP_TEXTS if name in group}
+    fields |= {name: run[name] for name in _RUN_FIELDS if name in run}
+    return Record(dict(group["settings"]), group["team_reward"], series=series, **fields)

@@ -10,15 +10,9 @@ from typing import Any
 Settings = dict[str, Any]  # by dotted key
 
 _NO_EFFECT = {
-    *("seed", "workers", "log_every", "eval_every", "eval_episodes", "histograms"),
-    *(
-        "checkpoint_every",
-        "checkpoint_seconds",
-        "keep_checkpoints",
-        "ray_address",
-        "ray_files",
-        "wandb_project",
-    ),
+    *("seed", "label", "metric", "workers", "log_every", "eval_every", "eval_episodes", "histograms"),
+    *("checkpoint_every", "checkpoint_seconds", "keep_checkpoints", "env_timeout"),
+    *("ray_address", "ray_files", "wandb_project"),
 }
 _RULES = {"max_episode_steps": None, "team": None, "opponents": "random"}
 # Each key, and those whose defaults follow it.
@@ -49,13 +43,14 @@ def from_config(config: Mapping[str, Any]) -> Settings:
     values["eval_env"] = values.get("eval_env") or values.get("env") or values["dataset"]
     if values.get("eval_env_args") is None:
         values["eval_env_args"] = values.get("env_args") or {}
-    return dict(sorted(_flat(values)))
+    return dict(sorted(dotted(values)))
 
 
-def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterable[tuple[str, Any]]:
+def dotted(values: Mapping[str, Any], prefix: str = "") -> Iterable[tuple[str, Any]]:
+    """The items of nested settings, by dotted key."""
     for key, value in values.items():
         if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
+            yield from dotted(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", int(value) if isinstance(value, float) and value.is_integer() else value
 

@@ -33,6 +33,26 @@ def mean(values: np.ndarray) -> Estimate:
     return Estimate(centre, centre - half, centre + half)
 
 
+def band(values: np.ndarray, kind: str) -> np.ndarray:
+    """The line and the ends of a band `[points, 3]` from the seeds' `values [seeds, points]`.
+
+    The ends are NaN with one seed. With two, Student's interval would be 12.7 times as wide as the gap
+    between them, so their range stands in for it.
+    """
+    n, centre = len(values), values.mean(axis=0)
+    if n == 1 or kind == "none":
+        low = high = np.full_like(centre, np.nan)
+    elif kind == "quartiles":
+        low, centre, high = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
+    elif kind == "seeds" or n == 2:
+        low, high = values.min(axis=0), values.max(axis=0)
+    else:
+        error = values.std(axis=0, ddof=1) / np.sqrt(n)
+        half = error * stdtrit(n - 1, _QUANTILE) if kind == "interval" else error
+        low, high = centre - half, centre + half
+    return np.stack([centre, low, high], axis=-1)
+
+
 def iqm(scores: Scores) -> np.ndarray:
     """The mean less the outer quarters, rounded down to whole runs: `[..., seeds]` to `[...]`."""
     pooled = np.concatenate(scores, axis=-1)

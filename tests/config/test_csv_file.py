@@ -26,6 +26,8 @@ def read(tmp_path):
         PLAIN.replace(",", "\t").encode("utf-16"),
         "\ufeffsep=;\r\nMay, 1;;\r\n\r\nValue;Step;Method\r\n0,5;1,0E+03;Ünal\r\n;;\r\n1,250;2000;B\r\n",
         ",method,note,step,value\n0,Ünal,,1000.0,50%\n1,B,late,2e3,125 %\n",
+        HEADER + 'Ünal,"1,000",0.5\nB,"2,000",1.25',
+        "method;step;value\nÜnal;1.000;0,5\nB;2 000;1,25",
         HEADER + "Ünal,1000,0.5\n" + HEADER + "B,2000,1.25",
     ],
 )

@@ -8,8 +8,10 @@ import yaml
 from marl.algorithms import parse_config
 from marl.config.sources import override
 from marl.config.yaml_file import Document
-from marl.reports.groups import arrange
+from marl.reports.arrangement import arrange
+from marl.reports.arrangement.metric import choose_metric
 from marl.reports.sources import read_sources
+from marl.reports.style import read_style
 from marl_envs import TeamSpec
 
 SPEC = TeamSpec(agents=("a", "b"), obs_size=3, state_size=4, action_sizes=(3,))
@@ -23,8 +25,10 @@ def resolved(given):
     return config.model_dump(mode="json")
 
 
-def make_run(folder, returns=(0.0, 1.0), seed=1, status="finished", reached=1.0, pace=1.0, **settings):
-    """A run with the config that `train` would record, evaluated at even steps."""
+def make_run(
+    folder, returns=(0.0, 1.0), seed=1, status="finished", reached=1.0, pace=1.0, wins=None, **settings
+):
+    """A run with the config that `train` would record, evaluated at even steps. `wins` are win rates."""
     config = resolved(json.dumps({"algo": "qmix", "env": "a", "steps": 1000} | settings)) | {"seed": seed}
     folder.mkdir(parents=True)
     (folder / "config.yaml").write_text(yaml.safe_dump(config, default_flow_style=None), encoding="utf-8")
@@ -33,8 +37,9 @@ def make_run(folder, returns=(0.0, 1.0), seed=1, status="finished", reached=1.0,
     with (folder / "metrics.jsonl").open("w") as file:
         for i, value in enumerate(returns, 1):
             row = {"step": int(config["steps"] * reached * i / len(returns)), "seconds": pace * i}
-            print(json.dumps(row | {"return_mean": -99}), file=file)
-            print(json.dumps(row | {"eval_return_mean": value}), file=file)
+            print(json.dumps(row | {"return_mean": -99, "loss": 1 / i}), file=file)
+            won = {"eval_info_battle_won": wins[i - 1]} if wins else {}
+            print(json.dumps(row | {"eval_return_mean": value} | won), file=file)
     return folder
 
 
@@ -43,9 +48,16 @@ def make_plan(folder, cells):
     (folder / "sweep.json").write_text(json.dumps({"format_version": 1, "cells": listed}))
 
 
-def tasks_in(*sources):
-    return arrange(read_sources(list(sources)))
+def make_runs(folder, *configs):
+    for i, config in enumerate(configs):
+        make_run(folder / str(i), **config)
+    return folder
 
 
-def labels_in(*sources):
-    return {task.label: [group.label for group in task.groups] for task in tasks_in(*sources)}
+def tasks_in(*sources, metric=None, **style):
+    records = read_sources(list(sources))
+    return arrange(records, choose_metric(records, metric), read_style(None, style)).tasks
+
+
+def labels_in(*sources, **options):
+    return {task.label: [group.label for group in task.groups] for task in tasks_in(*sources, **options)}

@@ -11,8 +11,6 @@ from PIL import Image
 
 import marl
 from marl import InputError
-from marl.reports import figures
-from marl.reports.report import write_report
 from tests.reports.support import NASTY, labels_in, make_plan, make_run, tasks_in
 
 pytestmark = pytest.mark.xdist_group("report")
@@ -49,8 +47,16 @@ def test_the_command_writes_everything_without_tensorflow(made):
     assert result.returncode == 0, result.stderr
     assert "Finished runs: 4. Missing or unfinished: 2." in result.stdout
     assert f"warning: vdn on {NASTY}, seed 3: missing." in result.stderr
-    tables = ["problems", "scores", "bounds", "methods", "comparison-1-iqm", "comparison-1-improvement"]
-    pictures = ["1-1-b-_50-x-by-step", "1-1-b-_50-x-by-time"]
+    tables = [
+        "results",
+        "problems",
+        "scores",
+        "bounds",
+        "methods",
+        "comparison-1-iqm",
+        "comparison-1-improvement",
+    ]
+    pictures = ["curves", "1-1-b-_50-x-by-step", "1-1-b-_50-x-by-time"]
     pictures += [f"comparison-1-{name}" for name in ("iqm", "profiles", "improvement")]
     files = contents(root / "out")
     assert set(files) == {
@@ -69,7 +75,7 @@ def test_the_command_writes_everything_without_tensorflow(made):
 
 def test_the_curves_file_gives_the_same_report_byte_for_byte(made, tmp_path):
     root, _ = made
-    write_report([root / "out"], tmp_path / "again")
+    marl.report([root / "out"], tmp_path / "again")
     assert contents(tmp_path / "again") == contents(root / "out")
 
 
@@ -96,15 +102,6 @@ def test_curves_of_format_1_keep_opening(tmp_path):
     assert {group.label: group.final.tolist() for group in task.groups} == {"qmix": [1], "vdn": [-3]}
 
 
-def test_a_legend_shows_any_name_as_it_is(tmp_path, monkeypatch):
-    make_run(tmp_path / "run", [1])
-    (task,) = tasks_in(tmp_path)
-    task.groups[0].label = "_a $^$"
-    monkeypatch.setattr(figures, "_picture", lambda axes, _: axes.figure)
-    (entry,) = figures.curves(task, figures.method_styles([task]), by_time=False).legends[0].get_texts()
-    assert (entry.get_text(), entry.get_parse_math()) == ("_a $^$ (1)", False)
-
-
 def test_mixed_reward_rules_end_with_status_2_and_no_folder(tmp_path):
     runs = make_run(tmp_path / "a"), make_run(tmp_path / "b", seed=2, team_reward="mean")
     result = command(*runs, "--out", tmp_path / "out")
@@ -114,7 +111,7 @@ def test_mixed_reward_rules_end_with_status_2_and_no_folder(tmp_path):
 
 def test_nothing_is_overwritten(made):
     with pytest.raises(InputError, match="never overwritten"):
-        write_report([made[0] / "sweep"], made[0] / "out")
+        marl.report([made[0] / "sweep"], made[0] / "out")
 
 
 @pytest.mark.parametrize(
@@ -127,11 +124,15 @@ def test_nothing_is_overwritten(made):
         ("run/config.yaml", None, "config.yaml"),
         ("run/config.yaml", "algo: [1]\n", "run is damaged"),
         ("run/metrics.jsonl", "oops\n", "metrics.jsonl is damaged"),
-        ("run/metrics.jsonl", '{"step": 1, "seconds": 1, "eval_return_mean": "x"}\n', "run is damaged"),
+        (
+            "run/metrics.jsonl",
+            '{"step": 1, "seconds": 1, "eval_return_mean": "x"}\n',
+            "metrics.jsonl is damaged",
+        ),
         ("run/metrics.jsonl", None, "No run has finished"),
         ("sweep.json", '{"format_version": 1, "cells": [3]}', "sweep.json is damaged"),
         ("curves.json", '{"format_version": 1, "groups": [{}]}', "not a curves file"),
-        ("curves.json", '{"format_version": 2}', "Upgrade marl-run"),
+        ("curves.json", '{"format_version": 3}', "Upgrade marl-run"),
     ],
 )
 def test_bad_input_is_refused_by_name(tmp_path, file, text, message):
@@ -141,22 +142,34 @@ def test_bad_input_is_refused_by_name(tmp_path, file, text, message):
     else:
         (tmp_path / file).write_text(text)
     with pytest.raises(InputError, match=message):
-        write_report([tmp_path], tmp_path / "out")
+        marl.report([tmp_path], tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
 
 def test_a_source_must_exist(tmp_path):
     with pytest.raises(InputError, match="nowhere does not exist"):
-        write_report([tmp_path / "nowhere"], tmp_path / "out")
+        marl.report([tmp_path / "nowhere"], tmp_path / "out")
 
 
 @pytest.mark.slow
 def test_a_trained_run_is_reported_with_its_last_evaluation(tmp_path):
     marl.train(algo="vdn", env="games/two_step", steps=500, out=tmp_path / "run")
-    write_report([tmp_path / "run"], tmp_path / "out")
+    marl.report([tmp_path / "run"], tmp_path / "out")
     last = json.loads((tmp_path / "run" / "metrics.jsonl").read_text().splitlines()[-1])
     row = (tmp_path / "out" / "tables" / "scores.csv").read_text().splitlines()[1]
     assert row.startswith(f"games/two_step,vdn,500,1,0,{last['eval_return_mean']:g},,,")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex on PATH")
+@pytest.mark.parametrize("preamble", ["", r"\usepackage{booktabs}"])
+def test_every_table_compiles(made, tmp_path, preamble):
+    tables = marl.report(made[0] / "sweep", labels={"qmix": "[QMIX(λ)] ε ≥ 0", "vdn": NASTY}).tables
+    body = "\n\n".join(table.to_latex() for table in tables.values())
+    text = rf"\documentclass{{article}}{preamble}\begin{{document}}{body}\end{{document}}"
+    (tmp_path / "paper.tex").write_text(text, encoding="utf-8")
+    done = subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stdout
 
 
 _PROBE = """<script>addEventListener("load", () => { document.title = JSON.stringify({
@@ -185,4 +198,4 @@ def test_the_page_stands_alone_in_a_browser(made, tmp_path, width):
     line = [browser, *flags, f"--window-size={width},900", "--dump-dom", page.as_uri()]
     shown = subprocess.run(line, capture_output=True, check=True, timeout=120).stdout.decode()
     seen = json.loads(html.unescape(re.search("<title>(.*?)</title>", shown)[1]))
-    assert seen == {"images": [990] * 5, "sources": ["data:"], "task": NASTY, "bold": 0, "overflows": False}
+    assert seen == {"images": [990] * 6, "sources": ["data:"], "task": NASTY, "bold": 0, "overflows": False}

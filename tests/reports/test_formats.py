@@ -32,7 +32,7 @@ def test_numbers_read_well(cell, text):
 
 
 def test_csv_keeps_numbers_and_disarms_formulas():
-    assert list(csv.reader(formats.as_csv(TABLE).splitlines(keepends=True))) == [
+    assert list(csv.reader(TABLE.to_csv().splitlines(keepends=True))) == [
         ["task", "final", "final_low", "final_high"],
         [f"'{NASTY}", "-28.04", "-30", "-26.08"],
         ["[a](b)\n", "0.5", "", ""],
@@ -40,15 +40,21 @@ def test_csv_keeps_numbers_and_disarms_formulas():
 
 
 def test_markdown_keeps_names_as_text():
-    assert formats.as_markdown(TABLE).splitlines()[2:4] == [
+    assert TABLE.to_markdown().splitlines()[2:4] == [
         r"| =1+1 &lt;b&gt;&amp;\_50%\$x^\$\|# | −28.0 [−30.0, −26.1] |",
         r"| [a\](b) | 0.500 |",
     ]
 
 
 def test_latex_keeps_names_as_text():
-    assert formats.as_latex(TABLE).splitlines()[5:7] == [
+    assert TABLE.to_latex().splitlines()[6:8] == [
         r"=1+1 \textless{}b\textgreater{}\&\_50\%\$x\textasciicircum{}\$\textbar{}\# & "
         r"$-$28.0 {[}$-$30.0, $-$26.1] \\",
         r"{[}a](b) & 0.500 \\",
     ]
+
+
+def test_a_heading_is_text_too():
+    table = formats.Table("t", "", "", ["=λ--Δ"], [["x"]])
+    assert table.to_csv().startswith("'=λ--")
+    assert r"=$\lambda$-{}-$\Delta$ \\" in table.to_latex()

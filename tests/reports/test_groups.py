@@ -4,19 +4,12 @@ import numpy as np
 import pytest
 
 from marl import InputError
-from marl.reports import comparisons, figures, tables
-from marl.reports.formats import as_latex, as_markdown
-from marl.reports.marl_eval import marl_eval
+from marl.reports import comparisons, tables
+from marl.reports.figures.curves import seed_curves
 from marl.reports.records import curves_text
 from marl.reports.settings import shorten_paths
 from marl.reports.sources import read_sources
-from tests.reports.support import labels_in, make_plan, make_run, tasks_in
-
-
-def make_runs(folder, *configs):
-    for i, config in enumerate(configs):
-        make_run(folder / str(i), **config)
-    return folder
+from tests.reports.support import labels_in, make_plan, make_run, make_runs, tasks_in
 
 
 @pytest.mark.parametrize(
@@ -103,7 +96,7 @@ def test_only_finished_runs_count_and_the_rest_are_named(tmp_path):
     tasks = tasks_in(tmp_path)
     *start, final, best = tables.scores(tasks).rows[0]
     assert (start, final.value, best.value) == (["a", "qmix", 1000, 2, 4], 2, 4)
-    assert comparisons.bounds(tasks[0]) == (0, 5)
+    assert tasks[0].bounds == (0, 5)
     rows = tables.problems(tasks).rows
     assert [row[2:] for row in rows[:4]] == [
         ["3", "unfinished (running), last evaluated at step 500 of 1,000"],
@@ -152,9 +145,9 @@ def test_of_two_results_for_one_seed_the_first_counts_and_that_is_said(tmp_path)
 
 def test_curves_join_seeds_that_evaluated_at_other_steps(tmp_path):
     make_runs(tmp_path, {"returns": [0, 4]}, {"seed": 2, "returns": [9, 2, 2, 2], "pace": 3})
-    steps, seconds, estimates = figures.mean_curve(tasks_in(tmp_path)[0].groups[0])
-    assert (steps.tolist(), seconds.tolist()) == ([500, 750, 1000], [3.5, 5.25, 7])
-    assert estimates[:, 0].tolist() == [1, 2, 3]
+    steps, seconds, values = seed_curves(tasks_in(tmp_path)[0].groups[0])
+    assert (steps.tolist(), seconds.mean(axis=0).tolist()) == ([500, 750, 1000], [3.5, 5.25, 7])
+    assert values.tolist() == [[0, 2, 4], [2, 2, 2]]
 
 
 def test_methods_are_compared_only_on_tasks_that_they_share(tmp_path):
@@ -170,20 +163,6 @@ def test_scores_are_normalised_by_the_tasks_bounds(tmp_path):
     )
     (comparison,) = comparisons.compare(tasks_in(tmp_path))
     np.testing.assert_allclose(np.concatenate(comparison.scores["qmix"]), [0.5, 0.75, 1])
-
-
-def test_marl_eval_gets_equal_counts_and_the_cut_is_stated(tmp_path):
-    make_runs(
-        tmp_path, {"env": "A"}, {"env": "A", "seed": 2}, {"env": "A", "algo": "vdn", "returns": [1, 2, 3, 4]}
-    )
-    data, notes = marl_eval(comparisons.compare(tasks_in(tmp_path)))
-    assert list(data["comparison_1"]["a"]["qmix"]) == ["run_1"]
-    assert data["comparison_1"]["a"]["vdn"]["run_1"] == {
-        "step_1": {"step_count": 500, "return": [2]},
-        "step_2": {"step_count": 1000, "return": [4]},
-        "absolute_metrics": {"return": [4]},
-    }
-    assert "cut to 1 of each method's seeds and 2 of each run's evaluations" in notes[0]
 
 
 def test_different_mixers_are_never_one_method_tuned_per_task(tmp_path):
@@ -211,11 +190,46 @@ def test_a_task_that_nobody_learnt_is_no_perfect_score(tmp_path):
 def test_a_comparison_names_its_tasks_as_text_and_owns_up_to_unequal_steps(tmp_path):
     make_runs(tmp_path, {"env": "<a>\nb_c"}, {"env": "<a>\nb_c", "algo": "vdn", "steps": 9000})
     table = tables.improvement(*comparisons.compare(tasks_in(tmp_path)))
-    assert as_markdown(table).endswith("different numbers of steps on: &lt;a&gt; b\\_c.\n")
-    assert as_latex(table).splitlines()[0].endswith("steps on: <a> b_c.")
+    assert table.to_markdown().endswith("different numbers of steps on: &lt;a&gt; b\\_c.\n")
+    assert table.to_latex().splitlines()[0].endswith("steps on: <a> b_c.")
 
 
 def test_the_episodes_behind_a_score_are_stated_and_stored(tmp_path):
     make_runs(tmp_path, {"eval_episodes": 2}, {"seed": 2, "eval_episodes": 200})
     (tmp_path / "stored.json").write_text(curves_text(read_sources([tmp_path])))
     assert tables.methods(tasks_in(tmp_path / "stored.json")).rows[0][2:4] == ["1 2", "2 or 200"]
+
+
+def test_a_label_names_a_method_however_long_it_is(tmp_path):
+    long = "Ours, " + "with more words " * 4 + "too"
+    make_runs(tmp_path, {"label": long}, {"label": "Plain", "lr": 0.1}, {"label": "Plain", "lr": 0.5}, {})
+    assert labels_in(tmp_path) == {"a": [long, "Plain lr=0.1", "Plain lr=0.5", "qmix"]}
+
+
+def test_one_label_is_one_method_across_tasks(tmp_path):
+    make_runs(tmp_path, {"label": "Ours"}, {"label": "Ours", "env": "b", "algo": "vdn"})
+    (comparison,) = comparisons.compare(tasks_in(tmp_path))
+    assert (comparison.methods, len(comparison.tasks)) == (["Ours"], 2)
+
+
+@pytest.mark.parametrize(
+    ("runs", "labels"),
+    [
+        ({"config=ours": {"l2": 1}, "config=base": {}}, {"a": ["base", "ours"]}),
+        ({"config=ours": {}, "config=same": {}}, {"a": ["ours", "same"]}),
+        ({"config=ours": {"label": "Mine"}, "config=base": {}}, {"a": ["base", "Mine"]}),
+        ({"config=ours": {}, "lone": {"seed": 2}}, {"a": ["ours"]}),
+        ({"config=ours/1": {"lr": 1}, "config=ours/2": {"lr": 2}}, {"a": ["ours lr=1", "ours lr=2"]}),
+        ({"config=tuned/1": {}, "config=tuned/2": {"algo": "vdn"}}, {"a": ["qmix", "vdn"]}),
+        ({"config=on_a": {}, "config=on_b": {"env": "b"}}, {"a": ["qmix"], "b": ["qmix"]}),
+    ],
+)
+def test_a_sweeps_config_names_its_method(tmp_path, runs, labels):
+    for path, settings in runs.items():
+        make_run(tmp_path / path, **settings)
+    assert labels_in(tmp_path) == labels
+
+
+def test_tasks_that_differ_only_in_their_map_go_by_it(tmp_path):
+    make_runs(tmp_path, *({"env_args": {"map": name, "fog": 1}} for name in ("3m", "8m")))
+    assert [task.title for task in tasks_in(tmp_path)] == ["3m", "8m"]

@@ -1,0 +1,71 @@
+"""Sort runs into tasks and methods, name both, and put them in order."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+from marl.config.metric import Metric
+from marl.errors import InputError
+from marl.reports.arrangement.methods import group_by_method, name_methods
+from marl.reports.arrangement.tasks import group_by_task
+from marl.reports.groups import Task
+from marl.reports.records import Record
+from marl.reports.style import Style, lookup
+
+
+@dataclass
+class Arrangement:
+    """A report's tasks and the labels of its methods, each in the order in which they are shown."""
+
+    tasks: list[Task]
+    methods: list[str]
+    colors: dict[str, str]
+    """By label, for the methods that the style gives one."""
+
+
+def arrange(records: list[Record], metric: Metric | None = None, style: Style | None = None) -> Arrangement:
+    """Arrange `records` for a report of `metric`, which is by default the return."""
+    metric, style = metric or Metric(), style or Style()
+    tasks = []
+    for task, own in group_by_task([replace(record, metric=metric) for record in records], style):
+        task.team_reward, task.groups, task.metric = _reward_rule(task, own), group_by_method(own), metric
+        task.chosen_bounds = _chosen_bounds(task, style)
+        tasks.append(task)
+    name_methods(tasks, style)
+    names: dict[str, list[str]] = {}
+    for task in tasks:
+        for group in task.groups:
+            names.setdefault(group.label, []).extend(group.names)
+    style.warn_of_unknown([n for own in names.values() for n in own], [n for t in tasks for n in t.names])
+
+    def place(own_names: list[str]) -> tuple[float, str]:
+        given = lookup(style.order, own_names)
+        return math.inf if given is None else given, own_names[0].lower()
+
+    methods = sorted(names, key=lambda label: place(names[label]))
+    for task in tasks:
+        task.groups.sort(key=lambda group: methods.index(group.label))
+    colors = {label: color for label in methods if (color := lookup(style.colors, names[label]))}
+    return Arrangement(sorted(tasks, key=lambda task: place(task.names)), methods, colors)
+
+
+def _reward_rule(task: Task, records: list[Record]) -> str:
+    rules = {record.team_reward: record for record in records if record.team_reward}
+    if len(rules) > 1:
+        users = " and ".join(f"{rule} ({r.settings['algo']}, seed {r.seed})" for rule, r in rules.items())
+        raise InputError(
+            f"The runs on {task.label} have different reward rules: team_reward is {users}. Their returns "
+            "are in different units. Report them apart, or train them again with one rule."
+        )
+    return next(iter(rules), "")
+
+
+def _chosen_bounds(task: Task, style: Style) -> tuple[float, float] | None:
+    bounds = lookup(style.bounds, task.names)
+    if bounds and task.metric.is_win_rate and not 0 <= bounds[0] < bounds[1] <= 1:
+        raise InputError(
+            f"The style's bounds for {task.label} are {bounds[0]:g} and {bounds[1]:g}, but a win rate lies "
+            "from 0 to 1. Remove them, or report the metric that they are for."
+        )
+    return bounds
