@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from marl.evaluation.scoring import Evaluation
     from marl.reports.formats import Table
     from marl.reports.report import Report, report
+    from marl.sweeps.api import SweepResult, sweep
 
 __version__ = "0.1.0"
 __all__ = [
@@ -23,10 +24,12 @@ __all__ = [
     "Report",
     "Run",
     "RunError",
+    "SweepResult",
     "Table",
     "load_policy",
     "report",
     "resume",
+    "sweep",
     "train",
 ]
 
@@ -36,10 +39,12 @@ _HOMES = {
     "Policy": "evaluation.policy",
     "Report": "reports.report",
     "Run": "api.runs",
+    "SweepResult": "sweeps.api",
     "Table": "reports.formats",
     "load_policy": "evaluation.policy",
     "report": "reports.report",
     "resume": "api.runs",
+    "sweep": "sweeps.api",
     "train": "api.runs",
 }
 

@@ -12,7 +12,19 @@ from typing import Annotated
 import typer
 
 import marl
-from marl.cli import check_env, check_mixer, collect, evaluate, export, listing, report, resume, sweep, train
+from marl.cli import (
+    check_env,
+    check_mixer,
+    collect,
+    evaluate,
+    export,
+    listing,
+    report,
+    resume,
+    status,
+    sweep,
+    train,
+)
 from marl.errors import EnvError, InputError, RunError
 from marl.runtime import claim_process
 from marl_envs.vector.streams import forgiving_output
@@ -27,6 +39,7 @@ app.command("export")(export.command)
 app.command("collect")(collect.command)
 app.command("sweep")(sweep.command)
 app.command("report")(report.command)
+app.command("status")(status.command)
 app.command("check-env")(check_env.command)
 app.command("check-mixer")(check_mixer.command)
 app.command("list")(listing.command)

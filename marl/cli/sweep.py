@@ -18,13 +18,22 @@ def command(
     ray_address: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Train each run on a node of this Ray cluster.")
     ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the sweep and list its runs by index. Train nothing.")
+    ] = False,
+    index: Annotated[
+        int | None, typer.Option(metavar="I", help="Train only this run, from 0, as one job of an array.")
+    ] = None,
 ) -> None:
     """Train a grid of settings, or search for the best, over seeds. Run again, it does what is left."""
-    from marl.sweeps.api import run_sweep
+    from marl.sweeps import api
 
-    outcome = run_sweep(sweep, out, jobs, ray_address)
-    print(outcome.summary, flush=True)
-    for run, cause in outcome.failures.items():
-        print(f"error: {run} failed: {cause}\n  Its output is in {run}.log", file=sys.stderr)
+    if dry_run:
+        print(api.dry_run(sweep, out, ray_address, index))
+        return
+    outcome = api.run_sweep(sweep, out, jobs, ray_address, index)
+    print(outcome.result.summary, flush=True)
+    for error in outcome.errors:
+        print(f"error: {error}", file=sys.stderr)
     if outcome.failures:
         raise typer.Exit(1)

@@ -1,64 +1,134 @@
-"""Run a sweep, or what is left of it."""
+"""Run a sweep, what is left of it, or one of its cells."""
 
 from __future__ import annotations
 
 import logging
+import os
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from marl.algorithms import parse_config
-from marl.errors import InputError
+from marl.api.runs import Run
+from marl.errors import InputError, RunError
 from marl.extras import require
 from marl.runners.ray.connection import check_address, connected
-from marl.sweeps.folder import SweepFolder
+from marl.sweeps.folder import Cell, SweepFolder
 from marl.sweeps.processes import Process
 from marl.sweeps.progress import SweepView
 from marl.sweeps.schedule import Launch, Scheduler
 from marl.sweeps.spec import Point, Sweep
+from marl.sweeps.status import columns, run_status, tally
 from marl.training.signals import Stopped, StopRequest
 
+if TYPE_CHECKING:
+    from marl.sweeps.search import Searcher
+
 log = logging.getLogger("marl")
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+_SECONDS_FOR_LOCK = 120  # the jobs of an array take turns to add the plan to their folder
+
+
+@dataclass(frozen=True, repr=False)
+class SweepResult:
+    """What `marl.sweep` gives. It can stand wherever the path of its folder can.
+
+    Attributes:
+        path: The sweep's folder.
+        runs: Its finished and pruned runs.
+        best: The settings of a search's best trial, for `marl.train(**best)`. None for a grid.
+        summary: What the command prints at its end.
+    """
+
+    path: Path
+    runs: list[Run]
+    best: dict[str, Any] | None
+    summary: str
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"<{self.summary}>"
 
 
 @dataclass
 class Outcome:
-    """What a sweep prints at its end, and why each failed run failed."""
+    """A sweep's result, and why each failed run failed."""
 
-    summary: str
+    result: SweepResult
     failures: dict[Path, str]
 
+    @property
+    def errors(self) -> list[str]:
+        return [
+            f"{run} failed: {cause}\n  Its output is in {run}.log" for run, cause in self.failures.items()
+        ]
 
-def run_sweep(source: str | Path, out: str | Path, jobs: int = 1, ray_address: str | None = None) -> Outcome:
-    """Train the sweep in `source` into `out`, `jobs` runs at a time, here or on a Ray cluster."""
-    sweep, searcher = Sweep(source), None
-    if sweep.search:
-        require("tune", "A sweep with `search`", "optuna")
-        from marl.sweeps.search import Searcher
 
-        searcher = Searcher(sweep)
-    folder = SweepFolder(out)
-    points = searcher.samples if searcher else sweep.points
-    if ray_address:
-        _check_cluster(points, ray_address)
-    _check(points, sweep.seeds, folder)
-    with _placement(ray_address) as launch, folder.locked(), StopRequest() as stop, SweepView() as view:
-        if folder.has_runs() and bool(folder.search) != bool(searcher):
-            raise InputError(
-                f"{folder.path} holds a {'grid' if searcher else 'search'}. Choose another --out."
-            )
-        scheduler, verdict = Scheduler(folder, jobs, launch, view, stop), []
+def sweep(
+    sweep: Source,
+    *,
+    out: str | os.PathLike[str],
+    jobs: int = 1,
+    index: int | None = None,
+    ray_address: str | None = None,
+    progress: bool = True,
+) -> SweepResult:
+    """Train a grid of settings, or search for the best, over seeds. Called again, it does what is left.
+
+    Args:
+        sweep: A YAML file, the name of a shipped sweep, or a dict with a file's keys. In a dict, a setting
+            that names code may be the class or the factory itself, even one from a notebook's cell.
+        out: A new folder, or this sweep's own.
+        jobs: How many runs train at a time, each in a process of its own.
+        index: Train only this cell of a grid, counting from 0.
+        ray_address: Train each run on a node of this Ray cluster.
+        progress: Whether to show progress on stderr.
+
+    Raises:
+        RunError: Some runs failed. The others have been trained.
+    """
+    outcome = run_sweep(sweep, Path(out), jobs, ray_address, index, progress)
+    if outcome.failures:
+        raise RunError("\n".join([outcome.result.summary, *outcome.errors]))
+    return outcome.result
+
+
+def run_sweep(
+    source: Source,
+    out: Path,
+    jobs: int = 1,
+    ray_address: str | None = None,
+    index: int | None = None,
+    progress: bool = True,
+) -> Outcome:
+    """Do what `sweep` does, and give the failures in place of raising them."""
+    if not isinstance(jobs, int) or jobs < 1:
+        raise InputError(f"jobs must be a whole number above 0; got {jobs!r}.")
+    spec, searcher, folder = _prepare(source, out, ray_address, index)
+    with _placement(spec, ray_address) as launch, ExitStack() as stack:
+        if index is None:
+            stack.enter_context(folder.locked())
+        else:
+            cells = [_join(spec, folder)[index]]
+        stop, view = stack.enter_context(StopRequest()), stack.enter_context(SweepView(progress))
+        scheduler, best = Scheduler(folder, jobs, launch, view, stop), None
+        verdict: list[str] = []
         try:
             if searcher:
-                verdict = [searcher.run(folder, scheduler)]
-            else:
-                # Seed by seed, so that a sweep which is cut short has something of every combination.
-                cells = folder.place([(p.choices, p.settings(s)) for s in sweep.seeds for p in sweep.points])
+                best, verdict = searcher.run(folder, scheduler)
+                cells = folder.cells(planned=True)
+            elif index is None:
+                cells = _place(spec, folder)
                 folder.save()
+                scheduler.run(cells)
+            else:
                 scheduler.run(cells)
         except Stopped:
             view.say("Stopped. The same command goes on from here.")
@@ -67,17 +137,92 @@ def run_sweep(source: str | Path, out: str | Path, jobs: int = 1, ray_address: s
         log.warning(
             f"Runs that the sweep no longer asks for are kept: {len(others)}, such as {others[0].path}."
         )
-    counts = Counter(folder.status(cell) for cell in folder.cells(planned=True))
-    tally = {"finished": counts["finished"], "pruned": counts["stopped"], "failed": len(scheduler.failures)}
-    summary = f"Runs in {folder.path}: {', '.join(f'{n} {what}' for what, n in tally.items() if n)}."
+    statuses = {cell.path: folder.status(cell) for cell in cells}
+    found = Counter(statuses.values())
+    counts = {"finished": found["finished"], "pruned": found["stopped"], "failed": len(scheduler.failures)}
+    summary = "\n".join([f"Runs in {folder.path}: {tally(counts)}.", *verdict])
+    runs = [Run(folder.path / path) for path, status in statuses.items() if status in ("finished", "stopped")]
     failures = {folder.path / path: cause for path, cause in sorted(scheduler.failures.items())}
-    return Outcome("\n".join([summary, *verdict]), failures)
+    return Outcome(SweepResult(folder.path.absolute(), runs, best, summary), failures)
+
+
+def dry_run(source: Source, out: Path, ray_address: str | None = None, index: int | None = None) -> str:
+    """Check a sweep as `run_sweep` would, and list its cells by index. Nothing is written."""
+    spec, _, folder = _prepare(source, out, ray_address, index)
+    if spec.search:
+        most = spec.search.trials * len(spec.seeds)
+        return f"A search of {spec.search.trials:,} trials, with up to {most:,} runs. Its settings are valid."
+    cells = _place(spec, folder)
+    table = [
+        [
+            str(i),
+            cell.path,
+            f"{parse_config(point.document).steps:,} steps",
+            run_status(folder.run(cell)).status,
+        ]
+        for i, (cell, (point, _)) in enumerate(zip(cells, spec.grid_runs, strict=True))
+        if index in (None, i)
+    ]
+    return "\n".join([*columns(table), f"Runs: {len(cells):,}. --index takes 0 to {len(cells) - 1}."])
+
+
+def _prepare(
+    source: Source, out: Path, ray_address: str | None, index: int | None
+) -> tuple[Sweep, Searcher | None, SweepFolder]:
+    """Read the sweep and its folder, and refuse whatever can be known to fail."""
+    spec, searcher = Sweep(source), None
+    points, seeds = spec.points, spec.seeds
+    if index is not None:
+        point, seed = _indexed(spec, index)
+        points, seeds = [point], [seed]
+    elif spec.search:
+        require("tune", "A sweep with `search`", "optuna")
+        from marl.sweeps.search import Searcher
+
+        searcher = Searcher(spec)
+        points = searcher.samples
+    folder = SweepFolder(out)
+    if folder.has_runs() and bool(folder.search) != bool(searcher):
+        raise InputError(f"{folder.path} holds a {'grid' if searcher else 'search'}. Choose another --out.")
+    if ray_address:
+        _check_cluster(spec, points, ray_address)
+    _check(spec, points, seeds, folder)
+    return spec, searcher, folder
+
+
+def _indexed(spec: Sweep, index: int) -> tuple[Point, int]:
+    if spec.search:
+        raise InputError(
+            "--index is for a grid: a search chooses each trial from the results of earlier ones. "
+            "Run it as one job, with --jobs."
+        )
+    count = len(spec.grid_runs)
+    if not isinstance(index, int) or not 0 <= index < count:
+        raise InputError(f"--index counts this sweep's {count:,} runs from 0 to {count - 1}; got {index!r}.")
+    return spec.grid_runs[index]
+
+
+def _place(spec: Sweep, folder: SweepFolder) -> list[Cell]:
+    return folder.place([(point.choices, point.settings(seed)) for point, seed in spec.grid_runs])
+
+
+def _join(spec: Sweep, folder: SweepFolder) -> list[Cell]:
+    """All cells of a grid whose other cells other processes may be training. The first one saves the plan."""
+    folder.read()
+    with suppress(InputError):  # what was read may be out of date already; under the lock it is not
+        cells = _place(spec, folder)
+        if folder.is_saved():
+            return cells
+    with folder.locked(_SECONDS_FOR_LOCK):
+        cells = _place(spec, folder)
+        folder.save()
+    return cells
 
 
 @contextmanager
-def _placement(ray_address: str | None) -> Iterator[Launch]:
+def _placement(spec: Sweep, ray_address: str | None) -> Iterator[Launch]:
     if not ray_address:
-        yield partial(Process, "train")
+        yield lambda arguments, log: Process("train", arguments | {"objects": spec.objects}, log)
         return
     with connected(ray_address):
         from marl.sweeps.remote import RemoteJob
@@ -85,8 +230,12 @@ def _placement(ray_address: str | None) -> Iterator[Launch]:
         yield RemoteJob
 
 
-def _check_cluster(points: list[Point], address: str) -> None:
+def _check_cluster(spec: Sweep, points: list[Point], address: str) -> None:
     check_address(address)
+    if spec.objects:
+        raise InputError(
+            f"A sweep on Ray cannot take {next(iter(spec.objects))} as an object. Name it as file.py:Name."
+        )
     if any(parse_config(point.document).runner == "ray" for point in points):
         raise InputError(
             "--ray-address puts each whole run on a node, and `runner: ray` keeps its learner here with "
@@ -94,12 +243,13 @@ def _check_cluster(points: list[Point], address: str) -> None:
         )
 
 
-def _check(points: list[Point], seeds: list[int], folder: SweepFolder) -> None:
+def _check(spec: Sweep, points: list[Point], seeds: list[int], folder: SweepFolder) -> None:
     """Try the settings of the runs that have not begun against their envs."""
     new = [point for point in points if not all(folder.has_begun(point.settings(seed)) for seed in seeds)]
     if not new:
         return
-    arguments = {"out": str(folder.path), "candidates": [(p.label, p.settings(seeds[0])) for p in new]}
+    candidates = [(point.label, point.settings(seeds[0])) for point in new]
+    arguments = {"out": str(folder.path), "candidates": candidates, "objects": spec.objects}
     with (
         tempfile.TemporaryDirectory() as scratch,
         closing(Process("check", arguments, Path(scratch, "log"))) as process,

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from marl.config.metric import Metric
 from marl.errors import InputError
 from marl.files import TEMPORARY, read_json, write_json
 from marl.store.folder import RunFolder
@@ -27,6 +27,8 @@ class Cell:
     path: str
     seed: int
     config: dict[str, Any]
+    planned: bool = True
+    """False for a run that only an earlier form of the sweep asked for."""
 
 
 class SweepFolder:
@@ -36,27 +38,33 @@ class SweepFolder:
         self.path = Path(path).expanduser()
         self.record_file = self.path / "sweep.json"
         self.search: dict[str, Any] | None = None
+        self.recorded: list[Cell] = []
+        """The cells that sweep.json listed when it was read, whether their runs had begun or not."""
         self._cells: dict[str, Cell] = {}
         self._planned: set[str] = set()
-        self._read()
+        self.read()
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        with RunFolder(self.path).locked():
-            self._read()
+    def locked(self, wait_seconds: float = 0) -> Iterator[None]:
+        """Hold the folder, and know what it held at that moment."""
+        with RunFolder(self.path).locked(wait_seconds):
+            self.read()
             yield
 
-    def _read(self) -> None:
-        if not os.path.lexists(self.record_file):
-            names = {entry.name for entry in self.path.glob("*")}
+    def read(self) -> None:
+        """Take up the runs that have begun. A cell that was only planned keeps no claim to its folder."""
+        names = {entry.name for entry in self.path.glob("*")}
+        # A listing may miss a record that another job is writing, but then it is there afterwards.
+        if not self.record_file.exists():
             if self.path.is_file() or names - {".lock", self.record_file.name + TEMPORARY}:
                 raise InputError(
                     f"{self.path} exists, and is neither empty nor a sweep. Choose another --out."
                 )
+            self.recorded, self._cells = [], {}
             return
         record = read_json(self.record_file, FORMAT_VERSION)
         try:
-            cells = [Cell(cell["path"], cell["seed"], cell["config"]) for cell in record["cells"]]
+            cells = [Cell(c["path"], c["seed"], c["config"], c.get("planned", True)) for c in record["cells"]]
             inside = all(_is_inside(cell.path) for cell in cells)
         except (KeyError, TypeError):
             inside = False
@@ -64,13 +72,20 @@ class SweepFolder:
             raise InputError(
                 f"{self.record_file} is damaged: its cells are not whole. Restore it from a copy."
             )
+        self.recorded = cells
         self._cells = {identity(cell.config): cell for cell in cells if self.run(cell).exists()}
         self.search = record.get("search") if self._cells else None
 
     def save(self) -> None:
-        cells = [asdict(cell) for cell in self._cells.values()]
+        """Write the planned cells in the order in which they were placed, and then the others."""
         search = {"search": self.search} if self.search else {}
+        cells = _entries(self.cells(planned=True) + self.cells(planned=False))
         write_json(self.record_file, {"format_version": FORMAT_VERSION, "cells": cells, **search})
+
+    def is_saved(self) -> bool:
+        """Whether sweep.json listed these very cells when it was read."""
+        cells = self.cells(planned=True) + self.cells(planned=False)
+        return identity(_entries(cells)) == identity(_entries(self.recorded))
 
     def has_runs(self) -> bool:
         return bool(self._cells)
@@ -82,25 +97,43 @@ class SweepFolder:
         """The cell for each pair of choices and settings: the one that has these settings, or a new one."""
         self._planned.update(identity(settings) for _, settings in wanted)
         taken = {cell.path.lower(): cell for cell in self._cells.values()}  # some file systems ignore case
+        recorded = {cell.path: identity(cell.config) for cell in self.recorded}
         for choices, settings in wanted:
-            if self.has_begun(settings):
-                continue
-            names, number = [_name(*choice) for choice in choices.items()], 1
-            last = f"seed={settings['seed']}"
-            cell = Cell("/".join([*names, last]), settings["seed"], settings)
-            while other := taken.get(cell.path.lower()):
-                if identity(other.config) not in self._planned:
-                    raise self._refusal(other, f"was made with {difference(other.config, settings)}")
-                number += 1
-                cell.path = f"{'/'.join(names)}-{number}/{last}"
-            if self.run(cell).exists():
-                raise self._refusal(cell, "is not this sweep's")
-            self._cells[identity(settings)] = taken[cell.path.lower()] = cell
+            key = identity(settings)
+            cell = self._cells.pop(key, None)
+            if cell is None:
+                cell = self._vacant_cell(choices, settings, taken, recorded)
+            self._cells[key] = taken[cell.path.lower()] = replace(cell, config=settings, planned=True)
         return [self._cells[identity(settings)] for _, settings in wanted]
+
+    def _vacant_cell(
+        self,
+        choices: dict[str, Any],
+        settings: dict[str, Any],
+        taken: dict[str, Cell],
+        recorded: dict[str, str],
+    ) -> Cell:
+        """A cell named after its choices. A run there that differs only in its label takes the new label."""
+        names, number = [_name(*choice) for choice in choices.items()], 1
+        last = f"seed={settings['seed']}"
+        cell = Cell("/".join([*names, last]), settings["seed"], settings)
+        while other := taken.get(cell.path.lower()):
+            if identity(other.config) not in self._planned:
+                old, new = (config | {"label": None} for config in (other.config, settings))
+                if identity(old) != identity(new):
+                    raise self._refusal(other, f"was made with {difference(old, new)}")
+                return self._cells.pop(identity(other.config))
+            number += 1
+            cell.path = f"{'/'.join(names)}-{number}/{last}"
+        # Another job of an array may have begun this very run since the record was read.
+        if self.run(cell).exists() and recorded.get(cell.path) != identity(settings):
+            raise self._refusal(cell, "is not this sweep's")
+        return cell
 
     def cells(self, planned: bool) -> list[Cell]:
         """Those that were placed just now, or those that only an earlier form of the sweep had."""
-        return [cell for key, cell in self._cells.items() if (key in self._planned) == planned]
+        chosen = (cell for key, cell in self._cells.items() if (key in self._planned) == planned)
+        return [replace(cell, planned=planned) for cell in chosen]
 
     def run(self, cell: Cell) -> RunFolder:
         return RunFolder(self.path / cell.path)
@@ -113,7 +146,7 @@ class SweepFolder:
             return None
 
     def curve(self, cell: Cell) -> dict[int, float]:
-        return curve_of(self.run(cell))
+        return curve_of(self.run(cell), cell.config.get("metric"))
 
     def _refusal(self, cell: Cell, problem: str) -> InputError:
         return InputError(
@@ -122,14 +155,24 @@ class SweepFolder:
         )
 
 
-def curve_of(run: RunFolder) -> dict[int, float]:
-    """The evaluation returns by step."""
-    rows = read_rows(run.metrics_file)
-    return {int(row["step"]): row["eval_return_mean"] for row in rows if "eval_return_mean" in row}
+def curve_of(run: RunFolder, metric: str | None) -> dict[int, float]:
+    """The evaluations' scores by step, signed so that more is better."""
+    chosen = Metric.parse(metric)
+    scores = ((int(row["step"]), chosen.score(row)) for row in read_rows(run.metrics_file))
+    return {step: score for step, score in scores if score is not None}
+
+
+def _entries(cells: list[Cell]) -> list[dict[str, Any]]:
+    return [
+        {"path": cell.path, "seed": cell.seed, "config": cell.config}
+        | ({} if cell.planned else {"planned": False})
+        for cell in cells
+    ]
 
 
 def identity(settings: Any) -> str:
-    return json.dumps(settings, sort_keys=True)
+    """A text that is equal for equal settings, before and after JSON has turned their keys into text."""
+    return json.dumps(json.loads(json.dumps(settings)), sort_keys=True)
 
 
 def difference(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> str:

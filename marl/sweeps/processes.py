@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import subprocess
 import sys
@@ -11,6 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
+
+from marl.config.objects import adopt
 from marl.errors import EnvError, InputError, RunError, one_line
 from marl.runtime import claim_process
 from marl_envs.vector.lifetime import exit_after
@@ -19,9 +21,19 @@ _ERROR = "error: "
 
 
 class Process:
-    """Calls the `function` of `marl.sweeps.job` with `arguments`, and adds what it prints to `log`."""
+    """Calls the `function` of `marl.sweeps.job` with `arguments`, and adds what it prints to `log`.
+
+    The argument `objects` is not passed on. It holds the classes and factories that the settings name.
+    """
 
     def __init__(self, function: str, arguments: dict[str, Any], log: Path) -> None:
+        try:
+            message = cloudpickle.dumps(arguments)
+        except Exception as error:
+            raise InputError(
+                f"A class or factory cannot be sent to the sweep's processes ({one_line(error)}). "
+                "Move it to a file, and name it as file.py:Name."
+            ) from None
         log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("ab") as file:
             self._log, self._start = log, file.tell()
@@ -34,7 +46,7 @@ class Process:
             )
         assert self._process.stdin
         with suppress(BrokenPipeError), self._process.stdin as pipe:  # `failure` tells why it died
-            pipe.write(json.dumps(arguments).encode())
+            pipe.write(message)
 
     def has_ended(self) -> bool:
         return self._process.poll() is not None
@@ -62,10 +74,12 @@ class Process:
 def _serve() -> None:
     exit_after(int(sys.argv[2]))  # a run survives this as it survives any kill
     claim_process()
-    arguments = json.load(sys.stdin.buffer)
+    message = sys.stdin.buffer.read()
     from marl.sweeps import job
 
     try:
+        arguments = cloudpickle.loads(message)
+        adopt(arguments.pop("objects", {}))
         getattr(job, sys.argv[1])(**arguments)
     except (InputError, EnvError, RunError) as error:
         sys.exit(f"\n{_ERROR}{error}")

@@ -18,10 +18,10 @@ _SECONDS_BETWEEN_LINES = 30
 class SweepView:
     """Shows messages at once, and the live runs' steps from time to time."""
 
-    def __init__(self) -> None:
-        self._printed = time.monotonic()
+    def __init__(self, shown: bool) -> None:
+        self._shown, self._printed = shown, time.monotonic()
         self._live = Live(console=Console(stderr=True), auto_refresh=False, transient=True)
-        self._bars = sys.stderr.isatty()
+        self._bars = shown and sys.stderr.isatty()
 
     def __enter__(self) -> Self:
         if self._bars:
@@ -32,7 +32,8 @@ class SweepView:
         self._live.stop()
 
     def say(self, text: str) -> None:
-        print(text, file=sys.stderr, flush=True)
+        if self._shown:
+            print(text, file=sys.stderr, flush=True)
 
     def show(self, counts: str, live: dict[str, tuple[int, int]]) -> None:
         """`live` has the step and the total of each run that is training."""

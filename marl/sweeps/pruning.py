@@ -1,6 +1,10 @@
-"""Optuna's median rule, as a callback."""
+"""The median rule for stopping a trial early, as a callback."""
 
 from __future__ import annotations
+
+from statistics import median
+
+import numpy as np
 
 from marl.store.folder import RunFolder
 from marl.sweeps.folder import curve_of
@@ -14,21 +18,24 @@ def pruner(run: RunFolder, rivals: list[dict[int, float]]) -> Callback:
     """The verdict rests on the run's metrics file alone, so a resumed run gets the same one."""
 
     def callback(row: dict[str, float]) -> bool:
-        return "eval_return_mean" in row and is_behind(curve_of(run), rivals, run.config().steps)
+        if "eval_return_mean" not in row:
+            return False
+        config = run.config()
+        return is_behind(curve_of(run, config.metric), rivals, config.steps)
 
     return callback
 
 
 def is_behind(curve: dict[int, float], rivals: list[dict[int, float]], steps: int) -> bool:
-    """Whether the best return so far is below the rivals' median at the curve's last step."""
-    import optuna
+    """Whether the best score so far is below the rivals' median at the curve's last step.
 
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    rule = optuna.pruners.MedianPruner(_LEAST_RIVALS, int(steps * _GRACE), n_min_trials=_LEAST_RIVALS)
-    study = optuna.create_study(direction="maximize", pruner=rule)
-    for rival in rivals:
-        study.add_trial(optuna.trial.create_trial(value=rival[max(rival)], intermediate_values=rival))
-    trial = study.ask()
-    for step, value in curve.items():
-        trial.report(value, step)
-    return trial.should_prune()
+    Each curve holds scores by step. A rival's is interpolated, since its rounds may have another length.
+    The score at step 0 is the luck of the initial weights, and saves no trial.
+    """
+    step = max(curve, default=0)
+    if not step or step < int(steps * _GRACE):
+        return False
+    spanning = [rival for rival in rivals if min(rival) <= step <= max(rival)]
+    scores = [np.interp(step, list(rival), list(rival.values())) for rival in spanning]
+    best = max(score for at, score in curve.items() if at)
+    return len(scores) >= _LEAST_RIVALS and bool(best < median(scores))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from collections import deque
 from collections.abc import Callable
@@ -10,13 +11,16 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from marl.algorithms import parse_config
+from marl.config.metric import Metric, evaluation_text
 from marl.config.yaml_file import Document
-from marl.errors import RunError
+from marl.errors import InputError, RunError
 from marl.store.metrics import read_rows
 from marl.sweeps.folder import Cell, SweepFolder
 from marl.sweeps.job import DONE
 from marl.sweeps.progress import SweepView
 from marl.training.signals import StopRequest
+
+log = logging.getLogger("marl")
 
 _POLL_SECONDS = 0.25
 
@@ -46,6 +50,7 @@ class Scheduler:
     ) -> None:
         self._folder, self._jobs, self._launch, self._view, self._stop = folder, jobs, launch, view, stop
         self.failures: dict[str, str] = {}
+        self._warned: set[str] = set()
 
     def run(self, cells: list[Cell], rivals: list[dict[int, float]] | None = None, title: str = "") -> None:
         """Train the cells that are not done. One that fails is noted, and not tried again."""
@@ -68,6 +73,8 @@ class Scheduler:
                 else:
                     counts = f"{title}{len(unique) - len(waiting) - len(live)} of {len(unique)} runs ended"
                     self._view.show(counts, {path: (self._step(unique[path]), totals[path]) for path in live})
+                    for path in live:
+                        self._pass_on_warnings(unique[path])
                     time.sleep(_POLL_SECONDS)
             for process in live.values():
                 process.interrupt()
@@ -86,13 +93,26 @@ class Scheduler:
         return self._launch(arguments, Path(f"{run.path}.log"))
 
     def _note(self, cell: Cell, failure: str | None) -> None:
+        self._pass_on_warnings(cell)
         status = self._folder.status(cell)
         if status not in DONE:
             self.failures[cell.path] = failure or "The process ended before the run did."
             self._view.say(f"{cell.path}: failed")
             return
-        scores = [f" with {value:.4g} at step {step:,}" for step, value in self._folder.curve(cell).items()]
-        self._view.say(f"{cell.path}: {'pruned' if status == 'stopped' else status}{''.join(scores[-1:])}")
+        last = read_rows(self._folder.run(cell).metrics_file)[-1:]
+        scores = evaluation_text(Metric.parse(cell.config.get("metric")), last[0]) if last else ""
+        ending = f" at step {last[0]['step']:,} with {scores}" if scores else ""
+        self._view.say(f"{cell.path}: {'pruned' if status == 'stopped' else status}{ending}")
+
+    def _pass_on_warnings(self, cell: Cell) -> None:
+        """Show each warning once, however many runs give it."""
+        run = self._folder.run(cell)
+        with suppress(InputError):  # the run has no record yet
+            for warning in run.warnings:
+                general = warning.replace(str(run.path), "")
+                if general not in self._warned:
+                    self._warned.add(general)
+                    log.warning(f"{cell.path}: {warning}")
 
     def _step(self, cell: Cell) -> int:
         with suppress(RunError, IndexError, OSError):

@@ -18,6 +18,7 @@ from optuna.trial import TrialState, create_trial
 
 from marl.algorithms import parse_config
 from marl.config import yaml_file
+from marl.config.metric import Metric
 from marl.errors import InputError
 from marl.files import write_text
 from marl.sweeps.folder import Cell, SweepFolder, difference, identity
@@ -47,6 +48,10 @@ class Searcher:
             key: [values["low"], values["high"]] if isinstance(values, dict) else range(len(values))
             for key, values in self._search.space.items()
         }
+        if "metric" in ends:
+            raise sweep.error(
+                "search.space.metric", "would compare unlike scores. Set one `metric` in `base`."
+            )
         self._first = {key: values[0] for key, values in ends.items()}
         self.samples = [self._point(self._first | {key: value}) for key in ends for value in ends[key]]
         for point in self.samples:
@@ -55,8 +60,8 @@ class Searcher:
                 raise sweep.error("search", "scores its trials on an env. Set `env` or `eval_env`.")
         self._space = {key: self._distribution(key, values) for key, values in self._search.space.items()}
 
-    def run(self, folder: SweepFolder, scheduler: Scheduler) -> str:
-        """Make the trials, and say which was best."""
+    def run(self, folder: SweepFolder, scheduler: Scheduler) -> tuple[dict[str, Any] | None, list[str]]:
+        """Make the trials. Gives the settings of the best one, and lines that say which that was."""
         draws, (first, *others) = self._stored_draws(folder), self._sweep.seeds
         total, trials = max(self._search.trials, len(draws)), list[_Trial]()
 
@@ -125,17 +130,17 @@ class Searcher:
             )
         return study.ask(dict(sorted(self._space.items()))).params
 
-    def _conclude(self, folder: SweepFolder, trials: list[_Trial]) -> str:
+    def _conclude(self, folder: SweepFolder, trials: list[_Trial]) -> tuple[dict[str, Any] | None, list[str]]:
         scores = {n: trial.score for n, trial in enumerate(trials) if trial.score is not None}
         if not scores:
-            return "No trial finished."
+            return None, ["No trial finished."]
         best = max(scores, key=scores.__getitem__)
         point, path = self._point(trials[best].draw), folder.path / "best.yaml"
         write_text(path, yaml_file.dump(point.document.values))
-        return (
-            f"The best of {len(trials)} trials is number {best}, with a return of {scores[best]:.4g}: "
-            f"{point.label}\nIts config: {path}"
-        )
+        metric = Metric.parse(point.document.values.get("metric"))
+        score = f"a {metric.title} of {metric.sign * scores[best]:.4g}"
+        verdict = f"The best of {len(trials)} trials is number {best}, with {score}: {point.label}"
+        return point.document.values, [verdict, f"Its config: {path}"]
 
 
 def _outcome(folder: SweepFolder, draw: Draw, cells: list[Cell]) -> _Trial:

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Collection, Iterator
+import os
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
 from marl.algorithms import parse_config
+from marl.api.runs import named
 from marl.config.base import Section, validate
+from marl.config.objects import CODE_KEYS
 from marl.config.sources import locate, override, read_config, shipped_configs
 from marl.config.yaml_file import Document, read_mapping
 from marl.errors import InputError
@@ -50,22 +55,33 @@ class Point:
 class Sweep:
     """A file from the grid's `config` lies beneath `base`, and `base` beneath the grid's other keys."""
 
-    def __init__(self, source: str | Path) -> None:
-        self._path = locate(source, shipped_configs("sweeps"), "sweep")
-        file = read_mapping(self._path)
+    def __init__(self, source: str | os.PathLike[str] | Mapping[str, Any]) -> None:
+        self.objects: dict[str, Any] = {}
+        """The classes and factories in a sweep from Python, by the names that stand for them."""
+        if isinstance(source, Mapping):
+            self._path, file = Path("The sweep"), Document(self._plain(source))
+        else:
+            self._path = locate(os.fspath(source), shipped_configs("sweeps"), "sweep")
+            file = read_mapping(self._path)
         self._places, given = file.places, {k: v for k, v in file.values.items() if v is not None}
         self._check_keys(given, "", ("base", "grid", "seeds", "search"))
-        base, grid = self._base(given.get("base", {})), self._grid(given.get("grid", {}))
+        base, grid = self._base(given.get("base", {}), "seeds" in given), self._grid(given.get("grid", {}))
         self.seeds = self._list("seeds", given.get("seeds", [base.values.get("seed", 0)]), "[1, 2, 3]")
         if any(type(seed) is not int or not 0 <= seed < 2**32 for seed in self.seeds):
             raise self.error("seeds", "must be whole numbers from 0 to 4294967295, such as [1, 2, 3].")
         if (count := len(self.seeds) * math.prod(map(len, grid.values()))) > MAX_RUNS:
             raise InputError(f"{self._path} makes {count:,} runs, and the limit is {MAX_RUNS:,}. Split it.")
-        files = {repr(name): self._config("grid.config", name) for name in grid.get("config", [])}
+        files = {}
+        if "config" in grid:
+            configs = list(map(self._grid_config, grid["config"]))
+            grid["config"], files = (
+                self._list("grid.config", [name for name, _ in configs], ""),
+                dict(configs),
+            )
         self.points = []
         for values in itertools.product(*grid.values()):
             choices = dict(zip(grid, values, strict=True))
-            beneath = files.get(repr(choices.get("config")), Document({}))
+            beneath = files.get(choices.get("config", ""), Document({}))
             document = Document(override(beneath, base.values).values, beneath.places | base.places)
             own = {key: value for key, value in choices.items() if key != "config"}
             self.points.append(Point(choices, self.lay(document, own, "grid")))
@@ -73,6 +89,11 @@ class Sweep:
         if not self.search:
             for point in self.points:
                 parse_config(point.document)
+
+    @cached_property
+    def grid_runs(self) -> list[tuple[Point, int]]:
+        """Each point with each seed. Seed by seed, so that a sweep cut short has some of every point."""
+        return [(point, seed) for seed in self.seeds for point in self.points]
 
     def lay(self, document: Document, values: dict[str, Any], section: str) -> Document:
         """`document` with `values` over it, which errors will trace to their lines in `section`."""
@@ -82,10 +103,38 @@ class Sweep:
     def error(self, key: str, text: str) -> InputError:
         return InputError(f"{self._places.get(key, self._path)}: {key} {text}")
 
-    def _base(self, base: Any) -> Document:
+    def _plain(self, value: Any, key: str = "") -> Any:
+        """A part of a sweep from Python as a file would hold it, with names in place of objects."""
+        if isinstance(value, Mapping):
+            return {name: self._plain(item, name) for name, item in value.items()}
+        if isinstance(value, list | tuple | range | np.ndarray):
+            return [self._plain(item, key) for item in value]
+        if isinstance(value, str | int | float | np.generic | None):
+            return value.item() if isinstance(value, np.generic) else value
+        name = named({key: value})[key]
+        if not isinstance(name, str):
+            raise InputError(f"The sweep's {key} must be numbers, text, lists or dicts; got {value!r}.")
+        if key in CODE_KEYS and callable(value):
+            # A notebook's cell that is run again makes a new class, which is still the sweep's own.
+            name = name.rstrip("'")
+            while self.objects.setdefault(name, value) is not value:
+                name += "'"
+        return name
+
+    def _grid_config(self, entry: Any) -> tuple[str, Document]:
+        """The name and the settings of a config in the grid. One that is written out goes by its label."""
+        if not isinstance(entry, dict):
+            return entry, self._config("grid.config", entry)
+        if not isinstance(entry.get("label"), str):
+            raise self.error(
+                "grid.config", f"has {entry!r} where a config file belongs. Give these a `label`."
+            )
+        return entry["label"], override(Document({}), entry)
+
+    def _base(self, base: Any, has_seeds: bool) -> Document:
         if not isinstance(base, dict):
             return self._config("base", base)
-        if "seed" in base and "seeds" in self._places:
+        if "seed" in base and has_seeds:
             raise self.error("base.seed", "would be ignored beside `seeds`. Remove it.")
         places = {key[5:]: place for key, place in self._places.items() if key.startswith("base.")}
         return Document(override(Document({}), base).values, places)

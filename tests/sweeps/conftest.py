@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import pytest
@@ -27,7 +26,7 @@ def inline(monkeypatch):
             if function == "train":
                 trained.append(Path(arguments["out"]))
             try:
-                getattr(job, function)(**json.loads(json.dumps(arguments)))
+                getattr(job, function)(**{key: value for key, value in arguments.items() if key != "objects"})
             except (InputError, EnvError) as error:
                 self.error = str(error)
 

@@ -22,6 +22,13 @@ class Paid(Stub):
         return self.wage
 
 
+class Winning(Paid):
+    """Reports at the end of an episode whether a coin came up heads."""
+
+    def info(self, agent):
+        return {"battle_won": self.rng.random() < 0.5} if self.t >= self.length else {}
+
+
 def stuck(note):
     Path(note).write_text(str(os.getpid()))
     time.sleep(120)

@@ -27,8 +27,8 @@ def results(out):
     return {cell["path"]: rows(out / cell["path"]) for cell in record(out)["cells"]}
 
 
-def launch(sweep, out, jobs=1):
-    command = [sys.executable, "-m", "marl", "sweep", str(sweep), "--out", str(out), "--jobs", str(jobs)]
+def launch(sweep, out, *flags):
+    command = [sys.executable, "-m", "marl", "sweep", str(sweep), "--out", str(out), *map(str, flags)]
     environment = fresh_environment() | {"PYTHONPATH": ":".join([str(ROOT), str(ROOT / "envs")])}
     return subprocess.Popen(command, cwd=ROOT, env=environment)
 

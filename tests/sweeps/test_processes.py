@@ -1,14 +1,18 @@
 """The command itself, with real workers."""
 
+import json
 import re
 import sys
 from pathlib import Path
 
 import pytest
 
-from marl.reports.report import write_report
+import marl
+from marl.store.folder import RunFolder
 from marl.sweeps.api import run_sweep
+from marl.sweeps.status import run_status
 from tests.runs import checkpoints, python, status
+from tests.sweeps.parts import Paid
 from tests.sweeps.support import IDLE, PAID, launch, record, results, wait_for, write
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="sends signals and reads /proc")
@@ -60,22 +64,53 @@ def test_a_sweep_that_is_stopped_and_killed_ends_as_an_unbroken_one(tmp_path, in
         wait_for(lambda: checkpoints(runs[0]))
         process.terminate()
     assert process.returncode == 143 and status(runs[0]) == "interrupted" and not runs[1].exists()
-    with launch(sweep, out, jobs=2) as process:
+    with launch(sweep, out, "--jobs", 2) as process:
         wait_for(lambda: len(checkpoints(runs[1])) > 1)
         process.kill()
     assert status(runs[1]) == "running"
-    assert launch(sweep, out, jobs=2).wait() == 0
+    assert launch(sweep, out, "--jobs", 2).wait() == 0
     run_sweep(sweep, tmp_path / "unbroken")
     assert record(out) == record(tmp_path / "unbroken") and results(out) == results(tmp_path / "unbroken")
     assert untimed_report(out) == untimed_report(tmp_path / "unbroken")
 
 
+@pytest.mark.slow
+def test_cells_started_at_once_and_killed_give_the_report_of_one_sweep(tmp_path, inline):
+    base = {"algo": "vdn", "env": PAID, "steps": 400, "core": "none", "workers": 0, "env_args.pause": 0.003}
+    sweep, out = write(tmp_path, base=base, grid={"env_args.wage": [1, 2]}, seeds=[1, 2]), tmp_path / "out"
+    jobs, victim = [launch(sweep, out, "--index", i) for i in range(4)], out / "env_args.wage=2/seed=1"
+    wait_for(lambda: checkpoints(victim))
+    assert run_status(RunFolder(victim)).status == "running"
+    jobs[1].kill()
+    wait_for(lambda: run_status(RunFolder(victim)).status == "dead")
+    jobs.append(launch(sweep, out, "--index", 1))
+    assert [job.wait() for job in jobs] == [0, -9, 0, 0, 0]
+    run_sweep(sweep, tmp_path / "whole")
+    assert record(out) == record(tmp_path / "whole")
+    assert untimed_report(out) == untimed_report(tmp_path / "whole")
+
+
+@pytest.mark.slow
+def test_a_class_that_no_other_process_can_import_is_trained(tmp_path):
+    class Generous(Paid):
+        def reward(self, agent, action):
+            return 3.0
+
+    (run,) = marl.sweep({"base": IDLE | {"env": Generous}}, out=tmp_path, progress=False).runs
+    assert run.metrics()[-1]["eval_return_mean"] == 30
+
+
+def untimed(entry):
+    rows = {"rows": [row[::2] for row in entry["rows"]]} if "rows" in entry else {}
+    return {key: value for key, value in entry.items() if "second" not in key} | rows
+
+
 def untimed_report(sweep):
     """Every file of a report, less its timings. The page holds the figures by time, so its images go."""
     out = sweep.with_name(f"{sweep.name}-report")
-    write_report([sweep], out)
+    marl.report([sweep], out)
     files = {str(p.relative_to(out)): p.read_bytes() for p in out.rglob("*.*") if "by-time" not in p.name}
-    files["curves.json"] = re.sub(rb"(\[\d+, )[\d.]+, ", rb"\1", files["curves.json"])
+    files["curves.json"] = json.loads(files["curves.json"], object_hook=untimed)
     files["report.html"] = re.sub(rb'src="data:[^"]*"', b"", files["report.html"])
     assert len(files) > 10
     return files

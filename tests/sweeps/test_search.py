@@ -27,7 +27,7 @@ def test_the_median_rule_waits_for_three_rivals_and_a_quarter_of_the_run():
 def test_a_search_prunes_names_the_best_and_goes_on_as_if_unbroken(tmp_path, inline, trials):
     out, search = tmp_path / "out", {"trials": trials, "batch": 3, "space": SPACE}
     sweep = write(tmp_path, base=IDLE, search=search, seeds=[1, 2])
-    summary = run_sweep(sweep, out).summary
+    summary = run_sweep(sweep, out).result.summary
     whole = record(out), results(out)
     configs = [cell["config"] for cell in whole[0]["cells"] if cell["seed"] == 1]
     assert all(0 < config["gamma"] < 1 and type(config["batch_size"]) is int for config in configs)
@@ -47,11 +47,26 @@ def test_a_search_prunes_names_the_best_and_goes_on_as_if_unbroken(tmp_path, inl
     del cut["search"]["draws"][3:]  # they must be drawn the same again
     (out / "sweep.json").write_text(json.dumps(cut))
     inline.clear()
-    assert run_sweep(sweep, out, jobs=3).summary == summary
+    assert run_sweep(sweep, out, jobs=3).result.summary == summary
     assert inline == [run.path] and results(out) == whole[1] and record(out)["search"] == whole[0]["search"]
 
     with pytest.raises(InputError, match="began with batch 3, and the sweep now has 2"):
         run_sweep(write(tmp_path, base=IDLE, search=search | {"batch": 2}, seeds=[1, 2]), out)
+
+
+def test_rivals_that_were_evaluated_at_other_steps_still_prune():
+    rivals = [{0: 0.0, step: step / 10, 100: 10.0} for step in (24, 32, 48)]
+    assert is_behind({0: 9.0, 30: 2.9}, rivals, 100)
+    assert not is_behind({0: 0.0, 30: 3.1}, rivals, 100)
+
+
+def test_a_search_is_won_by_its_metric(tmp_path, inline):
+    search = {"trials": 3, "space": {"env_args.wage": {"low": 0.0, "high": 1.0}}}
+    result = marl.sweep({"base": IDLE | {"metric": "-return"}, "search": search}, out=tmp_path)
+    least = min(cell["config"]["env_args"]["wage"] for cell in record(tmp_path)["cells"])
+    assert result.best["env_args"]["wage"] == least and f"a return of {10 * least:.4g}" in result.summary
+    with pytest.raises(InputError, match="--index is for a grid"):
+        marl.sweep({"base": IDLE, "search": search}, out=tmp_path, index=0)
 
 
 def test_a_search_without_optuna_names_the_extra(tmp_path, monkeypatch):
