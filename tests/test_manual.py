@@ -94,6 +94,7 @@ def brief():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(planning, "plan", short_plan)
         patch.setattr(Learning, "due", lambda *_: lambda: None)
+        patch.setattr(Learning, "owed", lambda *_: 0)
         patch.setattr(sweeps, "run_sweep", cheap_sweep)
         patch.setattr(Figure, "savefig", save_blank)
         patch.setattr(training, "wandb_logger", lambda *_: nullcontext([]))
