@@ -7,8 +7,9 @@ from marl.errors import EnvError, InputError, RunError
 
 if TYPE_CHECKING:
     from marl.api.agent import Agent
+    from marl.api.policies import load_policy
     from marl.api.runs import Run, resume, train
-    from marl.evaluation.policy import Policy, load_policy
+    from marl.evaluation.policy import Policy
     from marl.evaluation.scoring import Evaluation
     from marl.reports.formats import Table
     from marl.reports.report import Report, report
@@ -41,7 +42,7 @@ _HOMES = {
     "Run": "api.runs",
     "SweepResult": "sweeps.api",
     "Table": "reports.formats",
-    "load_policy": "evaluation.policy",
+    "load_policy": "api.policies",
     "report": "reports.report",
     "resume": "api.runs",
     "sweep": "sweeps.api",

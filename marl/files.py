@@ -14,6 +14,11 @@ from marl.errors import InputError, RunError
 TEMPORARY = ".partial"
 
 
+def as_text(cell: str) -> str:
+    """A CSV cell that a spreadsheet will not run as a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Give a temporary path to write. On success it is synced and takes the place of `path`."""

@@ -13,7 +13,7 @@ import tensorflow as tf
 from marl.agents.scored import EpsilonGreedy
 from marl.algorithms.recipe import Recipe, discrete_only
 from marl.config.q import QConfig
-from marl.learners.updater import finite_metrics
+from marl.learners.metrics import finite_metrics
 from marl.networks import weights
 from marl.networks.base import AgentNetwork, Function
 from marl.runners.system import System
@@ -43,7 +43,7 @@ class LinearNetwork(AgentNetwork):
 
 
 class NumPyUpdater:
-    backend = SimpleNamespace(name="numpy")
+    backend, eager = SimpleNamespace(name="numpy"), False
 
     def __init__(self, network):
         self.learner = SimpleNamespace(networks={"agent": network})
@@ -68,6 +68,9 @@ class NumPyUpdater:
         return finite_metrics(metrics), np.concatenate(errors)
 
     def observe(self, experience):
+        pass
+
+    def set_progress(self, progress):
         pass
 
     def sync_target(self):

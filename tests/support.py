@@ -25,9 +25,9 @@ def make_config(**settings):
 
 def make_updater(spec=PAIR, eager=True, **settings):
     """An updater that runs eagerly unless told otherwise: on a few small batches, tracing takes longer."""
-    config = make_config(**{"hidden_size": 8, "batch_splits": 1, **settings}).resolved(spec)
+    config = make_config(**{"hidden_size": 8, "batch_splits": 1, "eager": eager, **settings}).resolved(spec)
     start_tensorflow(seed=config.seed)
-    return Updater(RECIPES[config.algo].build_learner(config, spec), config, eager)
+    return Updater(RECIPES[config.algo].build_learner(config, spec), config)
 
 
 def make_learner(spec=PAIR, **settings):

@@ -9,10 +9,11 @@ import typer
 from marl.algorithms import RECIPES
 from marl.cli import app
 from marl.config.base import keys_of
+from marl.learners.base import Objective
 from marl_envs.loading.catalogue import built_in
 
 RECORD = Path(__file__).with_name("fixtures") / "surface.txt"
-PACKAGES = ("marl", "marl.mixers", "marl_envs", "marl_envs.games")
+PACKAGES = ("marl", "marl.learners", "marl.mixers", "marl.networks", "marl_envs", "marl_envs.games")
 NOT_BUILT_BY_USERS = ("marl.Policy", "marl.Evaluation")
 
 
@@ -38,6 +39,7 @@ def python_names():
             )
             for key, member in vars(value).items():
                 is_public = key[0] != "_" or (key == "__init__" and name not in NOT_BUILT_BY_USERS)
+                is_public &= not (package == "marl.learners" and key != "__init__" and key in vars(Objective))
                 if is_public and inspect.isroutine(getattr(value, key)):
                     yield from call(f"{name}.{key}", getattr(value, key))
                 elif is_public and isinstance(member, property):

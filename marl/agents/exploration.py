@@ -47,6 +47,15 @@ class Explorer:
         explore = self.rng.random(random.shape) < self._epsilons(step)
         return np.where(explore, random, actions).astype(np.int32)
 
+    def epsilon_greedy_log_prob(
+        self, actions: np.ndarray, greedy: np.ndarray, legal: np.ndarray, step: int
+    ) -> np.ndarray:
+        """`[E, N]`: the log-probability that `epsilon_greedy` makes `actions` of the `greedy` ones."""
+        epsilons = self._epsilons(step)
+        choices = np.stack([legal[..., branch].sum(-1) for branch in self._branches], axis=-1)
+        probs = (1 - epsilons) * (actions == greedy) + epsilons / np.maximum(choices, 1)
+        return np.log(probs).sum(-1).astype(np.float32)
+
     def reset(self, envs: np.ndarray) -> None:
         self._drift[envs] = 0
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 import tensorflow as tf
 
@@ -10,6 +12,7 @@ from marl.kernels.backend import choose_backend
 from marl.kernels.compiled import Compiled
 from marl.networks import weights
 from marl.networks.base import AgentNetwork
+from marl.runtime.settings import own_settings
 from marl_envs.spec import Arrays
 
 
@@ -17,7 +20,7 @@ class NetworkModel:
     """A network's functions, each compiled on its first call. It follows the protocol `Model`."""
 
     def __init__(self, network: AgentNetwork, kernels: str = "plain") -> None:
-        backend = choose_backend(kernels)
+        self._network, self._kernels, backend = network, kernels, choose_backend(kernels)
         backend.adopt(network)
         functions, self.facts = network.functions(), network.facts
         self.layouts = {name: function.inputs for name, function in functions.items()}
@@ -27,6 +30,11 @@ class NetworkModel:
 
     def call(self, function: str, inputs: Arrays) -> Arrays:
         return self._compiled[function](inputs)
+
+    def resized(self, n_agents: int, entities: Mapping[str, int]) -> NetworkModel:
+        with own_settings():
+            network = self._network.resized(n_agents, entities)
+        return self if network is self._network else NetworkModel(network, self._kernels)
 
 
 class ExploreCopy:

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from marl.agents.exploration import Explorer
-from marl.agents.selector import ActionSelector, diverged
+from marl.agents.selector import ActionSelector, Model, diverged
+from marl.config.common import Config
+from marl_envs import TeamSpec
+from marl_envs.codec.resize import entity_counts
 from marl_envs.spec import Arrays
 
 
 class EpsilonGreedy(ActionSelector):
     """Takes the action that the model's `step` rates best or, with probability ε, a random legal one."""
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._layout = self.model.layouts["step"]
-        self.memory_size = self._layout["memory"][0][0] if "memory" in self._layout else 0
+    def __init__(
+        self, model: Model, spec: TeamSpec, config: Config, explorer: Explorer | None = None
+    ) -> None:
+        super().__init__(model, spec, config, explorer)
+        self._layout, facts = model.layouts["step"], model.facts()
+        self.memory_size = self._layout["memory"][0][-1] if "memory" in self._layout else 0
+        self.acts_alone, self._takes_teams = not facts.get("communicates"), facts.get("rows") == "teams"
+        self._entities = np.array(list(entity_counts(spec).values()) if self._takes_teams else (), np.int32)
+        self._with_log_prob = bool(config.learner)  # a user's learner may ask how likely an action was
 
     def select(self, envs: np.ndarray, inputs: Arrays, step: int) -> Arrays:
         outputs = self._outputs(len(envs), inputs)
@@ -32,16 +38,22 @@ class EpsilonGreedy(ActionSelector):
 
     def explore(self, explorer: Explorer, envs: np.ndarray, known: Arrays, step: int) -> Arrays:
         """Exploring actions and their extras. `known` holds the inputs, the scores and the greedy actions."""
-        return {"actions": explorer.epsilon_greedy(known["actions"], known["legal"], step)}
+        greedy, legal = known["actions"], known["legal"]
+        chosen = {"actions": explorer.epsilon_greedy(greedy, legal, step)}
+        if self._with_log_prob:
+            chosen["log_prob"] = explorer.epsilon_greedy_log_prob(chosen["actions"], greedy, legal, step)
+        return chosen
 
     def _outputs(self, count: int, inputs: Arrays) -> Arrays:
-        """The model's outputs `[E, N, ...]`. It takes the agents of all envs along one axis."""
+        """The model's outputs `[E, N, ...]`. A row of its inputs is one agent, or one team."""
         n = self.spec.n_agents
-        shared = {
-            "agent": np.arange(count * n, dtype=np.int32) % n,
-            "last_reward": inputs["last_reward"].repeat(n),
+        given = inputs | {
+            "agent": np.arange(count * n, dtype=np.int32).reshape(count, n) % n,
+            "last_reward": inputs["last_reward"].repeat(n).reshape(count, n),
         }
-        given = inputs | shared
+        if self._takes_teams:
+            given["entities"] = np.tile(self._entities, (count, 1))
+            return self.model.call("step", {key: given[key] for key in self._layout})
         flat = {key: given[key].reshape(-1, *shape) for key, (shape, _) in self._layout.items()}
         return {key: x.reshape(count, n, -1) for key, x in self.model.call("step", flat).items()}
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Protocol
+from collections.abc import Mapping
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -26,6 +27,8 @@ class Model(Protocol):
 
     def facts(self) -> dict[str, Any]: ...
 
+    def resized(self, n_agents: int, entities: Mapping[str, int]) -> Model: ...
+
 
 class ActionSelector:
     """Chooses a team's actions with a model. Without an `explorer` it is greedy.
@@ -35,7 +38,7 @@ class ActionSelector:
         memory_size: The width of the hidden state that each agent carries from step to step.
     """
 
-    acts_alone: ClassVar[bool] = True
+    acts_alone = True
     memory_size = 0
 
     def __init__(

@@ -18,6 +18,8 @@ from marl.buffers.queue import Queue
 from marl.buffers.replay import Replay
 from marl.config.common import Config
 from marl.config.replay import ReplayConfig
+from marl.errors import InputError
+from marl.parts import LEARNERS
 from marl.runners.system import System, stream
 from marl_envs import TeamSpec
 
@@ -76,12 +78,15 @@ class Recipe:
 
     def build_learner(self, config: Config, spec: TeamSpec) -> Learner:
         """The learner, with its copies of the networks."""
-        from marl.learners.base import LearnerSpec
+        from marl.learners.base import LearnerSpec, make_copies
 
-        learner = resolve_name(self.learner)(
-            LearnerSpec(spec, config, partial(self.build_network, config, spec))
-        )
-        learner.build()
+        learner_spec = LearnerSpec(spec, config, partial(self.build_network, config, spec))
+        if config.learner:
+            _check_learner(config)
+            learner = LEARNERS.build(config.learner, learner_spec, config.learner_args)
+        else:
+            learner = resolve_name(self.learner)(learner_spec)
+        make_copies(learner)
         return learner
 
     def build(self, config: Config, spec: TeamSpec, folder: Path) -> System:
@@ -94,12 +99,26 @@ class Recipe:
         return System(updater, explore, self.selector, self.buffer(config, spec, folder))
 
 
+def _check_learner(config: Config) -> None:
+    """Refuse a user's learner that does not go with the algorithm."""
+    from marl.learners import QLearner
+
+    kind = LEARNERS.load(config.learner or "")
+    if not isinstance(config, kind.settings_kind):
+        suited = "qmix, vdn, iql or dqn" if issubclass(kind, QLearner) else "mappo, ippo or ppo"
+        raise InputError(f"The learner {config.learner} does not go with {config.algo}. Use {suited}.")
+    if config.mixer and not issubclass(kind, QLearner):
+        raise InputError(
+            f"The learner {config.learner} would ignore the mixer. Use iql, or subclass QLearner."
+        )
+
+
 q_recipe = partial(
     Recipe,
     learner="marl.learners.transitions:q_learner",
-    network="marl.networks.team:q_network",
+    network="marl.networks.factories:q_network",
     selector=EpsilonGreedy,
     why_unfit=discrete_only,
     acting_copy_first=True,
 )
-policy_recipe = partial(Recipe, network="marl.networks.team:policy_network", selector=Sampling)
+policy_recipe = partial(Recipe, network="marl.networks.factories:policy_network", selector=Sampling)

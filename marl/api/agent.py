@@ -26,9 +26,10 @@ from marl.runners.collector import exploring_agent
 from marl.runners.recorder import Recorder
 from marl.runtime import onednn_allowed, start_tensorflow
 from marl.runtime.scratch import Scratch
-from marl.runtime.settings import own_settings
+from marl.runtime.settings import own_settings, script_is_eager
 from marl.store import archive
 from marl.training import planning
+from marl.training.own_network import with_own_core
 from marl_envs import TeamSpec
 from marl_envs.spec import Arrays
 
@@ -44,7 +45,7 @@ _NOT_OURS = (
     "workers",
     "opponents",
     "histograms",
-    "init_from",
+    "init_",
     "dataset",
     "runner",
     "actors",
@@ -99,7 +100,7 @@ class Agent:
         round_steps = usual.resolved(spec).round_steps
         config = parse_config(override(document, {"num_envs": 1 if num_envs is None else num_envs}))
         config = config.filled(rollout_steps=max(1, round_steps // (num_envs or 1)))
-        config = planning.with_absolute_paths(config).resolved(spec)
+        config = with_own_core(planning.with_absolute_paths(config), spec).resolved(spec)
         warn_of_ignored(document, config.model_dump(), spec)
         planning.check_fits_in_memory(config, spec)
         self._build(config, spec, num_envs, bool_outline(action_space))
@@ -266,8 +267,9 @@ class Agent:
         self._scratch = Scratch("marl-replay-")
         self._replay = self._scratch.path / "replay"
         self._replay.mkdir()
+        for_update = config.replaced(eager=True) if script_is_eager() else config
         with own_settings(config.seed):
-            system = RECIPES[config.algo].build(config, spec, self._replay)
+            system = RECIPES[config.algo].build(for_update, spec, self._replay)
             self._learning = Learning(config, system)
         self._indices = np.arange(num_envs or 1)
         self._actor = exploring_agent(

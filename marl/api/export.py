@@ -5,9 +5,11 @@ from __future__ import annotations
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from marl.config.common import Config
 from marl.errors import InputError, RunError
 from marl.evaluation.trained import load_model, load_network
 from marl.exports import onnx_model, saved_model
@@ -20,6 +22,9 @@ from marl.store import archive
 from marl.store.checkpoints import Checkpoints
 from marl.store.folder import RunFolder
 from marl_envs.loading.names import nearest
+
+if TYPE_CHECKING:
+    from marl.networks.base import AgentNetwork
 
 FORMATS = ("savedmodel", "onnx", "npz")
 
@@ -85,7 +90,12 @@ def _write(folder: RunFolder, checkpoint: str, kind: str, path: Path) -> float:
 
 
 def _write_policy(folder: RunFolder, checkpoint: str, kind: str, path: Path) -> float:
-    config, network = load_network(folder, checkpoint)
+    return write_policy(*load_network(folder, checkpoint), kind, path)
+
+
+def write_policy(config: Config, network: AgentNetwork, kind: str, path: Path) -> float:
+    """Write an export, read it back, and give the largest difference between its scores and the network's."""
+    network = network.for_export()
     if kind == "onnx":
         onnx_model.write(
             network, describe(config, network), path / onnx_model.IN_FOLDER if path.is_dir() else path
@@ -96,7 +106,7 @@ def _write_policy(folder: RunFolder, checkpoint: str, kind: str, path: Path) -> 
         return compare(network, load_model(path))
     except Exception as error:
         other = (
-            "Use --format savedmodel." if kind == "onnx" else "Build the encoder from TensorFlow ops alone."
+            "Use --format savedmodel." if kind == "onnx" else "Build your layers from TensorFlow ops alone."
         )
         cause = getattr(error, "cause", error)
         raise RunError(f"The export failed its check and was not written: {cause}. {other}") from None

@@ -30,9 +30,8 @@ from marl.training import planning
 from marl.training.assembly import assembled
 from marl.training.callbacks import Callback, checked
 from marl.training.metric_check import check_metric
-from marl_envs import TeamSpec
+from marl.training.warm_start import starting_weights
 from marl_envs.loading.names import canonical_name
-from marl_envs.spec import Arrays
 from marl_envs.vector.streams import forgiving_output
 
 log = logging.getLogger("marl")
@@ -107,8 +106,8 @@ def train(
         out: A new folder for the run. By default one is made under `runs/`.
         progress: Whether to show progress on stderr.
         callbacks: Functions that are given each row of metrics. One that returns True stops the run early.
-        settings: Config keys, which win over `config`. `env` may also be a factory, and `mixer` and
-            `encoder` a class.
+        settings: Config keys, which win over `config`. `env` may also be a factory, and `mixer`,
+            `network`, `critic`, `learner` and `encoder` a class.
     """
     document = Document({}) if config is None else read_config(config)
     return start(override(document, named(settings)), out, progress, callbacks)
@@ -123,13 +122,13 @@ def start(
         warn_of_ignored(document, config.model_dump(), spec)
         check_metric(config)
         needs = planning.check_room(config, spec, folder)
-        initial = _starting_weights(config, spec)
+        initial = starting_weights(config, spec)
         folder.create(config, spec)
         keep_code(folder, config)
         planning.copy_dataset(config, spec, folder)
         with assembled(config, spec, folder) as training:
             if initial:
-                training.start_from(*initial)
+                training.start_from(initial)
             if progress:
                 task = config.dataset or config.env
                 print(
@@ -152,7 +151,7 @@ def resume(
 
     Args:
         callbacks: As for `train`. A run does not remember them.
-        objects: `env`, `eval_env`, `mixer` or `encoder` again, if another program passed them as objects.
+        objects: `env`, `mixer`, `network` and the like again, if another program passed them as objects.
     """
     folder, callbacks = RunFolder.existing(run), checked(callbacks)
     with forgiving_output(), folder.locked(), ExitStack() as stack:
@@ -172,12 +171,12 @@ def resume(
         config = _with_objects(config, objects).with_actors()  # the runner's keys may have been edited
         edited = before_importing(folder.path, config)
         planning.recheck(config, spec)
-        initial = None if Checkpoints(folder.checkpoints).newest_first() else _starting_weights(config, spec)
+        initial = None if Checkpoints(folder.checkpoints).newest_first() else starting_weights(config, spec)
         planning.check_room(config, spec, folder)
         planning.copy_dataset(config, spec, folder)
         with assembled(config, spec, folder) as training:
             if not training.restore() and initial:
-                training.start_from(*initial)
+                training.start_from(initial)
             folder.keep_warnings(edited)
             if config.steps != old_total:
                 folder.set_status("running")
@@ -212,17 +211,9 @@ def _other_env(env: Any) -> dict[str, Any]:
     return {} if env is None else named({"env": env})
 
 
-def _starting_weights(config: Config, spec: TeamSpec) -> tuple[Arrays, Path | str, bool] | None:
-    """The weights that a run starts from, their source, and whether they are all that it has."""
-    if config.init_from:
-        return *planning.initial_weights(config.init_from), True
-    given = config.given_weights(spec)
-    return (given, "the config's files", False) if given else None
-
-
 def _with_objects(config: Config, objects: dict[str, Any]) -> Config:
     for key, name in named(objects).items():
-        stored = getattr(config, key) if key in CODE_KEYS else None
+        stored = dict(config).get(key) if key in CODE_KEYS else None
         if not stored or not (is_private(stored) or canonical_name(str(name)).rstrip("'") == stored):
             raise InputError(
                 f"A resumed run keeps its settings, so {key} cannot be given. "

@@ -15,6 +15,7 @@ import marl
 from marl.cli import (
     check_env,
     check_mixer,
+    check_network,
     collect,
     evaluate,
     export,
@@ -42,6 +43,7 @@ app.command("report")(report.command)
 app.command("status")(status.command)
 app.command("check-env")(check_env.command)
 app.command("check-mixer")(check_mixer.command)
+app.command("check-network")(check_network.command)
 app.command("list")(listing.command)
 
 

@@ -12,7 +12,7 @@ from marl.cli import options
 from marl.errors import InputError
 
 if TYPE_CHECKING:
-    from marl.mixers.checker.report import Report
+    from marl.mixers.checker.report import Finding, Report
 
 
 def command(
@@ -27,7 +27,7 @@ def command(
     from marl.config.q import MixerSettings
     from marl.config.sources import override
     from marl.config.yaml_file import Document
-    from marl.mixers._registry import check_name
+    from marl.parts import MIXERS
     from marl.runtime import start_tensorflow
 
     given = override(Document({}), options.settings(assignments)).values
@@ -36,7 +36,7 @@ def command(
             f"--set {key}: check-mixer takes only the mixer's arguments, as mixer_args.{key}=VALUE."
         )
     settings = validate(MixerSettings, given | {"mixer": mixer}, {}, "check-mixer")
-    check_name(settings.mixer)
+    MIXERS.check_name(settings.mixer)
     start_tensorflow()
     from marl.mixers.checker.report import check_mixer
 
@@ -47,11 +47,23 @@ def command(
         raise typer.Exit(1)
 
 
-def _describe(report: Report) -> str:
-    rows = [
-        (name, f.status.upper() if f.status == "failed" else f.status, f.detail)
-        for name, f in report.checks.items()
+def findings(checks: dict[str, Finding]) -> list[tuple[str, str, str]]:
+    """A row for each check: its name, its status and the detail."""
+    return [
+        (name, f.status.upper() if f.status == "failed" else f.status, f.detail) for name, f in checks.items()
     ]
+
+
+def table(rows: list[tuple[str, str, str]]) -> list[str]:
+    """Those rows in columns."""
+    return [
+        textwrap.fill(f"{name:<13}{status:<9}{detail}", 100, subsequent_indent=" " * 22)
+        for name, status, detail in rows
+    ]
+
+
+def _describe(report: Report) -> str:
+    rows = findings(report.checks)
     if report.monotonic is not None:
         seen = "never lowered" if report.monotonic else "can lower"
         rows.append(
@@ -67,10 +79,7 @@ def _describe(report: Report) -> str:
         rows.append(
             ("compiles", "no", f"updates will run eagerly and several times slower. {report.compile_error}")
         )
-    lines = [
-        textwrap.fill(f"{name:<13}{status:<9}{detail}", 100, subsequent_indent=" " * 22)
-        for name, status, detail in rows
-    ]
+    lines = table(rows)
     for name, game in report.games.items():
         lines += ["", *_tables(name, game)]
     verdict = f"fails: {', '.join(report.failed)}" if report.failed else "passes every check"

@@ -25,7 +25,8 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="Film the first episode, as a new .gif or .mp4.")
     ] = None,
     credit: Annotated[
-        Path | None, typer.Option(metavar="FILE.png", help="Plot each agent's value over the first episode.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Each agent's value over the first episode, as a plot or a .csv."),
     ] = None,
     assignments: options.Assignments = None,
     as_json: options.AsJson = False,

@@ -11,19 +11,20 @@ from marl.errors import InputError
 
 def command(
     kind: Annotated[
-        str | None, typer.Argument(metavar="[algos|mixers|envs|configs]", help="By default, all.")
+        str | None, typer.Argument(metavar="[algos|mixers|networks|envs|configs]", help="By default, all.")
     ] = None,
 ) -> None:
-    """List algorithms, mixers, envs, and shipped configs and sweeps."""
+    """List algorithms, mixers, networks, envs, and shipped configs and sweeps."""
     from marl.algorithms import RECIPES
     from marl.config.sources import shipped_configs
-    from marl.mixers._registry import BUILT_IN
+    from marl.parts import MIXERS, NETWORKS
     from marl_envs.errors import nearest
     from marl_envs.loading.catalogue import list_envs
 
     tables = {
         "algos": lambda: [(name, recipe.summary) for name, recipe in RECIPES.items()],
-        "mixers": lambda: [(name, summary) for name, (_, summary) in BUILT_IN.items()],
+        "mixers": lambda: [(name, summary) for name, (_, summary) in MIXERS.built_in.items()],
+        "networks": lambda: [(name, summary) for name, (_, summary) in NETWORKS.built_in.items()],
         "envs": list_envs,
         "configs": lambda: [
             (name, label + path.read_text(encoding="utf-8").partition("\n")[0].lstrip("# "))

@@ -6,6 +6,7 @@ import math
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -18,6 +19,7 @@ from pydantic import (
 from marl.batch import step_bytes
 from marl.config.base import Section, fixed, follows
 from marl.config.limits import check_pixels
+from marl.config.objects import PART_KEYS
 from marl.config.resolved import Epochs, UpdateSchedule
 from marl.config.schedule import Schedule
 from marl.config.sections import (
@@ -35,6 +37,7 @@ from marl_envs.loading.names import nearest
 from marl_envs.spec import Arrays
 
 Activation = Literal["relu", "tanh", "elu", "gelu", "silu", "selu", "leaky_relu", "sigmoid", "softplus"]
+PartName = Annotated[str, AfterValidator(lambda name: name if ":" in name else name.strip().lower())]
 ConvolutionStack = list[tuple[PositiveInt, PositiveInt, PositiveInt]]
 
 
@@ -129,6 +132,12 @@ class RunSettings(Section):
     """How many of the latest checkpoints to keep, besides the best."""
     init_from: str | None = None
     """A run folder or `.npz` file whose weights this run starts from."""
+    init_only: Literal["agent"] | None = None
+    """With `agent`, `init_from` gives the agents' network alone, so team, mixer and algorithm may differ."""
+    eager: bool = False
+    """Run the update op by op, so that a debugger or `print` sees values. It is several times slower."""
+    revision: Literal[1, 2] = 2
+    """Leave this alone: it lets an older run go on with the behaviour that it began with."""
     histograms: bool = False
     """Write histograms of weights and inputs to TensorBoard with each training row."""
     wandb_project: str | None = None
@@ -159,6 +168,10 @@ class RunSettings(Section):
 
 
 class NetworkSettings(Section):
+    network: PartName = "default"
+    """The agents' network: `default`, `attention`, `comm`, or your own as `file.py:Class`."""
+    network_args: dict[str, Any] = {}
+    """Passed to `network`."""
     hidden_size: PositiveInt = 64
     """The width of dense and recurrent layers."""
     activation: Activation = "relu"
@@ -177,8 +190,8 @@ class NetworkSettings(Section):
     """Your own Keras layer for observations, as `file.py:Class`."""
     encoder_args: dict[str, Any] = {}
     """Passed to `encoder`."""
-    agent_id: bool = True
-    """Tell a shared network which agent it acts for."""
+    agent_id: bool = follows(lambda keys: keys["network"] != "attention")
+    """Tell a shared network which agent it acts for. It is on by default, except under `attention`."""
     last_action: bool = False
     """Give each agent its last action as an input."""
     last_reward: bool = False
@@ -194,6 +207,8 @@ class NetworkSettings(Section):
             raise ValueError("core_layers would be ignored with `core: none`. Use `layers` instead.")
         if self.encoder_args and not self.encoder:
             raise ValueError("encoder_args would be ignored without `encoder`.")
+        if self.network_args and self.network == "default":
+            raise ValueError("network_args would be ignored by the default network. Set `network` too.")
         return self
 
     @property
@@ -226,6 +241,13 @@ class LearningSettings(Section):
     """Other kinds of exploration."""
 
 
+class LearnerSettings(Section):
+    learner: PartName | None = None
+    """Your own objective, as `file.py:Class`."""
+    learner_args: dict[str, Any] = {}
+    """Passed to `learner`."""
+
+
 class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
     """What every algorithm's settings extend. None stands for a default that `resolved` will choose."""
 
@@ -234,6 +256,8 @@ class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
     # Shared code reads these. An algorithm that offers one declares it again, as a key.
     mixer: str | None = fixed(None)
     mixer_args: dict[str, Any] = fixed({})
+    learner: str | None = fixed(None)
+    learner_args: dict[str, Any] = fixed({})
     dueling: bool = fixed(False)
     target: TargetSettings | None = fixed(None)
     dataset: str | None = fixed(None)
@@ -247,6 +271,14 @@ class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
                 raise ValueError(f"{key} would be ignored by the local runner. Remove it, or set runner=ray.")
         return self
 
+    @model_validator(mode="after")
+    def _check_pairs(self) -> Self:
+        if self.learner_args and not self.learner:
+            raise ValueError("learner_args would be ignored without `learner`.")
+        if self.init_only and not self.init_from:
+            raise ValueError("init_only would be ignored without `init_from`. Name the run to start from.")
+        return self
+
     @property
     def round_steps(self) -> int:
         """The env steps in a round."""
@@ -255,8 +287,8 @@ class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
 
     @property
     def own_code(self) -> list[str]:
-        """The names of the user's own layers."""
-        return [name for name in (self.mixer, self.encoder) if name and ":" in name]
+        """The names of the user's own parts."""
+        return [name for key, name in self if key in PART_KEYS and ":" in (name or "")]
 
     @property
     def schedule(self) -> UpdateSchedule:

@@ -15,7 +15,8 @@ from uuid import uuid4
 from marl.errors import InputError
 from marl_envs.loading.names import load_object
 
-CODE_KEYS = ("env", "eval_env", "mixer", "encoder")  # the settings that may name code
+PART_KEYS = ("mixer", "encoder", "network", "critic", "learner")  # each has its `_args`
+CODE_KEYS = ("env", "eval_env", *PART_KEYS)  # the settings that may name code
 _GIVEN: dict[str, Any] = {}
 
 

@@ -49,7 +49,9 @@ class EpochConfig(OnPolicyConfig):
 
     @property
     def passes(self) -> Epochs:
-        return Epochs(self.epochs, self.minibatches, by_step=self.core == "none")
+        return Epochs(
+            self.epochs, self.minibatches, by_step=self.core == "none", keep_next=bool(self.learner)
+        )
 
 
 class WorkerConfig(OnPolicyConfig):

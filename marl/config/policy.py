@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from marl.config.base import fixed, follows
-from marl.config.common import Activation, usual_layers
+from marl.config.common import Activation, LearnerSettings, PartName, usual_layers
 from marl.config.on_policy import EpochConfig, OnPolicyConfig, WorkerConfig
 from marl.config.sections import Fraction, ObservationScaling, OptimizerSettings
 from marl_envs import TeamSpec
@@ -18,8 +18,10 @@ class PolicyConfig(OnPolicyConfig):
     activation: Activation = "tanh"
     grad_clip: PositiveFloat | None = 1.0
 
-    critic: Literal["obs", "state", "shared"] | None = None
-    """What the critic reads: the observation, the state, or the actor's features (default for images)."""
+    critic: PartName | None = None
+    """The critic reads `obs`, `state` or the actor's features (`shared`), or is yours as `file.py:Class`."""
+    critic_args: dict[str, Any] = {}
+    """Passed to your own `critic`."""
     entropy: NonNegativeFloat = 0.01
     """Weight of the entropy bonus."""
     value_weight: NonNegativeFloat = 0.5
@@ -28,6 +30,12 @@ class PolicyConfig(OnPolicyConfig):
     """Let the critic predict returns in running standard units. Advantages stay in raw units."""
     initial_std: PositiveFloat = 0.5
     """The first standard deviation of continuous actions, whose range counts as -1 to 1."""
+
+    @model_validator(mode="after")
+    def _check_critic(self) -> Self:
+        if self.critic_args and ":" not in (self.critic or ""):
+            raise ValueError("critic_args would be ignored by a built-in critic. Set `critic` to your own.")
+        return self
 
     def resolved(self, spec: TeamSpec) -> Self:
         config = self.filled(critic="shared" if spec.obs_images or self.encoder else "obs")
@@ -38,7 +46,7 @@ class PolicyConfig(OnPolicyConfig):
         return OnPolicyConfig.resolved(config, spec)
 
 
-class PPOConfig(PolicyConfig, EpochConfig):
+class PPOConfig(LearnerSettings, PolicyConfig, EpochConfig):
     lr: NonNegativeFloat = 7e-4
     epochs: PositiveInt = 8
 

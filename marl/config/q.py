@@ -4,24 +4,19 @@ from __future__ import annotations
 
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from marl.config.base import Section, follows
-from marl.config.common import Config
+from marl.config.common import Config, LearnerSettings, PartName
 from marl.config.replay import ReplayConfig
 from marl.config.sections import Epsilon, Fraction, Scaling, Share, TargetSettings
 
 
 class MixerSettings(Section):
-    mixer: str = "qmix"
+    mixer: PartName = "qmix"
     """A built-in mixer, or your own as `file.py:Class`."""
     mixer_args: dict[str, Any] = {}
     """Passed to the mixer."""
-
-    @field_validator("mixer")
-    @classmethod
-    def _any_case(cls, name: str) -> str:
-        return name if ":" in name else name.strip().lower()
 
 
 class QuickTarget(TargetSettings):
@@ -30,7 +25,7 @@ class QuickTarget(TargetSettings):
     tau: Share = follows(lambda keys: 0.05 if keys["every"] == 1 else 1.0)
 
 
-class QSettings(Config):
+class QSettings(LearnerSettings, Config):
     usual_target: ClassVar[dict[str, float]] = {"td_lambda": 0.3}
 
     lr: Annotated[float, Field(ge=0)] = 2e-3

@@ -18,6 +18,7 @@ from marl.config.yaml_file import Document
 # earlier behaviour. In place of a value there may be a function of the stored settings.
 RELEASED: dict[str, Any] = {
     "onednn": True,
+    "revision": 1,
 }
 
 # What a config.yaml of format 1 lists for every algorithm, and what no one would type in full.

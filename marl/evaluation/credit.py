@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -14,10 +15,10 @@ from marl.algorithms import RECIPES
 from marl.config.common import Config
 from marl.errors import InputError
 from marl.evaluation.episodes import episode_limit, play_episodes
+from marl.evaluation.fit import check_alike
 from marl.evaluation.scoring import episode_seeds, opened
-from marl.evaluation.tasks import check_alike
-from marl.files import atomic
-from marl.mixers._registry import check_name
+from marl.files import as_text, atomic
+from marl.parts import MIXERS
 from marl.runners.recorder import Recorder
 from marl.store.checkpoints import Checkpoints
 from marl.store.folder import RunFolder
@@ -48,10 +49,10 @@ def plot_credit(
     checkpoint: str = "last",
     settings: dict[str, Any] | None = None,
 ) -> Credit:
-    """Draw the first episode that `eval` plays with this seed, or its first 1,000 steps."""
+    """Draw up to 1,000 steps of the first episode that `eval` plays with this seed, or write them as CSV."""
     path = Path(path)
-    if path.suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise InputError(f"--credit {path}: the name must end in .png, .pdf or .svg.")
+    if path.suffix.lower() not in (".png", ".pdf", ".svg", ".csv"):
+        raise InputError(f"--credit {path}: the name must end in .png, .pdf, .svg or .csv.")
     if path.is_dir():
         raise InputError(f"--credit {path} is a folder. Name a file.")
     if not (Path(run) / "checkpoints").is_dir():
@@ -67,7 +68,7 @@ def plot_credit(
             f"Use a run of: {', '.join(having)}."
         )
     if config.mixer:
-        check_name(config.mixer)
+        MIXERS.check_name(config.mixer)
     with opened(run, 1, seed, checkpoint, settings=settings) as (env, agent):
         check_alike(spec, env.spec, "The env", with_state=bool(config.mixer))
         episode = _record(env, agent, episode_seeds(seed, 1))
@@ -78,7 +79,10 @@ def plot_credit(
         raise InputError(
             f"--credit {path}: cannot make its folder: {error.strerror}. Choose another."
         ) from None
-    _draw(credit, config, path)
+    if path.suffix.lower() == ".csv":
+        _write_csv(credit, path)
+    else:
+        _draw(credit, config, path)
     return credit
 
 
@@ -125,6 +129,24 @@ def _assess(config: Config, spec: TeamSpec, episode: Arrays, saved: Arrays, sour
     return Credit(
         spec.agents, episode["reward"][0], values, total.numpy()[0, :, 0], np.where(alive, slopes, np.nan)
     )
+
+
+def _write_csv(credit: Credit, path: Path) -> None:
+    """One line for each step and agent. A cell is empty where the agent is dead, or there is no mixer."""
+    missing = np.full(credit.values.shape, np.nan)
+    columns = {
+        "q": credit.values,
+        "weight": missing if credit.weights is None else credit.weights,
+        "q_tot": missing if credit.team_value is None else credit.team_value[:, None],
+        "reward": credit.rewards[:, None],
+    }
+    table = np.stack(np.broadcast_arrays(*columns.values()), axis=-1)
+    with atomic(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["step", "agent", *columns])
+        for step, agent in np.ndindex(credit.values.shape):
+            numbers = ["" if np.isnan(x) else f"{x:.7g}" for x in table[step, agent]]
+            writer.writerow([step, as_text(credit.agents[agent]), *numbers])
 
 
 def _draw(credit: Credit, config: Config, path: Path) -> None:

@@ -2,26 +2,35 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from marl.errors import InputError
-from marl.evaluation.trained import Trained, load_trained
+from marl.errors import EnvError, InputError, TiedToSize
+from marl.evaluation.trained import Trained
+from marl_envs.codec.native import stem
+from marl_envs.codec.resize import counts_in, entity_counts, stand_in
 from marl_envs.codec.translator import Codec
 from marl_envs.spec import Arrays
 
+log = logging.getLogger("marl")
+
 _ENV = np.zeros(1, np.intp)
+_NO_AGENTS = ("world_state", "state", "__all__")  # what envs put beside the agents' observations
 
 
 class Policy:
     """Plays one episode at a time, and carries its recurrent state from step to step. See `load_policy`."""
 
     def __init__(self, trained: Trained, sample: bool = False, seed: int | None = None) -> None:
+        self._trained, self._sample, self._seed = trained, sample, seed
         self._agent, self._codec = trained.agent(1, sample, seed), Codec(trained.spec)
         self._steps = np.zeros(trained.spec.n_agents, int)  # how many each agent has been through
+        self._rewards: dict[int, float] = {}  # by step, for agents that join late
+        self._ignored: set[Any] = set(_NO_AGENTS)
+        self._counts = entity_counts(trained.spec)
 
     @property
     def agents(self) -> tuple[str, ...]:
@@ -32,42 +41,127 @@ class Policy:
         """Start an episode."""
         self._agent.reset(_ENV)
         self._codec.reset()
+        self._rewards.clear()
         self._steps[:] = 0
 
     def act(self, observations: Any, infos: Any = None, *, reward: float = 0.0) -> Any:
         """The env's own actions for its own observations.
 
-        Each agent's action depends on its own observations alone, so a dict may hold just one agent. Only
-        `muzero` chooses for the whole team, and needs all live agents in one call.
+        Usually an agent's action depends on its own observations alone, so a dict may hold just one agent. A
+        network that communicates, and `muzero`, need all live agents in one call. Where the weights fit, the
+        agents may be others than in training, and see other numbers of entities.
         `infos` is needed where it holds the action masks, and the team's last `reward` by a policy that was
         trained with `last_reward`.
         """
+        self._follow(observations)
         observation = {key: array[None] for key, array in self._codec.encode(observations, infos).items()}
-        present = observation["alive"][0]
-        if not self._agent.selector.acts_alone:
-            self._check_whole(observations, self._agent.selector.model.facts()["always_present"])
-        else:  # an agent that joins late was trained with blank observations until then
-            while (behind := present & (self._steps < self._steps[present].max(initial=0))).any():
-                self._step(self._codec.blank(1, state=False), behind)
-        self._agent.rewarded(_ENV, np.array([reward]))
-        chosen = self._agent.actions_in(self._step(observation, present))
+        self._check_finite(observation)
+        if self._agent.selector.acts_alone:
+            present = observation["alive"][0]
+            self._catch_up(present)
+        else:
+            present = np.ones(len(self.agents), bool)
+            self._check_whole(observations)
+        if "last_reward" in self._agent.selector.model.layouts.get("step", ()):
+            self._rewards[self._steps[present].max(initial=0)] = reward
+        chosen = self._agent.actions_in(self._step(observation, present, reward))
         return self._codec.decode({key: array[0] for key, array in chosen.items()})
 
-    def _check_whole(self, observations: Any, needed: list[str]) -> None:
-        """An agent that is left out counts as dead, which cannot be meant of one that training never lost."""
-        if not isinstance(observations, Mapping) or self._agent.spec.turn_based or len(self.agents) == 1:
+    def _follow(self, observations: Any) -> None:
+        """Take on the agents that are new, and the numbers of entities that they see."""
+        spec, keys = self._trained.spec, self._codec.keys
+        if spec.native.get("form") == "single":
+            observations = {keys[0]: observations}
+        elif not isinstance(observations, Mapping):
+            return
+        new = [key for key in observations if key not in keys and key not in self._ignored]
+        likes = {key: stand_in(spec, key) for key in (*keys, *filter(self._may_join, new))}
+        team = {key: like for key, like in likes.items() if like is not None}
+        if len(team) > len(keys) and not self._steps.any():  # a new team, and no latecomers to the old one
+            team = {key: like for key, like in team.items() if key in observations}
+        first = next((key for key in team if observations.get(key) is not None), None)
+        counts = (
+            self._counts if first is None else counts_in(spec, team[first], observations[first], self._counts)
+        )
+        why = ""
+        if list(team) != keys or counts != self._counts:
+            try:
+                self._become(self._trained.for_team(team, counts))
+            except TiedToSize as tied:
+                if counts != self._counts:
+                    raise InputError(
+                        f"The observations hold {counts} entities, and the policy {self._counts}. {tied}"
+                    ) from None
+                why = f" {tied}"
+        unknown = [key for key in new if key not in self._codec.keys]
+        if unknown and any(key in observations for key in self._codec.keys):
+            self._ignored.update(unknown)
+            if strangers := list(filter(self._may_join, unknown)):
+                names = ", ".join(map(str, strangers))
+                log.warning(f"The policy gives no action for {names}, which it does not know.{why}")
+
+    def _may_join(self, key: Any) -> bool:
+        """Where the key `team` chose some of the env's agents, those of other kinds are opponents."""
+        return self._trained.config.team is None or stem(key) in map(stem, self._trained.spec.agents)
+
+    def _become(self, trained: Trained) -> None:
+        """Go on as another team. The agents that stay keep their state."""
+        old, old_codec, old_steps = self._agent, self._codec, self._steps
+        self._agent, self._codec = trained.agent(1, self._sample, self._seed), Codec(trained.spec)
+        self._steps, self._counts = np.zeros(trained.spec.n_agents, int), entity_counts(trained.spec)
+        if old.selector.explorer and self._agent.selector.explorer:
+            self._agent.selector.explorer.rng = old.selector.explorer.rng
+        self._codec.take_frames(old_codec)
+        for new, key in enumerate(self._codec.keys):
+            if key in old_codec.keys:
+                before = old_codec.keys.index(key)
+                self._steps[new] = old_steps[before]
+                for name, array in _of_agents(old.carried).items():
+                    self._agent.carried[name][0, new] = array[0, before]
+
+    def _check_finite(self, observation: Arrays) -> None:
+        for agent in (
+            np.flatnonzero(~np.isfinite(observation["obs"][0]).all(-1)) if "obs" in observation else ()
+        ):
+            raise EnvError(
+                f"The observation of agent '{self.agents[agent]}' holds NaN or infinity. Give finite numbers."
+            )
+
+    def _catch_up(self, present: np.ndarray) -> None:
+        """Take agents that join late through the steps that they missed, as absent ones, as training does."""
+        now = self._steps[present].max(initial=0)
+        if not self._agent.selector.memory_size:  # only the last of those steps leaves a trace
+            self._steps[present] = np.maximum(self._steps[present], now - 1)
+        while (step := self._steps[present].min(initial=now)) < now:
+            absent = self._codec.blank(1, state=False)
+            absent["alive"][:] = absent["acting"][:] = False
+            self._step(absent, present & (self._steps == step), self._rewards.get(step, 0.0))
+
+    def _check_whole(self, observations: Any) -> None:
+        """An agent that is left out counts as dead. Refuse that where it cannot be meant."""
+        if (
+            not isinstance(observations, Mapping)
+            or self._agent.spec.turn_based
+            or self._trained.spec.n_agents == 1
+        ):
             return
         keys = dict(zip(self.agents, self._codec.keys, strict=True))
-        if missing := [name for name in needed if keys[name] not in observations]:
+        needed = self._agent.selector.model.facts().get(
+            "always_present", ()
+        )  # those that training never lost
+        if not needed and sum(key in observations for key in keys.values()) == 1 and not self._steps.any():
+            needed = self._trained.spec.agents
+        if missing := [name for name in needed if keys.get(name, name) not in observations]:
             raise InputError(
                 f"This policy chooses for the whole team, but the observations lack "
                 f"{', '.join(missing)}. Give all of them in one call, with None for an agent that has left."
             )
 
-    def _step(self, observation: Arrays, agents: np.ndarray) -> Arrays:
+    def _step(self, observation: Arrays, agents: np.ndarray, reward: float) -> Arrays:
         """Act, and move on only the state of `agents [N]`: the others may be asked in a call of their own."""
-        carried = {key: array for key, array in self._agent.carried.items() if array.ndim > 1}
+        carried = _of_agents(self._agent.carried)
         before = {key: array[0, ~agents] for key, array in carried.items()}
+        self._agent.rewarded(_ENV, np.array([reward]))
         chosen = self._agent.act(_ENV, observation)
         for key, array in carried.items():
             array[0, ~agents] = before[key]
@@ -75,13 +169,5 @@ class Policy:
         return chosen
 
 
-def load_policy(
-    path: str | Path, *, checkpoint: str = "last", sample: bool = False, seed: int | None = None
-) -> Policy:
-    """Load the policy of a run folder or an export. An ONNX export needs no TensorFlow.
-
-    Args:
-        checkpoint: "last" or "best", for a run folder.
-        sample: Draw actions as in training, with random numbers from `seed`, instead of acting greedily.
-    """
-    return Policy(load_trained(path, checkpoint), sample, seed)
+def _of_agents(carried: Arrays) -> Arrays:
+    return {key: array for key, array in carried.items() if array.ndim > 1}

@@ -18,7 +18,8 @@ from marl.config.common import Config
 from marl.config.limits import check_episodes
 from marl.errors import InputError
 from marl.evaluation.episodes import play_episodes
-from marl.evaluation.tasks import check_alike, env_config, evaluation_task, task_settings, with_copies_apart
+from marl.evaluation.fit import fitted_to
+from marl.evaluation.tasks import env_config, evaluation_task, task_settings, with_copies_apart
 from marl.evaluation.trained import load_trained
 from marl.evaluation.video import video_path, write_video
 from marl.runners.collector import FIRST_TRAINING_SEED
@@ -134,8 +135,7 @@ def opened(
     task = with_copies_apart(task) if num_envs > 1 else task
     with open_evaluation_env(env_config(task), num_envs) as env:
         if trained:
-            check_alike(trained.spec, env.spec, task.env or "")
-            yield env, trained.agent(env.num_envs, sample, seed)
+            yield env, fitted_to(trained, env.spec, task.env or "").agent(env.num_envs, sample, seed)
         else:
             yield env, TeamAgent(Uniform(env.spec, np.random.default_rng(seed)), env.num_envs)
 

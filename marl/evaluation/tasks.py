@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 import logging
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from marl.config.base import validate
@@ -16,10 +15,8 @@ from marl.config.yaml_file import Document
 from marl.errors import InputError
 from marl.evaluation.policy import Policy
 from marl.evaluation.trained import Trained, load_trained
-from marl_envs import TeamSpec
 from marl_envs.check.copies import DISTURBED, UNREPEATABLE, try_copies
 from marl_envs.config import EnvConfig, Opponent
-from marl_envs.feeds import feed_of
 from marl_envs.loading.names import canonical_name
 
 log = logging.getLogger("marl")
@@ -81,50 +78,6 @@ def with_copies_apart(task: Task, evaluation: bool = False) -> Task:
         return task
     log.warning(f"{DISTURBED} So `isolate_envs` is switched on, and each copy gets a process.")
     return task.replaced(isolate_envs=True)
-
-
-def check_alike(
-    trained: TeamSpec, other: TeamSpec, name: str, with_state: bool = False, owner: str = "policy"
-) -> None:
-    """Refuse an env whose arrays are not those that a policy was built for."""
-
-    def traits(spec: TeamSpec) -> dict[str, Any]:
-        return {
-            "agent count": spec.n_agents,
-            "observation size": spec.obs_size,
-            "image shapes": [image.shape for image in spec.obs_images],
-            "discrete actions": list(spec.action_sizes),
-            "continuous actions": list(spec.control_sizes),
-            "turn taking": spec.turn_based,
-            "feed": feed_of(trained) and feed_of(spec),
-            "state": with_state and (spec.state_size, [image.shape for image in spec.state_images]),
-        }
-
-    for (what, needed), found in zip(traits(trained).items(), traits(other).values(), strict=True):
-        if needed != found:
-            raise InputError(
-                f"{name} does not fit the {owner}: its {what} is {found}, and the {owner}'s {needed}. "
-                f"Use an env, and env arguments, with the {owner}'s spaces."
-            )
-    for what, needed, found in _orders(trained, other):
-        if needed != found and sorted(needed) == sorted(found):
-            raise InputError(
-                f"{name} does not fit the {owner}: its {what} are in the order {found}, and the {owner}'s "
-                f"{needed}. Put them in the {owner}'s order."
-            )
-
-
-def _orders(*specs: TeamSpec) -> Iterator[tuple[Any, ...]]:
-    """Each list of names whose order the arrays follow: what it lists, and the list in each of `specs`."""
-    yield "agents", *(list(spec.agents) for spec in specs)
-    yield "images", *([image.name for image in (*spec.obs_images, *spec.state_images)] for spec in specs)
-    fields: list[dict[tuple[int, str], list[str]]] = [defaultdict(list) for _ in specs]
-    for spec, names in zip(specs, fields, strict=True):
-        for part in sorted(spec.parts, key=lambda part: part.start):
-            names[part.agent, part.array].append(part.name)
-    for agent, array in list(fields[0]):
-        what = "observation fields" if array == "obs" else "action fields"
-        yield what, *(names[agent, array] for names in fields)
 
 
 class _SavedOpponent:

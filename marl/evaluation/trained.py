@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from marl.agents import resizing
 from marl.agents.agent import TeamAgent
 from marl.agents.exploration import Explorer
 from marl.agents.selector import Model
@@ -47,6 +49,11 @@ class Trained:
             others, rng = config.exploration.final(config.steps), np.random.default_rng(seed)
             explorer = Explorer(self.spec, epsilon, others, num_envs, 1, rng)
         return TeamAgent(RECIPES[config.algo].selector(self.model, self.spec, config, explorer), num_envs)
+
+    def for_team(self, stand_ins: Mapping[Any, int], entities: Mapping[str, int]) -> Trained:
+        """The same weights for other agents, each like the one at its index, and other entity counts."""
+        model, spec = resizing.for_team(self.model, self.spec, stand_ins, entities)
+        return Trained(self.config, spec, model)
 
 
 def load_trained(source: str | Path, checkpoint: str = "last") -> Trained:

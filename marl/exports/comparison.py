@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from marl.exports.description import ExportedModel
-from marl_envs import TeamSpec
-from marl_envs.codec.actions import branch_starts
-from marl_envs.spec import Arrays, Layout, allocate
+from marl.networks.probes import random_inputs
 
 if TYPE_CHECKING:
     from marl.networks.base import AgentNetwork
@@ -28,7 +26,7 @@ def compare(network: AgentNetwork, model: ExportedModel) -> float:
     rng, largest = np.random.default_rng(0), 0.0
     counts = (1, 2, 4 * network.spec.n_agents + 13)
     for (name, function), count in itertools.product(network.functions().items(), counts):
-        inputs = _random_inputs(network.spec, function.inputs, count, rng)
+        inputs = random_inputs(network.spec, function.inputs, count, rng)
         network.make_valid(inputs, rng)
         tensors, got = tf.nest.map_structure(tf.constant, inputs), model.call(name, inputs)
         if not all(np.isfinite(array).all() for array in got.values()):
@@ -41,24 +39,3 @@ def compare(network: AgentNetwork, model: ExportedModel) -> float:
                 raise ValueError(f"its output '{key}' differs from the trainer's")
             largest = max(largest, float(np.abs(got[key] - expected).max()))
     return largest
-
-
-def _random_inputs(spec: TeamSpec, layout: Layout, count: int, rng: np.random.Generator) -> Arrays:
-    inputs = allocate(layout, count)
-    for key, array in inputs.items():
-        if key == "agent":
-            array[:] = rng.permutation(count + spec.n_agents)[:count] % spec.n_agents
-        elif key == "last_actions":
-            array[:] = rng.integers(-1, spec.action_sizes, array.shape)
-            array[0] = -1
-        elif key.startswith("obs_image"):
-            array[:] = rng.integers(
-                spec.obs_images[int(key.removeprefix("obs_image"))].high + 1, size=array.shape
-            )
-        else:
-            values = rng.uniform(-1, 1, array.shape)
-            array[:] = values > 0 if array.dtype == bool else values
-    if "legal" in inputs:
-        starts = branch_starts(spec.action_sizes)
-        inputs["legal"][:, starts] |= ~np.logical_or.reduceat(inputs["legal"], starts, axis=1)
-    return inputs

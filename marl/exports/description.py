@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,17 +20,17 @@ if TYPE_CHECKING:
     from marl.networks.base import AgentNetwork, Function
 
 FORMAT = "marl-run policy"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # in which a row may be a whole team, with axes of any size
 Description = dict[str, Any]
 STEP = "step"  # where this is an export's only function, its signature stands at the top of the description
 
 
 def describe(config: Config, network: AgentNetwork) -> Description:
     """`settings` holds what it takes to evaluate the policy, and nothing of how it was trained."""
-    held = {name: _signature(function, network.meanings) for name, function in network.functions().items()}
+    held = {name: _signature(function, network) for name, function in network.functions().items()}
     return {
         "format": FORMAT,
-        "format_version": FORMAT_VERSION,
+        "format_version": FORMAT_VERSION if "rows" in network.facts() else 1,
         "written_by": f"marl-run {marl.__version__}",
         "about": network.about,
         "agents": list(network.spec.agents),
@@ -48,7 +48,11 @@ def signatures(description: Description) -> dict[str, Any]:
 
 
 def layout_of(entries: dict[str, Any]) -> Layout:
-    return {key: (tuple(entry["shape"][1:]), np.dtype(entry["dtype"])) for key, entry in entries.items()}
+    """The shapes after the first axis, with 0 for any size."""
+    return {
+        key: (tuple(size or 0 for size in entry["shape"][1:]), np.dtype(entry["dtype"]))
+        for key, entry in entries.items()
+    }
 
 
 def parse(text: str | bytes, path: Path) -> Description:
@@ -84,19 +88,25 @@ class ExportedModel:
     def facts(self) -> dict[str, Any]:
         return self.description
 
-
-def _signature(function: Function, meanings: dict[str, str]) -> dict[str, Any]:
-    inputs = allocate(function.inputs, 1)
-    outputs = {key: value.numpy() for key, value in function.call(inputs).items()}
-    return {"inputs": _entries(inputs, meanings), "outputs": _entries(outputs, meanings)}
+    def resized(self, n_agents: int, entities: Mapping[str, int]) -> ExportedModel:
+        """Its graph takes every size that its `tied_by` allows."""
+        return self
 
 
-def _entries(arrays: Arrays, meanings: dict[str, str]) -> dict[str, Any]:
-    return {
-        key: {
-            "shape": [None, *array.shape[1:]],
-            "dtype": array.dtype.name,
-            "meaning": meanings.get(key.rstrip("0123456789"), ""),
+def _signature(function: Function, network: AgentNetwork) -> dict[str, Any]:
+    import tensorflow as tf
+
+    def entries(arrays: Arrays) -> dict[str, Any]:
+        return {
+            key: {
+                "shape": list(function.shape(key, array.shape[1:])),
+                "dtype": array.dtype.name,
+                "meaning": network.meanings.get(key.rstrip("0123456789"), ""),
+            }
+            for key, array in arrays.items()
         }
-        for key, array in arrays.items()
-    }
+
+    inputs = allocate(function.inputs, 1)
+    network.make_valid(inputs, np.random.default_rng(0))
+    outputs = function.call(tf.nest.map_structure(tf.constant, inputs))
+    return {"inputs": entries(inputs), "outputs": entries({key: x.numpy() for key, x in outputs.items()})}

@@ -44,15 +44,13 @@ def write(network: AgentNetwork, description: Description, path: Path) -> None:
     import tf2onnx
 
     functions, held = network.functions().values(), signatures(description)
-    layout = {key: entry for own in held.values() for key, entry in layout_of(own["inputs"]).items()}
-    inputs = [tf.TensorSpec((None, *shape), dtype, k) for k, (shape, dtype) in layout.items()]
+    entries = {key: entry for own in held.values() for key, entry in own["inputs"].items()}
+    inputs = [tf.TensorSpec(entry["shape"], entry["dtype"], key) for key, entry in entries.items()]
 
     @tf.function(autograph=False)
     def function(*tensors: Any) -> dict[str, Any]:
-        given = dict(zip(layout, tensors, strict=True))
-        return {
-            key: x for call, own in functions for key, x in call({key: given[key] for key in own}).items()
-        }
+        given = dict(zip(entries, tensors, strict=True))
+        return {key: x for f in functions for key, x in f.call({key: given[key] for key in f.inputs}).items()}
 
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)  # what it cannot convert shows on loading
     try:

@@ -32,10 +32,13 @@ def write(network: AgentNetwork, description: Description, path: Path) -> None:
     from marl.networks.weights import named_variables
 
     signatures = {
-        _signature_name(name): tf.function(_by_keywords(call), autograph=False).get_concrete_function(
-            **{key: tf.TensorSpec((None, *shape), dtype, key) for key, (shape, dtype) in layout.items()}
+        _signature_name(name): tf.function(_by_keywords(f.call), autograph=False).get_concrete_function(
+            **{
+                key: tf.TensorSpec(f.shape(key, shape), dtype, key)
+                for key, (shape, dtype) in f.inputs.items()
+            }
         )
-        for name, (call, layout) in network.functions().items()
+        for name, f in network.functions().items()
     }
     holder = tf.Module()
     holder.weights = list(named_variables(network).values())

@@ -10,7 +10,7 @@ import tensorflow as tf
 from marl.batch import Tensor, Tensors
 from marl.learners.base import Learner, Networks
 from marl.learners.loss import Loss, Term
-from marl.networks.critic import Critic
+from marl.networks.factories import value_network
 from marl.ops.distributions import ActionDistribution
 from marl_envs.spec import Arrays
 
@@ -28,7 +28,7 @@ class ActorCritic(Learner):
     """Only acting agents train the actor. The critic learns the team's return for all, dead or not."""
 
     def build_networks(self) -> Networks:
-        return {"agent": self.spec.agent_network(), "critic": Critic(self.spec.team, self.config)}
+        return {"agent": self.spec.agent_network(), "critic": value_network(self.config, self.spec.team)}
 
     def example(self) -> Arrays:
         batch, team = super().example(), self.spec.team

@@ -19,6 +19,7 @@ log = logging.getLogger("marl")
 Updater = Any  # which is still being built, and imports this module
 
 _READS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape")
+_NEED_NOT_BE_READ = ("state/", "critic/state/")  # our encoders of what a user's part is offered
 
 
 def adapt_to_own_code(updater: Updater, example: Tensors, config: Config) -> None:
@@ -26,6 +27,8 @@ def adapt_to_own_code(updater: Updater, example: Tensors, config: Config) -> Non
     own = " or ".join(config.own_code)
     with updater.backend.active():
         _check_variables(updater, example)
+    if updater.eager:
+        return
     try:
         updater.written = _written_variables(updater, example)
         if updater.written:  # two passes at once would race, and padding would enter the statistics
@@ -34,7 +37,7 @@ def adapt_to_own_code(updater: Updater, example: Tensors, config: Config) -> Non
                     f"`kernels: {config.kernels}` gives way to `fused`: a layer keeps state, as batch norm "
                     "does, and must not see padding."
                 )
-            updater.backend = _unsplit(updater.backend)
+            updater.backend = unsplit(updater.backend)
         if isinstance(updater.backend, XLA):
             _try_xla(updater, example, own)
         graph = updater.compiled(updater.update_graph).trace(example | {"rates": np.zeros(1, np.float32)})
@@ -43,7 +46,7 @@ def adapt_to_own_code(updater: Updater, example: Tensors, config: Config) -> Non
             f"{own} cannot be compiled, so updates run eagerly and several times slower. Use "
             f"TensorFlow ops in its call, and tf.shape for its leading axes. {one_line(error)}"
         )
-        updater.backend, updater.eager = _unsplit(updater.backend), True
+        updater.backend, updater.eager = unsplit(updater.backend), True
         return
     if _draws_unsaved_numbers(graph):
         log.warning(
@@ -53,7 +56,7 @@ def adapt_to_own_code(updater: Updater, example: Tensors, config: Config) -> Non
         )
 
 
-def _unsplit(backend: Backend) -> Backend:
+def unsplit(backend: Backend) -> Backend:
     """The nearest backend that skips padding, and takes a batch in one part."""
     return type(backend)() if backend.skips_padding else Fused()
 
@@ -62,7 +65,13 @@ def _check_variables(updater: Updater, example: Tensors) -> None:
     """Refuse a loss that uses a variable which no layer owns, or that never reaches one that is trained."""
     with tf.GradientTape() as tape:
         total = updater.total_loss(example)
-    known = {id(variable) for variable in updater.variables.values()}
+    known = {id(variable) for variable in (*updater.variables.values(), updater.progress)}
+    for name, variable in weights.named_variables(vars(updater.learner)).items():
+        if id(variable) not in known:
+            raise InputError(
+                f"Your learner's attribute {name.partition('/')[0]} holds a variable, which would be neither "
+                "trained nor saved. Return its layer from extra_networks, and read it from self.networks."
+            )
     for variable in tape.watched_variables():
         if id(variable) not in known:
             raise InputError(
@@ -71,7 +80,7 @@ def _check_variables(updater: Updater, example: Tensors) -> None:
             )
     trained = {name: variable for name, variable in updater.weights.items() if variable.trainable}
     for name, gradient in tape.gradient(total, trained).items():
-        if gradient is None and not name.startswith("state/"):  # a mixer need not read the state
+        if gradient is None and not name.startswith(_NEED_NOT_BE_READ) and "/inputs/encoder/" not in name:
             raise InputError(
                 f"No gradient reaches the weight {name}. Use it, remove it or make it not trainable."
             )

@@ -8,7 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from marl.batch import Tensors
-from marl.learners.updater import STATISTICS_READ, Updater, finite_metrics, when_due
+from marl.learners.metrics import finite_metrics, of_later_stage
+from marl.learners.updater import STATISTICS_READ, Updater, when_due
 from marl.networks.weights import Variables
 from marl_envs.spec import Arrays
 
@@ -28,7 +29,8 @@ class Exchange:
     @property
     def variables(self) -> Variables:
         """What a worker needs of the driver: all but the optimizers' state."""
-        return {k: v for k, v in self._updater.variables.items() if not k.startswith("optimizer")}
+        own = {k: v for k, v in self._updater.variables.items() if not k.startswith("optimizer")}
+        return own | {"progress": self._updater.progress}
 
     def compute(self, batch: Arrays) -> tuple[Arrays, dict[str, float]]:
         """The message for the driver, and the metrics."""
@@ -42,13 +44,16 @@ class Exchange:
 
     def _worker_half(self, batch: Tensors) -> Tensors:
         updater = self._updater
-        batch = updater.prepare_fresh(batch)
+        batch, all_metrics = updater.prepare_fresh(batch)
         message = {"returns": batch["returns"]} if "returns" in batch else {}
         for stage in updater.stages:
             gradients, metrics, _ = updater.gradients(stage, batch)
             gradients, metrics["grad_norm"] = updater.optimizers[stage.name].clipped(gradients)
             message[f"gradient/{stage.name}"] = tf.concat([tf.reshape(x, [-1]) for x in gradients], 0)
-            message |= {f"metric/{stage.name}/{key}".replace("//", "/"): x for key, x in metrics.items()}
+            all_metrics |= (
+                of_later_stage(stage.name, metrics | {"due": tf.ones([])}) if stage.name else metrics
+            )
+        message |= {f"metric/{name}": value for name, value in all_metrics.items()}
         return message | {f"written/{name}": tf.identity(v) for name, v in updater.written.items()}
 
     def _driver_half(self, message: Tensors) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from marl.batch import PER_SEQUENCE, Tensor, Tensors
+from marl.batch import PER_SEQUENCE, Tensor, Tensors, is_observed
 from marl.config.resolved import Epochs
 
 Pick = Callable[[Tensor], Tensors]
@@ -22,7 +22,14 @@ def shuffled(batch: Tensors, passes: Epochs, seed: Tensor) -> tuple[Tensor, Pick
     """Passes over fresh experience. Single steps no longer know what followed, so their targets are ready."""
     if passes.by_step:
         places = tf.where(batch["mask"])
-        batch = {k: tf.gather_nd(v, places)[:, None] for k, v in batch.items() if k not in PER_SEQUENCE}
+        pairs = tf.stack([places, places + tf.constant([0, 1], tf.int64)], axis=1)
+        batch = {
+            key: tf.gather_nd(x, pairs)
+            if passes.keep_next and is_observed(key)
+            else tf.gather_nd(x, places)[:, None]
+            for key, x in batch.items()
+            if key not in PER_SEQUENCE
+        }
     if passes.minibatches == 1:
         return tf.constant(passes.epochs), lambda i: batch
     size = tf.shape(batch["mask"])[0]

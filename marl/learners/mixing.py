@@ -12,11 +12,12 @@ from marl.config.common import Config
 from marl.errors import InputError
 from marl.kernels.packing import Packing
 from marl.mixers import Mixer, MixerInputs, MixerSpec
-from marl.mixers._faults import cause, constraint_fault, output_fault
-from marl.mixers._registry import build_mixer
+from marl.mixers._faults import constraint_fault, output_fault
+from marl.networks import scope
 from marl.networks.state import StateEncoder
 from marl.networks.team import TeamNetwork
 from marl.ops.choices import best_legal, pick
+from marl.parts import MIXERS, cause
 
 
 class TeamValues:
@@ -25,18 +26,22 @@ class TeamValues:
     Attributes:
         q: `[B, t, N, A]`, each agent's value of each action.
         hidden: `[B, t, N, H]`, the features that `q` is computed from.
-        legal: `[B, t, N, A]`, true for the actions that are allowed.
         taken: `[B, T, N]`, the actions in the batch.
     """
 
     def __init__(self, networks: dict[str, Any], batch: Tensors, packing: Packing, training: bool) -> None:
         agent = networks["agent"]
         self.q, self.hidden = agent.unroll(batch, packing, training)
-        self.legal = agent.head.flat.legal(batch["legal"][:, : packing.steps])
+        self._legal = agent.head.flat.legal(batch["legal"][:, : packing.steps])
         self.taken = agent.head.flat.index(batch["actions"])
         self._batch, self._mixer, self._training = batch, networks.get("mixer"), training
         self._state: Tensor = networks["state"](batch, packing=packing) if "state" in networks else None
         self._networks, self._packing = networks, packing
+
+    @property
+    def legal(self) -> Tensor:
+        """`[B, t, N, A]`, true for the allowed actions. On padding all are, so a maximum is finite."""
+        return self._legal | ~tf.reduce_any(self._legal, axis=-1, keepdims=True)
 
     def through(self, mixer: str, agent: str | None = None) -> TeamValues:
         """The same view through another of the copy's mixers and, if one is named, agent networks."""
@@ -48,7 +53,7 @@ class TeamValues:
 
     def greedy(self) -> Tensor:
         """`[B, t, N]`: each agent's best legal action."""
-        return best_legal(self.q, self.legal)
+        return best_legal(self.q, self._legal)
 
     def value(self, actions: Tensor) -> Tensor:
         """The team's value `[B, t, 1]` of `actions [B, t, N]` or, without a mixer, each agent's `[B, t, N]`.
@@ -57,7 +62,9 @@ class TeamValues:
         """
         if self._mixer is None:
             return pick(self.q[:, : tf.shape(actions)[1]], actions)
-        return self._mixer(self._inputs(actions), training=self._training)[..., None]
+        inputs = self._inputs(actions)
+        with scope.counting((lambda: inputs.mask) if self._training else None):
+            return self._mixer(inputs, training=self._training)[..., None]
 
     def _inputs(self, actions: Tensor) -> MixerInputs:
         steps, real = tf.shape(actions)[1], self._batch["mask"]
@@ -69,7 +76,7 @@ class TeamValues:
             chosen_q=pick(q, actions) * alive,
             q=q * alive[..., None],
             actions=actions,
-            legal=self.legal[:, :steps] | ~mask[..., None, None],
+            legal=self._legal[:, :steps] | ~mask[..., None, None],
             alive=alive,
             hidden=self.hidden[:, :steps],
             state=self._state[:, :steps],
@@ -82,7 +89,7 @@ def q_networks(config: Config, agent: TeamNetwork) -> dict[str, Any]:
     if config.mixer is None:
         return {"agent": agent}
     state = StateEncoder(agent.spec, config)
-    mixer = build_mixer(config.mixer, mixer_spec(agent, state), config.mixer_args)
+    mixer = MIXERS.build(config.mixer, mixer_spec(agent, state), config.mixer_args)
     _try_out(mixer, config.mixer)
     return {"agent": agent, "state": state, "mixer": mixer}
 

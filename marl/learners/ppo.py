@@ -4,20 +4,41 @@ from __future__ import annotations
 
 import tensorflow as tf
 
-from marl.batch import Tensors
-from marl.learners.actor_critic import ActorCritic, acting, real_steps, with_actor_share
+from marl.batch import Tensor, Tensors
+from marl.config.policy import PPOConfig
+from marl.learners.actor_critic import ActorCritic, PolicyOutputs, acting, real_steps, with_actor_share
+from marl.learners.base import fitted, rewards_and_discounts
 from marl.learners.loss import Loss
+from marl.networks import scope
 from marl.ops import losses
-from marl.ops.returns import gae
+from marl.ops.returns import lambda_returns
 
 
 class PPOLearner(ActorCritic):
     """Computes a round's advantages once, and then takes several clipped gradient steps on them."""
 
+    settings_kind = PPOConfig
+
+    def policy(self, batch: Tensors) -> PolicyOutputs:
+        """The `log_prob` of the actions taken, the `entropy` and `values`, all `[B, T, N]`, and `hidden`."""
+        return scope.once("policy", batch, lambda: self.evaluate(batch, final=False, training=True))
+
+    def values(self, batch: Tensors) -> Tensor:
+        """The critic's values `[B, T + 1, N]` in the rewards' units, to bootstrap from."""
+        return scope.once("values", batch, lambda: self.evaluate(batch, final=True, training=False).values)
+
+    def target(self, batch: Tensors) -> Tensor:
+        """The λ-returns `[B, T, N]`. The critic learns them, and less its values they are the advantages."""
+        values = self.values(batch)
+        rewards, discounts = rewards_and_discounts(self, batch)
+        return lambda_returns(rewards, discounts, values, real_steps(batch), self.config.gae_lambda)
+
     def prepare(self, batch: Tensors) -> Tensors:
-        values = self.evaluate(batch, final=True, training=False).values
-        rewards, discounts = self.rewards(batch)
-        advantages = gae(rewards, discounts, values, real_steps(batch), self.config.gae_lambda)
+        """Adds the `returns`, `advantages`, `old_log_prob` and `old_values`, each `[B, T, N]`."""
+        values = self.values(batch)
+        advantages = (fitted(self.target(batch), values, batch, "target") - values[:, :-1]) * real_steps(
+            batch
+        )
         returns = advantages + values[:, :-1]
 
         if self.config.normalise_advantages:
@@ -35,7 +56,8 @@ class PPOLearner(ActorCritic):
         )
 
     def loss(self, batch: Tensors) -> Loss:
-        outputs = self.evaluate(batch, final=False, training=True)
+        """The clipped policy loss, the value loss and the entropy bonus, to which terms can be added."""
+        outputs = self.policy(batch)
         log_ratio = tf.where(acting(batch) > 0, outputs.log_prob - batch["old_log_prob"], 0.0)
         ratio = tf.exp(log_ratio)
         pg_loss = losses.clipped_surrogate(ratio, batch["advantages"], self.config.clip)

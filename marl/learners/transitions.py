@@ -9,7 +9,7 @@ from marl.batch import Tensor, Tensors
 from marl.learners.base import LearnerSpec
 from marl.learners.loss import Loss
 from marl.learners.mixing import TeamValues
-from marl.learners.q import QLearner, td_objective
+from marl.learners.q import QLearner, td_objective, with_penalty
 
 
 class TransitionLearner(QLearner):
@@ -47,7 +47,7 @@ class TransitionLearner(QLearner):
         loss = td_objective(
             online.value(online.taken), tf.stop_gradient(targets), self.rewards, self.config.huber
         )
-        return self.with_penalty(loss, online)
+        return with_penalty(self, loss, online)
 
 
 def q_learner(spec: LearnerSpec) -> QLearner:

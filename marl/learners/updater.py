@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
@@ -10,17 +11,20 @@ import tensorflow as tf
 
 from marl.batch import PER_SEQUENCE, Tensor, Tensors
 from marl.config.common import Config
-from marl.errors import RunError
+from marl.errors import NotFinite
 from marl.kernels import splitting
-from marl.kernels.backend import Native, choose_backend
+from marl.kernels.backend import XLA, Native, choose_backend
 from marl.kernels.compiled import Compiled
-from marl.learners import checks, minibatches
-from marl.learners.base import Learner, LossFunction, Stage
+from marl.learners import checks, hooks, minibatches
+from marl.learners.base import Learner, LossFunction, Stage, stages_of
+from marl.learners.loss import as_loss
+from marl.learners.metrics import FIRST_FAULT, finite_metrics, of_later_stage, summary, with_logged
 from marl.learners.optimizer import Optimizer
-from marl.networks import weights
+from marl.networks import scope, weights
+from marl.networks.base import AgentNetwork
 from marl_envs.spec import Arrays
 
-STATISTICS_READ = ("obs", "state", "alive", "reward", "terminated", "mask")
+STATISTICS_READ = ("obs", "state", "alive", "acting", "reward", "terminated", "mask")
 
 
 class Updater:
@@ -29,18 +33,26 @@ class Updater:
     Attributes:
         weights: The variables of the trained copy, by name.
         written: Those of them that a forward pass writes to, as batch norm does.
+        progress: The share of the run that is done, for a user's parts.
         optimizers: One for each stage, by its name.
     """
 
-    def __init__(self, learner: Learner, config: Config, eager: bool = False) -> None:
-        self.learner, self._config, self.stages = learner, config, learner.stages()
+    def __init__(self, learner: Learner, config: Config) -> None:
+        self.learner, self._config, self.stages = learner, config, stages_of(learner)
+        self.eager, self.progress = config.eager, tf.Variable(0.0, trainable=False)
         longest = config.longest_sequence(learner.spec.team)
-        self.backend, self.eager = choose_backend(config.kernels, config.batch_splits or 1, longest), eager
+        self.backend = choose_backend(config.kernels, config.batch_splits or 1, longest)
+        if self.eager and (self.backend.splits > 1 or isinstance(self.backend, XLA)):
+            self.backend = checks.unsplit(self.backend)  # a part would be traced
         example = {key: tf.constant(value) for key, value in learner.example().items()}
         with self.backend.active():
+            if config.learner:
+                hooks.check_hooks(self, config)
             self.total_loss(example)  # which creates the weights
         for network in (*learner.networks.values(), *learner.target_networks.values()):
             self.backend.adopt(network)
+            if config.revision > 1:
+                weights.honour_freezing(network)
         self.weights = weights.named_variables(learner.networks)
         self._target_weights = weights.named_variables(learner.target_networks)
         self.optimizers = {stage.name: Optimizer(self._trained_by(stage), config) for stage in self.stages}
@@ -63,8 +75,22 @@ class Updater:
     def update(self, batch: Arrays, rates: list[float]) -> tuple[dict[str, float], np.ndarray]:
         """Make one update for each learning rate. Gives the mean metrics, and each sequence's error."""
         outputs = self._update(batch | {"rates": np.array(rates, np.float32)})
-        errors = outputs.pop("errors")
-        return finite_metrics(outputs), errors
+        errors, first_fault = outputs.pop("errors"), int(outputs.pop(FIRST_FAULT))
+        try:
+            return finite_metrics(outputs), errors
+        except NotFinite as error:
+            size = len(batch["mask"]) // len(rates)
+            own = slice(None) if self._config.passes else slice(first_fault * size, (first_fault + 1) * size)
+            error.batch = {key: array[own] for key, array in batch.items()}
+            raise
+
+    def set_progress(self, progress: float) -> None:
+        """Tell a user's parts the share of the run that is done."""
+        if self._config.own_code:
+            self.progress.assign(progress)
+            for network in self.learner.networks.values():
+                if isinstance(network, AgentNetwork):
+                    network.set_progress(progress)
 
     def observe(self, experience: Arrays) -> None:
         """Add experience on its way into replay to the running statistics."""
@@ -90,14 +116,15 @@ class Updater:
 
     def update_graph(self, inputs: Tensors) -> Tensors:
         """`update` on tensors."""
-        learner, passes = self.learner, self._config.passes
-        batch = dict(inputs)
+        batch, passes = dict(inputs), self._config.passes
         rates = batch.pop("rates")
         if passes:
             seed = tf.stack([tf.constant(self._config.seed, tf.int64), self._iterations])
-            count, pick = minibatches.shuffled(self.prepare_fresh(batch), passes, seed)
+            prepared, logged = self.prepare_fresh(batch)
+            count, pick = minibatches.shuffled(prepared, passes, seed)
         else:
-            count, pick = minibatches.in_order(learner.prepare(batch), tf.size(rates))
+            prepared, logged = self.prepare(batch, self._iterations)
+            count, pick = minibatches.in_order(prepared, tf.size(rates))
         names: list[str] = []
 
         def step(i: Tensor, history: Tensor, errors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -111,15 +138,27 @@ class Updater:
         _, history, errors = tf.while_loop(lambda i, *_: i < count, step, (0, *arrays), parallel_iterations=1)
         if passes:  # last, so that the steps above saw inputs scaled as they were while acting
             self.observe_inputs(batch)
-        means = tf.unstack(tf.reduce_mean(history.stack(), axis=0), len(names))
-        return dict(zip(names, means, strict=True)) | {"errors": errors.concat()}
+        return logged | summary(names, history.stack()) | {"errors": errors.concat()}
 
-    def prepare_fresh(self, batch: Tensors) -> Tensors:
+    def prepare(self, batch: Tensors, iteration: Tensor = 0) -> tuple[Tensors, Tensors]:
+        """The batch as the learner has prepared it, and what it logged meanwhile."""
+        given = {}
+        if self._config.learner:
+            given["seed"] = tf.stack(
+                [tf.constant(~self._config.seed, tf.int64), tf.cast(iteration, tf.int64)]
+            )
+            if "log_prob" in batch:  # 1 on padding, so that it can divide
+                batch = batch | {"behaviour_probs": tf.exp(batch["log_prob"])}
+        with scope.opened(self.progress) as opened, scope.counting(lambda: batch["mask"]):
+            prepared = self.learner.prepare(batch | given)
+        return {key: x for key, x in prepared.items() if key not in given}, with_logged({}, opened.means())
+
+    def prepare_fresh(self, batch: Tensors) -> tuple[Tensors, Tensors]:
         """Prepare fresh experience, and add its rewards and targets to the running statistics."""
         self.learner.rewards.observe(batch)
-        batch = self.learner.prepare(batch)
+        batch, logged = self.prepare(batch, self._iterations)
         self.learner.observe_targets(batch)
-        return batch
+        return batch, logged
 
     def gradients(self, stage: Stage, batch: Tensors) -> splitting.Result:
         """A stage's gradients on one minibatch, its metrics, and each sequence's error."""
@@ -146,19 +185,18 @@ class Updater:
             if hasattr(layer, "observe"):
                 layer.observe(batch)
 
-    def total_loss(self, batch: Tensors) -> Tensor:
-        """The sum of all the losses of a batch that has not been prepared."""
-        batch = {key: tf.stop_gradient(value) for key, value in self.learner.prepare(batch).items()}
+    def total_loss(self, batch: Tensors, draw: int = 0) -> Tensor:
+        """The sum of all the losses of a batch that has not been prepared. `draw` picks the seed."""
+        batch = {key: tf.stop_gradient(value) for key, value in self.prepare(batch, draw)[0].items()}
         samples = [pair for stage in self.stages for pair in self.learner.samples(batch, stage.loss)]
-        seed = {"seed": tf.zeros(2, tf.int64)}
+        seed = {"seed": tf.constant([0, draw], tf.int64)}
         return tf.add_n([self._means(loss, sample | seed)[0]["loss"] for sample, loss in samples])
 
     def _one_update(self, batch: Tensors, rate: Tensor) -> tuple[Tensors, Tensor]:
         def run(stage: Stage) -> tuple[Tensors, Tensor]:
             gradients, metrics, errors = self.gradients(stage, batch)
-            apply = splitting.on_one_thread(partial(self._clip_and_descend, stage), self.backend.splits > 1)
-            metrics["grad_norm"] = apply(gradients, rate)
-            return metrics, errors
+            apply = splitting.on_one_thread(partial(self._step, stage), self.backend.splits > 1)
+            return metrics | apply(gradients, rate), errors
 
         def run_later(stage: Stage) -> Tensors:
             return run(stage)[0] | {"due": 1.0}
@@ -166,9 +204,18 @@ class Updater:
         first, *others = self.stages
         metrics, errors = run(first)
         for stage in others:
-            own = when_due(self._iterations, stage.every, partial(run_later, stage))
-            metrics |= {f"{stage.name}/{key}": value for key, value in own.items()}
+            metrics |= of_later_stage(
+                stage.name, when_due(self._iterations, stage.every, partial(run_later, stage))
+            )
         return metrics, errors
+
+    def _step(self, stage: Stage, gradients: list[Tensor], rate: Tensor) -> Tensors:
+        """Descend, and give the gradients' norm and, where several networks are trained, each one's."""
+        squares = defaultdict(list)
+        for name, gradient in zip(self.optimizers[stage.name].trained, gradients, strict=True):
+            squares[f"grad_norm_{name.partition('/')[0]}"].append(tf.nn.l2_loss(gradient))
+        norms = {name: tf.sqrt(2 * tf.add_n(own)) for name, own in squares.items() if len(squares) > 1}
+        return norms | {"grad_norm": self._clip_and_descend(stage, gradients, rate)}
 
     def _clip_and_descend(self, stage: Stage, gradients: list[Tensor], rate: Tensor) -> Tensor:
         """Gives the gradients' norm. The native kernel does it all, with the target's move, in one pass."""
@@ -197,15 +244,18 @@ class Updater:
         stream = self._config.seed + (self.stages.index(stage) << 32) + batch["index"][0] * (1 << 40)
         batch = batch | {"seed": tf.stack([stream, self.optimizers[stage.name].iterations])}
         with tf.GradientTape() as tape:
-            means, errors = self._means(loss, batch)
+            means, errors = self._means(loss, batch, logs=loss == stage.loss)
         trained = list(self.optimizers[stage.name].trained.values())
         gradients = tape.gradient(means["loss"], trained, unconnected_gradients="zero")
         return [tf.convert_to_tensor(gradient) for gradient in gradients], means, errors
 
-    def _means(self, loss_of: LossFunction, batch: Tensors) -> tuple[Tensors, Tensor]:
+    def _means(self, loss_of: LossFunction, batch: Tensors, logs: bool = True) -> tuple[Tensors, Tensor]:
         """The reduced loss, with what the trained layers added by `add_loss`, and each sequence's error."""
-        loss = loss_of(batch)
-        means = loss.means(batch)
+        with scope.opened(self.progress) as opened, scope.counting(lambda: batch["weight"] > 0):
+            loss = as_loss(loss_of(batch))
+        logged = opened.means() if logs else {}
+        shares = {name: mean * tf.reduce_sum(batch["weight"]) for name, mean in logged.items()}
+        means = with_logged(loss.means(batch), shares)
         added = [tf.reduce_sum(x) for layer in self.learner.networks.values() for x in layer.losses]
         if added:
             means["added_loss"] = tf.add_n(added) * tf.reduce_sum(batch["weight"])
@@ -226,8 +276,9 @@ class Updater:
         before = {name: tf.identity(variable) for name, variable in self.written.items()}
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(batch["weight"])
-            prepared = self.learner.prepare(batch) | {"seed": tf.zeros(2, tf.int64)}
-            total = self.stages[0].loss(prepared).means(prepared)["loss"]
+            prepared = self.prepare(batch)[0] | {"seed": tf.zeros(2, tf.int64)}
+            with scope.opened(self.progress):
+                total = as_loss(self.stages[0].loss(prepared)).means(prepared)["loss"]
         weights.copy(before, self.written)
         return {"losses": tape.gradient(total, batch["weight"])}
 
@@ -244,22 +295,6 @@ def when_due(iterations: Tensor, every: int, work: Callable[[], Tensors | None])
         return numbers
 
     return tf.cond(iterations % every == 0, do, lambda: dict.fromkeys(names, 0.0))
-
-
-def finite_metrics(outputs: Arrays) -> dict[str, float]:
-    """An update's metrics as numbers. Those of a later stage are means over the updates that it ran in."""
-    if not np.isfinite([outputs["loss"], outputs["grad_norm"]]).all():
-        raise RunError(
-            "The loss or its gradient is no longer finite, so training stopped. The last checkpoint is "
-            "from before that. Lower `lr`, or scale observations and rewards with `obs.*` and `reward.*`."
-        )
-    metrics = {}
-    for key, value in outputs.items():
-        stage, _, name = key.rpartition("/")
-        share = outputs.get(f"{stage}/due", 1.0)
-        if share and name != "due":
-            metrics[key.replace("/", "_")] = float(value / share)
-    return metrics
 
 
 def _free_axes(key: str) -> int:

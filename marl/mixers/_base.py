@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import keras
-
 from marl.batch import Tensor
+from marl.networks import scope
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,8 +39,13 @@ class MixerInputs(NamedTuple):
     mask: Tensor
     """`[...]`: 1.0, or 0.0 on padding."""
 
+    @property
+    def progress(self) -> Tensor:
+        """A number that runs from 0 to 1 over the run."""
+        return scope.progress()
 
-class Mixer(keras.layers.Layer):
+
+class Mixer(scope.Logging):
     """Subclass this, and write `call`. Further arguments of `__init__` come from `mixer_args`.
 
     A mixer adds a loss of its own with `add_loss`. The target copy's are dropped.

@@ -2,19 +2,7 @@
 
 from __future__ import annotations
 
-import sys
-import traceback
-from pathlib import Path
 from typing import Any
-
-from marl.errors import one_line
-
-
-def cause(error: Exception, kind: type) -> str:
-    """An exception in one line, and the line that raised it if that is in the file of the mixer `kind`."""
-    home = getattr(sys.modules.get(kind.__module__), "__file__", None)
-    file, line, *_ = traceback.extract_tb(error.__traceback__, limit=-1)[0]  # Keras drops its own frames
-    return f"{one_line(error)} ({Path(file).name}, line {line})" if file == home else one_line(error)
 
 
 def output_fault(total: Any, leading: tuple[int, int]) -> str | None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -17,10 +18,16 @@ class Function(NamedTuple):
     """A function in plain ops that an action selector calls, and that an export holds.
 
     `inputs` gives the shape and dtype of each input, without the leading axis. No output has an input's name.
+    `free` names the further axes that may have any size, with None for those that may not.
     """
 
     call: Callable[[Tensors], Tensors]
     inputs: Layout
+    free: Mapping[str, tuple[str | None, ...]] = {}
+
+    def shape(self, key: str, fixed: Sequence[int]) -> tuple[int | None, ...]:
+        """The shape of an input or output that is usually `[rows, *fixed]`, with None for each free axis."""
+        return None, *(None if name else size for size, name in zip_longest(fixed, self.free.get(key, ())))
 
 
 class AgentNetwork(keras.layers.Layer):
@@ -32,8 +39,8 @@ class AgentNetwork(keras.layers.Layer):
         memory_size: The width of the hidden state that each agent carries from step to step.
     """
 
-    about: ClassVar[str]
-    meanings: ClassVar[dict[str, str]]
+    about: str
+    meanings: dict[str, str]
     memory_size = 0
 
     def __init__(self, spec: TeamSpec) -> None:
@@ -48,6 +55,17 @@ class AgentNetwork(keras.layers.Layer):
     def facts(self) -> dict[str, Any]:
         """Anything else that acting needs to know, as plain JSON."""
         return {}
+
+    def for_export(self) -> AgentNetwork:
+        """This network in the form that an export holds."""
+        return self
+
+    def resized(self, n_agents: int, entities: Mapping[str, int]) -> AgentNetwork:
+        """This network for so many agents and entities. Its `facts` say beforehand what would forbid that."""
+        return self
+
+    def set_progress(self, progress: float) -> None:
+        """Take note of the share of the run that is done."""
 
     def observe(self, batch: Tensors) -> None:
         """Add a batch's observations to the running statistics."""

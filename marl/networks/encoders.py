@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
@@ -18,6 +18,14 @@ from marl_envs import Image
 
 _ATARI = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]  # Mnih et al. 2015
 _SMALL = [(16, 3, 1)]  # Young and Tian 2019
+_LARGE_TEAM = 32
+
+
+class Lookup(NamedTuple):
+    """Rows `[R, D]` that are few and repeat, such as the state for each agent: `table[indices]`."""
+
+    table: Tensor
+    indices: Tensor
 
 
 class MLP(keras.layers.Layer):
@@ -30,10 +38,27 @@ class MLP(keras.layers.Layer):
         self.activation = keras.activations.get(settings.activation)
         self.built = True
 
-    def call(self, x: Tensor) -> Tensor:
-        for i, dense in enumerate(self.dense):
+    def call(self, x: Tensor, skip: int = 0) -> Tensor:
+        for i, dense in list(enumerate(self.dense))[skip:]:
             x = active_backend().dense(x, dense, self.norms[i] if self.norms else None, self.activation)
         return x
+
+    def over_parts(self, parts: Sequence[Tensor | Lookup], n_agents: int) -> Tensor:
+        """The layers over `parts` side by side.
+
+        In a large team a `Lookup` is multiplied before it is repeated, so memory stays linear in the agents.
+        """
+        if n_agents <= _LARGE_TEAM or not self.dense:
+            return self(tf.concat([tf.gather(*x) if isinstance(x, Lookup) else x for x in parts], axis=1))
+        first, tables = self.dense[0], [x.table if isinstance(x, Lookup) else x for x in parts]
+        widths = [table.shape[1] for table in tables]
+        if not first.built:
+            first.build((None, sum(widths)))
+        total = first.bias.value
+        for part, table, kernel in zip(parts, tables, tf.split(first.kernel.value, widths), strict=True):
+            product = tf.matmul(table, kernel)
+            total = total + (tf.gather(product, part.indices) if isinstance(part, Lookup) else product)
+        return self(self.activation(self.norms[0](total) if self.norms else total), skip=1)
 
 
 class DenseStack(keras.layers.Layer):

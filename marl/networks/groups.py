@@ -35,4 +35,14 @@ class Groups:
 
 def merge_leading(x: Tensor) -> Tensor:
     """`[A, B, ...]` to `[A * B, ...]`."""
-    return tf.reshape(x, [-1, *x.shape[2:]])
+    return tf.reshape(x, [-1, *sizes(x)[2:]])
+
+
+def split_leading(x: Tensor, like: Tensor) -> Tensor:
+    """`[A * B, ...]` to `[A, B, ...]`, where `like` is `[A, B, ...]` too."""
+    return tf.reshape(x, [-1, sizes(like)[1], *sizes(x)[1:]])
+
+
+def sizes(x: Tensor) -> list[Tensor]:
+    """The size of each axis: an integer where it is known while tracing, and otherwise a tensor."""
+    return [tf.shape(x)[axis] if size is None else size for axis, size in enumerate(x.shape)]

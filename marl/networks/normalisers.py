@@ -12,6 +12,8 @@ from marl.batch import Tensor
 from marl.config.sections import ObservationScaling, Scaling
 from marl_envs import TeamSpec
 
+_MOST_DEVIATIONS = 10.0  # unless `clip` says otherwise: a column that was constant so far can jump by many
+
 
 class Moments(tf.Module):
     """The mean and variance of all that was seen, merged batch by batch (Chan et al. 1979)."""
@@ -43,6 +45,17 @@ class Moments(tf.Module):
         return tf.sqrt(tf.where(self.variance > 1e-12, self.variance, tf.ones_like(self.variance)))
 
 
+def column_scalings(spec: TeamSpec, settings: ObservationScaling) -> list[list[Scaling]]:
+    """The settings for each column of each agent's observation."""
+    scalings: list[list[Scaling]] = [[settings] * spec.obs_size for _ in spec.agents]
+    for part in spec.parts:
+        if part.array == "obs" and part.name in settings.parts:
+            scalings[part.agent][part.start : part.stop] = [settings.parts[part.name]] * (
+                part.stop - part.start
+            )
+    return scalings
+
+
 class Normaliser(keras.layers.Layer):
     """Scales, standardises and clips the columns of vectors, with settings for each of N agents.
 
@@ -55,21 +68,10 @@ class Normaliser(keras.layers.Layer):
         self._scale = np.array([[s.scale for s in row] for row in scalings], np.float32)
         self._clip = np.array([[s.clip or np.inf for s in row] for row in scalings], np.float32)
         self._standardise = np.array([[s.standardise for s in row] for row in scalings], bool)
-        # A column that was constant so far can jump by many deviations.
-        self._clip[self._standardise & np.isinf(self._clip)] = 10.0
+        self._clip[self._standardise & np.isinf(self._clip)] = _MOST_DEVIATIONS
         if self._standardise.any():
             self.moments = [Moments(self._scale.shape[1:]) for _ in range(max(groups) + 1)]
         self.built = True
-
-    @classmethod
-    def for_observations(cls, spec: TeamSpec, settings: ObservationScaling) -> Normaliser:
-        scalings: list[list[Scaling]] = [[settings] * spec.obs_size for _ in spec.agents]
-        for part in spec.parts:
-            if part.array == "obs" and part.name in settings.parts:
-                scalings[part.agent][part.start : part.stop] = [settings.parts[part.name]] * (
-                    part.stop - part.start
-                )
-        return cls(scalings, spec.groups)
 
     def call(self, x: Tensor, agent: Tensor) -> Tensor:
         """Preprocess rows `x [R, D]` that belong to `agent [R]`."""
@@ -86,8 +88,44 @@ class Normaliser(keras.layers.Layer):
         return x
 
     def observe(self, x: Tensor, present: Tensor) -> None:
-        """Add `x [R, N, D]`, where `present [R, N]`, to the statistics."""
+        """Add `x [R, N, D]`, where `present [R, N]` or `[R, N, D]`, to the statistics."""
         for group, moments in enumerate(self.moments if self._standardise.any() else []):
             members = np.flatnonzero(self._groups == group)
             rows = tf.reshape(tf.gather(x * self._scale, members, axis=1), [-1, x.shape[-1]])
-            moments.update(rows, tf.reshape(tf.gather(present, members, axis=1), [-1, 1]))
+            weight = tf.gather(present, members, axis=1)
+            moments.update(rows, tf.reshape(weight, [-1, x.shape[-1] if present.shape.rank == 3 else 1]))
+
+
+class EntityNormaliser(keras.layers.Layer):
+    """Treats all the entities of a list alike, and leaves the zeros of absent ones as they are.
+
+    A feature that never varies, such as a flag for presence, is not centred, so it still marks an entity.
+    """
+
+    def __init__(self, settings: Scaling, features: int) -> None:
+        super().__init__()
+        self._settings = settings
+        if settings.standardise:
+            self.moments = Moments([features])
+        self.built = True
+
+    def call(self, x: Tensor) -> Tensor:
+        """Preprocess entities `x [..., F]`."""
+        settings = self._settings
+        y = x * settings.scale if settings.scale != 1 else x
+        if settings.standardise:
+            mean = self.moments.mean * tf.cast(self.moments.variance > 1e-12, tf.float64)
+            y = (y - tf.cast(mean, tf.float32)) * (_is_there(x) / tf.cast(self.moments.std(), tf.float32))
+        bound = settings.clip or (_MOST_DEVIATIONS if settings.standardise else None)
+        return tf.maximum(tf.minimum(y, bound), -bound) if bound else y
+
+    def observe(self, x: Tensor, present: Tensor) -> None:
+        """Add the entities `x [R, N, K, F]` of the agents that are `present [R, N]` to the statistics."""
+        if self._settings.standardise:
+            weight = _is_there(x) * tf.cast(present, tf.float32)[..., None, None]
+            rows = tf.reshape(x * self._settings.scale, [-1, x.shape[-1]])
+            self.moments.update(rows, tf.reshape(weight, [-1, 1]))
+
+
+def _is_there(entities: Tensor) -> Tensor:
+    return tf.sign(tf.reduce_max(tf.abs(entities), axis=-1, keepdims=True))

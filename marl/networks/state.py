@@ -6,24 +6,29 @@ import keras
 import tensorflow as tf
 
 from marl.batch import Tensor, Tensors, select
-from marl.config.common import NetworkSettings
+from marl.config.common import Config
+from marl.config.sections import Scaling
 from marl.kernels.packing import Packing
 from marl.networks.encoders import Encoder
-from marl.networks.normalisers import Normaliser
+from marl.networks.normalisers import Normaliser, column_scalings
 from marl_envs import Image, TeamSpec
 
 
 class StateEncoder(keras.layers.Layer):
     """The env's state or, where it has none, the joined observations. Images go through a CNN."""
 
-    def __init__(self, spec: TeamSpec, settings: NetworkSettings) -> None:
+    def __init__(self, spec: TeamSpec, settings: Config) -> None:
         super().__init__()
         self._spec, self._joined = spec, spec.state_source == "observations"
         n = spec.n_agents
         joined_images = [Image(i.name, (*i.shape[:2], n * i.shape[2]), i.high) for i in spec.obs_images]
         images = joined_images if self._joined else spec.state_images
         self._vector_size = n * spec.obs_size if self._joined else spec.state_size
-        self.normaliser = Normaliser([[settings.obs] * self._vector_size], [0])
+        scalings: list[Scaling] = [settings.obs] * self._vector_size
+        if self._joined and settings.revision > 1:
+            scalings = [scaling for agent in column_scalings(spec, settings.obs) for scaling in agent]
+        self._only_movers = self._joined and spec.turn_based and settings.revision > 1
+        self.normaliser = Normaliser([scalings], [0])
         self.encoder = Encoder("state", images, settings)
         self.projection = keras.layers.Dense(settings.hidden_size, activation="relu") if images else None
         self.size = self._vector_size + (settings.hidden_size if images else 0)
@@ -46,7 +51,11 @@ class StateEncoder(keras.layers.Layer):
             vectors = tf.reshape(
                 batch["obs" if self._joined else "state"][:, :-1], [-1, 1, self._vector_size]
             )
-            self.normaliser.observe(vectors, tf.reshape(batch["mask"], [-1, 1]))
+            present = tf.reshape(batch["mask"], [-1, 1])
+            if self._only_movers:  # an agent that waits for its turn sees zeros
+                movers = tf.reshape(batch["acting"][:, :-1], [-1, 1, self._spec.n_agents])
+                present = present[..., None] & tf.repeat(movers, self._spec.obs_size, axis=2)
+            self.normaliser.observe(vectors, present)
 
     def _as_state(self, rows: Tensors) -> Tensors:
         if not self._joined:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import keras
@@ -11,14 +11,13 @@ import tensorflow as tf
 
 from marl.batch import Tensor, Tensors, history_layout, select
 from marl.config.common import Config, NetworkSettings
-from marl.config.policy import PolicyConfig
 from marl.kernels.packing import Packing
 from marl.networks.base import AgentNetwork, Function
 from marl.networks.cores import GRU, LSTM, Core
-from marl.networks.encoders import MLP, Encoder
+from marl.networks.encoders import MLP, Encoder, Lookup
 from marl.networks.groups import Groups, merge_leading
-from marl.networks.heads import Head, PolicyHead, QHead
-from marl.networks.normalisers import Normaliser
+from marl.networks.heads import Head
+from marl.networks.normalisers import Normaliser, column_scalings
 from marl_envs import TeamSpec
 from marl_envs.spec import Layout
 
@@ -48,17 +47,8 @@ class Tower(keras.layers.Layer):
         spec, settings = self._spec, self._settings
         parts = [self.encoder(inputs, training=training)]
         if settings.agent_id and self._ids.shape[1] > 1:
-            parts.append(tf.gather(self._ids, inputs["agent"]))
-        if spec.turn_based:
-            parts.append(tf.cast(inputs["acting"], tf.float32)[:, None])
-        if settings.last_action:
-            parts += [
-                tf.one_hot(inputs["last_actions"][:, k], size) for k, size in enumerate(spec.action_sizes)
-            ]
-            parts += [inputs["last_controls"]] if spec.n_controls else []
-        if settings.last_reward:  # squashed, so that its units do not matter
-            parts.append(tf.tanh(inputs["last_reward"])[:, None])
-        x = self.mlp(tf.concat(parts, axis=1))
+            parts.append(Lookup(self._ids, inputs["agent"]))
+        x = self.mlp.over_parts([*parts, *extra_inputs(inputs, spec, settings).values()], spec.n_agents)
         if settings.core != "none" and not self.cores:
             widths = [x.shape[1]] + [settings.hidden_size] * (settings.core_layers - 1)
             self.cores.extend(
@@ -125,23 +115,33 @@ class TeamNetwork(AgentNetwork):
     }
 
     def __init__(
-        self, spec: TeamSpec, settings: NetworkSettings, head: Head, tower: Callable[[], Any] | None = None
+        self, spec: TeamSpec, config: Config, head: Head, tower: Callable[[], Any] | None = None
     ) -> None:
         super().__init__(spec)
-        self.head, self.groups = head, Groups(spec, settings.sharing)
-        states = {"none": 0, "gru": 1, "lstm": 2}[settings.core] * settings.core_layers
-        self.memory_size = states * settings.hidden_size
-        self.input_layout = self._input_layout(settings)
-        self.normaliser = Normaliser.for_observations(spec, settings.obs)
+        self._config, self.head, self.groups = config, head, Groups(spec, config.sharing)
+        self._build_layers(tower)
+        self.log_std = list(head.log_std)
+
+    def _build_layers(self, tower: Callable[[], Any] | None) -> None:
+        spec, config = self.spec, self._config
+        self.normaliser = Normaliser(column_scalings(spec, config.obs), spec.groups)
         self.towers = [
-            tower() if tower else Tower(spec, settings, members, head.layer())
+            tower() if tower else Tower(spec, config, members, self.head.layer())
             for members in self.groups.members
         ]
-        self.log_std = list(head.log_std)
+        states = {"none": 0, "gru": 1, "lstm": 2}[config.core] * config.core_layers
+        self.memory_size = states * config.hidden_size
+        self.input_layout = self._input_layout()
         example = {key: tf.zeros((1, *shape), dtype) for key, (shape, dtype) in self.input_layout.items()}
         for built in self.towers:
             built.step(example)
         self.hidden_size = self.towers[0].head.kernel.shape[0]
+
+    def facts(self) -> dict[str, Any]:
+        """`tied_by` names the setting that fixes the number of agents, or of entities, where one does."""
+        has_ids = self._config.agent_id and any(len(members) > 1 for members in self.groups.members)
+        agents = "sharing: none" if self._config.sharing == "none" else "agent_id: true" if has_ids else None
+        return {"tied_by": {"agents": agents, "entities": "network: default"}}
 
     def functions(self) -> dict[str, Function]:
         return {"step": Function(self.step, self.input_layout)}
@@ -181,19 +181,19 @@ class TeamNetwork(AgentNetwork):
     def packed_inputs(self, batch: Tensors, packing: Packing) -> Tensors:
         """The preprocessed inputs of every agent at every packed step, `[R, N, ...]`."""
         n = self.spec.n_agents
-        steps = {key: packing.pack(batch[key]) for key in self.input_layout if key not in ("agent", "memory")}
-        count = tf.shape(next(iter(steps.values())))[0]
-        steps["agent"] = tf.tile(tf.range(n)[None], [count, 1])
-        if "last_reward" in steps:
-            steps["last_reward"] = tf.tile(steps["last_reward"][:, None], [1, n])
+        steps = packed_steps(batch, packing, self.input_layout, n)
         inputs = self._preprocess({key: merge_leading(value) for key, value in steps.items()})
         return {key: tf.reshape(value, [-1, n, *value.shape[1:]]) for key, value in inputs.items()}
 
     def observe(self, batch: Tensors) -> None:
         """Add a batch's observations to the running statistics."""
         if "obs" in batch:
-            present = batch["alive"][:, :-1] & batch["mask"][..., None]
-            self.normaliser.observe(merge_leading(batch["obs"][:, :-1]), merge_leading(present))
+            self.normaliser.observe(*observed(batch, self.spec, self._config))
+
+    def memoryless_features(self, steps: Tensors, group: int) -> Tensor:
+        """`[R * n, F]`: what a group's agents make of each of `packed_inputs` alone."""
+        own = {key: merge_leading(self.groups.take(x, group)) for key, x in steps.items()}
+        return self.towers[group].features(own, training=True)
 
     def _step_groups(self, inputs: Tensors) -> list[Tensor]:
         # Each tower also gets agent 0, whose result is dropped: some kernels fail on an empty batch.
@@ -216,7 +216,8 @@ class TeamNetwork(AgentNetwork):
             inputs | {"obs": self.normaliser(inputs["obs"], inputs["agent"])} if "obs" in inputs else inputs
         )
 
-    def _input_layout(self, settings: NetworkSettings) -> Layout:
+    def _input_layout(self) -> Layout:
+        settings = self._config
         optional = {
             "acting": self.spec.turn_based,
             "last_actions": settings.last_action,
@@ -232,13 +233,29 @@ class TeamNetwork(AgentNetwork):
         return layout
 
 
-def q_network(config: Config, spec: TeamSpec) -> TeamNetwork:
-    """The agents' network of a Q-learning algorithm."""
-    return TeamNetwork(spec, config, QHead(spec, config.dueling))
+def packed_steps(batch: Tensors, packing: Packing, keys: Iterable[str], n_agents: int) -> Tensors:
+    """These arrays of a batch, and the index `agent`, for each agent at each packed step: `[R, N, ...]`."""
+    steps = {key: packing.pack(batch[key]) for key in keys if key not in ("agent", "memory")}
+    count = tf.shape(next(iter(steps.values())))[0]
+    steps["agent"] = tf.tile(tf.range(n_agents)[None], [count, 1])
+    if "last_reward" in steps:
+        steps["last_reward"] = tf.tile(steps["last_reward"][:, None], [1, n_agents])
+    return steps
 
 
-def policy_network(config: PolicyConfig, spec: TeamSpec) -> TeamNetwork:
-    """The agents' network of a policy-gradient algorithm."""
-    return TeamNetwork(
-        spec, config, PolicyHead(spec, Groups(spec, config.sharing).of_agent, config.initial_std)
-    )
+def observed(batch: Tensors, spec: TeamSpec, config: Config) -> tuple[Tensor, Tensor]:
+    """A batch's observations `[R, N, D]`, and `[R, N]`, true where an agent really saw one."""
+    seeing = "acting" if spec.turn_based and config.revision > 1 else "alive"
+    present = batch[seeing][:, :-1] & batch["mask"][..., None]
+    return merge_leading(batch["obs"][:, :-1]), merge_leading(present)
+
+
+def extra_inputs(steps: Tensors, spec: TeamSpec, settings: NetworkSettings) -> Tensors:
+    """What the config gives an agent beside its observation and its id, as vectors `[..., k]`."""
+    extras = {"acting": tf.cast(steps["acting"], tf.float32)[..., None]} if spec.turn_based else {}
+    if settings.last_action:
+        parts = [tf.one_hot(steps["last_actions"][..., k], size) for k, size in enumerate(spec.action_sizes)]
+        extras["last_action"] = tf.concat(parts + ([steps["last_controls"]] if spec.n_controls else []), -1)
+    if settings.last_reward:  # squashed, so that its units do not matter
+        extras["last_reward"] = tf.tanh(steps["last_reward"])[..., None]
+    return extras

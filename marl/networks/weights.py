@@ -58,6 +58,12 @@ def _children(value: Any) -> list[tuple[Any, Any]]:
     return children + [(name, child) for name, child in vars(value).items() if name.startswith("_")]
 
 
+def honour_freezing(layer: keras.layers.Layer) -> None:
+    """Make the variables of frozen layers untrainable. Keras marks only its own wrappers of them."""
+    for variable in layer.non_trainable_variables:
+        variable.value._trainable = False
+
+
 def read(variables: Variables) -> dict[str, np.ndarray]:
     return {name: np.asarray(variable.numpy()) for name, variable in variables.items()}
 

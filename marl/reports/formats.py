@@ -11,6 +11,7 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from marl.files import as_text
 from marl.reports.statistics import Estimate
 
 Cell = str | int | float | Estimate
@@ -144,8 +145,8 @@ def _one_line(text: str) -> str:
 
 
 def _csv_fields(cell: Cell) -> list[str]:
-    if isinstance(cell, str):  # a spreadsheet would run these as formulas
-        return [f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell]
+    if isinstance(cell, str):
+        return [as_text(cell)]
     return ["" if math.isnan(x) else f"{x:.10g}" for x in (cell if isinstance(cell, Estimate) else [cell])]
 
 

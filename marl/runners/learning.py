@@ -65,6 +65,7 @@ class Learning:
         first = next(samples)
 
         def work() -> None:
+            self.updater.set_progress(min(step / self._config.steps, 1.0))
             done = 0
             for count, batch in itertools.islice(itertools.chain([first], samples), calls):
                 preview(batch)

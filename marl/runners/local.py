@@ -54,6 +54,8 @@ class LocalRunner:
         steps = min(config.round_steps - self.step % config.round_steps, config.steps - self.step)
         collector = self._collectors[self.step // config.round_steps % len(self._collectors)]
         pending = self._thread.submit(learning.due(self.step)) if schedule.lag else None
+        if pending and learning.updater.eager:  # a debugger then has the process to itself
+            pending.result()
         try:
             experience = collector.collect(self.step, steps, cut=not schedule.steps_per_update)
         finally:

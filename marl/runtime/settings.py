@@ -60,3 +60,10 @@ def _seed_for_now(seed: int, undo: ExitStack) -> None:
     if tf.config.get_visible_devices("GPU") and not config.is_op_determinism_enabled():
         tf.config.experimental.enable_op_determinism()
         undo.callback(config.disable_op_determinism)
+
+
+def script_is_eager() -> bool:
+    """Whether the user's script has asked TensorFlow to run all functions eagerly."""
+    import tensorflow as tf
+
+    return bool(tf.config.functions_run_eagerly())

@@ -7,6 +7,7 @@ from typing import Any
 from marl.algorithms import RECIPES, parse_config
 from marl.api import runs as api
 from marl.config.common import Config
+from marl.config.objects import PART_KEYS
 from marl.config.yaml_file import Document
 from marl.errors import EnvError, InputError
 from marl.runtime import start_tensorflow
@@ -15,6 +16,8 @@ from marl.sweeps.pruning import pruner
 from marl.training import planning
 from marl.training.callbacks import Callback
 from marl.training.metric_check import check_metric
+from marl.training.warm_start import initial_weights
+from marl_envs import TeamSpec
 
 DONE = ("finished", "stopped")
 _SECONDS_FOR_LOCK = 20
@@ -32,17 +35,25 @@ def check(out: str, candidates: list[tuple[str, dict[str, Any]]]) -> None:
             if (parts := _own_parts(config)) and (parts, repr(spec)) not in tried:
                 tried.add((parts, repr(spec)))
                 start_tensorflow()
-                RECIPES[config.algo].build_learner(config, spec)
+                _build(config, spec)
             if config.init_from:
-                planning.initial_weights(config.init_from)
+                initial_weights(config.init_from)
         except (InputError, EnvError) as error:
             raise InputError(f"With {label}: {error}" if label else str(error)) from None
 
 
+def _build(config: Config, spec: TeamSpec) -> None:
+    """A critic and a learner are first called when their updater is made."""
+    from marl.learners.updater import Updater
+
+    Updater(RECIPES[config.algo].build_learner(config, spec), config.replaced(eager=True))
+
+
 def _own_parts(config: Config) -> str:
     """The user's layers and the arguments of any, or nothing if all are built in and at their defaults."""
-    parts = (config.own_code, config.mixer_args, config.encoder_args)
-    return repr([config.mixer, *parts]) if any(parts) else ""
+    named = {key: value for key, value in config if key.removesuffix("_args") in PART_KEYS}
+    is_usual = config.network == "default" and not any(named[key] for key in named if key.endswith("_args"))
+    return "" if is_usual and not config.own_code else repr(named)
 
 
 def train(

@@ -16,7 +16,7 @@ from marl.runners.ray.connection import connected
 from marl.runners.ray.messages import ActorSpec
 from marl.runners.retries import Failures, RetryingEnv
 from marl.runtime import start_tensorflow
-from marl.runtime.settings import own_settings
+from marl.runtime.settings import own_settings, script_is_eager
 from marl.store.folder import RunFolder
 from marl.training.paths import data_paths
 from marl.training.signals import Stopped, StopRequest
@@ -53,13 +53,14 @@ def assembled(config: Config, spec: TeamSpec, folder: RunFolder) -> Iterator[Tra
             )
             stack.enter_context(closing(eval_env))
         start_tensorflow(config.threads, device=config.device)
+        for_update = config.replaced(eager=True) if script_is_eager() else config
         stack.enter_context(own_settings(config.seed))
         from marl.runners.local import LocalRunner
         from marl.runners.offline import OfflineRunner
         from marl.runners.ray.runner import RemoteRunner
         from marl.training.loop import Training
 
-        system = RECIPES[config.algo].build(config, spec, folder.replay)
+        system = RECIPES[config.algo].build(for_update, spec, folder.replay)
         runner: Runner
         if pool:
             runner = RemoteRunner(config, system, pool)

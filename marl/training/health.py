@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 
 import numpy as np
 
 from marl.config.common import Config
+from marl.errors import NotFinite, RunError
+from marl.files import atomic
+from marl.store.checkpoints import Checkpoints
+from marl.store.folder import RunFolder
 
 Row = dict[str, float]
 
@@ -18,6 +23,7 @@ UNTRAINED = (
     "The run ended before its first update, so the policy is untrained. Raise `steps`, or lower "
     "`warmup_steps` or `num_envs`: replay waits for episodes to end."
 )
+FAULTY_BATCH = "nonfinite_batch.npz"
 ABOUT_THE_END = (NO_BETTER, FELL, UNTRAINED)  # these lapse when a run is extended
 
 
@@ -74,3 +80,21 @@ def verdicts(evaluations: list[Row], random_returns: tuple[float, ...]) -> list[
 
 def _standard_error(evaluation: Row) -> float:
     return evaluation["eval_return_std"] / math.sqrt(evaluation["eval_episodes"])
+
+
+def explained(error: NotFinite, step: int, folder: RunFolder) -> RunError:
+    """The error that ends a run whose numbers are not finite. The batch at fault is saved in its folder."""
+    lines = [f"Training stopped at step {step:,}. {error}"]
+    if error.batch:
+        with (
+            suppress(RunError),
+            atomic(folder.path / FAULTY_BATCH) as temporary,
+            temporary.open("wb") as file,
+        ):
+            np.savez(file, allow_pickle=False, **error.batch)
+            lines.append(f"The batch is in {folder.path / FAULTY_BATCH}.")
+    saved = Checkpoints(folder.checkpoints).last_step()
+    lines.append(
+        "There is no checkpoint yet." if saved is None else f"The last checkpoint is of step {saved:,}."
+    )
+    return RunError("\n".join(lines))

@@ -6,7 +6,6 @@ import logging
 import time
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from marl.algorithms import RECIPES
 from marl.batch import select
 from marl.config.common import Config
 from marl.config.metric import Metric
-from marl.errors import EnvError, RunError
+from marl.errors import EnvError, NotFinite, RunError
 from marl.evaluation.scoring import episode_seeds, play
 from marl.networks import weights
 from marl.runners.base import Runner
@@ -34,6 +33,7 @@ from marl.training.machine import describe_runtime, record_runtime
 from marl.training.progress import ProgressView
 from marl.training.signals import Stopped, StopRequest
 from marl.training.wandb_logger import wandb_logger
+from marl.training.warm_start import Start, agent_weights
 from marl_envs.spec import Arrays
 from marl_envs.team import TeamEnv
 
@@ -71,9 +71,11 @@ class Training:
     def step(self) -> int:
         return self._runner.step
 
-    def start_from(self, arrays: Arrays, source: Path | str, whole: bool = True) -> None:
+    def start_from(self, start: Start) -> None:
         """Take these weights, and save them at once, so that the run no longer needs their source."""
-        self._learning.start_from(arrays, str(source), whole)
+        own = self._learning.updater.weights
+        arrays = agent_weights(start, own, self._config) if start.scope == "agent" else start.arrays
+        self._learning.start_from(arrays, str(start.source), whole=start.scope == "all")
         self.checkpoint()
 
     def restore(self) -> bool:
@@ -129,6 +131,8 @@ class Training:
                 with suppress(RunError):
                     self._folder.set_status("failed")
                     self._draw()
+                if isinstance(error, NotFinite):
+                    raise health.explained(error, self.step, self._folder) from None
                 raise
             self._finish("finished" if self.step == self._config.steps else "stopped")
             if self.step < self._config.steps:
@@ -246,9 +250,8 @@ class Training:
 
     def checkpoint(self) -> None:
         if not all(np.isfinite(array).all() for array in self._weights().values()):
-            raise RunError(
-                "The weights are no longer finite, so training stopped. The last checkpoint is from before "
-                "that. Lower `lr`, or scale observations and rewards with `obs.*` and `reward.*`."
+            raise NotFinite(
+                "The weights are no longer finite. Lower `lr`, or scale with `obs.*` and `reward.*`."
             )
         self._last["checkpoint"], self._saved_at = self._runner.step, time.monotonic()
         state = {

@@ -5,10 +5,10 @@ from __future__ import annotations
 import logging
 import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
+from marl import parts
 from marl.algorithms import check_fit
 from marl.buffers.dataset import Source
 from marl.buffers.shards import MANIFEST
@@ -18,20 +18,19 @@ from marl.config.checks.memory import check_memory, env_bytes, network_bytes
 from marl.config.common import Config
 from marl.config.limits import check_products
 from marl.config.sources import flattened
-from marl.errors import InputError, RunError
-from marl.evaluation.tasks import check_alike, env_config, with_copies_apart
+from marl.errors import InputError
+from marl.evaluation.fit import check_alike
+from marl.evaluation.tasks import env_config, with_copies_apart
 from marl.extras import require
 from marl.files import nearest_existing
-from marl.mixers import _registry
 from marl.runners.ray.bundle import check_files
 from marl.runners.ray.connection import check_address
 from marl.runtime import start_tensorflow
-from marl.store import archive
-from marl.store.checkpoints import Checkpoints
 from marl.store.folder import RunFolder
+from marl.training.own_network import with_own_core
 from marl.training.paths import absolute_paths
+from marl.training.warm_start import initial_weights, with_source_network
 from marl_envs import TeamSpec
-from marl_envs.spec import Arrays
 from marl_envs.team import launches_a_game, open_env
 
 log = logging.getLogger("marl")
@@ -43,11 +42,11 @@ _COSTLY_COPIES = 4  # the most by default, where each copy of the env runs a pro
 
 def plan(config: Config) -> tuple[Config, TeamSpec]:
     """Look at the env or the dataset, and give the resolved config with the team's description."""
-    config = with_absolute_paths(config)
+    config = with_absolute_paths(with_source_network(config))
     _check_services(config)
     config, spec = _look_at_dataset(config) if config.dataset else _look_at_env(config)
     check_fit(config.algo, spec)
-    config = _resolved(config, spec)
+    config = _resolved(with_own_core(config, spec), spec)
     _check_given_weights(config, spec)
     if config.eval_env or config.eval_env_args is not None:
         try:
@@ -58,9 +57,9 @@ def plan(config: Config) -> tuple[Config, TeamSpec]:
 
 
 def recheck(config: Config, spec: TeamSpec) -> None:
-    """Refuse to resume where the env or the mixer's file is no longer what the run began with."""
+    """Refuse to resume where the env or the file of a user's part is no longer what the run began with."""
     _check_services(config)
-    check_mixer(config)
+    parts.check_names(config)
     if not config.dataset:
         check_alike(spec, probe(config), config.env or "", with_state=True)
     if config.eval_episodes:
@@ -73,13 +72,8 @@ def with_absolute_paths(config: Config) -> Config:
     changes = {key: value for key, value in absolute_paths(given).items() if value != given[key]}
     changes |= {k: yaml_file.as_stored(v, k) for k, v in given.items() if k.endswith("_args") and v}
     config = config.replaced(**changes)
-    check_mixer(config)
+    parts.check_names(config)
     return config
-
-
-def check_mixer(config: Config) -> None:
-    if config.mixer:
-        _registry.check_name(config.mixer)
 
 
 def probe(config: Config, evaluation: bool = False) -> TeamSpec:
@@ -87,27 +81,6 @@ def probe(config: Config, evaluation: bool = False) -> TeamSpec:
         start_tensorflow(config.threads, device=config.device)
     with open_env(env_config(config, evaluation), 1) as env:
         return env.spec
-
-
-def initial_weights(source: str) -> tuple[Arrays, Path]:
-    """The weights of a run's last checkpoint, or of a `.npz` file."""
-    path = Path(source)
-    if not path.is_file() and not RunFolder(path).exists():
-        raise InputError(
-            f"init_from: {path} is neither a run folder nor a file. "
-            "Give a run, or weights from `marl-run export --format npz`."
-        )
-    try:
-        if path.is_file():
-            weights = archive.read_weights(path)
-        else:
-            weights, path = Checkpoints(RunFolder.existing(path).checkpoints).weights()
-    except RunError as error:
-        raise InputError(f"init_from: {error} Give a run, or weights from `export --format npz`.") from None
-    for name, array in weights.items():
-        if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
-            raise InputError(f"init_from: '{name}' in {path} is not all finite numbers. Give other weights.")
-    return weights, path
 
 
 def copy_dataset(config: Config, spec: TeamSpec, folder: RunFolder) -> None:

@@ -143,3 +143,19 @@ def test_calls_out_of_order_and_bad_values_are_refused(tmp_path):
         with pytest.raises(marl.InputError, match=message):
             call()
     agent.observe(np.zeros(2), 1)
+
+
+def test_the_mean_team_reward_is_that_of_training():
+    """It is over the agents that were alive or got a reward, whichever of them the dict lists."""
+    agent = marl.Agent(
+        "iql", stubs.vector(2), stubs.Stub.does, agents="abcd", team_reward="mean", core="none"
+    )
+    seen = dict.fromkeys("ab", np.zeros(2, np.float32))
+    for rewards, expected in [
+        ({"a": 6.0}, 3),
+        ({"a": 6.0, "b": 0, "c": 0, "d": 0}, 3),
+        ({"a": 6, "c": 3}, 3),
+    ]:
+        agent.act(seen)
+        agent.observe(seen, rewards)
+        assert agent._actor.carried["last_reward"] == [expected]

@@ -16,6 +16,7 @@ from marl.store.checkpoints import Checkpoints
 from marl.store.folder import RunFolder
 from tests.runs import (
     LINEAR,
+    ROOT,
     STATEFUL,
     at_steps,
     checkpoints,
@@ -232,3 +233,39 @@ def test_the_fastest_forms_resume_exactly_in_a_fresh_process(tmp_path, words):
     (cut / "run.json").write_text(json.dumps(record | {"status": "running"}))
     assert "from step 20,000" in python("-m", "marl", "resume", cut).stderr
     assert outcome(cut) == outcome(whole)
+
+
+@pytest.mark.parametrize("junk", [b"\0" * 40, b"\xff"], ids=["zeros", "a bad byte"])
+def test_damage_inside_the_metrics_is_named_before_training_and_costs_that_row(
+    unbroken, killed, caplog, junk
+):
+    metrics = killed / "metrics.jsonl"
+    data = metrics.read_bytes()
+    at = data.index(b"\n") + 10
+    metrics.write_bytes(damaged := data[:at] + junk + data[at + len(junk) :])
+    with pytest.raises(RunError, match=r"metrics\.jsonl is damaged: line 2"):
+        marl.Run(killed).metrics()
+    said = []
+    found, variables = outcome(resume(killed, callbacks=[lambda row: said.append(caplog.text)]))
+    assert "metrics.jsonl is damaged at line 2" in said[0]
+    assert (found, variables) == (unbroken.outcome[0][:1] + unbroken.outcome[0][2:], unbroken.outcome[1])
+    assert (killed / "metrics.jsonl.damaged").read_bytes() == damaged
+
+
+def test_zeros_after_the_checkpoint_as_a_power_cut_leaves_them_are_harmless(unbroken, killed, caplog):
+    with (killed / "metrics.jsonl").open("ab") as file:
+        file.write(b"\0" * 99 + b"\n")
+    assert outcome(resume(killed)) == unbroken.outcome and "metrics.jsonl" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "source", [None, "run", "others/mappo", "others/unreal", "others/muzero", "others/rec_dqn"]
+)
+def test_a_config_that_is_cut_short_is_named(killed, tmp_path, source):
+    run = shutil.copytree(ROOT / "tests/fixtures/v1" / source, tmp_path / "old") if source else killed
+    lines = (run / "config.yaml").read_text().splitlines(keepends=True)
+    last = max(i for i, line in enumerate(lines) if not line.startswith(" "))
+    for kept in (0, 2, 20, len(lines) // 2, last):
+        (run / "config.yaml").write_text("".join(lines[:kept]))
+        with pytest.raises(InputError, match=r"config\.yaml is damaged: it is cut short"):
+            resume(run, steps=9000)

@@ -1,8 +1,10 @@
 """The commands: what they print, and how they exit."""
 
+import io
 import json
 import logging
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -12,8 +14,10 @@ from functools import partial
 
 import pytest
 
+import marl
 from marl.cli import main
 from tests.runs import (
+    LINEAR,
     ROOT,
     TINY,
     UNEVEN,
@@ -185,3 +189,34 @@ def test_what_native_code_prints_stays_out_of_the_result():
     )
     done = python("-c", script)
     assert (done.stdout, done.stderr) == ("result\n", "bannerbuffered")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a POSIX shell")
+@pytest.mark.parametrize("tail", ["2>&1 | head -c 1", ">&- 2>&-"])
+def test_a_command_goes_on_when_nobody_reads_its_output(tmp_path, tail):
+    line = "collect random --env tests.training.parts:Chatty --episodes 40 --out d.h5"
+    script = f"({shlex.quote(sys.executable)} -m marl {line}; echo $? > status) {tail}"
+    subprocess.run(script, shell=True, cwd=tmp_path, env=fresh_environment(), capture_output=True)
+    assert (tmp_path / "status").read_text() == "0\n" and (tmp_path / "d.h5").exists()
+
+
+def test_a_run_goes_on_when_its_progress_and_its_workers_prints_have_no_reader(tmp_path, linear, monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    saved = os.dup(2)
+    try:
+        os.dup2(writer, 2)
+        with os.fdopen(writer, "w") as broken, monkeypatch.context() as patch:
+            patch.setattr(sys, "stderr", broken)
+            marl.train(
+                out=tmp_path, **LINEAR | {"env": "tests.training.parts:Chatty", "workers": 1, "steps": 30}
+            )
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+    assert status(tmp_path) == "finished"
+
+
+def test_output_in_an_encoding_without_greek_letters_is_no_crash(cli, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", stream := io.TextIOWrapper(io.BytesIO(), encoding="cp1252"))
+    assert cli("list", "algos")[0] == 0 and b"Q(?)" in stream.buffer.getvalue()

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from marl import mixers
-from marl.mixers._registry import BUILT_IN
 from marl.mixers.checker import probes
+from marl.parts import MIXERS
 
 SPEC = probes.sizes(n_agents=3, n_actions=4)
 
@@ -88,7 +88,7 @@ def test_qatten_attends_to_the_live_agents_and_penalises_their_logits():
     assert [float(loss) for loss in mixer.losses] == pytest.approx([0.5 * np.mean(squares)], rel=1e-4)
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", MIXERS.built_in)
 def test_built_in_mixers_use_only_the_public_api(name):
     tree = ast.parse(Path(mixers.__file__).with_name(f"_{name}.py").read_text(encoding="utf-8"))
     modules = {node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}

@@ -5,12 +5,12 @@ import json
 import numpy as np
 import pytest
 
-from marl.mixers._registry import BUILT_IN
 from marl.mixers.checker.report import check_mixer
+from marl.parts import MIXERS
 from tests.mixers.support import EXAMPLE, command, zoo
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", MIXERS.built_in)
 def test_built_in_mixers_pass(name):
     report = check_mixer(name, {}, games=False)
     assert report.failed == [] and report.compiles

@@ -7,8 +7,8 @@ from gymnasium import spaces
 import marl
 from marl.networks import weights
 from marl.networks.encoders import CNN
+from marl.networks.factories import policy_network, q_network
 from marl.networks.normalisers import Moments, Normaliser
-from marl.networks.team import policy_network, q_network
 from marl_envs import TeamSpec
 from marl_envs.codec.native import spec_from_spaces
 from tests.envs import stubs

@@ -1,8 +1,10 @@
 """What a run folder holds, what is refused at the start, and warm starts."""
 
+import errno
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,6 +19,7 @@ from marl.store import archive
 from marl.store.checkpoints import Checkpoints
 from marl.store.folder import RunFolder
 from marl.training import planning
+from marl.training.warm_start import initial_weights
 from tests.runs import LINEAR, STATEFUL, TINY, checkpoints, contents, flip, outcome, rows, train
 
 IDLE = {"steps": 30, "warmup_steps": 100}
@@ -154,7 +157,7 @@ def source(tmp_path_factory):
 
 def test_a_warm_start_takes_every_weight_and_then_needs_its_source_no_more(source, tmp_path):
     file = source.export(tmp_path / "weights.npz")
-    assert planning.initial_weights(str(source.path))[0].keys() == weights(source).keys()
+    assert initial_weights(str(source.path))[0].keys() == weights(source).keys()
     run = train(tmp_path / "warm", **STATEFUL, **IDLE, init_from=file)
     first = archive.read_state(checkpoints(run)[-1])["runner"]
     assert first["step"] == 0
@@ -183,16 +186,37 @@ def test_weights_that_are_missing_or_not_finite_are_never_loaded(finished, tmp_p
     name = next(name for name in arrays if name.startswith("agent/"))
     np.savez(tmp_path / "nan.npz", **arrays | {name: arrays[name] * np.nan})
     with pytest.raises(InputError, match="not all finite"):
-        planning.initial_weights(str(tmp_path / "nan.npz"))
+        initial_weights(str(tmp_path / "nan.npz"))
     del arrays[name]
     archive.write_weights(finished / "checkpoints/best.npz", arrays)
     with pytest.raises(InputError, match=f"'{name}' is missing"):
         marl.load_policy(finished, checkpoint="best")
     flip(shutil.copy(finished / "checkpoints/best.npz", tmp_path / "flipped.npz"), 0.4)
     with pytest.raises(InputError, match="damaged"):
-        planning.initial_weights(str(tmp_path / "flipped.npz"))
+        initial_weights(str(tmp_path / "flipped.npz"))
 
 
-def test_a_run_that_never_updated_says_so(tmp_path, caplog, linear):
-    train(tmp_path, LINEAR, steps=20, warmup_steps=100)
-    assert "before its first update" in caplog.text
+def test_a_file_system_without_locks_is_a_warning(tmp_path, linear, monkeypatch, caplog):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    assert rows(train(tmp_path, LINEAR, steps=20))[-1]["step"] == 20 and "has no locks" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("free", "settings", "message"),
+    [
+        (0, {}, "The disk at .* is full"),
+        (2e6, {"checkpoint_every": 0, "buffer_episodes": 10**6}, r"\d+ MB more than is free.*Lower buffer_"),
+        (
+            2e6,
+            {"checkpoint_every": 10**6, "buffer_episodes": 10},
+            "kept checkpoints.*Lower keep_checkpoints or ch",
+        ),
+    ],
+)
+def test_a_disk_refusal_names_what_takes_the_room(tmp_path, linear, monkeypatch, free, settings, message):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=free))
+    with pytest.raises(InputError, match=message):
+        train(tmp_path / "run", LINEAR, steps=10**7, max_episode_steps=9, **settings)

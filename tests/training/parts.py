@@ -1,5 +1,11 @@
 """Envs for the tests of runs. This file imports neither `marl` nor TensorFlow."""
 
+import contextlib
+import ctypes
+import os
+import sys
+import time
+
 import numpy as np
 
 from tests.envs.stubs import Stub
@@ -26,3 +32,58 @@ class Uneven(Stub):
 class Unseeded(Uneven):
     def reset(self, seed=None, options=None):
         return super().reset(None)
+
+
+class Flaky(Stub):
+    """Every step pays the team 2. An episode whose seed `one_in` divides fails on its third step, by `how`.
+
+    With `training_only`, evaluation's episodes never do. A copy that has failed cannot be used again.
+    """
+
+    def __init__(self, one_in=7, how="raise", training_only=True):
+        super().__init__()
+        self.one_in, self.how, self.training_only, self.broken = one_in, how, training_only, False
+
+    def reset(self, seed=None, options=None):
+        assert not self.broken, "a failed copy was not rebuilt"
+        self.doomed = bool(seed) and seed % self.one_in == 0 and (seed >= 2**30 or not self.training_only)
+        return super().reset(seed)
+
+    def reward(self, agent, action):
+        if not (self.doomed and self.t == 2):
+            return 1.0
+        self.broken = True
+        return FAULTS[self.how]()
+
+
+def _raise():
+    raise ConnectionError("the simulator hung up")
+
+
+def wait_for_ever():
+    while True:
+        with contextlib.suppress(Exception):  # as a client that keeps reconnecting does
+            time.sleep(1000)
+
+
+def deadlock():
+    """In native code, where Python runs no signal handler."""
+    libc, mutex = ctypes.CDLL(None), ctypes.create_string_buffer(64)
+    libc.pthread_mutex_lock(mutex)
+    libc.pthread_mutex_lock(mutex)
+
+
+FAULTS = {
+    "raise": _raise,
+    "nan": lambda: np.nan,
+    "exit": lambda: sys.exit(0),
+    "crash": lambda: os._exit(3),
+    "hang": wait_for_ever,
+    "deadlock": deadlock,
+}
+
+
+class Chatty(Stub):
+    def reward(self, agent, action):
+        print("a long line " * 100, flush=True)
+        return 1.0

@@ -56,6 +56,13 @@ class Codec:
         if self._state:
             self._state.reset()
 
+    def take_frames(self, other: Codec) -> None:
+        """Go on with the stacked frames of each agent that `other` has too, with an observation as wide."""
+        theirs = dict(zip(other.keys, other._encoders, strict=True))
+        for i, key in enumerate(self.keys):
+            if key in theirs and theirs[key].width == self._encoders[i].width:
+                self._encoders[i] = theirs[key]
+
     def encode(self, observations: Any, infos: Any = None) -> Arrays:
         """Arrays `[N, ...]` as in `TeamSpec.observation_layout`, less the state.
 

@@ -45,6 +45,8 @@ class SearchExploration(Exploration):
 
 
 class MuZeroConfig(ReplayConfig):
+    network: Literal["default"] = fixed("default")
+    network_args: dict[str, Any] = fixed({})
     core: Literal["none"] = fixed("none")
     core_layers: int = fixed(1)
     agent_id: bool = fixed(False)

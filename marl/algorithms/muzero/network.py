@@ -109,7 +109,7 @@ class MuZeroNetwork(AgentNetwork):
         self.representation = Representation(spec, config)
         self.dynamics, self.prediction = Dynamics(self.joint, config), Prediction(self.joint, config)
         self.absence_moments = Moments([spec.n_agents])
-        for call, layout in self.functions().values():  # which creates the weights
+        for call, layout, _ in self.functions().values():  # which creates the weights
             call({key: tf.zeros((1, *shape), dtype) for key, (shape, dtype) in layout.items()})
 
     def functions(self) -> dict[str, Function]:

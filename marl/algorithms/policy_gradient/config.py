@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 from pydantic import NonNegativeInt, PositiveFloat
 
+from marl.config.common import PartName
 from marl.config.policy import A2CConfig, ActorCriticConfig, PPOConfig
 from marl.config.sections import Fraction
 
 
 class MAPPOConfig(PPOConfig):
-    critic: Literal["obs", "state", "shared"] | None = "state"
+    critic: PartName | None = "state"
 
 
 class MAA2CConfig(A2CConfig):
-    critic: Literal["obs", "state", "shared"] | None = "state"
+    critic: PartName | None = "state"
 
 
 class IMPALAConfig(ActorCriticConfig):

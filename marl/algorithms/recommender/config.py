@@ -24,6 +24,10 @@ _TABLE = "agent/towers/0/id_table/vectors"
 class RecDQNConfig(QConfig):
     usual_target: ClassVar[dict[str, float]] = {"n_step": 1}
 
+    learner: None = fixed(None)
+    learner_args: dict[str, Any] = fixed({})
+    network: Literal["default"] = fixed("default")
+    network_args: dict[str, Any] = fixed({})
     core: Literal["none"] = fixed("none")
     core_layers: int = fixed(1)
     burn_in: int = fixed(0)

@@ -79,8 +79,7 @@ class RewardHead(keras.layers.Layer):
         """
         steps, groups = actor.packed_inputs(batch, packing), []
         for g, members in enumerate(self._groups.members):
-            own = {key: merge_leading(self._groups.take(x, g)) for key, x in steps.items()}
-            x = actor.towers[g].features(own, training=True)
+            x = actor.memoryless_features(steps, g)
             frames = [packing.unpack(tf.reshape(x, [-1, len(members), x.shape[1]]))]
             while len(frames) < self._history:
                 frames.insert(0, tf.concat([frames[0][:, :1], frames[0][:, :-1]], axis=1))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from marl.config.base import fixed, follows
+from marl.config.common import PartName
 from marl.config.on_policy import EpochConfig, WorkerConfig
 from marl.config.q import MixerSettings, QConfig, QSettings, QuickTarget
 from marl.config.sections import Epsilon, Fraction, ObservationScaling, OptimizerSettings, Scaling, Share
@@ -18,18 +19,21 @@ class QMIXConfig(MixerSettings, QConfig):
 
 
 class VDNConfig(QMIXConfig):
-    mixer: str = "vdn"
+    mixer: PartName = "vdn"
 
 
 class QPLEXConfig(QMIXConfig):
-    mixer: str = "qplex"
+    mixer: PartName = "qplex"
 
 
 class QattenConfig(QMIXConfig):
-    mixer: str = "qatten"
+    mixer: PartName = "qatten"
 
 
 class WQMIXConfig(QMIXConfig):
+    learner: None = fixed(None)
+    learner_args: dict[str, Any] = fixed({})
+
     weighting: Literal["optimistic", "central"] = "optimistic"
     """Which joint actions count in full: those the mixer underrates, or those the critic rates best."""
     alpha: Share = 0.1
@@ -39,6 +43,9 @@ class WQMIXConfig(QMIXConfig):
 
 
 class QTRANConfig(QConfig):
+    learner: None = fixed(None)
+    learner_args: dict[str, Any] = fixed({})
+
     opt_weight: NonNegativeFloat = 1.0
     """Weight of the loss that ties the agents' sum to the joint value at the greedy joint action."""
     nopt_weight: NonNegativeFloat = 1.0
@@ -67,7 +74,7 @@ class DQNConfig(QConfig):
 class PQNConfig(MixerSettings, EpochConfig):
     usual_rollout: ClassVar[int] = 25
 
-    mixer: str = "vdn"
+    mixer: PartName = "vdn"
     core: Literal["gru", "lstm", "none"] = "none"
     hidden_size: PositiveInt = 128
     layer_norm: bool = True

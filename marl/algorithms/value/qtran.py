@@ -7,8 +7,8 @@ import tensorflow as tf
 from marl.batch import Tensor, Tensors
 from marl.learners.base import Networks
 from marl.learners.loss import Loss, Term
-from marl.learners.mixing import TeamValues, mixer_spec
-from marl.learners.q import QLearner, td_objective
+from marl.learners.mixing import mixer_spec
+from marl.learners.q import QLearner, td_objective, td_returns, with_penalty
 from marl.mixers import Mixer, MixerInputs, MixerSpec
 from marl.networks.encoders import DenseStack
 from marl.networks.state import StateEncoder
@@ -54,9 +54,10 @@ class QTRANLearner(QLearner):
         sizes = mixer_spec(agent, state), self.config.critic_size
         return {"agent": agent, "state": state, "mixer": ShiftedSum(*sizes), "critic": JointValue(*sizes)}
 
-    def objective(self, batch: Tensors, online: TeamValues, target: TeamValues) -> Loss:
+    def loss(self, batch: Tensors) -> Loss:
+        online, target = self.values(batch), self.values(batch, target=True)
         next_actions = (online if self.config.double_q else target).greedy()
-        targets = self.returns(batch, target.through("critic").value(next_actions))
+        targets = td_returns(self, batch, target.through("critic").value(next_actions))
         critic, greedy = online.through("critic"), online.greedy()[:, :-1]
         joint = critic.value(online.taken)
         td = td_objective(joint, targets, self.rewards, self.config.huber)
@@ -68,4 +69,4 @@ class QTRANLearner(QLearner):
             "opt_loss": Term(tf.square(gap_at_greedy), self.config.opt_weight),
             "nopt_loss": Term(tf.square(tf.minimum(gap_at_taken, 0.0)), self.config.nopt_weight),
         }
-        return Loss(terms, td.metrics, td.errors)
+        return with_penalty(self, Loss(terms, td.metrics, td.errors), online)

@@ -7,8 +7,7 @@ import tensorflow as tf
 from marl.batch import Tensor, Tensors
 from marl.learners.base import Networks
 from marl.learners.loss import Loss, Term
-from marl.learners.mixing import TeamValues
-from marl.learners.q import QLearner, td_objective
+from marl.learners.q import QLearner, td_objective, td_returns, with_penalty
 from marl.mixers import Mixer, MixerInputs, MixerSpec
 from marl.networks.encoders import DenseStack
 from marl.ops.losses import td_loss
@@ -39,10 +38,11 @@ class WQMIXLearner(QLearner):
         critic = CentralMixer(networks["mixer"].spec, self.config.critic_size)
         return networks | {"critic_agent": self.spec.agent_network(), "critic": critic}
 
-    def objective(self, batch: Tensors, online: TeamValues, target: TeamValues) -> Loss:
+    def loss(self, batch: Tensors) -> Loss:
+        online, target = self.values(batch), self.values(batch, target=True)
         best = (online if self.config.double_q else target).greedy()
         best_values = target.through("critic", "critic_agent").value(best)
-        targets = self.returns(batch, best_values)
+        targets = td_returns(self, batch, best_values)
         values = online.value(online.taken)
 
         if self.config.weighting == "optimistic":
@@ -56,4 +56,5 @@ class WQMIXLearner(QLearner):
         central = online.through("critic", "critic_agent").value(online.taken)
         critic = td_objective(central, targets, self.rewards, self.config.huber)
         terms = {"mixer_loss": Term(mixer_loss), "critic_loss": critic.terms["loss"]}
-        return Loss(terms, critic.metrics | {"weight_mean": weights}, critic.errors)
+        loss = Loss(terms, critic.metrics | {"weight_mean": weights}, critic.errors)
+        return with_penalty(self, loss, online)

@@ -71,12 +71,22 @@ def _by_schedule(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 def _by_network(settings: dict[str, Any], spec: TeamSpec) -> Iterator[tuple[str, str]]:
     """Mixers, critics and MuZero's model have layers too, which follow the keys of the agents' network."""
-    reads_state = settings.get("critic") == "state" or "mixer" in settings or "critic_size" in settings
+    reads_state = (
+        settings.get("critic", "obs") not in ("obs", "shared")
+        or "mixer" in settings
+        or "critic_size" in settings
+    )
     if not reads_state and not spec.obs_size:
         for key in ("obs.scale", "obs.clip", "obs.standardise"):
             yield key, "the agents see only images, which are scaled by their bounds"
     if not reads_state and settings.get("encoder"):
         yield "cnn", "`encoder` replaces the convolutions"
+    if settings.get("network", "default") != "default":
+        if ":" not in settings["network"]:  # a user's network may read any key
+            yield "core_layers", f"`network: {settings['network']}` has one recurrent layer"
+            if "critic" not in settings:
+                yield "layers", f"`network: {settings['network']}` has dense layers of its own"
+        return
     other_layers = settings.get("critic", "shared") != "shared" or "search.simulations" in settings
     if other_layers or (reads_state and (spec.obs_images or spec.state_images)):
         return

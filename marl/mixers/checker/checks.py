@@ -14,9 +14,10 @@ import tensorflow as tf
 
 from marl.errors import InputError
 from marl.mixers import Mixer, MixerInputs, MixerSpec
-from marl.mixers._faults import cause, constraint_fault, output_fault
+from marl.mixers._faults import constraint_fault, output_fault
 from marl.mixers.checker import probes
 from marl.networks import weights
+from marl.parts import cause
 
 _SPEC = probes.sizes()
 _TEAMS = (probes.sizes(2, 3, 1, 64), _SPEC, probes.sizes(8, 6, 40, 32))

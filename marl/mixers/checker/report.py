@@ -10,10 +10,9 @@ import numpy as np
 import tensorflow as tf
 
 from marl.mixers import MixerInputs
-from marl.mixers._faults import cause
-from marl.mixers._registry import build_mixer, mixer_class
 from marl.mixers.checker import checks, fitting
 from marl.mixers.checker.checks import CHECKS, Subject
+from marl.parts import MIXERS, cause
 from marl_envs.games import matrix
 
 _GAMES = {"nonmonotonic": matrix.Nonmonotonic, "climbing": matrix.Climbing, "penalty": matrix.Penalty}
@@ -47,8 +46,8 @@ class Report:
 def check_mixer(name: str, args: dict[str, Any], games: bool = True) -> Report:
     """Try a mixer alone, on made-up inputs from a fixed seed."""
     keras.utils.set_random_seed(0)
-    subject = Subject(mixer_class(name), args, ".py:" in name, np.random.default_rng(0))
-    build_mixer(name, fitting.SPEC, args)  # wrong arguments are bad input, and no fault of the mixer's
+    subject = Subject(MIXERS.load(name), args, ".py:" in name, np.random.default_rng(0))
+    MIXERS.build(name, fitting.SPEC, args)  # wrong arguments are bad input, and no fault of the mixer's
     report = Report(name, {})
     for title, (check, promise) in CHECKS.items():
         if "shapes" in report.failed:

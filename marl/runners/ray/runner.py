@@ -111,6 +111,7 @@ class RemoteRunner:
             self.latest = content = {key: array.copy() for key, array in rollout.content.items()}
             if self._exchange:
                 with learning.watch("update"):
+                    learning.updater.set_progress(self.step / self._config.steps)
                     self._exchange.apply(content, learning.rate(self.step))
                 learning.updates += 1
             else:

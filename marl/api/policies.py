@@ -1,0 +1,42 @@
+"""Load a policy for use in a program."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from marl.evaluation.fit import fitted_to
+from marl.evaluation.policy import Policy
+from marl.evaluation.tasks import env_config, evaluation_task
+from marl.evaluation.trained import load_trained
+from marl.store.code import before_importing
+from marl_envs.team import open_env
+
+
+def load_policy(
+    path: str | Path,
+    *,
+    checkpoint: str = "last",
+    sample: bool = False,
+    seed: int | None = None,
+    env_args: dict[str, Any] | None = None,
+) -> Policy:
+    """Load the policy of a run folder or an export. An ONNX export needs no TensorFlow.
+
+    Args:
+        checkpoint: "last" or "best", for a run folder.
+        sample: Draw actions as in training, with random numbers from `seed`, instead of acting greedily.
+        env_args: Changes to the arguments of the run's env, such as another map. That env is opened for its
+            sizes, which is needed only where they cannot be read off a flat observation.
+    """
+    trained = load_trained(path, checkpoint)
+    if env_args is not None:
+        before_importing(path, trained.config, ["env"])
+        settings = {
+            "env": trained.config.env,
+            **{f"env_args.{key}": value for key, value in env_args.items()},
+        }
+        with open_env(env_config(evaluation_task(trained.config, settings)), 1) as env:
+            trained = replace(fitted_to(trained, env.spec, trained.config.env or ""), spec=env.spec)
+    return Policy(trained, sample, seed)

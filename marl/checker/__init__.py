@@ -1,0 +1,1 @@
+"""`check-network`: try a network alone, on made-up inputs."""

@@ -1,0 +1,31 @@
+"""Made-up inputs on which to try a network."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from marl_envs import TeamSpec
+from marl_envs.codec.actions import branch_starts
+from marl_envs.spec import Arrays, Layout, allocate
+
+
+def random_inputs(spec: TeamSpec, layout: Layout, count: int, rng: np.random.Generator) -> Arrays:
+    """Arrays `[count, ...]` for `layout`, each within the range that the team's `spec` allows it."""
+    inputs = allocate(layout, count)
+    for key, array in inputs.items():
+        if key == "agent":
+            array.flat[:] = rng.permutation(array.size + spec.n_agents)[: array.size] % spec.n_agents
+        elif key in ("actions", "last_actions"):
+            array[:] = rng.integers(-(key == "last_actions"), spec.action_sizes, array.shape)
+            array[0] = -(key == "last_actions")
+        elif "_image" in key:
+            kind, _, number = key.partition("_image")
+            image = (spec.obs_images if kind == "obs" else spec.state_images)[int(number)]
+            array[:] = rng.integers(image.high + 1, size=array.shape)
+        else:
+            values = rng.uniform(-1, 1, array.shape)
+            array[:] = values > 0 if array.dtype == bool else values
+    if "legal" in inputs:
+        starts = branch_starts(spec.action_sizes)
+        inputs["legal"][..., starts] |= ~np.logical_or.reduceat(inputs["legal"], starts, axis=-1)
+    return inputs

@@ -1,0 +1,134 @@
+"""The parts that a config names, built in or a user's own: mixers, networks, critics and learners."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import traceback
+from dataclasses import dataclass, field
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from marl.config.common import Config
+from marl.config.objects import resolve
+from marl.errors import InputError, one_line
+from marl_envs.loading.names import nearest
+
+
+@dataclass(frozen=True)
+class Kind:
+    """One kind of part. Its classes are named as text, so that a name can be checked without TensorFlow.
+
+    Attributes:
+        key: The config key that names the part. `{key}_args` holds its arguments.
+        base: The class that such a part extends.
+        built_in: Each built-in part's class and summary. The class is None if it is no layer of its own.
+    """
+
+    key: str
+    base: str
+    built_in: dict[str, tuple[str | None, str]] = field(default_factory=dict)
+
+    def check_name(self, name: str) -> None:
+        """Refuse a name that cannot be such a part's."""
+        key, (place, colon, _) = self.key, name.rpartition(":")
+        if not colon and name not in self.built_in:
+            listed = f"{', '.join(self.built_in)}, or " if self.built_in else ""
+            raise InputError(
+                f"There is no {key} '{name}'.{nearest(name, list(self.built_in))} "
+                f"Use {listed}your own as my_{key}.py:My{key.title()}."
+            )
+        if place.endswith(".py") and not Path(place).is_file():
+            raise InputError(f"The {key}'s file {place} is missing. Put it back there, or correct `{key}`.")
+
+    def load(self, name: str) -> Any:
+        """The class behind a name."""
+        self.check_name(name)
+        found = (
+            resolve_name(self.built_in[name][0] or "") if name in self.built_in else resolve(name, self.key)
+        )
+        if not (isinstance(found, type) and issubclass(found, resolve_name(self.base))):
+            raise InputError(f"{name} is not a {self.key}. Make it a subclass of {self.base}.")
+        return found
+
+    def build(self, name: str, spec: Any, args: dict[str, Any]) -> Any:
+        """A new instance, or an InputError that says what to change."""
+        key, kind = self.key, self.load(name)
+        self.check_args(kind, args)
+        try:
+            part = kind(spec, **args)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"Cannot build the {key} {name}: {cause(error, kind)}. Check its __init__ and {key}_args."
+            ) from error
+        if not hasattr(part, "spec"):
+            raise InputError(
+                f"The {key} {name} has no `spec`. Begin its __init__ with super().__init__(spec)."
+            )
+        return part
+
+    def check_args(self, kind: Any, args: dict[str, Any]) -> None:
+        """Refuse an argument that the class `kind` does not take."""
+        parameters = list(inspect.signature(kind.__init__).parameters.values())[2:]
+        known = [parameter.name for parameter in parameters]
+        if not any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters):
+            for name in args.keys() - set(known):
+                raise InputError(
+                    f"{self.key}_args.{name}: {kind.__name__} has no such argument.{nearest(name, known)} "
+                    f"It takes: {', '.join(known) or 'none'}."
+                )
+
+
+MIXERS = Kind(
+    "mixer",
+    "marl.mixers.Mixer",
+    {
+        "vdn": ("marl.mixers:VDN", "The sum of the agents' values"),
+        "qmix": ("marl.mixers:QMIX", "A monotonic network whose weights come from the state"),
+        "qplex": (
+            "marl.mixers:QPLEX",
+            "Duplex dueling: advantages weighted by attention on the state and the joint action",
+        ),
+        "qatten": ("marl.mixers:Qatten", "A weighted sum, by multi-head attention over the agents"),
+    },
+)
+NETWORKS = Kind(
+    "network",
+    "marl.networks.Network",
+    {
+        "default": (None, "Dense layers and a recurrent core over each agent's own observation"),
+        "attention": (
+            "marl.networks.custom.attention:Attention",
+            "Attention over the entities of an observation, for any number of them",
+        ),
+        "comm": ("marl.networks.custom.comm:Comm", "Agents read each other's messages by attention (TarMAC)"),
+    },
+)
+CRITICS = Kind(
+    "critic",
+    "marl.networks.Critic",
+    {
+        "obs": (None, "Reads the agent's own observation"),
+        "state": (None, "Reads the state"),
+        "shared": (None, "A head on the actor's features"),
+    },
+)
+LEARNERS = Kind("learner", "marl.learners.Learner")
+
+
+def check_names(config: Config) -> None:
+    """Refuse a config that names a part which cannot exist."""
+    settings = dict(config)
+    for kind in (MIXERS, NETWORKS, CRITICS, LEARNERS):
+        if settings.get(kind.key):
+            kind.check_name(settings[kind.key])
+
+
+def cause(error: Exception, kind: type) -> str:
+    """An exception in one line, with the last line that it passed in the file of the class `kind`."""
+    home = getattr(sys.modules.get(kind.__module__), "__file__", None)
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == home]
+    return f"{one_line(error)} ({Path(home).name}, line {lines[-1]})" if home and lines else one_line(error)

@@ -1,0 +1,36 @@
+"""Try a user's network before a run is sized for it."""
+
+from __future__ import annotations
+
+from marl.algorithms import RECIPES
+from marl.config.common import Config
+from marl.errors import InputError
+from marl.runtime import start_tensorflow
+from marl.runtime.settings import own_settings
+from marl_envs import TeamSpec
+
+
+def with_own_core(config: Config, spec: TeamSpec) -> Config:
+    """The config, with a `core` that says whether the user's network is recurrent.
+
+    That decides whether single steps or sequences are learnt from. A network that leaks is refused here.
+    """
+    if ":" not in config.network:
+        return config
+    start_tensorflow(config.threads, device=config.device)
+    from marl.networks.custom import leaks
+
+    resolved = config.resolved(spec)
+    with own_settings(config.seed):
+        network = RECIPES[config.algo].build_network(resolved, spec)
+        leaks.shake(network)
+        fault = leaks.across_envs(network) or leaks.between_agents(network)
+    if fault:
+        raise InputError(f"The network {config.network} cannot be trained. {fault}")
+    if bool(network.memory_size) == (resolved.core != "none"):
+        return config
+    if network.memory_size and "core" in config.model_fields_set:
+        raise InputError(
+            f"The network {config.network} is recurrent, which `core: none` denies. Remove that key."
+        )
+    return config.replaced(core="gru" if network.memory_size else "none")
