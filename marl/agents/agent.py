@@ -57,10 +57,9 @@ class TeamAgent:
     def state(self) -> dict[str, Any]:
         return {
             "carried": self.carried,
-            "explorer": self.selector.explorer and self.selector.explorer.state(),
+            "explorer": self.selector.state(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.carried = {key: state["carried"][key].copy() for key in self.carried}
-        if self.selector.explorer:
-            self.selector.explorer.restore(state["explorer"])
+        self.selector.restore(state["explorer"])

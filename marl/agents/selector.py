@@ -55,6 +55,14 @@ class ActionSelector:
         """
         raise NotImplementedError
 
+    def state(self) -> Any:
+        """Where its random numbers stand."""
+        return self.explorer and self.explorer.state()
+
+    def restore(self, state: Any) -> None:
+        if self.explorer:
+            self.explorer.restore(state)
+
 
 def diverged(whom: str) -> RunError:
     """The error for scores that are not finite."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from marl.agents.selector import ActionSelector
@@ -18,6 +20,12 @@ class Uniform(ActionSelector):
 
     def select(self, envs: np.ndarray, inputs: Arrays, step: int) -> Arrays:
         return random_actions(self.spec, inputs, self._rng)
+
+    def state(self) -> Any:
+        return self._rng.bit_generator.state
+
+    def restore(self, state: Any) -> None:
+        self._rng.bit_generator.state = state
 
 
 class PartlyUniform(Uniform):

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from marl.batch import Tensors
-from marl.learners.metrics import finite_metrics, of_later_stage
+from marl.learners.metrics import finite_metrics, norms_by_network, of_later_stage
 from marl.learners.updater import STATISTICS_READ, Updater, when_due
 from marl.networks.weights import Variables
 from marl_envs.spec import Arrays
@@ -48,6 +48,7 @@ class Exchange:
         message = {"returns": batch["returns"]} if "returns" in batch else {}
         for stage in updater.stages:
             gradients, metrics, _ = updater.gradients(stage, batch)
+            metrics |= norms_by_network(updater.optimizers[stage.name].trained, gradients)
             gradients, metrics["grad_norm"] = updater.optimizers[stage.name].clipped(gradients)
             message[f"gradient/{stage.name}"] = tf.concat([tf.reshape(x, [-1]) for x in gradients], 0)
             all_metrics |= (

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterable
+
 import numpy as np
 import tensorflow as tf
 
@@ -26,6 +29,16 @@ def with_logged(metrics: Tensors, logged: Tensors) -> Tensors:
                 f"self.log cannot use the name '{name}', which is the run's own. Choose another."
             )
     return metrics | logged
+
+
+def norms_by_network(names: Iterable[str], gradients: list[Tensor]) -> Tensors:
+    """Each network's part of the gradient's norm, where the weights with these `names` are of several."""
+    squares = defaultdict(list)
+    for name, gradient in zip(names, gradients, strict=True):
+        squares[f"grad_norm_{name.partition('/')[0]}"].append(gradient)
+    if len(squares) == 1:
+        return {}
+    return {name: tf.sqrt(2 * tf.add_n([*map(tf.nn.l2_loss, own)])) for name, own in squares.items()}
 
 
 def of_later_stage(stage: str, metrics: Tensors) -> Tensors:
@@ -65,7 +78,7 @@ def _not_finite(metrics: dict[str, float]) -> NotFinite:
     terms = [name for name in faulty if name != "loss" and "grad_norm" not in name]
     named = terms or (["loss"] if "loss" in faulty else list(faulty))
     found = ", ".join(f"{name} is {faulty[name]}" for name in named)
-    if len(terms) > 1:
+    if len(terms) > 1 or np.isinf(metrics.get("loss", 0)):
         remedy = "Lower `lr`, or scale observations and rewards with `obs.*` and `reward.*`."
     else:
         remedy = "Look there for a logarithm, a root or a division at 0; `eager: true` lets a debugger in."

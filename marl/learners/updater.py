@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
@@ -18,7 +17,14 @@ from marl.kernels.compiled import Compiled
 from marl.learners import checks, hooks, minibatches
 from marl.learners.base import Learner, LossFunction, Stage, stages_of
 from marl.learners.loss import as_loss
-from marl.learners.metrics import FIRST_FAULT, finite_metrics, of_later_stage, summary, with_logged
+from marl.learners.metrics import (
+    FIRST_FAULT,
+    finite_metrics,
+    norms_by_network,
+    of_later_stage,
+    summary,
+    with_logged,
+)
 from marl.learners.optimizer import Optimizer
 from marl.networks import scope, weights
 from marl.networks.base import AgentNetwork
@@ -211,10 +217,7 @@ class Updater:
 
     def _step(self, stage: Stage, gradients: list[Tensor], rate: Tensor) -> Tensors:
         """Descend, and give the gradients' norm and, where several networks are trained, each one's."""
-        squares = defaultdict(list)
-        for name, gradient in zip(self.optimizers[stage.name].trained, gradients, strict=True):
-            squares[f"grad_norm_{name.partition('/')[0]}"].append(tf.nn.l2_loss(gradient))
-        norms = {name: tf.sqrt(2 * tf.add_n(own)) for name, own in squares.items() if len(squares) > 1}
+        norms = norms_by_network(self.optimizers[stage.name].trained, gradients)
         return norms | {"grad_norm": self._clip_and_descend(stage, gradients, rate)}
 
     def _clip_and_descend(self, stage: Stage, gradients: list[Tensor], rate: Tensor) -> Tensor:

@@ -27,6 +27,8 @@ NAMED = spec_from_spaces(
     },
 )
 
+CONFIG = make_config(algo="iql")
+
 
 def selector(kind, spec, scores, epsilon=0.0, **settings):
     """An exploring selector whose model gives `scores [E, N, P]`, and the best legal one as its action."""
@@ -36,9 +38,13 @@ def selector(kind, spec, scores, epsilon=0.0, **settings):
         best = np.where(inputs["legal"], flat[:, : inputs["legal"].shape[1]], -np.inf).argmax(-1)
         return {"scores": flat, "actions": best}
 
-    model = SimpleNamespace(layouts={"step": {"legal": ((sum(spec.action_sizes),), bool)}}, call=call)
+    model = SimpleNamespace(
+        layouts={"step": {"legal": ((sum(spec.action_sizes),), bool)}}, call=call, facts=dict
+    )
     schedule, rng = Epsilon(shape="constant", start=epsilon), np.random.default_rng(0)
-    return kind(model, spec, None, Explorer(spec, schedule, Exploration(**settings), len(scores), 10**9, rng))
+    return kind(
+        model, spec, CONFIG, Explorer(spec, schedule, Exploration(**settings), len(scores), 10**9, rng)
+    )
 
 
 def select(selector, legal):
@@ -95,7 +101,7 @@ def test_nan_scores_raise_an_error_that_names_the_agent():
     network = q_network(make_config(algo="iql", sharing="none"), spec)
     network.towers[1].head.bias.assign([np.nan, 0])
     with pytest.raises(RunError, match=r"NaN.*medic"):
-        TeamAgent(EpsilonGreedy(NetworkModel(network), spec, None), 1).act(
+        TeamAgent(EpsilonGreedy(NetworkModel(network), spec, CONFIG), 1).act(
             np.arange(1), allocate(spec.observation_layout(), 1)
         )
 

@@ -442,3 +442,23 @@ class RareWinner(Stub):
 
     def info(self, agent):
         return {"won": True, "margin": 3} if self.wins else {}
+
+
+class Largest(Stub):
+    """Each of `n` agents sees `k` entities, and is paid 1 for targeting the one with the largest number."""
+
+    def __init__(self, n=2, k=3, prefix="agent"):
+        self.names = tuple(f"{prefix}_{i}" for i in range(n))
+        super().__init__(length=2)
+        entities = spaces.Box(0, 1, (k, 2))
+        entities.first_action = 1
+        self.sees, self.does = spaces.Dict(clock=vector(1), entities=entities), spaces.Discrete(k + 1)
+        self.k, self.numbers = k, {}
+
+    def observe(self, agent):
+        self.numbers[agent] = self.rng.permutation(np.append(self.rng.uniform(0, 0.5, self.k - 1), 1))
+        entities = np.column_stack([np.ones(self.k), self.numbers[agent]]).astype(np.float32)
+        return {"clock": np.float32([self.t]), "entities": entities}
+
+    def reward(self, agent, action):
+        return float(action == 1 + self.numbers[agent].argmax())

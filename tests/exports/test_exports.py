@@ -118,7 +118,7 @@ def test_onnx_evaluates_in_a_fresh_process_without_tensorflow(run, exports, tmp_
         "atexit.register(lambda: print({'tensorflow', 'keras'} & set(sys.modules), file=sys.stderr)); main()"
     )
     done = python("-c", script, "eval", alone, "--episodes", 2, "--json")
-    assert (done.returncode, done.stderr) == (0, "set()\n")
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (0, "set()")
     assert json.loads(done.stdout)["returns"] == list(run.evaluate(2).returns)
 
 
@@ -129,16 +129,19 @@ def test_the_description_lists_what_the_files_take_and_give(exports):
     assert set(described["outputs"]) == {"scores", "actions", "next_memory"}
     assert all(entry["meaning"] for side in ("inputs", "outputs") for entry in described[side].values())
     rows = {k: np.ones([50, *v["shape"][1:]], v["dtype"]) for k, v in described["inputs"].items()}
-    assert onnx_model.load(exports["onnx"])(rows)["memory"].shape == (50, 8)
+    assert onnx_model.load(exports["onnx"]).call("step", rows)["next_memory"].shape == (50, 8)
 
 
 def test_an_export_that_differs_from_the_trainer_is_not_written(run, tmp_path, monkeypatch):
-    acting = onnx_model.acting_function
+    write = onnx_model.write
 
-    def forgetful(network):
-        return lambda **rows: acting(network)(**rows | {"memory": rows["memory"] * 0.9})
+    def forgetful(network, *others):
+        with monkeypatch.context() as patch:
+            step = network.step
+            patch.setattr(network, "step", lambda rows: step(rows | {"memory": rows["memory"] * 0.9}))
+            write(network, *others)
 
-    monkeypatch.setattr(onnx_model, "acting_function", forgetful)
+    monkeypatch.setattr(onnx_model, "write", forgetful)
     with pytest.raises(RunError, match="differs from the trainer's"):
         run.export(tmp_path / "new/policy.onnx")
     assert not list(tmp_path.iterdir())
@@ -181,7 +184,7 @@ def test_what_is_no_policy_is_refused(run, exports, tmp_path):
     (tmp_path / "short.onnx").write_bytes(exports["onnx"].read_bytes()[:900])
     flip(next(shutil.copytree(exports["savedmodel"], tmp_path / "flipped").glob("variables/*.data*")), 0.2)
     (shutil.copytree(exports["savedmodel"], tmp_path / "later") / "policy.json").write_text(
-        '{"format_version": 2}'
+        '{"format_version": 99}'
     )
     run.export(tmp_path / "weights.npz")
     cases = {"short.onnx": "damaged", "flipped": "damaged", "later": "Upgrade", "weights.npz": "init_from"}

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import example, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 from marl.kernels.gru import GRUWeights, gru_step
@@ -79,6 +79,8 @@ def test_dense_has_the_plain_values_and_gradients(rows, inputs, outputs, activat
     arrays.append(normal(rng, outputs))
     if normalised and outputs > 3:  # a few numbers can be nearly equal, which magnifies rounding
         arrays += [normal(rng, outputs), normal(rng, outputs)]
+    linear = plain_dense("linear", *(tf.constant(array, tf.float64) for array in arrays))
+    assume(activation != "relu" or np.abs(linear).min(initial=1) > 1e-6)  # rounding could cross the kink
     agree(
         lambda x, kernel, bias, *norm: ops.dense(x, kernel, bias, activation, norm or None),
         lambda *tensors: plain_dense(activation, *tensors),

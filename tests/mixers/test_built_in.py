@@ -93,4 +93,8 @@ def test_built_in_mixers_use_only_the_public_api(name):
     tree = ast.parse(Path(mixers.__file__).with_name(f"_{name}.py").read_text(encoding="utf-8"))
     modules = {node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
     modules |= {alias.name for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names}
-    assert {module for module in modules if module.startswith("marl")} == {"marl.mixers"}
+    assert {module for module in modules if module.startswith("marl")} == {"marl.mixers._base"}
+    imports = (
+        node for node in tree.body if isinstance(node, ast.ImportFrom) and node.module.startswith("marl")
+    )
+    assert {alias.name for node in imports for alias in node.names} <= set(mixers.__all__)

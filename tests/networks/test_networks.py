@@ -8,7 +8,7 @@ import marl
 from marl.networks import weights
 from marl.networks.encoders import CNN
 from marl.networks.factories import policy_network, q_network
-from marl.networks.normalisers import Moments, Normaliser
+from marl.networks.normalisers import Moments, Normaliser, column_scalings
 from marl_envs import TeamSpec
 from marl_envs.codec.native import spec_from_spaces
 from tests.envs import stubs
@@ -83,7 +83,7 @@ def test_each_named_observation_has_its_own_preprocessing():
     settings = make_config(
         algo="iql", obs={"scale": 0.5, "parts": {"speed": {"standardise": True}, "tilt": {"clip": 1}}}
     ).obs
-    normaliser = Normaliser.for_observations(spec, settings)
+    normaliser = Normaliser(column_scalings(spec, settings), spec.groups)
     normaliser.observe(
         tf.constant([[[8.0] * 3], [[12.0] * 3], [[99.0] * 3]]), tf.constant([[True], [True], [False]])
     )
@@ -124,7 +124,7 @@ class Watching(keras.layers.Layer):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"kernels": "plain"}, {"core": "none", "window": 1, "n_step": 9}],
+    [{"kernels": "plain", "eager": False}, {"core": "none", "window": 1, "n_step": 9}],
     ids=["plain", "transitions"],
 )
 def test_an_encoder_never_sees_padding_and_its_added_loss_counts(settings):

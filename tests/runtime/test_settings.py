@@ -40,7 +40,7 @@ def test_a_run_and_its_policy_are_the_same_under_other_keras_settings(tmp_path):
     with scripts_settings():
         run = train(tmp_path / "other", **settings)
         returns = run.evaluate(2).returns
-    usual = train(tmp_path / "usual", **settings)
+    usual = train(tmp_path / "usual", eager=True, **settings)
     assert outcome(run) == outcome(usual) and run.metrics()[-1]["updates"] > 0
     assert np.mean(returns) == usual.metrics()[-1]["eval_return_mean"]
 

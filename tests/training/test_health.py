@@ -66,5 +66,5 @@ def test_a_run_that_learns_nothing_or_explodes_says_so(tmp_path, linear):
     run = train(tmp_path / "flat", LINEAR, env="tests.envs.stubs:Stub", steps=100)
     (text,) = RunFolder(run.path).warnings
     assert text.startswith(f"{health.NO_BETTER}: it scores 10, and random play 10")
-    run = train(tmp_path / "wild", LINEAR, lr=0.08, steps=90, lr_schedule={"shape": "constant"})
+    run = train(tmp_path / "wild", LINEAR, lr=0.04, steps=90, lr_schedule={"shape": "constant"})
     assert RunFolder(run.path).warnings[0].startswith("The values have exploded: loss is")

@@ -14,7 +14,7 @@ from marl.batch import Tensor, Tensors, select
 from marl.networks.base import AgentNetwork, Function
 from marl.networks.encoders import MLP, Encoder
 from marl.networks.groups import merge_leading
-from marl.networks.normalisers import Moments, Normaliser
+from marl.networks.normalisers import Moments, Normaliser, column_scalings
 from marl.ops import supports
 from marl_envs import TeamSpec
 from marl_envs.spec import Arrays, Layout
@@ -26,7 +26,7 @@ class Representation(keras.layers.Layer):
     def __init__(self, spec: TeamSpec, config: MuZeroConfig) -> None:
         super().__init__()
         self._agents = spec.n_agents
-        self.normaliser = Normaliser.for_observations(spec, config.obs)
+        self.normaliser = Normaliser(column_scalings(spec, config.obs), spec.groups)
         self.encoder = Encoder("obs", spec.obs_images, config)
         self.mlp, self.hidden = MLP(config.widths, config), keras.layers.Dense(config.hidden_size)
         self.built = True

@@ -13,7 +13,6 @@ from marl import extras
 from marl.runners.ray.bundle import CodeBundle
 from marl.sweeps import mirror
 from marl.sweeps.api import run_sweep
-from marl.training import planning
 from tests.runs import ROOT
 from tests.support import PAIR, make_config
 from tests.sweeps.support import write
@@ -65,7 +64,7 @@ def test_an_address_where_no_ray_answers_is_refused(tmp_path):
 def test_a_config_that_was_edited_for_ray_is_checked_before_it_resumes():
     config = make_config(runner="ray", actors=32, num_envs=20, **GAME)
     with pytest.raises(marl.InputError, match="32 actors cannot share"):
-        planning.recheck(config, PAIR)
+        config.with_actors()
 
 
 def test_a_missing_ray_prints_its_install_command(tmp_path, monkeypatch):

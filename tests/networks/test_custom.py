@@ -1,0 +1,143 @@
+"""What a network of one's own is given, and what the built-in ones make of it."""
+
+from dataclasses import replace
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import marl
+from marl.config.sections import Scaling
+from marl.networks import Critic, Network, weights
+from marl.networks.custom import leaks
+from marl.networks.factories import q_network
+from marl.networks.normalisers import EntityNormaliser
+from marl_envs import Part, TeamSpec
+from tests.support import PAIR, make_config, make_updater, random_batch, tensors
+
+SQUAD = TeamSpec(
+    agents=("a", "b"),
+    obs_size=7,
+    action_sizes=(5,),
+    parts=tuple(
+        part
+        for agent in (0, 1)
+        for part in (Part("own", agent, "obs", 0, 1), Part("foes", agent, "obs", 1, 7, (3, 2), 2))
+    ),
+)
+
+
+def built(spec, **settings):
+    network = q_network(make_config(algo="iql", hidden_size=8, **settings).resolved(spec), spec)
+    leaks.shake(network)
+    return network
+
+
+def test_attention_scores_an_entity_alike_wherever_it_stands_in_the_list():
+    network = built(SQUAD, network="attention")
+    inputs = leaks.team_inputs(network, 0)
+    before = leaks.scores(network, inputs)
+    inputs["obs"] = inputs["obs"][..., [0, 3, 4, 5, 6, 1, 2]]
+    np.testing.assert_allclose(leaks.scores(network, inputs), before[..., [0, 1, 3, 4, 2]], atol=1e-6)
+    assert np.ptp(before[..., 2:], axis=-1).min() > 1e-4
+
+
+def test_an_absent_entity_changes_no_other_score():
+    network = built(SQUAD, network="attention")
+    inputs = leaks.team_inputs(network, 0)
+    grow = [(0, 0), (0, 0), (0, 1)]
+    larger = inputs | {
+        "obs": np.pad(np.pad(inputs["obs"], grow), grow),
+        "legal": np.pad(inputs["legal"], grow),
+    }
+    scores = leaks.scores(network.resized(2, {"foes": 4}), larger)
+    np.testing.assert_allclose(scores[..., :5], leaks.scores(network, inputs), atol=1e-6)
+
+
+def test_attention_needs_a_list_of_entities():
+    with pytest.raises(marl.InputError, match="Declare a list"):
+        built(PAIR, network="attention")
+
+
+def test_entities_share_their_statistics_and_absent_ones_stay_zero():
+    entities = np.float32([[[[1, 2], [1, 6], [0, 0]]]])
+    normaliser = EntityNormaliser(Scaling(standardise=True), 2)
+    normaliser.observe(tf.constant(entities), tf.constant([[True]]))
+    np.testing.assert_allclose(normaliser(entities)[0, 0], [[1, -1], [1, 1], [0, 0]], atol=1e-6)
+
+
+def test_comm_hears_the_living_only():
+    network = built(PAIR, network="comm")
+    assert network.communicates and leaks.from_the_dead(network) is None
+    network.communicates = False
+    assert leaks.between_agents(network)
+
+
+class Reporter(Network):
+    def __init__(self, spec):
+        super().__init__(spec)
+        self.dense = keras.layers.Dense(4)
+        self.frozen = keras.layers.Dense(4, trainable=False)
+
+    def call(self, inputs):
+        self.log("foe_feature", inputs.parts["foes"][..., 1])
+        self.log("run_progress", inputs.progress)
+        return self.dense(self.frozen(inputs.obs))
+
+
+@pytest.mark.parametrize("kernels", ["native", "plain"])
+def test_a_network_logs_means_over_real_steps_and_sees_the_progress(kernels):
+    updater = make_updater(SQUAD, algo="iql", network=Reporter, kernels=kernels, obs={"standardise": False})
+    batch = random_batch(updater.learner, [1, 3])
+    batch["obs"][..., [2, 4, 6]] = 5
+    batch["obs"][0, 2:] = 99
+    updater.set_progress(0.25)
+    metrics, _ = updater.update(batch, [0.0])
+    assert (metrics["foe_feature"], metrics["run_progress"]) == pytest.approx((5, 0.25))
+
+
+def test_a_frozen_layer_is_not_trained_and_keeps_the_split_batch():
+    updater = make_updater(SQUAD, algo="iql", network=Reporter, eager=False, batch_splits=2)
+    before = weights.read(updater.weights)
+    updater.update(random_batch(updater.learner, [2, 3]), [0.1])
+    moved = {name for name, x in weights.read(updater.weights).items() if (x != before[name]).any()}
+    assert any("dense" in name for name in moved) and not any("frozen" in name for name in moved)
+    assert updater.backend.splits == 2
+
+
+class Flat(Critic):
+    def call(self, inputs):
+        return inputs.state
+
+
+def test_a_critic_of_the_wrong_shape_is_told_the_right_one():
+    with pytest.raises(marl.InputError, match=r"Return features \[..., N, F\]"):
+        make_updater(algo="mappo", critic=Flat)
+
+
+def test_named_scalings_reach_a_state_of_joined_observations():
+    settings = {"standardise": False, "parts": {"own": {"scale": 0}}}
+    learner = make_updater(SQUAD, algo="qmix", obs=settings).learner
+    batch = tensors(random_batch(learner, [2]))
+    state = learner.networks["state"](batch, packing=learner.packing(batch)).numpy()
+    assert list(np.flatnonzero(~state.any(axis=(0, 1)))) == [0, 7]
+
+
+def test_waiting_agents_zeros_stay_out_of_the_statistics():
+    updater = make_updater(replace(PAIR, turn_based=True), algo="iql", obs={"standardise": True})
+    batch = random_batch(updater.learner, [4])
+    batch["acting"][:, :, 1], batch["obs"][:, :, 1], batch["obs"][:, :, 0] = False, 0, 3
+    updater.observe(batch)
+    np.testing.assert_allclose(updater.weights["agent/normaliser/moments/0/mean"], 3)
+
+
+def test_a_large_teams_critic_gives_the_same_values_without_a_state_for_each_agent(monkeypatch):
+    learner = make_updater(replace(PAIR, state_size=11), algo="mappo", core="none").learner
+    leaks.shake(learner.networks["critic"])
+    batch = tensors(random_batch(learner, [3]))
+    small, widths, concat = learner.values(batch), [], tf.concat
+    monkeypatch.setattr("marl.networks.encoders._LARGE_TEAM", 1)
+    monkeypatch.setattr(tf, "concat", lambda *a, **k: widths.append((x := concat(*a, **k)).shape[-1]) or x)
+    np.testing.assert_allclose(learner.values(batch), small, atol=1e-6)
+    assert max(widths) == 11  # the state, and never the state beside an agent's id
