@@ -22,7 +22,7 @@ import marl
 HERE = Path(__file__).parent
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 SB3 = ("stable-baselines3==2.9.2", "torch==2.13.0")
-QMIX = "algo=qmix batch_size=32 hidden_size=64 td_lambda=0 target.every=200"
+QMIX = "algo=qmix batch_size=32 hidden_size=64 layer_norm=false td_lambda=0 target.every=200"
 TWIN = (
     f"{QMIX} env=fast/simple_spread steps=312000 steps_per_update=208 warmup_steps=10000 "
     "mixer_args.hypernet=128 num_envs=208 rollout_steps=25 log_every=5200"
@@ -33,6 +33,13 @@ MAPPO = (
 )
 PPO = (
     "algo=ppo env=CartPole-v1 steps=51200 num_envs=8 rollout_steps=32 hidden_size=64 epochs=20 minibatches=1"
+)
+SMAX = (
+    "algo=mappo env=fast/smax steps=98304 num_envs=128 rollout_steps=128 hidden_size=128 layers=[128,128] "
+    f"activation=relu epochs=4 minibatches=4 log_every=16384 critic={HERE / 'large_critic.py'}:LargeCritic"
+)
+PENDULUM = (
+    "env=Pendulum-v1 steps=6000 num_envs=10 rollout_steps=10 steps_per_update=1 n_step=1 warmup_steps=200"
 )
 WORKLOADS = {
     "qmix, simple_spread": f"{QMIX} env=mpe/simple_spread steps=30000 steps_per_update=25 num_envs=20 "
@@ -45,6 +52,9 @@ WORKLOADS = {
     "ppo, CartPole, with a lag": f"{PPO} lag=1",
     "dqn, CartPole": "algo=dqn env=CartPole-v1 steps=20480 num_envs=16 rollout_steps=16 hidden_size=256 "
     "batch_size=64 steps_per_update=2 n_step=1 double_q=false",
+    "mappo, SMAX 2s3z": SMAX,
+    "sac, Pendulum": f"algo=sac {PENDULUM}",
+    "td3, Pendulum": f"algo=td3 {PENDULUM}",
 }
 
 
@@ -66,10 +76,10 @@ def ours(settings):
 
 def stable_baselines(algo, venv):
     python = venv / "bin" / "python"
-    if not python.exists():
+    if not list(venv.glob("lib/*/site-packages/stable_baselines3")):
         subprocess.run([sys.executable, "-m", "venv", venv], check=True)
-    subprocess.run([python, "-m", "pip", "install", *SB3], check=True, **QUIET)
-    return float(subprocess.check_output([python, HERE / "sb3_cartpole.py", algo]))
+        subprocess.run([python, "-m", "pip", "install", *SB3], check=True, **QUIET)
+    return float(subprocess.check_output([python, HERE / "sb3.py", algo]))
 
 
 def spread(values):
@@ -90,7 +100,7 @@ def main():
         runs, peer = [], []
         for _ in range(arguments.repeats):
             runs.append(ours(settings))
-            if name.endswith("CartPole"):
+            if name.endswith(("CartPole", "Pendulum")):
                 peer.append(stable_baselines(name.split(",")[0], arguments.sb3_venv))
         rates, firsts = zip(*runs, strict=True)
         print(

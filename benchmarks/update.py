@@ -18,6 +18,7 @@ from marl.runtime import start_tensorflow
 from marl_envs import TeamSpec
 
 BATCH, HIDDEN, EMBED, HYPERNET = 32, 64, 32, 64
+PLAIN = {"layer_norm": False, "obs": {"standardise": False}}  # as in EPyMARL
 # Steps, agents, the network's inputs (the observation and the agent's id), actions, state.
 SIZES = {
     "simple_spread": (25, 3, 21, 5, 54),
@@ -58,7 +59,9 @@ def updater(steps, agents, inputs, actions, state, updates, **settings):
         action_sizes=(actions,),
         max_episode_steps=steps,
     )
-    config = parse_config(Document({"algo": "qmix", "batch_size": BATCH, "hidden_size": HIDDEN, **settings}))
+    config = parse_config(
+        Document({"algo": "qmix", "batch_size": BATCH, "hidden_size": HIDDEN} | PLAIN | settings)
+    )
     config = config.resolved(spec)
     trained = RECIPES["qmix"].build(config, spec, Path(tempfile.gettempdir())).updater
     rng = np.random.default_rng(0)

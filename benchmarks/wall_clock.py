@@ -24,11 +24,12 @@ def marl_run(*words):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("configs", nargs="*", default=["pqn_spread", "qmix_spread"])
+    parser.add_argument("configs", nargs="*", default=["smax_fast", "spread_fast", "qmix_spread"])
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--out", type=Path, help="keep the runs in this folder")
     arguments = parser.parse_args()
-    print("| Config | Return | Each seed | Seconds | Each seed | Product rate |\n|---|---|---|---|---|---|")
+    print("| Config | Return, or wins in % | Each seed | Seconds | Each seed | Product rate |")
+    print("|---" * 6 + "|")
     for config in arguments.configs:
         scores, times, rates = [], [], []
         for seed in arguments.seeds:
@@ -36,9 +37,9 @@ def main():
                 out, start = Path(arguments.out or scratch, f"{config}_{seed}"), time.perf_counter()
                 marl_run("train", config, "--seed", seed, "--out", out)
                 times.append(time.perf_counter() - start)
-                scores.append(
-                    json.loads(marl_run("eval", out, "--episodes", EPISODES, "--json"))["return_mean"]
-                )
+                original = ["--env", "jaxmarl:smax"] if "smax" in config else []
+                result = json.loads(marl_run("eval", out, *original, "--episodes", EPISODES, "--json"))
+                scores.append(100 * result["info"]["battle_won"] if original else result["return_mean"])
             rates.append(product_rate())
         print(
             f"| {config} | {statistics.mean(scores):.1f} | {', '.join(f'{x:.1f}' for x in scores)} "

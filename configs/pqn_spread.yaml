@@ -8,3 +8,4 @@ lag: 1
 epochs: 1
 minibatches: 25
 lr: 3e-3
+obs.standardise: false

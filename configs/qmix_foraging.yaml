@@ -15,3 +15,6 @@ priorities: {alpha: 0.6}
 epsilon: {steps: 400_000}
 last_action: true
 obs: {standardise: true}
+layer_norm: false
+batch_size: 32
+buffer_episodes: 5000

@@ -9,3 +9,8 @@ core: none
 steps_per_update: 100
 obs: {standardise: true}
 lr: 3e-3
+layer_norm: false
+target.tau: 0.02
+batch_size: 32
+buffer_episodes: 5000
+td_lambda: 0.3

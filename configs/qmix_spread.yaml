@@ -14,3 +14,4 @@ buffer_episodes: 2000
 lr: 3e-3
 td_lambda: 0.5
 target.tau: 0.05
+obs.standardise: false

@@ -16,3 +16,4 @@ buffer_episodes: 1000
 lr: 3e-3
 td_lambda: 0.5
 target.tau: 0.05
+obs.standardise: false

@@ -13,3 +13,5 @@ buffer_episodes: 1000
 lr: 3e-3
 td_lambda: 0.5
 target.tau: 0.05
+rollout_steps: 10
+obs.standardise: false

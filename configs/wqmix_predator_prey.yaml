@@ -9,3 +9,9 @@ window: 8
 steps_per_update: 100
 target: {tau: 0.05}
 epsilon: {steps: 200_000}
+rollout_steps: 10
+layer_norm: false
+obs.standardise: false
+batch_size: 32
+buffer_episodes: 5000
+td_lambda: 0.3

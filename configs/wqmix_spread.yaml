@@ -14,3 +14,5 @@ lr: 3e-3
 td_lambda: 0.5
 target.tau: 0.05
 alpha: 0.5
+rollout_steps: 10
+obs.standardise: false

@@ -22,7 +22,7 @@ MARK = "<!-- Generated from the config types by `make reference`. -->\n"
 def description(kind, name):
     """A field's docstring, from the nearest class that gives one."""
     fields = (getattr(base, "model_fields", {}).get(name) for base in kind.__mro__ if base is not BaseModel)
-    return next((field.description for field in fields if field and field.description), "")
+    return " ".join(next((field.description for field in fields if field and field.description), "").split())
 
 
 def shown(value):

@@ -7,6 +7,7 @@ from marl.errors import EnvError, InputError, RunError
 
 if TYPE_CHECKING:
     from marl.api.agent import Agent
+    from marl.api.datasets import write_dataset
     from marl.api.policies import load_policy
     from marl.api.runs import Run, resume, train
     from marl.evaluation.policy import Policy
@@ -32,6 +33,7 @@ __all__ = [
     "resume",
     "sweep",
     "train",
+    "write_dataset",
 ]
 
 _HOMES = {
@@ -47,6 +49,7 @@ _HOMES = {
     "resume": "api.runs",
     "sweep": "sweeps.api",
     "train": "api.runs",
+    "write_dataset": "api.datasets",
 }
 
 

@@ -6,6 +6,7 @@ episode goes on. `OBSERVED` and `PER_SEQUENCE` declare the arrays' axes. Every o
 
     actions, controls       what the agents did
     reward                  the team's
+    own_reward              each agent's, where a run or a dataset keeps them
     terminated, truncated   how an episode ended
     mask                    true for real steps
     weight                  once sampled: 0 for steps that only warm a hidden state or complete a target
@@ -54,10 +55,12 @@ def history_layout(spec: TeamSpec) -> Layout:
     }
 
 
-def step_layout(spec: TeamSpec) -> Layout:
+def step_layout(spec: TeamSpec, own_reward: bool = False) -> Layout:
     """Shape and dtype of each array that has a time axis, for one step of one sequence."""
     flags: Layout = dict.fromkeys(("terminated", "truncated", "mask"), ((), np.dtype(np.bool_)))
     reward: Layout = {"reward": ((), np.dtype(np.float32))}
+    if own_reward:
+        reward["own_reward"] = ((spec.n_agents,), np.dtype(np.float32))
     return spec.observation_layout() | history_layout(spec) | spec.action_layout() | reward | flags
 
 

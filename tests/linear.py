@@ -13,7 +13,7 @@ import tensorflow as tf
 from marl.agents.scored import EpsilonGreedy
 from marl.algorithms.recipe import Recipe, discrete_only
 from marl.config.q import QConfig
-from marl.learners.metrics import finite_metrics
+from marl.learners.updating.metrics import finite_metrics
 from marl.networks import weights
 from marl.networks.base import AgentNetwork, Function
 from marl.runners.system import System

@@ -151,3 +151,70 @@ class Uneven(gymnasium.Env):
 
     def see(self):
         return self.np_random.uniform(0, 4, 3).astype(np.float32)
+
+
+class Aim(Tiny):
+    """Each agent is paid 1 a step to bring its control within 0.25 of its cue's. At best that is 6."""
+
+    def __init__(self, num_envs):
+        super().__init__(num_envs)
+        self.spec = TeamSpec(agents=self.agents, obs_size=4, control_sizes=(1, 1), max_episode_steps=3)
+
+    @staticmethod
+    def best_play(cue):
+        seen = [dict.fromkeys("ab", np.float32([*np.eye(3)[cue], t / 3])) for t in range(3)]
+        return [(each, {"a": (cue - 1) / 2, "b": (1 - cue) / 2}) for each in seen]
+
+    def observe(self, rows):
+        return {key: array for key, array in super().observe(rows).items() if key != "legal"}
+
+    def step(self, rows, actions):
+        errors = np.abs(actions["controls"][..., 0] - (self.cue[rows, None] - 1) * [0.5, -0.5])
+        self.t[rows] += 1
+        rewards = np.minimum(1.25 - errors, 1.0, dtype=float)
+        return Step(self.observe(rows), rewards, self.t[rows] == self.length, np.zeros(len(rows), bool))
+
+
+class Once(BatchedEnv):
+    """One step with nothing to see. `pay` maps the team's actions or controls `[R, N]` to its reward."""
+
+    def __init__(self, num_envs, pay, choices=0):
+        super().__init__(num_envs)
+        kind = {"action_sizes": (choices,)} if choices else {"control_sizes": (1, 1)}
+        self.spec, self.pay = TeamSpec(agents=("a", "b"), obs_size=1, max_episode_steps=1, **kind), pay
+
+    def reset(self, rows, seeds=None):
+        layout = self.spec.observation_layout()
+        return {key: np.ones((len(rows), *shape), dtype) for key, (shape, dtype) in layout.items()}
+
+    def step(self, rows, actions):
+        (chosen,), ended = actions.values(), np.ones(len(rows), bool)
+        return Step(self.reset(rows), np.tile(self.pay(chosen[..., 0])[:, None] / 2, 2), ended, ~ended)
+
+
+class Peak(Once):
+    """The reward is −(x − 0.2)² − (y + 0.1)²."""
+
+    def __init__(self, num_envs):
+        super().__init__(num_envs, lambda controls: -np.square(controls - [0.2, -0.1]).sum(axis=1))
+
+
+class Differ(Once):
+    """Two agents who see the same are paid 1 for choosing differently."""
+
+    def __init__(self, num_envs):
+        super().__init__(num_envs, lambda actions: 1.0 * (actions[:, 0] != actions[:, 1]), choices=2)
+
+
+class Ridge(Once):
+    """A bowl around 0, and a narrow ridge along x = y > 0 that rises to 2.8 (Peng et al. 2021)."""
+
+    def __init__(self, num_envs):
+        super().__init__(num_envs, self.height)
+
+    @staticmethod
+    def height(controls):
+        x, y = np.clip(controls, -1, 1).T
+        gap = np.abs(x - y)
+        ridge = (x > 0) * (y > 0) * (gap < 0.01) * (x + y + np.maximum(0.1, 1e-5 / (gap + 1e-5)))
+        return ridge - 0.1 * (x**2 + y**2)

@@ -68,7 +68,7 @@ def test_the_own_loop_with_named_parts_gets_a_batch_of_each(own_loop):
 def test_the_own_loop_with_a_team_plays_an_episode_with_a_mixer(own_loop):
     done = own_loop(2)
     assert done.terminations == dict.fromkeys(done.env.possible_agents, True)
-    assert {name.partition("/")[0] for name in done.agent.get_weights()} == {"agent", "mixer"}
+    assert {name.partition("/")[0] for name in done.agent.get_weights()} == {"agent", "mixer", "state"}
 
 
 def test_the_example_encoder_trains_and_exports_with_its_statistics(tmp_path):

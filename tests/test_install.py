@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.exports.test_serving import PROGRAM, exported  # noqa: F401
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -38,6 +40,18 @@ def test_it_installs_from_a_wheel_and_from_git_and_trains_a_shipped_config(tmp_p
             f"run{i}",
             cwd=tmp_path,
         )
-        assert json.loads((tmp_path / f"run{i}/run.json").read_text())["status"] == "finished"
+        record = (tmp_path / f"run{i}/run.json").read_text()
+        assert json.loads(record)["status"] == "finished" and '"kernels": "native"' in record
         call(pip, "uninstall", "--yes", "marl-run", cwd=tmp_path)
         assert not command.exists()
+
+
+@pytest.mark.slow
+def test_the_documented_install_for_serving_plays_an_onnx_policy(exported, tmp_path):  # noqa: F811
+    venv.create(tmp_path / "venv", with_pip=True)
+    call(tmp_path / "venv/bin/pip", "install", "numpy", "onnxruntime", cwd=tmp_path)
+    call(tmp_path / "venv/bin/pip", "install", "--no-deps", ROOT, cwd=tmp_path)
+    assert (
+        json.loads(call(tmp_path / "venv/bin/python", "-c", PROGRAM, exported[0], cwd=tmp_path))
+        == exported[1]
+    )

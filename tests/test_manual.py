@@ -87,6 +87,8 @@ def brief():
     def short_plan(config):
         config = config.replaced(steps=STEPS, eval_episodes=1, runner="local", ray_address=None)
         config = config.replaced(actors=1 if config.has_workers else None)
+        if (config.eval_env or "").startswith("jaxmarl:"):
+            config = config.replaced(eval_env=None)  # JAX compiles for half a minute
         if not config.dataset:
             config = config.replaced(num_envs=2, rollout_steps=5, workers=0)
         return plan(config)

@@ -79,6 +79,7 @@ class TeamSpec:
         turn_based: Whether a live agent can be waiting for its turn.
         max_episode_steps: The time limit, where one is known.
         native: Plain JSON from which a `Codec` translates the env's own observations and actions.
+        batched: Whether the env steps all its copies at once, so that steps are cheap. The toolkit sets it.
     """
 
     agents: tuple[str, ...]
@@ -93,6 +94,7 @@ class TeamSpec:
     turn_based: bool = False
     max_episode_steps: int | None = None
     native: dict[str, Any] = field(default_factory=dict)
+    batched: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         for name in ("groups", "control_sizes"):
@@ -142,7 +144,7 @@ class TeamSpec:
 
     def to_json(self) -> dict[str, Any]:
         """The spec as plain data, in the form that runs, datasets and exports store."""
-        return asdict(self)
+        return {key: value for key, value in asdict(self).items() if key != "batched"}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> TeamSpec:

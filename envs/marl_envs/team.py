@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn, Self
 
@@ -14,6 +14,7 @@ from marl_envs.config import EnvConfig
 from marl_envs.errors import EnvError, InputError, failure
 from marl_envs.feeds import feed_of
 from marl_envs.spec import Arrays, TeamSpec
+from marl_envs.vector.build import Builder
 from marl_envs.vector.placement import place
 
 _COSTLY_EVALUATION_COPIES = 2
@@ -32,6 +33,7 @@ class TeamStep:
         truncated: `[R]`, the episode was cut short. Never set together with `terminated`.
         metrics: Numbers that describe an ended episode, by position in R.
         dropped: The positions of episodes that ended because their env failed, and that count for nothing.
+        own_rewards: `[R, N]`, each agent's.
     """
 
     observation: Arrays
@@ -39,6 +41,7 @@ class TeamStep:
     terminated: np.ndarray
     truncated: np.ndarray
     metrics: dict[int, dict[str, float]]
+    own_rewards: np.ndarray
     dropped: list[int] = field(default_factory=list)
 
 
@@ -64,10 +67,11 @@ def open_env(config: EnvConfig, num_envs: int, workers: int | None = 0) -> TeamE
     if num_envs < 1 or (workers or 0) < 0:
         raise InputError(f"num_envs must be at least 1 and workers at least 0, not {num_envs} and {workers}.")
     try:
-        batch, workers = place(config, num_envs, workers)
+        builder = Builder(config)
+        batch, workers = place(builder, num_envs, workers)
     except SystemExit as error:
         raise failure(error, "while it was being loaded") from None
-    return TeamEnv(batch, config, workers)
+    return TeamEnv(batch, config, workers, builder.batched is not None)
 
 
 def open_evaluation_env(config: EnvConfig, most: int, workers: int | None = 0) -> TeamEnv:
@@ -97,9 +101,11 @@ class TeamEnv:
         team_reward: Whether the reward is the agents' sum or their mean.
     """
 
-    def __init__(self, batch: BatchedEnv, config: EnvConfig, workers: int = 0) -> None:
+    def __init__(self, batch: BatchedEnv, config: EnvConfig, workers: int = 0, batched: bool = False) -> None:
         limits = (batch.spec.max_episode_steps, config.max_episode_steps)
-        self.spec = replace(batch.spec, max_episode_steps=min(filter(None, limits), default=None))
+        self.spec = replace(
+            batch.spec, max_episode_steps=min(filter(None, limits), default=None), batched=batched
+        )
         self.num_envs, self.workers, self.team_reward = batch.num_envs, workers, config.team_reward
         self._batch, self._config = batch, config
         self._steps = np.zeros(batch.num_envs, np.int64)
@@ -127,7 +133,12 @@ class TeamEnv:
             self._refuse_value("reward", step.rewards, rows)
         reward = team_rewards(step.rewards, step.paid, self._config.team_reward)
         observation = self._checked(step.observation, rows, terminated | truncated)
-        return TeamStep(observation, reward, terminated, truncated & ~terminated, step.metrics)
+        return TeamStep(observation, reward, terminated, truncated & ~terminated, step.metrics, step.rewards)
+
+    def own_observations(self, row: int) -> Mapping[Any, Any] | None:
+        """What one env's acting agents see, as it gave that. None for a batched env, or one in a worker."""
+        latest = getattr(self._batch, "own_observations", None)
+        return latest[row] if latest else None
 
     def render(self, row: int) -> np.ndarray | None:
         """A uint8 picture `[H, W, 3]` of one env, or None if it draws none."""

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from marl.config.schedule import Schedule
-from marl.config.sections import Epsilon, Exploration
 from marl_envs import TeamSpec
+
+if TYPE_CHECKING:
+    from marl.config.schedule import Schedule
+    from marl.config.sections import Epsilon, Exploration
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
@@ -104,6 +106,15 @@ class Explorer:
         std = np.hypot(own_std, sigma)
         log_density = -0.5 * np.square((controls - mean - drift) / std) - np.log(std) - _LOG_ROOT_TWO_PI
         return (controls * used).astype(np.float32), (log_density * used).sum(-1)
+
+    def squashed(self, envs: np.ndarray, scores: np.ndarray, step: int, with_spread: bool) -> np.ndarray:
+        """Controls `[E, N, C]`: the tanh of a mean or, `with_spread`, of a draw, and then action noise."""
+        mean, log_std = np.split(scores, 2, axis=-1)
+        controls = np.tanh(mean + with_spread * np.exp(log_std) * self.rng.standard_normal(mean.shape))
+        sigma, kept = self._noise(step)
+        self._drift[envs] = kept * self._drift[envs] + sigma * self.rng.standard_normal(mean.shape)
+        used = np.arange(mean.shape[-1]) < np.array(self._spec.control_sizes)[:, None]
+        return (np.clip(controls + self._drift[envs], -1, 1) * used).astype(np.float32)
 
     def _noise(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         """For each control `[N, C]`: the size of new noise, and the share of the last noise that stays."""

@@ -2,28 +2,34 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from marl.agents.exploration import Explorer
 from marl.agents.selector import ActionSelector, Model, diverged
-from marl.config.common import Config
 from marl_envs import TeamSpec
 from marl_envs.codec.resize import entity_counts
-from marl_envs.spec import Arrays
+from marl_envs.spec import Arrays, allocate
+
+if TYPE_CHECKING:
+    from marl.config.common import Config
 
 
 class EpsilonGreedy(ActionSelector):
     """Takes the action that the model's `step` rates best or, with probability ε, a random legal one."""
 
     def __init__(
-        self, model: Model, spec: TeamSpec, config: Config, explorer: Explorer | None = None
+        self, model: Model, spec: TeamSpec, config: Config | None = None, explorer: Explorer | None = None
     ) -> None:
         super().__init__(model, spec, config, explorer)
         self._layout, facts = model.layouts["step"], model.facts()
         self.memory_size = self._layout["memory"][0][-1] if "memory" in self._layout else 0
         self.acts_alone, self._takes_teams = not facts.get("communicates"), facts.get("rows") == "teams"
         self._entities = np.array(list(entity_counts(spec).values()) if self._takes_teams else (), np.int32)
-        self._with_log_prob = bool(config.learner)  # a user's learner may ask how likely an action was
+        self._with_log_prob = bool(
+            config and config.learner
+        )  # a user's learner may ask how likely an action was
 
     def select(self, envs: np.ndarray, inputs: Arrays, step: int) -> Arrays:
         outputs = self._outputs(len(envs), inputs)
@@ -45,7 +51,10 @@ class EpsilonGreedy(ActionSelector):
         return chosen
 
     def _outputs(self, count: int, inputs: Arrays) -> Arrays:
-        """The model's outputs `[E, N, ...]`. A row of its inputs is one agent, or one team."""
+        """The model's outputs `[E, N, ...]`. A row of its inputs is one agent, or one team.
+
+        Any other input that a team's model has, such as noise, is zero unless `inputs` gives it.
+        """
         n = self.spec.n_agents
         given = inputs | {
             "agent": np.arange(count * n, dtype=np.int32).reshape(count, n) % n,
@@ -53,7 +62,8 @@ class EpsilonGreedy(ActionSelector):
         }
         if self._takes_teams:
             given["entities"] = np.tile(self._entities, (count, 1))
-            return self.model.call("step", {key: given[key] for key in self._layout})
+            unset = allocate({key: entry for key, entry in self._layout.items() if key not in given}, count)
+            return self.model.call("step", {key: (given | unset)[key] for key in self._layout})
         flat = {key: given[key].reshape(-1, *shape) for key, (shape, _) in self._layout.items()}
         return {key: x.reshape(count, n, -1) for key, x in self.model.call("step", flat).items()}
 

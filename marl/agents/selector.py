@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from marl.agents.exploration import Explorer
-from marl.config.common import Config
 from marl.errors import RunError
 from marl_envs import TeamSpec
 from marl_envs.spec import Arrays, Layout
+
+if TYPE_CHECKING:
+    from marl.config.common import Config
 
 
 class Model(Protocol):
@@ -42,7 +44,7 @@ class ActionSelector:
     memory_size = 0
 
     def __init__(
-        self, model: Model, spec: TeamSpec, config: Config, explorer: Explorer | None = None
+        self, model: Model, spec: TeamSpec, config: Config | None = None, explorer: Explorer | None = None
     ) -> None:
         self.model, self.spec, self.explorer = model, spec, explorer
 

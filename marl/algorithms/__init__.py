@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 
+from marl.algorithms.imitation import recipes as imitation
 from marl.algorithms.muzero import recipes as muzero
+from marl.algorithms.off_policy import recipes as off_policy
 from marl.algorithms.policy_gradient import recipes as policy_gradient
 from marl.algorithms.recipe import Recipe
 from marl.algorithms.recommender import recipes as recommender
@@ -22,6 +24,8 @@ from marl_envs.loading.names import nearest
 RECIPES: dict[str, Recipe] = {
     **value.RECIPES,
     **policy_gradient.RECIPES,
+    **off_policy.RECIPES,
+    **imitation.RECIPES,
     **recommender.RECIPES,
     **unreal.RECIPES,
     **muzero.RECIPES,

@@ -22,6 +22,7 @@ from marl.errors import InputError
 from marl.parts import LEARNERS
 from marl.runners.system import System, stream
 from marl_envs import TeamSpec
+from marl_envs.codec.spaces import leaves
 
 if TYPE_CHECKING:
     from marl.learners.base import Learner
@@ -45,6 +46,15 @@ def discrete_only(spec: TeamSpec) -> str | None:
         return "it scores each action, and these are continuous (Box)"
     if count > _MOST_ACTIONS:
         return f"it scores each of an agent's {count:,} actions, and takes at most {_MOST_ACTIONS:,}"
+    return None
+
+
+def bounded_only(spec: TeamSpec) -> str | None:
+    """Why an algorithm whose controls stay within their bounds cannot serve a team, if it cannot."""
+    for agent in spec.native.get("agents", ()):
+        for _, space in leaves(agent["action"]):
+            if space["kind"] == "Box" and None in (*space["low"], *space["high"]):
+                return "it maps its controls onto their bounds, and an action's Box lacks one"
     return None
 
 
@@ -91,7 +101,7 @@ class Recipe:
 
     def build(self, config: Config, spec: TeamSpec, folder: Path) -> System:
         """All that a runner needs. `folder` is for replay."""
-        from marl.learners.updater import Updater
+        from marl.learners.updating.updater import Updater
 
         explore = self.build_network(config, spec) if self.acting_copy_first else None
         updater = Updater(self.build_learner(config, spec), config)

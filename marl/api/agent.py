@@ -12,6 +12,7 @@ import numpy as np
 
 from marl.algorithms import RECIPES, check_fit, parse_config
 from marl.api.agent_io import Translator, bool_outline, team_spec
+from marl.api.export import export_live
 from marl.api.runs import named
 from marl.config import stored
 from marl.config.checks.ignored import warn_of_ignored
@@ -159,6 +160,8 @@ class Agent:
         observations, done = io.outcomes(
             observation, reward, terminated, truncated, self._config.team_reward, self._alive
         )
+        if not self._config.own_reward:
+            del done["own_reward"]
         seen = io.encode(io.scratch(), observations, io.split(info, "info"), io.split(state, "state"))
         self._actor.rewarded(self._indices, done["reward"])
         self._recorder.add(self._indices, self._chosen | done, seen, self._actor.carried)
@@ -197,6 +200,10 @@ class Agent:
     def policy(self) -> Policy:
         """A greedy policy on the current weights, with a hidden state of its own, for test episodes."""
         return Policy(Trained(self._config, self._actor.spec, self._model))
+
+    def export(self, path: str | Path, format: str | None = None) -> Path:
+        """Write the current policy as "savedmodel" or "onnx", or the weights as "npz"."""
+        return export_live(self._config, self._learning.network, self.get_weights(), path, format).path
 
     def get_weights(self) -> dict[str, np.ndarray]:
         """Copies of the trained weights and of their normalisers, by name."""

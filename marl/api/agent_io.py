@@ -142,37 +142,48 @@ class Translator:
             "truncated": truncated,
         }
         each = zip(*(self.split(value, what) for what, value in given.items()), alive, strict=True)
-        seen, rewards, ended, cut = zip(*(self._outcome(rule, *values) for values in each), strict=True)
+        seen, rewards, own, ended, cut = zip(*(self._outcome(rule, *values) for values in each), strict=True)
         return list(seen), {
             "reward": np.array(rewards, np.float32),
+            "own_reward": np.array(own, np.float32),
             "terminated": np.array(ended),
             "truncated": np.array(cut),
         }
 
     def _outcome(
         self, rule: str, observation: Any, reward: Any, terminated: Any, truncated: Any, alive: np.ndarray
-    ) -> tuple[Any, float, bool, bool]:
-        """For one env: the observations of those who go on, the team's reward, and how the episode ended.
+    ) -> tuple[Any, float, np.ndarray, bool, bool]:
+        """For one env: the observations of those who go on, the team's and the agents' rewards, and the end.
 
         A team's episode ends when no agent goes on, and is a termination only if none ran out of time.
         """
-        if isinstance(reward, Mapping):
-            keys = self.codecs[0].keys if self._team else list(reward)
-            if reward and not reward.keys() & set(keys):
-                raise InputError(f"The rewards name none of the agents, which are {list(keys)}.")
-            own = np.array([[float(reward.get(key, 0.0)) for key in keys]])
-            reward = team_rewards(own, alive | (own != 0), rule)[0]
-        if not np.isfinite(reward):
-            raise InputError(f"The reward is {reward}. It must be a finite number.")
+        if not self._team and isinstance(reward, Mapping):
+            parts = np.array([[*map(float, reward.values())]])
+            reward = team_rewards(parts, None, rule)[0] if reward else 0.0
+        reward, own = rewards_of(reward, self.codecs[0].keys, alive, rule)
         if not self._team or not (isinstance(terminated, Mapping) or isinstance(truncated, Mapping)):
-            return observation, float(reward), bool(terminated), bool(truncated) and not terminated
+            return observation, reward, own, bool(terminated), bool(truncated) and not terminated
 
         def flag(flags: Any, agent: Any) -> bool:
             return bool(flags.get(agent) if isinstance(flags, Mapping) else flags)
 
         living = {agent: seen for agent, seen in observation.items() if not flag(terminated, agent)}
         going = {agent: seen for agent, seen in living.items() if not flag(truncated, agent)}
-        return going or living, float(reward), not living, bool(living) and not going
+        return going or living, reward, own, not living, bool(living) and not going
+
+
+def rewards_of(given: Any, keys: list[Any], alive: np.ndarray, rule: str) -> tuple[float, np.ndarray]:
+    """The team's reward and the agents' `[N]`, from a dict by agent, or from one number that all get."""
+    if isinstance(given, Mapping):
+        if given and not given.keys() & set(keys):
+            raise InputError(f"The rewards name none of the agents, which are {keys}.")
+        own = np.array([float(given.get(key, 0.0)) for key in keys])
+        given = team_rewards(own[None], (alive | (own != 0))[None], rule)[0]
+    else:
+        own = np.full(len(keys), float(given))
+    if not np.isfinite(given):
+        raise InputError(f"The reward is {given}. It must be a finite number.")
+    return float(given), own
 
 
 def _with_bools(action: Any, outline: Any) -> Any:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +13,8 @@ import numpy as np
 
 from marl.config.common import Config
 from marl.errors import InputError, RunError
-from marl.evaluation.trained import load_model, load_network
+from marl.evaluation.stored import load_network
+from marl.evaluation.trained import load_model
 from marl.exports import onnx_model, saved_model
 from marl.exports.comparison import compare
 from marl.exports.description import describe
@@ -22,6 +25,7 @@ from marl.store import archive
 from marl.store.checkpoints import Checkpoints
 from marl.store.folder import RunFolder
 from marl_envs.loading.names import nearest
+from marl_envs.spec import Arrays
 
 if TYPE_CHECKING:
     from marl.networks.base import AgentNetwork
@@ -42,7 +46,34 @@ class Export:
 
 
 def export(run: str | Path, out: str | Path, format: str | None = None, checkpoint: str = "last") -> Export:
-    folder, kind = RunFolder.existing(run), _format(format, Path(out))
+    """Export a run's checkpoint."""
+    folder = RunFolder.existing(run)
+
+    def write(kind: str, path: Path) -> float:
+        if kind == "npz":
+            return _write_weights(Checkpoints(folder.checkpoints).weights(checkpoint)[0], path)
+        with onednn_allowed(folder.config().onednn), _on_the_cpu():
+            return write_policy(*load_network(folder, checkpoint), kind, path)
+
+    return _staged(write, out, format)
+
+
+def export_live(
+    config: Config, network: AgentNetwork, weights: Arrays, out: str | Path, format: str | None
+) -> Export:
+    """Export a network of this process or, as "npz", these `weights`."""
+
+    def write(kind: str, path: Path) -> float:
+        with _on_the_cpu():
+            return (
+                _write_weights(weights, path) if kind == "npz" else write_policy(config, network, kind, path)
+            )
+
+    return _staged(write, out, format)
+
+
+def _staged(write: Callable[[str, Path], float], out: str | Path, format: str | None) -> Export:
+    kind = _format(format, Path(out))
     one_file = kind == "npz" or Path(out).suffix.lower() == ".onnx"
     path = new_path(out, "--out", folder=not one_file)
     if kind == "onnx":
@@ -55,7 +86,7 @@ def export(run: str | Path, out: str | Path, format: str | None = None, checkpoi
             staged = Path(staging) / target.name
             if not one_file:
                 staged.mkdir()
-            difference = _write(folder, checkpoint, kind, staged)
+            difference = write(kind, staged)
             target.parent.mkdir(parents=True, exist_ok=True)
             if target.is_dir():
                 target.rmdir()
@@ -76,21 +107,20 @@ def _format(given: str | None, out: Path) -> str:
     return kind
 
 
-def _write(folder: RunFolder, checkpoint: str, kind: str, path: Path) -> float:
-    if kind == "npz":
-        weights, _ = Checkpoints(folder.checkpoints).weights(checkpoint)
-        archive.write_weights(path, weights)
-        read = archive.read_weights(path)
-        return max(float(np.abs(read[key] - 1.0 * array).max(initial=0)) for key, array in weights.items())
-    with onednn_allowed(folder.config().onednn), own_settings():
+def _write_weights(weights: Arrays, path: Path) -> float:
+    archive.write_weights(path, weights)
+    read = archive.read_weights(path)
+    return max(float(np.abs(read[key] - 1.0 * array).max(initial=0)) for key, array in weights.items())
+
+
+@contextmanager
+def _on_the_cpu() -> Iterator[None]:
+    """A GPU's TF32 products are too coarse for the comparison."""
+    with own_settings():
         import tensorflow as tf
 
-        with tf.device("/CPU:0"):  # a GPU's TF32 products are too coarse for the comparison
-            return _write_policy(folder, checkpoint, kind, path)
-
-
-def _write_policy(folder: RunFolder, checkpoint: str, kind: str, path: Path) -> float:
-    return write_policy(*load_network(folder, checkpoint), kind, path)
+        with tf.device("/CPU:0"):
+            yield
 
 
 def write_policy(config: Config, network: AgentNetwork, kind: str, path: Path) -> float:

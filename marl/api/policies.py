@@ -8,10 +8,7 @@ from typing import Any
 
 from marl.evaluation.fit import fitted_to
 from marl.evaluation.policy import Policy
-from marl.evaluation.tasks import env_config, evaluation_task
 from marl.evaluation.trained import load_trained
-from marl.store.code import before_importing
-from marl_envs.team import open_env
 
 
 def load_policy(
@@ -22,7 +19,7 @@ def load_policy(
     seed: int | None = None,
     env_args: dict[str, Any] | None = None,
 ) -> Policy:
-    """Load the policy of a run folder or an export. An ONNX export needs no TensorFlow.
+    """Load the policy of a run folder or an export. An ONNX export needs only NumPy and onnxruntime.
 
     Args:
         checkpoint: "last" or "best", for a run folder.
@@ -32,6 +29,10 @@ def load_policy(
     """
     trained = load_trained(path, checkpoint)
     if env_args is not None:
+        from marl.evaluation.tasks import env_config, evaluation_task
+        from marl.store.code import before_importing
+        from marl_envs.team import open_env
+
         before_importing(path, trained.config, ["env"])
         settings = {
             "env": trained.config.env,

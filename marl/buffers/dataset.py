@@ -39,6 +39,7 @@ class Source:
         if not self.lengths.any():
             raise InputError(f"The dataset {path} holds no steps. Give one that has episodes.")
         self.spec, self.team_reward = self._files[0].spec, self._files[0].team_reward
+        self.has_own_rewards = self._files[0].has_own_rewards
         self._step_bytes = batches.step_bytes(self.spec)
         # Twice replay's size, so that each of replay's shards stays one.
         size = 2 * shards.shard_bytes(int(self.lengths.sum()) * self._step_bytes)

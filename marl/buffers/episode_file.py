@@ -22,8 +22,8 @@ class EpisodeFile:
     """The arrays of a replay shard, which grow along the time axis. What is never written is padding."""
 
     def __init__(self, file: h5py.File, spec: TeamSpec, episodes: int, rows_at_once: int) -> None:
-        self._arrays = {}
-        for key, (shape, dtype) in batches.step_layout(spec).items():
+        self.layout, self._arrays = batches.step_layout(spec, own_reward=spec.n_agents > 1), {}
+        for key, (shape, dtype) in self.layout.items():
             room = max(1, _CHUNK_BYTES // (math.prod(shape) * dtype.itemsize))
             steps = min(room, (spec.max_episode_steps or 63) + 1, 64)
             self._arrays[key] = file.create_dataset(

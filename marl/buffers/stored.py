@@ -40,6 +40,7 @@ class StoredEpisodes:
     Attributes:
         lengths: The real steps in each row. Rows with none are passed over.
         team_reward: The rule behind `reward`, where the file states one.
+        has_own_rewards: Whether it holds each agent's reward too.
     """
 
     legal_key = "legal"
@@ -48,6 +49,7 @@ class StoredEpisodes:
         self.path = path
         self._check_links(file)
         self.team_reward = str(file.attrs["team_reward"]) if "team_reward" in file.attrs else None
+        self.has_own_rewards = "own_reward" in file and "spec" in file.attrs
         self.spec, (rows, steps) = self._survey(file)
         at_once = max(1, _FLAGS_AT_ONCE // steps)
         pieces = [self._lengths(file, slice(i, i + at_once)) for i in range(0, rows, at_once)]
@@ -85,7 +87,7 @@ class StoredEpisodes:
         check_format(self.path, version, FORMAT_VERSION)
         try:
             spec = TeamSpec.from_json(json.loads(file.attrs["spec"]))
-            layout = batches.step_layout(spec)
+            layout = batches.step_layout(spec, self.has_own_rewards)
         except (KeyError, TypeError, ValueError, AttributeError):
             self._refuse("its attribute 'spec' is missing or incomplete")
         rows, steps = self._shape(file, "mask", "episodes", "T")
@@ -99,7 +101,7 @@ class StoredEpisodes:
     def _arrays(self, file: h5py.File, rows: slice, seen: np.ndarray) -> Arrays:
         return {
             key: self._take(file, key, rows, seen if batches.is_observed(key) else seen[:, 1:], *entry)
-            for key, entry in batches.step_layout(self.spec).items()
+            for key, entry in batches.step_layout(self.spec, self.has_own_rewards).items()
         }
 
     def _shape(self, file: h5py.File, key: str, *wanted: int | str) -> tuple[int, ...]:

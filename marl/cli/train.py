@@ -13,6 +13,7 @@ from marl.errors import InputError
 
 if TYPE_CHECKING:
     from marl import Run
+    from marl.config.metric import Metric
 
 
 def command(
@@ -71,6 +72,18 @@ def print_outcome(run: Run) -> None:
         for metric in shown_metrics(Metric.parse(settings.get("metric")), row):
             if metric.name != RETURN:
                 print(f"Greedy {metric.text(row[metric.key])}")
+        _print_best(rows, Metric.parse(settings.get("metric")), path)
     else:
         print(f"Trained without evaluation. Score it with: marl-run eval {path} --env ENV")
     print(f"Run:   {path}\nCurve: {path / 'curve.png'}")
+
+
+def _print_best(rows: list[dict[str, float]], metric: Metric, path: Path) -> None:
+    """Name the best checkpoint if it scored above the last one."""
+    scored = [(score, row["step"], row) for row in rows if (score := metric.score(row)) is not None]
+    best, step, row = max(scored, key=lambda entry: entry[:2], default=(0, 0, {}))
+    if scored and best > scored[-1][0]:
+        print(
+            f"The best checkpoint, of step {step:,}, had {metric.text(row[metric.key])}. "
+            f"Check it on new episodes: marl-run eval {path} --checkpoint best"
+        )

@@ -75,6 +75,10 @@ class Section(BaseModel):
         """A copy with these values, which then count as given."""
         return self.model_copy(update=values)
 
+    def with_defaults(self, **defaults: Any) -> Self:
+        """A copy with these values for those of the keys that were not given."""
+        return self.replaced(**{key: x for key, x in defaults.items() if key not in self.model_fields_set})
+
     def filled(self, **defaults: Any) -> Self:
         """A copy in which each of these keys has its default, unless it had a value other than None."""
         missing = {key: value for key, value in defaults.items() if getattr(self, key) is None}

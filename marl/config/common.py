@@ -17,11 +17,11 @@ from pydantic import (
 )
 
 from marl.batch import step_bytes
-from marl.config.base import Section, fixed, follows
+from marl.config.base import Section, fields_of, fixed, follows
 from marl.config.limits import check_pixels
 from marl.config.objects import PART_KEYS
 from marl.config.resolved import Epochs, UpdateSchedule
-from marl.config.schedule import Schedule
+from marl.config.schedule import ArgumentSchedule, Schedule
 from marl.config.sections import (
     Epsilon,
     Exploration,
@@ -39,6 +39,8 @@ from marl_envs.spec import Arrays
 Activation = Literal["relu", "tanh", "elu", "gelu", "silu", "selu", "leaky_relu", "sigmoid", "softplus"]
 PartName = Annotated[str, AfterValidator(lambda name: name if ":" in name else name.strip().lower())]
 ConvolutionStack = list[tuple[PositiveInt, PositiveInt, PositiveInt]]
+
+_WARM_RATE = 0.3  # the highest factor on `lr` for a policy that is already good
 
 
 def round_down(value: float) -> int:
@@ -68,7 +70,7 @@ class TaskSettings(Section):
     team: list[str] | None = None
     """The agents to train, by name or prefix, where the env has opponents."""
     opponents: str = "random"
-    """How the other agents play: `random`, or a run folder or export."""
+    """How the other agents play: `random`, a run folder, an export, or your rule as `file.py:function`."""
     resize: tuple[PositiveInt, PositiveInt] | None = None
     """Height and width for images. By default, images over 128 pixels a side become 84 × 84."""
     greyscale: bool | None = None
@@ -130,6 +132,8 @@ class RunSettings(Section):
     """The longest time between checkpoints. 0 turns these off."""
     keep_checkpoints: PositiveInt = 3
     """How many of the latest checkpoints to keep, besides the best."""
+    env_schedule: dict[str, ArgumentSchedule] = {}
+    """A schedule for each named one of `env_args` during training. Evaluation does not follow it."""
     init_from: str | None = None
     """A run folder or `.npz` file whose weights this run starts from."""
     init_only: Literal["agent"] | None = None
@@ -218,11 +222,13 @@ class NetworkSettings(Section):
 
 class LearningSettings(Section):
     gamma: Fraction = 0.99
-    """The discount. Under a time limit T below 250 the default is 1 − 2.5 / T, and at least 0.9."""
+    """The discount. Under a time limit T below 250 the default is 1 − 2.5 / T, and at least 0.9.
+    For a team's Q-learner it is 0.95 where the limit is over 200, or unknown. For a policy gradient with
+    `own_reward` it is 0.97 where the limit is unknown."""
     lr: NonNegativeFloat = 1e-3
-    """The learning rate."""
+    """The learning rate. From 200,000 steps up, PPO's is 0.002 for a team or a batched env."""
     lr_schedule: Schedule = Schedule()
-    """A factor on `lr`. With `steps` unset it spans the run."""
+    """A factor on `lr`. With `steps` unset it spans the run. With `init_from` the default warms up."""
     optimizer: OptimizerSettings = OptimizerSettings()
     """Adam or RMSProp."""
     grad_clip: PositiveFloat | None = 10.0
@@ -248,6 +254,26 @@ class LearnerSettings(Section):
     """Passed to `learner`."""
 
 
+class OwnRewardSettings(Section):
+    own_reward: Fraction = 0.0
+    """The weight of an agent's own reward, against the team's, in what it learns from."""
+
+
+class CriticSettings(Section):
+    critic: PartName | None = None
+    """The critic reads `obs`, `state` or the actor's features (`shared`), or is yours as `file.py:Class`."""
+    critic_args: dict[str, Any] = {}
+    """Passed to your own `critic`."""
+    critic_head_start: NonNegativeInt | None = None
+    """Env steps in which only the critic learns; by default none, or with `init_from` a tenth of the run."""
+
+    @model_validator(mode="after")
+    def _check_critic(self) -> Self:
+        if self.critic_args and ":" not in (self.critic or ""):
+            raise ValueError("critic_args would be ignored by a built-in critic. Set `critic` to your own.")
+        return self
+
+
 class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
     """What every algorithm's settings extend. None stands for a default that `resolved` will choose."""
 
@@ -259,6 +285,8 @@ class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
     learner: str | None = fixed(None)
     learner_args: dict[str, Any] = fixed({})
     dueling: bool = fixed(False)
+    own_reward: float = fixed(0.0)
+    critic_head_start: int | None = fixed(None)
     target: TargetSettings | None = fixed(None)
     dataset: str | None = fixed(None)
     dataset_time_limit: int | None = fixed(None)
@@ -309,7 +337,8 @@ class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
         self._check_exploration(spec)
         if self.cnn != "auto" and not (spec.obs_images or spec.state_images):
             raise InputError("cnn would be ignored: this env has no images. Remove it.")
-        config = self.with_actors().replaced(epsilon=self.epsilon.filled(steps=round(self.steps * 0.15)))
+        config = (self._warm() if self.init_from else self).with_actors()
+        config = config.replaced(epsilon=config.epsilon.filled(steps=round(self.steps * 0.15)))
         if "gamma" not in self.model_fields_set and spec.max_episode_steps:
             # A time limit bootstraps, so a horizon far beyond it would rest on values that no data anchors.
             gamma = max(0.9, round(1 - 2.5 / spec.max_episode_steps, 3))
@@ -325,6 +354,24 @@ class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
             checkpoint_every=whole_rounds(self.steps / 10),
             eval_episodes=min(32, max(2, self.steps // 50 // min(spec.max_episode_steps or 100, 500))),
         )
+
+    def _warm(self) -> Self:
+        """A copy whose defaults spare the policy in `init_from`. Each applies only where no value was given.
+
+        Exploration starts where it usually ends. A critic has its head start, and then the learning rate
+        rises from 0, since an optimizer's first steps are its largest.
+        """
+        given, tenth = self.model_fields_set, max(self.steps // 10, 1)
+        has_critic = "critic_head_start" in fields_of(type(self)) and not self.dataset
+        config = self.filled(critic_head_start=tenth) if has_critic else self
+        if "epsilon" not in given:
+            config = config.replaced(epsilon=self.epsilon.replaced(start=self.epsilon.end))
+        if "lr_schedule" not in given and not self.dataset:
+            wait = config.critic_head_start or 0
+            points = {0: 1.0, max(wait - 1, 0): 1.0, wait: 0.0, wait + tenth: _WARM_RATE}
+            points.setdefault(max(self.steps, wait + tenth + 1), 0.0)
+            config = config.replaced(lr_schedule=Schedule(shape="piecewise", points=list(points.items())))
+        return config
 
     def with_actors(self) -> Self:
         """A copy with a number of Ray's actors, and an env for each of them unless `num_envs` was given."""

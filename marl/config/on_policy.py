@@ -10,6 +10,8 @@ from marl.config.common import Config, round_down
 from marl.config.resolved import Epochs, UpdateSchedule
 from marl_envs import TeamSpec
 
+_LONG_RUN = 200_000
+
 
 class OnPolicyConfig(Config):
     """Each round's experience makes one gradient step, unless a subclass gives other `passes`."""
@@ -42,8 +44,10 @@ class OnPolicyConfig(Config):
 class EpochConfig(OnPolicyConfig):
     """Each round's experience is passed over several times, in minibatches."""
 
+    in_a_long_run: ClassVar[dict[str, float]] = {}  # other defaults, for a team or a batched env
+
     epochs: PositiveInt = 4
-    """Passes over each round's experience."""
+    """Passes over each round's experience. From 200,000 steps up, a team or a batched env gets 3 (pqn: 2)."""
     minibatches: PositiveInt = 4
     """Gradient steps in a pass: of shuffled steps or, with a recurrent core, of whole sequences."""
 
@@ -52,6 +56,13 @@ class EpochConfig(OnPolicyConfig):
         return Epochs(
             self.epochs, self.minibatches, by_step=self.core == "none", keep_next=bool(self.learner)
         )
+
+    def resolved(self, spec: TeamSpec) -> Self:
+        config = self
+        if self.steps >= _LONG_RUN and (spec.batched or spec.n_agents > 1):
+            config = self.with_defaults(**self.in_a_long_run)
+            config = config.filled(num_envs=50, rollout_steps=25) if spec.batched else config
+        return OnPolicyConfig.resolved(config, spec)
 
 
 class WorkerConfig(OnPolicyConfig):

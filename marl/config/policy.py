@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from marl.config.base import fixed, follows
-from marl.config.common import Activation, LearnerSettings, PartName, usual_layers
+from marl.config.common import (
+    Activation,
+    CriticSettings,
+    LearnerSettings,
+    OwnRewardSettings,
+    usual_layers,
+)
 from marl.config.on_policy import EpochConfig, OnPolicyConfig, WorkerConfig
 from marl.config.sections import Fraction, ObservationScaling, OptimizerSettings
 from marl_envs import TeamSpec
 
 
-class PolicyConfig(OnPolicyConfig):
+class PolicyConfig(OwnRewardSettings, CriticSettings, OnPolicyConfig):
     obs: ObservationScaling = ObservationScaling(standardise=True)
     activation: Activation = "tanh"
     grad_clip: PositiveFloat | None = 1.0
 
-    critic: PartName | None = None
-    """The critic reads `obs`, `state` or the actor's features (`shared`), or is yours as `file.py:Class`."""
-    critic_args: dict[str, Any] = {}
-    """Passed to your own `critic`."""
     entropy: NonNegativeFloat = 0.01
-    """Weight of the entropy bonus."""
+    """Weight of the entropy bonus. PPO's is 0.001 for one agent without images."""
     value_weight: NonNegativeFloat = 0.5
     """Weight of the critic's loss."""
     normalise_values: bool = True
@@ -31,22 +33,20 @@ class PolicyConfig(OnPolicyConfig):
     initial_std: PositiveFloat = 0.5
     """The first standard deviation of continuous actions, whose range counts as -1 to 1."""
 
-    @model_validator(mode="after")
-    def _check_critic(self) -> Self:
-        if self.critic_args and ":" not in (self.critic or ""):
-            raise ValueError("critic_args would be ignored by a built-in critic. Set `critic` to your own.")
-        return self
-
     def resolved(self, spec: TeamSpec) -> Self:
         config = self.filled(critic="shared" if spec.obs_images or self.encoder else "obs")
+        if self.own_reward and not spec.max_episode_steps:
+            config = config.with_defaults(gamma=0.97)  # an agent's own reward follows soon on its action
         usual_core = self.core == "gru" and self.core_layers == 1 and "core" not in self.model_fields_set
         if spec.n_agents == 1 and usual_core:  # one agent usually sees all that matters
             layers = self.layers if "layers" in self.model_fields_set else usual_layers("none", self.cnn)
             config = config.replaced(core="none", layers=layers)
-        return OnPolicyConfig.resolved(config, spec)
+        return super(PolicyConfig, config).resolved(spec)
 
 
 class PPOConfig(LearnerSettings, PolicyConfig, EpochConfig):
+    in_a_long_run: ClassVar[dict[str, float]] = {"epochs": 3, "lr": 2e-3}
+
     lr: NonNegativeFloat = 7e-4
     epochs: PositiveInt = 8
 
@@ -55,9 +55,15 @@ class PPOConfig(LearnerSettings, PolicyConfig, EpochConfig):
     value_clip: PositiveFloat | None = 0.5
     """Likewise for a value, in the critic's own units."""
     gae_lambda: Fraction = 0.95
-    """λ of the generalised advantages."""
+    """λ of the generalised advantages; 0.98 for one agent without images."""
     normalise_advantages: bool = True
     """Standardise each round's advantages."""
+
+    def resolved(self, spec: TeamSpec) -> Self:
+        is_simple = spec.n_agents == 1 and not spec.obs_images
+        # Once such a task is solved, a larger bonus and the critic's errors let the policy drift off.
+        config = self.with_defaults(entropy=0.001, gae_lambda=0.98) if is_simple else self
+        return super(PPOConfig, config).resolved(spec)
 
 
 class ActorCriticConfig(PolicyConfig):

@@ -8,6 +8,7 @@ from typing import Literal, Self
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from marl.batch import step_bytes
+from marl.config.base import Section
 from marl.config.common import Config, round_down
 from marl.config.resolved import ReplaySettings, UpdateSchedule
 from marl.config.sections import Priorities
@@ -17,7 +18,7 @@ from marl_envs import TeamSpec
 _LONG_EPISODE = 200
 _FOR_COLLECTING = (
     *("num_envs", "rollout_steps", "workers", "runner", "epsilon", "exploration"),
-    *("warmup_steps", "buffer_episodes", "buffer_gb", "segment_steps"),
+    *("warmup_steps", "buffer_episodes", "buffer_gb", "segment_steps", "env_schedule"),
 )
 _FOR_AN_ENV = (
     *("env_args", "eval_env_args", "eval_every", "eval_episodes", "max_episode_steps"),
@@ -26,21 +27,36 @@ _FOR_AN_ENV = (
 )
 
 
+def has_short_episodes(spec: TeamSpec) -> bool:
+    """Whether the env states a time limit under which whole episodes are cheap to learn from."""
+    return 0 < (spec.max_episode_steps or 0) <= _LONG_EPISODE
+
+
+class DatasetSettings(Section):
+    dataset: str | None = None
+    """Learn from stored episodes instead of an env: an HDF5 file, or a run folder for its replay."""
+    dataset_time_limit: PositiveInt | None = None
+    """Stored episodes of this length were cut by a time limit, even where they are marked terminated."""
+
+
 class ReplayConfig(Config):
     batch_size: PositiveInt = 32
     """Episodes or windows in an update."""
     steps_per_update: PositiveFloat | None = None
-    """Env steps per gradient update; by default from 5 to 50 (muzero: 2 to 40), growing with `steps`."""
+    """Env steps per gradient update; by default it grows with `steps`, and further on a batched env."""
     warmup_steps: NonNegativeInt | None = None
     """Env steps before the first update; by default a twentieth of the run, and at most 1,000."""
     buffer_episodes: PositiveInt | None = None
-    """How many of the latest episodes replay keeps; by default 5,000 (muzero: 500), within `buffer_gb`."""
+    """How many of the latest episodes replay keeps; by default 5,000 (muzero: 500), within `buffer_gb`. A
+    team's Q-learner keeps more where they are under 25 steps."""
     buffer_gb: PositiveFloat | None = None
-    """A bound on the size of replay, padding aside; by default 4, unless `buffer_episodes` is given."""
+    """A bound on the size of replay, padding aside; by default 4, unless `buffer_episodes` is given. A team's
+    Q-learner keeps at most the latest fifth of a long run."""
     window: Literal["episode"] | PositiveInt | None = None
-    """Learn from whole episodes, or windows of so many steps: the default for images and long episodes."""
+    """Learn from whole episodes, or windows of so many steps: the default for images, and unless
+    the time limit is at most 200."""
     burn_in: NonNegativeInt | None = None
-    """Steps before a window that only warm a recurrent core; by default half a window."""
+    """Steps before a window that only warm a recurrent core; by default a quarter of a window."""
     segment_steps: PositiveInt | None = None
     """Longer episodes are stored in pieces of this length, each usable as soon as it is full."""
     priorities: Priorities = Priorities()
@@ -79,19 +95,22 @@ class ReplayConfig(Config):
 
     def resolved(self, spec: TeamSpec) -> Self:
         limit, images = spec.max_episode_steps, spec.obs_images or spec.state_images
-        num_envs = self.num_envs or min(20, round_down(self.steps / 2500))
-        window = self.window or (8 if images else 32 if (limit or 0) > _LONG_EPISODE else "episode")
+        most_envs, longest_round = (50, 2000) if spec.batched else (20, 500)
+        num_envs = self.num_envs or min(most_envs, round_down(self.steps / 2500))
+        window = self.window or (8 if images else "episode" if has_short_episodes(spec) else 16)
         recurrent_window = window if isinstance(window, int) and self.core != "none" else 0
         if self.burn_in and not recurrent_window:
             raise InputError("burn_in would be ignored: it needs a recurrent core and a `window` in steps.")
-        burn_in = recurrent_window // 2 if self.burn_in is None else self.burn_in
+        burn_in = recurrent_window // 4 if self.burn_in is None else self.burn_in
         segment = min(64 if spec.obs_images else _LONG_EPISODE, max(25, self.steps // num_envs // 10))
         if isinstance(window, int):
             segment = min(max(segment, 2 * (window + burn_in)), limit or 2**31)
         config = self.filled(
             num_envs=num_envs,
-            rollout_steps=max(1, min(500, round_down(self.steps / 100)) // num_envs),
-            steps_per_update=float(min(50, max(5, self.steps // 6000))),
+            rollout_steps=max(1, min(longest_round, round_down(self.steps / 100)) // num_envs),
+            steps_per_update=float(
+                min(400 if spec.batched else 50, max(5, self.steps // (3000 if spec.batched else 4000)))
+            ),
             warmup_steps=min(1000, self.steps // 20),
             window=window,
             burn_in=burn_in,
@@ -126,7 +145,7 @@ class ReplayConfig(Config):
 
     def step_bytes(self, spec: TeamSpec) -> int:
         """The size of one stored step, with any extras that the agent adds."""
-        return step_bytes(spec)
+        return step_bytes(spec) + 4 * spec.n_agents * bool(self.own_reward)
 
     def replay_bytes(self, spec: TeamSpec) -> int:
         """The most that replay will hold, padding aside."""

@@ -74,3 +74,23 @@ class Schedule(Section):
         """The same curve over `factor` times as many steps."""
         points = self.points and [(round(step * factor), value) for step, value in self.points]
         return self.replaced(steps=self.steps and round(self.steps * factor), points=points)
+
+
+class ArgumentSchedule(Schedule):
+    """A schedule for an argument of the env."""
+
+    start: float = 0.0
+    """The first value."""
+    end: float = Field(0.0, validate_default=True)
+    """The value from `steps` on."""
+    points: list[tuple[NonNegativeInt, float]] | None = None
+    """For `piecewise`: `[step, value]` pairs, joined by straight lines."""
+    whole: bool = False
+    """Round the value, for an argument that counts something."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_both_ends(cls, values: Any) -> Any:
+        if isinstance(values, Mapping) and not values.get("points") and not {"start", "end"} <= values.keys():
+            raise ValueError("give both `start` and `end`, or `points`.")
+        return values

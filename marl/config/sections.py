@@ -92,7 +92,7 @@ class TargetSettings(Section):
     every: PositiveInt = 1
     """Updates between syncs of the target copy."""
     tau: Share = follows(lambda keys: 0.02 if keys["every"] == 1 else 1.0)
-    """The share of the way that it moves. By default 0.02 (dqn: 0.05), or all of it if `every` > 1."""
+    """The share of the way that it moves. By default 0.02 (Q-learning: 0.05), or all of it if `every` > 1."""
 
 
 class Priorities(Section):

@@ -59,7 +59,10 @@ def override(document: Document, values: Mapping[str, Any]) -> Document:
     nested = _nest(((key, _plain(value)) for key, value in values.items()), {})
     replaced = flattened(nested)
     places = {key: place for key, place in document.places.items() if key not in replaced}
-    return Document(_merge(document.values, nested), places)
+    kept = dict(document.values)
+    if nested.get("n_step") is not None and "td_lambda" not in nested:  # a flag's kind of target wins too
+        kept.pop("td_lambda", None)
+    return Document(_merge(kept, nested), places)
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

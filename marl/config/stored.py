@@ -19,16 +19,17 @@ from marl.config.yaml_file import Document
 RELEASED: dict[str, Any] = {
     "onednn": True,
     "revision": 1,
+    "critic_head_start": 0,
 }
 
-# What a config.yaml of format 1 lists for every algorithm, and what no one would type in full.
+# What a config.yaml lists for every algorithm since format 1, and what no one would type in full.
 _FORMAT_1_KEYS = {
     *("algo", "seed", "steps", "num_envs", "rollout_steps", "workers", "log_every", "eval_every"),
     *("eval_episodes", "checkpoint_every", "checkpoint_seconds", "keep_checkpoints", "init_from"),
     *("histograms", "wandb_project", "kernels", "batch_splits", "threads", "env", "env_args", "eval_env"),
     *("eval_env_args", "team_reward", "max_episode_steps", "team", "opponents", "resize", "greyscale"),
-    *("frame_stack", "hidden_size", "layers", "activation", "layer_norm", "gamma", "lr", "lr_schedule"),
-    *("optimizer", "grad_clip", "grad_clip_by", "l1", "l2", "reward", "epsilon", "exploration"),
+    *("frame_stack", "hidden_size", "activation", "layer_norm", "lr", "lr_schedule", "optimizer"),
+    *("grad_clip", "grad_clip_by", "l1", "l2"),
 }
 # Every later config.yaml lists these too. There are several, since a user may add one to an older file.
 _LATER_KEYS = {"label", "metric", "device"}

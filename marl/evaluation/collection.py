@@ -57,7 +57,7 @@ def collect(
 def _record(env: TeamEnv, agent: TeamAgent, seeds: np.ndarray, file: EpisodeFile, first: int) -> np.ndarray:
     """Play an episode for each seed into the file, from place `first` on. Gives returns and lengths."""
     spec, limit, scores = env.spec, episode_limit(env), np.zeros((2, len(seeds)))
-    layout, span = batches.step_layout(spec), max(1, _PIECE_BYTES // (len(seeds) * batches.step_bytes(spec)))
+    layout, span = file.layout, max(1, _PIECE_BYTES // (len(seeds) * batches.step_bytes(spec)))
     moments = play_episodes(env, agent, seeds)
 
     def seen(moment: Moment) -> Arrays:
@@ -75,6 +75,7 @@ def _record(env: TeamEnv, agent: TeamAgent, seeds: np.ndarray, file: EpisodeFile
             cut = ~result.terminated & (result.truncated | (start + t == limit))
             outcome = {
                 "reward": result.reward,
+                "own_reward": result.own_rewards,
                 "terminated": result.terminated,
                 "truncated": cut,
                 "mask": True,

@@ -37,12 +37,21 @@ class Policy:
         """The names of the team's agents."""
         return self._agent.spec.agents
 
-    def reset(self) -> None:
-        """Start an episode."""
-        self._agent.reset(_ENV)
-        self._codec.reset()
-        self._rewards.clear()
-        self._steps[:] = 0
+    def reset(self, agent: Any = None) -> None:
+        """Start an episode or, given an agent's name, make that agent alone forget what it has seen."""
+        if agent is None:
+            self._agent.reset(_ENV)
+            self._codec.reset()
+            self._rewards.clear()
+            self._steps[:] = 0
+            return
+        if str(agent) not in self.agents:
+            raise InputError(f"The policy has no agent '{agent}'. Its agents are: {', '.join(self.agents)}.")
+        index = self.agents.index(str(agent))
+        for key, array in _of_agents(self._agent.carried).items():
+            array[0, index] = -1 if key == "last_actions" else 0
+        self._codec.reset(index)
+        self._steps[index] = self._steps.max()  # so that it is not taken for a latecomer
 
     def act(self, observations: Any, infos: Any = None, *, reward: float = 0.0) -> Any:
         """The env's own actions for its own observations.
@@ -102,7 +111,7 @@ class Policy:
 
     def _may_join(self, key: Any) -> bool:
         """Where the key `team` chose some of the env's agents, those of other kinds are opponents."""
-        return self._trained.config.team is None or stem(key) in map(stem, self._trained.spec.agents)
+        return not self._trained.picked_a_side or stem(key) in map(stem, self._trained.spec.agents)
 
     def _become(self, trained: Trained) -> None:
         """Go on as another team. The agents that stay keep their state."""

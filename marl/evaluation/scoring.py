@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from marl.agents.agent import TeamAgent
+from marl.agents.controller import Controlled, Controller, is_controller
 from marl.agents.uniform import Uniform
 from marl.config.common import Config
 from marl.config.limits import check_episodes
@@ -121,21 +122,26 @@ def opened(
     sample: bool = False,
     settings: dict[str, Any] | None = None,
 ) -> Iterator[tuple[TeamEnv, TeamAgent]]:
-    """A policy, or "random", and the env that it is evaluated on. `settings` are laid over its task's."""
+    """A run, an export, a controller or "random", and its env. `settings` are laid over its task's."""
     if num_envs < 1 or seed < 0:
         raise InputError("The number of episodes must be at least 1, and the seed at least 0.")
     task = task_settings({}, settings or {})
-    trained = None if str(policy).lower() == "random" else load_trained(policy, checkpoint)
+    controller = Controller(str(policy)) if is_controller(policy) else None
+    trained = None if controller or str(policy).lower() == "random" else load_trained(policy, checkpoint)
     if trained:
         task = evaluation_task(trained.config, settings or {})
         if "env" not in (settings or {}):
             before_importing(policy, trained.config, ["eval_env" if trained.config.eval_env else "env"])
     elif checkpoint != "last":
-        raise InputError("The random policy has no checkpoints. Leave --checkpoint out.")
+        raise InputError(f"The policy {policy} has no checkpoints. Leave --checkpoint out.")
     task = with_copies_apart(task) if num_envs > 1 else task
+    if controller and task.isolate_envs:  # it needs the env's own observations, so one copy plays here
+        task, num_envs = task.replaced(isolate_envs=False), 1
     with open_evaluation_env(env_config(task), num_envs) as env:
         if trained:
             yield env, fitted_to(trained, env.spec, task.env or "").agent(env.num_envs, sample, seed)
+        elif controller:
+            yield env, TeamAgent(Controlled(controller, env), env.num_envs)
         else:
             yield env, TeamAgent(Uniform(env.spec, np.random.default_rng(seed)), env.num_envs)
 

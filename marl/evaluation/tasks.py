@@ -7,6 +7,7 @@ import logging
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+from marl.agents.controller import Controller, is_controller
 from marl.config.base import validate
 from marl.config.common import TaskSettings
 from marl.config.objects import given
@@ -97,6 +98,9 @@ class _SavedOpponent:
 
 
 def _opponents(source: str) -> Callable[[], Opponent]:
+    if is_controller(source):
+        return functools.partial(Controller, source)
+
     @functools.cache
     def trained() -> Trained:
         return load_trained(source)

@@ -1,9 +1,13 @@
-"""A trained team, wherever it was stored."""
+"""A trained team, wherever it was stored.
+
+Greedy play from an ONNX export needs only NumPy and onnxruntime. So whatever needs more is imported late.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,37 +16,46 @@ import numpy as np
 from marl.agents import resizing
 from marl.agents.agent import TeamAgent
 from marl.agents.exploration import Explorer
+from marl.agents.scored import EpsilonGreedy
 from marl.agents.selector import Model
-from marl.algorithms import RECIPES, parse_config
-from marl.config import stored
-from marl.config.common import Config
-from marl.config.sections import Epsilon
-from marl.config.yaml_file import Document
 from marl.errors import InputError
 from marl.exports import onnx_model, saved_model
-from marl.exports.description import Damaged, ExportedModel
-from marl.runtime import onednn_allowed, start_tensorflow
-from marl.runtime.settings import own_settings
-from marl.store.checkpoints import Checkpoints
-from marl.store.code import NETWORK_KEYS, before_importing
-from marl.store.folder import RunFolder
+from marl.exports.description import STEP, Damaged, Description, ExportedModel
 from marl_envs import TeamSpec
-from marl_envs.loading.names import nearest
+from marl_envs.errors import nearest
 
 if TYPE_CHECKING:
-    from marl.networks.base import AgentNetwork
+    from marl.config.common import Config
 
 
 @dataclass(frozen=True)
 class Trained:
-    """An export's `config` holds only the algorithm, the task, any search and the last exploration."""
+    """A model with its team, and with the run's config or the export's description as its `source`."""
 
-    config: Config
+    source: Config | Description
     spec: TeamSpec
     model: Model
 
+    @cached_property
+    def config(self) -> Config:
+        """An export's holds only the algorithm, the task, any search and the last exploration."""
+        from marl.evaluation.stored import config_of_export
+
+        return config_of_export(self.source) if isinstance(self.source, dict) else self.source
+
+    @property
+    def picked_a_side(self) -> bool:
+        """Whether the key `team` chose some of the env's agents."""
+        source = self.source
+        return (source["settings"].get("team") if isinstance(source, dict) else source.team) is not None
+
     def agent(self, num_envs: int, sample: bool = False, seed: int | None = None) -> TeamAgent:
         """A greedy agent. With `sample` it keeps its last ε, and draws from its policy or its search."""
+        if STEP in self.model.layouts and not sample:  # that function gives the greedy action itself
+            return TeamAgent(EpsilonGreedy(self.model, self.spec), num_envs)
+        from marl.algorithms import RECIPES
+        from marl.config.sections import Epsilon
+
         config, explorer = self.config, None
         if sample:
             epsilon = Epsilon(shape="constant", start=config.epsilon.at(config.steps, config.steps))
@@ -53,7 +66,7 @@ class Trained:
     def for_team(self, stand_ins: Mapping[Any, int], entities: Mapping[str, int]) -> Trained:
         """The same weights for other agents, each like the one at its index, and other entity counts."""
         model, spec = resizing.for_team(self.model, self.spec, stand_ins, entities)
-        return Trained(self.config, spec, model)
+        return replace(self, spec=spec, model=model)
 
 
 def load_trained(source: str | Path, checkpoint: str = "last") -> Trained:
@@ -68,29 +81,15 @@ def load_trained(source: str | Path, checkpoint: str = "last") -> Trained:
     if path.suffix.lower() in (".h5", ".hdf5") and path.is_file():
         raise InputError(f"{source} holds episodes, for `dataset`. Give a run folder or an export.")
     inside = (onnx_model.IN_FOLDER, saved_model.DESCRIPTION, "saved_model.pb")
-    if path.is_file() or (any((path / name).exists() for name in inside) and not RunFolder(path).exists()):
+    if path.is_file() or (
+        any((path / name).exists() for name in inside) and not (path / "run.json").exists()
+    ):
         if checkpoint != "last":
             raise InputError(f"{source} is an export, which has no other checkpoint. Leave --checkpoint out.")
         return load_export(path)
-    config, network = load_network(RunFolder.existing(source), checkpoint)
-    from marl.agents.model import NetworkModel
+    from marl.evaluation.stored import load_run
 
-    return Trained(config, network.spec, NetworkModel(network, config.kernels))
-
-
-def load_network(folder: RunFolder, checkpoint: str) -> tuple[Config, AgentNetwork]:
-    config, spec = folder.config(), folder.spec()
-    arrays, path = Checkpoints(folder.checkpoints).weights(checkpoint)
-    before_importing(folder.path, config, NETWORK_KEYS)
-    with onednn_allowed(config.onednn):
-        start_tensorflow()
-    from marl.networks import weights
-
-    with own_settings(config.seed):
-        network = RECIPES[config.algo].build_network(config, spec)
-    own = {name: array for name, array in arrays.items() if name.startswith("agent/")}
-    weights.load(weights.named_variables({"agent": network}), own, str(path))
-    return config, network
+    return Trained(*load_run(source, checkpoint))
 
 
 def load_model(path: Path) -> ExportedModel:
@@ -102,8 +101,8 @@ def load_export(path: Path) -> Trained:
     try:
         model = load_model(path)
         described = model.description
-        config = parse_config(Document(stored.from_json(described["settings"])), is_stored=True)
-        config = config.replaced(epsilon=Epsilon(shape="constant", start=described["sample_epsilon"]))
-        return Trained(config, TeamSpec.from_json(described["env_spec"]), model)
+        if "algo" not in described["settings"] or "sample_epsilon" not in described:
+            raise KeyError
+        return Trained(described, TeamSpec.from_json(described["env_spec"]), model)
     except (KeyError, TypeError, AttributeError):
         raise Damaged(path, "its description is incomplete") from None

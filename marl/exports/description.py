@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import marl
-from marl.config import stored
-from marl.config.common import Config
 from marl.errors import InputError
 from marl.files import check_format
 from marl_envs.spec import Arrays, Layout, allocate
 
 if TYPE_CHECKING:
+    from marl.config.common import Config
     from marl.networks.base import AgentNetwork, Function
 
 FORMAT = "marl-run policy"
@@ -27,6 +26,8 @@ STEP = "step"  # where this is an export's only function, its signature stands a
 
 def describe(config: Config, network: AgentNetwork) -> Description:
     """`settings` holds what it takes to evaluate the policy, and nothing of how it was trained."""
+    from marl.config import stored  # which a program that only loads an export need not have
+
     held = {name: _signature(function, network) for name, function in network.functions().items()}
     return {
         "format": FORMAT,
@@ -36,6 +37,7 @@ def describe(config: Config, network: AgentNetwork) -> Description:
         "agents": list(network.spec.agents),
         **(held[STEP] if list(held) == [STEP] else {"functions": held}),
         **network.facts(),
+        "observation_bounds": network.spec.native.get("observation_bounds", []),
         "settings": stored.to_json(config.for_export()),
         "sample_epsilon": config.epsilon.at(config.steps, config.steps),
         "env_spec": network.spec.to_json(),

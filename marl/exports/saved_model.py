@@ -40,6 +40,11 @@ def write(network: AgentNetwork, description: Description, path: Path) -> None:
         )
         for name, f in network.functions().items()
     }
+    if any("PyFunc" in op.type for function in signatures.values() for op in function.graph.get_operations()):
+        raise RunError(
+            "The network calls Python, as tf.numpy_function does, and an export cannot hold that. "
+            "Build your layers from TensorFlow ops alone."
+        )
     holder = tf.Module()
     holder.weights = list(named_variables(network).values())
     try:

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from marl.batch import Tensor, Tensors
-from marl.learners.base import Learner, Networks
+from marl.learners.base import Learner, Networks, actor_weight
 from marl.learners.loss import Loss, Term
 from marl.networks.factories import value_network
 from marl.ops.distributions import ActionDistribution
@@ -72,9 +72,9 @@ class ActorCritic(Learner):
         """
         per_actor = batch["per_actor"][..., None] * acting(batch)
         terms = {
-            "policy_loss": Term(pg_loss * per_actor),
+            "policy_loss": Term(pg_loss * per_actor, actor_weight(self)),
             "value_loss": Term(value_loss, self.config.value_weight, unit=tf.square(self.value_scale())),
-            "entropy": Term(outputs.entropy * per_actor, -self.config.entropy),
+            "entropy": Term(outputs.entropy * per_actor, -self.config.entropy * actor_weight(self)),
         }
         metrics = {key: value * per_actor for key, value in metrics.items()}
         return Loss(terms, metrics | {"value_mean": self.rewards.raw_values(outputs.values)})

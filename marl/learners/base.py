@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -17,13 +17,13 @@ from marl.kernels.backend import active_backend
 from marl.kernels.packing import Packing
 from marl.learners.loss import per_step
 from marl.learners.rewards import Rewards
+from marl.learners.stages import LossFunction, Stage
 from marl.networks import scope
 from marl.networks.team import Unrolled
 from marl_envs import TeamSpec
 from marl_envs.spec import Arrays, allocate
 
 Networks = dict[str, Any]  # Keras layers by name
-LossFunction = Callable[[Tensors], Any]  # which gives whatever `as_loss` takes
 
 
 @dataclass(frozen=True)
@@ -56,39 +56,22 @@ class LearnerSpec:
         return self.team.obs_size
 
 
-@dataclass(frozen=True)
-class Stage:
-    """One gradient step of an update, with an optimizer of its own.
-
-    Attributes:
-        name: Names the stage's metrics and its optimizer's state.
-        loss: Maps a batch to a loss for each step. `batch["seed"]` seeds TensorFlow's stateless random ops.
-        networks: The names of the networks that it trains.
-        lr: Its learning rate, which follows `lr_schedule`. By default it is the run's.
-        every: It runs in every so many updates.
-    """
-
-    name: str
-    loss: LossFunction
-    networks: Sequence[str]
-    lr: float | None = None
-    every: int = 1
-
-
 class Objective:
     """What the updater and the built-in learners need of a learner, beside the hooks of `Learner`.
 
     Attributes:
         settings_kind: The configs that have the keys which it reads.
+        staged: The algorithm's own networks that only later stages train.
     """
 
     settings_kind: ClassVar[type[Config]] = Config
+    staged: ClassVar[tuple[str, ...]] = ()
     networks: Networks
     target_networks: Networks
 
     def __init__(self, spec: LearnerSpec) -> None:
         self.spec, self.config = spec, spec.config
-        self.rewards = Rewards(spec.config.reward, spec.config.gamma)
+        self.rewards = Rewards(spec.config.reward, spec.config.gamma, spec.config.own_reward)
 
     def build_networks(self) -> Networks:
         """One new copy of the algorithm's own networks."""
@@ -104,7 +87,7 @@ class Objective:
     def example(self) -> Arrays:
         """A small batch with the arrays that this learner is given."""
         team = self.spec.team
-        batch = blank(allocate(step_layout(team), 1, 1), size=2, steps=2)
+        batch = blank(allocate(step_layout(team, bool(self.config.own_reward)), 1, 1), size=2, steps=2)
         for key in batch.keys() & {"mask", "legal", "alive", "acting"}:
             batch[key][:] = True
         if self.networks["agent"].memory_size:
@@ -206,7 +189,15 @@ def stages_of(learner: Learner) -> list[Stage]:
     left = {name for stage in extra for name in stage.networks} & set(
         learner.extra_networks() if extra else ()
     )
-    return [Stage("", learner.loss, [name for name in names if name not in left]), *extra]
+    return [Stage("", learner.loss, [name for name in names if name not in {*left, *learner.staged}]), *extra]
+
+
+def actor_weight(learner: Learner) -> Tensor:
+    """A factor on the actor's loss: 0 during the critic's head start, and then 1."""
+    config = learner.config
+    if not config.critic_head_start:
+        return 1.0
+    return tf.cast(learner.progress > config.critic_head_start / config.steps, tf.float32)
 
 
 def rewards_and_discounts(learner: Learner, batch: Tensors) -> tuple[Tensor, Tensor]:

@@ -21,7 +21,7 @@ class Term(NamedTuple):
     """
 
     values: Tensor
-    weight: float = 1.0
+    weight: Tensor = 1.0
     unit: Tensor = None
 
 

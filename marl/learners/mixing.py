@@ -89,9 +89,7 @@ def q_networks(config: Config, agent: TeamNetwork) -> dict[str, Any]:
     if config.mixer is None:
         return {"agent": agent}
     state = StateEncoder(agent.spec, config)
-    mixer = MIXERS.build(config.mixer, mixer_spec(agent, state), config.mixer_args)
-    _try_out(mixer, config.mixer)
-    return {"agent": agent, "state": state, "mixer": mixer}
+    return {"agent": agent, "state": state, "mixer": built_mixer(config, mixer_spec(agent, state))}
 
 
 def mixer_spec(agent: Any, state: StateEncoder) -> MixerSpec:
@@ -117,8 +115,10 @@ def blank_inputs(spec: MixerSpec, *leading: int) -> MixerInputs:
     )
 
 
-def _try_out(mixer: Mixer, name: str) -> None:
-    """Call a mixer once, which builds it, and refuse one that fails or would train wrongly."""
+def built_mixer(config: Config, spec: MixerSpec) -> Mixer:
+    """The config's mixer, called once to build it. One that fails or would train wrongly is refused."""
+    name = config.mixer or ""
+    mixer: Mixer = MIXERS.build(name, spec, config.mixer_args)
     try:
         total = mixer(blank_inputs(mixer.spec, 2, 3))
     except Exception as error:
@@ -128,3 +128,4 @@ def _try_out(mixer: Mixer, name: str) -> None:
         ) from error
     if fault := output_fault(total, (2, 3)) or constraint_fault(mixer):
         raise InputError(f"The mixer {name} cannot be trained. {fault}")
+    return mixer

@@ -58,18 +58,24 @@ class PPOLearner(ActorCritic):
     def loss(self, batch: Tensors) -> Loss:
         """The clipped policy loss, the value loss and the entropy bonus, to which terms can be added."""
         outputs = self.policy(batch)
-        log_ratio = tf.where(acting(batch) > 0, outputs.log_prob - batch["old_log_prob"], 0.0)
+        log_ratio = log_ratios(batch, outputs)
         ratio = tf.exp(log_ratio)
         pg_loss = losses.clipped_surrogate(ratio, batch["advantages"], self.config.clip)
 
-        if self.config.value_clip:
-            clip = self.config.value_clip * self.value_scale()
-            value_loss = losses.clipped_value_loss(
-                outputs.values, batch["old_values"], batch["returns"], clip
-            )
-        else:
-            value_loss = losses.td_loss(outputs.values, batch["returns"])
-
         approx_kl = ratio - 1 - log_ratio
         clipped = tf.cast(tf.abs(ratio - 1) > self.config.clip, tf.float32)
-        return self.total(batch, outputs, pg_loss, value_loss, approx_kl=approx_kl, clip_fraction=clipped)
+        metrics = {"approx_kl": approx_kl, "clip_fraction": clipped}
+        return self.total(batch, outputs, pg_loss, value_loss(self, batch, outputs), **metrics)
+
+
+def log_ratios(batch: Tensors, outputs: PolicyOutputs) -> Tensor:
+    """`[B, T, N]`: how far the log-probability of each action has moved since it was taken."""
+    return tf.where(acting(batch) > 0, outputs.log_prob - batch["old_log_prob"], 0.0)
+
+
+def value_loss(learner: PPOLearner, batch: Tensors, outputs: PolicyOutputs) -> Tensor:
+    """`[B, T, N]`: the critic's squared error, clipped if the config says so."""
+    if not learner.config.value_clip:
+        return losses.td_loss(outputs.values, batch["returns"])
+    clip = learner.config.value_clip * learner.value_scale()
+    return losses.clipped_value_loss(outputs.values, batch["old_values"], batch["returns"], clip)

@@ -18,20 +18,20 @@ class Rewards(tf.Module):
     1999), which keeps the order of all policies. Where nothing terminates it is `r − mean(r)`.
     """
 
-    def __init__(self, settings: Scaling, gamma: float) -> None:
+    def __init__(self, settings: Scaling, gamma: float, own_weight: float = 0.0) -> None:
         super().__init__(name="rewards")
-        self._settings, self._gamma = settings, gamma
+        self._settings, self._gamma, self._own_weight = settings, gamma, own_weight
         if settings.standardise:
             self.moments = Moments([3])  # of r, of terminated, and of their sum, which gives the covariance
 
     def __call__(self, batch: Tensors) -> tuple[Tensor, Tensor]:
-        """Rewards and discounts, `[B, T, 1]`."""
-        rewards = self._scaled(batch["reward"])
-        discounts = self._gamma * (1 - tf.cast(batch["terminated"], tf.float32))
+        """Rewards and discounts: `[B, T, 1]`, or `[B, T, N]` with `own_reward`."""
+        rewards, ended = self._received(batch)
+        discounts = self._gamma * (1 - ended)
         if self._settings.standardise:
             offset, std = self._offset_and_std()
             rewards = (rewards + (discounts - 1) * offset) / std
-        return rewards[..., None], discounts[..., None]
+        return rewards, discounts
 
     def raw_values(self, values: Tensor) -> Tensor:
         """Learnt team values in the env's own reward units (clipping cannot be undone)."""
@@ -42,10 +42,19 @@ class Rewards(tf.Module):
 
     def observe(self, batch: Tensors) -> None:
         if self._settings.standardise:
-            rewards, ended = self._scaled(batch["reward"]), tf.cast(batch["terminated"], tf.float32)
-            rewards, ended = tf.cast(rewards, tf.float64), tf.cast(ended, tf.float64)
+            rewards, ended = (tf.cast(x, tf.float64) for x in self._received(batch))
             rows = tf.reshape(tf.stack([rewards, ended, rewards + ended], axis=-1), [-1, 3])
-            self.moments.update(rows, tf.reshape(batch["mask"], [-1, 1]))
+            real = tf.broadcast_to(batch["mask"][..., None], tf.shape(rewards))
+            self.moments.update(rows, tf.reshape(real, [-1, 1]))
+
+    def _received(self, batch: Tensors) -> tuple[Tensor, Tensor]:
+        """The scaled rewards, and 1 where nothing follows them."""
+        rewards, ended, own = batch["reward"][..., None], batch["terminated"][..., None], self._own_weight
+        if own:
+            rewards = own * batch["own_reward"] + (1 - own) * rewards
+            has_left = batch["alive"][:, :-1] & ~batch["alive"][:, 1:]
+            ended |= has_left & (own == 1)  # with a share in the team's reward, its return goes on
+        return self._scaled(rewards), tf.cast(ended, tf.float32)
 
     def _scaled(self, rewards: Tensor) -> Tensor:
         rewards, bound = rewards * self._settings.scale, self._settings.clip

@@ -10,6 +10,7 @@ from marl.learners.base import LearnerSpec
 from marl.learners.loss import Loss
 from marl.learners.mixing import TeamValues
 from marl.learners.q import QLearner, td_objective, with_penalty
+from marl.learners.rewards import Rewards
 
 
 class TransitionLearner(QLearner):
@@ -20,34 +21,44 @@ class TransitionLearner(QLearner):
     """
 
     def prepare(self, batch: Tensors) -> Tensors:
-        """Keep each sequence's first step and last observation, and the `reward` and `discount` between."""
-        mask = tf.cast(batch["mask"], tf.float32)
-        rewards, discounts = (x[..., 0] for x in self.rewards(batch))
-        discounts = tf.where(batch["mask"], discounts, 1.0)
-        reward = tf.reduce_sum(mask * rewards * tf.math.cumprod(discounts, 1, exclusive=True), 1)
-        lengths = tf.reduce_sum(tf.cast(batch["mask"], tf.int32), 1)
-
-        def cut(key: str, value: Tensor) -> Tensor:
-            if batches.is_observed(key):
-                return tf.stack([value[:, 0], tf.gather(value, lengths, batch_dims=1)], 1)
-            return value if key in batches.PER_SEQUENCE else value[:, 0][:, None]
-
-        between = {"reward": reward[:, None], "discount": tf.reduce_prod(discounts, 1)[:, None]}
-        return {key: cut(key, value) for key, value in batch.items()} | between
+        return as_transitions(batch, self.rewards)
 
     def loss(self, batch: Tensors) -> Loss:
-        packing = self.packing(batch, final=False)
-        last = {key: value[:, 1:] if batches.is_observed(key) else value for key, value in batch.items()}
+        packing, last = self.packing(batch, final=False), following(batch)
         chooser = target = TeamValues(self.target_networks, last, packing, training=False)
         if self.config.double_q:
             chooser = TeamValues({"agent": self.networks["agent"]}, last, packing, training=False)
-        targets = batch["reward"][..., None] + batch["discount"][..., None] * target.value(chooser.greedy())
+        targets = batch["reward"] + batch["discount"] * target.value(chooser.greedy())
         # This pass comes last, since each call of a layer clears the losses that it added before.
         online = TeamValues(self.networks, batch, packing, training=True)
         loss = td_objective(
             online.value(online.taken), tf.stop_gradient(targets), self.rewards, self.config.huber
         )
         return with_penalty(self, loss, online)
+
+
+def as_transitions(batch: Tensors, rewards_of: Rewards) -> Tensors:
+    """A sequence's first step and last observation, with the `reward` and `discount` `[B, 1, n]` between."""
+    real = batch["mask"][..., None]
+    rewards, discounts = rewards_of(batch)
+    discounts = tf.where(real, discounts, 1.0)
+    discounted = tf.cast(real, tf.float32) * rewards * tf.math.cumprod(discounts, 1, exclusive=True)
+    lengths = tf.reduce_sum(tf.cast(batch["mask"], tf.int32), 1)
+
+    def cut(key: str, value: Tensor) -> Tensor:
+        if batches.is_observed(key):
+            return tf.stack([value[:, 0], tf.gather(value, lengths, batch_dims=1)], 1)
+        return value if key in batches.PER_SEQUENCE else value[:, 0][:, None]
+
+    return {key: cut(key, value) for key, value in batch.items()} | {
+        "reward": tf.reduce_sum(discounted, 1, keepdims=True),
+        "discount": tf.reduce_prod(discounts, 1, keepdims=True),
+    }
+
+
+def following(batch: Tensors) -> Tensors:
+    """The batch with what was observed after each step in place of what was observed before it."""
+    return {key: value[:, 1:] if batches.is_observed(key) else value for key, value in batch.items()}
 
 
 def q_learner(spec: LearnerSpec) -> QLearner:

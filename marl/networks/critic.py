@@ -103,7 +103,7 @@ class BuiltInCritic(ValueNetwork):
             rows = {key: merge_leading(value) for key, value in steps.items()}
             parts.append(split_leading(self.encoder(rows, training=training), hidden))
         if self.state is not None:
-            state = packing.pack(self.state(batch, packing=packing))
+            state = self.state.rows(batch, packing)
             parts.append(Lookup(state, tf.tile(tf.range(tf.shape(state)[0])[:, None], [1, n])))
         if n > 1:
             parts.append(Lookup(np.eye(n, dtype=np.float32), steps["agent"]))

@@ -8,7 +8,7 @@ from marl.networks.critic import BuiltInCritic, ValueNetwork
 from marl.networks.custom.critic import CustomCritic
 from marl.networks.custom.host import CustomNetwork
 from marl.networks.groups import Groups
-from marl.networks.heads import Head, PolicyHead, QHead
+from marl.networks.heads import Head, PolicyHead, QHead, SquashedHead
 from marl.networks.team import TeamNetwork
 from marl_envs import TeamSpec
 
@@ -22,6 +22,11 @@ def policy_network(config: PolicyConfig, spec: TeamSpec) -> TeamNetwork:
     """The agents' network of a policy-gradient algorithm."""
     head = PolicyHead(spec, Groups(spec, config.sharing).of_agent, config.initial_std)
     return _with_head(config, spec, head)
+
+
+def squashed_network(config: Config, spec: TeamSpec) -> TeamNetwork:
+    """The agents' network of an off-policy actor-critic."""
+    return _with_head(config, spec, SquashedHead(spec))
 
 
 def value_network(config: PolicyConfig, spec: TeamSpec) -> ValueNetwork:

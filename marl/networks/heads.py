@@ -10,8 +10,10 @@ import tensorflow as tf
 
 from marl.batch import Tensor, Tensors
 from marl.ops import choices
-from marl.ops.distributions import ActionDistribution
+from marl.ops.distributions import ActionDistribution, SquashedDistribution
 from marl_envs import TeamSpec
+
+_LOG_STD_RANGE = -5.0, 0.5
 
 
 class Head:
@@ -69,7 +71,7 @@ class PolicyHead(Head):
 
     def __init__(self, spec: TeamSpec, groups: np.ndarray, initial_std: float) -> None:
         self._sizes, self._groups = spec.action_sizes, groups
-        self._used = (np.arange(spec.n_controls) < np.array(spec.control_sizes)[:, None]).astype(np.float32)
+        self._used = _used_controls(spec)
         self.outputs = sum(spec.action_sizes) + spec.n_controls
         if spec.n_controls:
             start = tf.fill([spec.n_controls], keras.ops.log(float(initial_std)))
@@ -88,3 +90,34 @@ class PolicyHead(Head):
     def distribution(self, scores: Tensor, legal: Tensor) -> ActionDistribution:
         """The team's distributions, from `scores [..., N, P]`."""
         return ActionDistribution(scores, self._sizes, legal, self._used)
+
+
+class SquashedHead(Head):
+    """Scores are logits, then means, then log standard deviations. A control is the tanh of a draw."""
+
+    gain = 0.01
+
+    def __init__(self, spec: TeamSpec) -> None:
+        self._sizes, self._used = spec.action_sizes, _used_controls(spec)
+        self.outputs = sum(spec.action_sizes) + 2 * spec.n_controls
+
+    def scores(self, outputs: Tensor, inputs: Tensors) -> Tensor:
+        controls = self._used.shape[1]
+        if not controls:
+            return outputs
+        low, high = _LOG_STD_RANGE
+        log_std = low + (high - low) * tf.sigmoid(outputs[:, -controls:] + 1.5)  # it starts near 0.6
+        return tf.concat([outputs[:, :-controls], log_std], axis=1)
+
+    def greedy(self, scores: Tensor, inputs: Tensors) -> Tensors:
+        used = tf.gather(self._used, inputs["agent"])
+        return SquashedDistribution(scores, self._sizes, inputs.get("legal"), used).mode()
+
+    def distribution(self, scores: Tensor, legal: Tensor) -> SquashedDistribution:
+        """The team's distributions, from `scores [..., N, P]`."""
+        return SquashedDistribution(scores, self._sizes, legal, self._used)
+
+
+def _used_controls(spec: TeamSpec) -> np.ndarray:
+    """`[N, C]`: 1 for each control that an agent has."""
+    return (np.arange(spec.n_controls) < np.array(spec.control_sizes)[:, None]).astype(np.float32)

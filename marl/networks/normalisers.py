@@ -59,11 +59,15 @@ def column_scalings(spec: TeamSpec, settings: ObservationScaling) -> list[list[S
 class Normaliser(keras.layers.Layer):
     """Scales, standardises and clips the columns of vectors, with settings for each of N agents.
 
-    Agents of one group pool their statistics.
+    Agents of one group pool their statistics. With `keeps_constant`, a vector that has never varied is not
+    centred: from nothing but zeros a mixer would make weights of zero, which pass no gradient.
     """
 
-    def __init__(self, scalings: Sequence[Sequence[Scaling]], groups: Sequence[int]) -> None:
+    def __init__(
+        self, scalings: Sequence[Sequence[Scaling]], groups: Sequence[int], keeps_constant: bool = False
+    ) -> None:
         super().__init__()
+        self._keeps_constant = keeps_constant
         self._groups = np.asarray(groups, np.int32)
         self._scale = np.array([[s.scale for s in row] for row in scalings], np.float32)
         self._clip = np.array([[s.clip or np.inf for s in row] for row in scalings], np.float32)
@@ -80,6 +84,8 @@ class Normaliser(keras.layers.Layer):
         if self._standardise.any():
             mean = tf.gather(tf.cast([m.mean for m in self.moments], tf.float32), self._groups)
             std = tf.gather(tf.cast([m.std() for m in self.moments], tf.float32), self._groups)
+            if self._keeps_constant:
+                mean *= tf.cast(tf.reduce_max([m.variance for m in self.moments]) > 1e-12, tf.float32)
             x -= tf.gather(tf.where(self._standardise, mean, 0.0), agent)
             x *= tf.gather(tf.where(self._standardise, 1 / std, 1.0), agent)
         if np.isfinite(self._clip).any():

@@ -28,7 +28,7 @@ class StateEncoder(keras.layers.Layer):
         if self._joined and settings.revision > 1:
             scalings = [scaling for agent in column_scalings(spec, settings.obs) for scaling in agent]
         self._only_movers = self._joined and spec.turn_based and settings.revision > 1
-        self.normaliser = Normaliser([scalings], [0])
+        self.normaliser = Normaliser([scalings], [0], keeps_constant=settings.revision > 1)
         self.encoder = Encoder("state", images, settings)
         self.projection = keras.layers.Dense(settings.hidden_size, activation="relu") if images else None
         self.size = self._vector_size + (settings.hidden_size if images else 0)
@@ -36,6 +36,10 @@ class StateEncoder(keras.layers.Layer):
 
     def call(self, batch: Tensors, packing: Packing) -> Tensor:
         """`[B, T + 1, S]`."""
+        return packing.unpack(self.rows(batch, packing))
+
+    def rows(self, batch: Tensors, packing: Packing) -> Tensor:
+        """`[R, S]`, at the packed steps."""
         seen = select(batch, "obs" if self._joined else "state")
         rows = self._as_state({key: packing.pack(value) for key, value in seen.items()})
         if "state" in rows:
@@ -44,7 +48,7 @@ class StateEncoder(keras.layers.Layer):
         if self.projection is not None:
             vector, seen = features[:, : self._vector_size], features[:, self._vector_size :]
             features = tf.concat([vector, self.projection(seen)], axis=1)
-        return packing.unpack(features)
+        return features
 
     def observe(self, batch: Tensors) -> None:
         if self._vector_size:

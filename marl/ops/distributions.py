@@ -57,5 +57,68 @@ class ActionDistribution:
             terms.append(tf.reduce_sum(self._used * (0.5 + self._gaussian[1] + _LOG_ROOT_TWO_PI), axis=-1))
         return tf.add_n(terms)
 
+    def cloning_loss(self, taken: Tensors, smoothing: float) -> Tensor:
+        """The cross-entropy of the choices `taken`, plus the squared error of the likeliest controls.
+
+        The share `smoothing` of each choice is spread over all the legal ones.
+        """
+        terms = []
+        for k, ((_, legal), log_p) in enumerate(zip(self._branches, self._log_softmaxes(), strict=True)):
+            count = tf.maximum(tf.reduce_sum(tf.cast(legal, tf.float32), axis=-1), 1.0)
+            of_any = tf.reduce_sum(tf.where(legal, log_p, 0.0), axis=-1) / count
+            terms.append(-(1 - smoothing) * pick(log_p, taken["actions"][..., k]) - smoothing * of_any)
+        if self._used is not None:
+            errors = self.mode()["controls"] - taken["controls"] * self._used
+            terms.append(tf.reduce_sum(tf.square(errors), axis=-1))
+        return tf.add_n(terms)
+
     def _log_softmaxes(self) -> list[Tensor]:
         return [tf.nn.log_softmax(tf.where(legal, logits, _NEVER)) for logits, legal in self._branches]
+
+
+class SquashedDistribution(ActionDistribution):
+    """Controls are the tanh of the Gaussian, and a draw is an `action_vector` that carries a gradient."""
+
+    def mode(self) -> Tensors:
+        return {key: tf.tanh(x) if key == "controls" else x for key, x in super().mode().items()}
+
+    def draw(self, seed: Tensor, with_noise: bool) -> tuple[Tensor, Tensor]:
+        """An action vector `[..., A + C]` by reparameterisation, and an estimate of the entropy `[...]`.
+
+        A choice is one-hot, with the gradient of a Gumbel-softmax (Jang et al. 2017). Without `with_noise`,
+        the controls are the likeliest ones.
+        """
+        parts, entropies = [], []
+        for k, log_p in enumerate(self._log_softmaxes()):
+            noisy = log_p + gumbel(tf.shape(log_p), seed + tf.constant([(k + 1) << 54, 0], tf.int64))
+            soft, hard = tf.nn.softmax(noisy), tf.one_hot(tf.argmax(noisy, -1), log_p.shape[-1])
+            parts.append(soft + tf.stop_gradient(hard - soft))
+            entropies.append(-tf.reduce_sum(tf.exp(log_p) * log_p, axis=-1))
+        if self._used is not None:
+            mean, log_std = self._gaussian
+            x = (
+                mean + tf.exp(log_std) * tf.random.stateless_normal(tf.shape(mean), seed)
+                if with_noise
+                else mean
+            )
+            log_slope = 2 * (math.log(2) - x - tf.nn.softplus(-2 * x))  # of tanh at x
+            parts.append(tf.tanh(x) * self._used)
+            entropies.append(tf.reduce_sum(self._used * (0.5 + log_std + _LOG_ROOT_TWO_PI + log_slope), -1))
+        return tf.concat(parts, axis=-1), tf.add_n(entropies)
+
+    def aim(self, per_control: float, share: float) -> Tensor:
+        """`[...]`: an entropy of so much `per_control`, and this `share` of the most that choices allow."""
+        counts = (tf.reduce_sum(tf.cast(legal, tf.float32), axis=-1) for _, legal in self._branches)
+        total = sum(share * tf.math.log(tf.maximum(count, 1.0)) for count in counts)
+        return total if self._used is None else total + per_control * tf.reduce_sum(self._used, axis=-1)
+
+
+def gumbel(shape: Tensor, seed: Tensor) -> Tensor:
+    """Noise that, added to logits, makes their largest a draw from their softmax."""
+    return -tf.math.log(-tf.math.log(tf.random.stateless_uniform(shape, seed, 1e-7, 1 - 1e-7)))
+
+
+def action_vector(actions: Tensors, sizes: Sequence[int]) -> Tensor:
+    """`[..., A + C]`: each branch of the `actions` as one-hot, and then the `controls`."""
+    parts = [tf.one_hot(actions["actions"][..., k], size) for k, size in enumerate(sizes)]
+    return tf.concat([*parts, *([actions["controls"]] if "controls" in actions else [])], axis=-1)

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from marl.batch import Tensor
 from marl.kernels.backend import active_backend
+from marl.ops.choices import pick
 
 
 def discounted_sum(terms: Tensor, factors: Tensor) -> Tensor:
@@ -62,6 +63,17 @@ def vtrace(
     corrections = discounted_sum(rho * errors, mask * discounts * lam * tf.minimum(ratios, c_clip))
     advantages = rho * (errors + discounts * _later(corrections))
     return tf.stop_gradient(mask * values[:, :-1] + corrections), tf.stop_gradient(advantages)
+
+
+def counterfactual_advantages(q: Tensor, probs: Tensor, actions: Tensor) -> Tensor:
+    """COMA's advantages: the value of an agent's action less its mean under the agent's own policy.
+
+    Args:
+        q: `[..., A]`, the team's value of each of an agent's actions, with the other agents' fixed.
+        probs: `[..., A]`, the agent's policy.
+        actions: `[...]`, the actions taken.
+    """
+    return tf.stop_gradient(pick(q, actions) - tf.reduce_sum(probs * q, axis=-1))
 
 
 def _later(x: Tensor) -> Tensor:

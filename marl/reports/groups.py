@@ -95,6 +95,8 @@ class Task:
     metric: Metric = field(default_factory=Metric)
     chosen_bounds: tuple[float, float] | None = None
     """The style's."""
+    references: dict[str, float] = field(default_factory=dict)
+    """The style's level lines, by name."""
 
     @property
     def scored(self) -> dict[str, Group]:
@@ -123,7 +125,7 @@ class Task:
             replace(group, records=[replace(record, metric=metric) for record in group.records])
             for group in self.groups
         ]
-        return replace(self, groups=groups, metric=metric, chosen_bounds=None)
+        return replace(self, groups=groups, metric=metric, chosen_bounds=None, references={})
 
 
 def split(items: Iterable[T], key: Callable[[T], Any]) -> list[list[T]]:

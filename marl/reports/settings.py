@@ -26,6 +26,7 @@ _FOLLOWERS = {
         "segment_steps",
         "exploration.temperature.steps",
         "buffer_steps",
+        "buffer_gb",
     ),
     "num_envs": ("rollout_steps", "segment_steps"),
     "runner": ("actors", "epsilon_spread"),

@@ -37,6 +37,8 @@ class Style:
     colors: dict[str, str] = field(default_factory=dict)
     band: str | None = None
     bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
+    references: dict[str, dict[str, float]] = field(default_factory=dict)
+    """By task, or under "" for all: named values to draw as level lines."""
 
     def warn_of_unknown(self, methods: Collection[str], tasks: Collection[str]) -> None:
         """Warn of each name that fits nothing. It is no error, since one style may serve many reports."""
@@ -46,6 +48,7 @@ class Style:
             ("order", "method or task", both),
             ("colors", "method", methods),
             ("bounds", "task", tasks),
+            ("references", "task", [*tasks, ""]),
         ):
             for name in getattr(self, key):
                 if folded(name) not in map(folded, known):
@@ -72,6 +75,7 @@ def read_style(path: str | Path | None, given: Mapping[str, Any]) -> Style:
         "colors": lambda entries: _each(entries, _color, "qmix: tab:blue"),
         "band": _band,
         "bounds": lambda entries: _each(entries, _bounds, "mpe/simple_spread: [-80, -25]"),
+        "references": _references,
     }
     values = {}
     for written, value in (document.values | dict(given)).items():
@@ -129,6 +133,20 @@ def _band(value: Any) -> str:
     if name not in BANDS:
         raise ValueError(f"expected one of {', '.join(BANDS)}; got {value!r}.{nearest(name, BANDS)}")
     return name
+
+
+def _references(entries: Any) -> dict[str, dict[str, float]]:
+    def lines(values: Any) -> dict[str, float]:
+        return _each(values, _level, "random play: -81")
+
+    by_task = isinstance(entries, Mapping) and any(isinstance(value, Mapping) for value in entries.values())
+    return _each(entries, lines, "") if by_task else {"": lines(entries)}
+
+
+def _level(value: Any) -> float:
+    if not isinstance(value, Real) or isinstance(value, bool) or not math.isfinite(value):
+        raise ValueError(f"expected a number, such as the score that `marl-run eval` prints; got {value!r}.")
+    return float(value)
 
 
 def _bounds(value: Any) -> tuple[float, float]:

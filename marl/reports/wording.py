@@ -57,4 +57,13 @@ def caption(tasks: list[Task], band: str, in_table: bool) -> str:
     elif metric.name == RETURN and rules:
         means = "; ".join(task.title for task in tasks if task.team_reward == "mean")
         text += f" A team's reward is the sum of its agents', but their mean on: {means}."
+    groups = (group for task in tasks for group in task.scored.values())
+    if central := sorted({group.label for group in groups if _acts_centrally(group)}):
+        text += f" Not like for like with agents that act alone: {', '.join(central)} (acts centrally)."
     return text
+
+
+def _acts_centrally(group: Group) -> bool:
+    """Whether its agents read each other's observations, as far as its settings tell."""
+    settings = group.settings
+    return not group.origin and (settings["algo"] == "mat" or settings.get("network") == "comm")

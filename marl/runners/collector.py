@@ -11,10 +11,11 @@ from marl.agents.agent import TeamAgent
 from marl.agents.exploration import Explorer
 from marl.agents.selector import ActionSelector, Model
 from marl.config.common import Config
+from marl.runners.curriculum import ScheduledEnv
 from marl.runners.recorder import Recorder
 from marl.runners.retries import survivors
 from marl.runners.system import stream
-from marl.runners.tally import Stopwatch, Tally
+from marl.runners.tally import AgentReturns, Stopwatch, Tally
 from marl_envs import TeamSpec
 from marl_envs.spec import Arrays, allocate
 from marl_envs.team import TeamEnv, TeamStep
@@ -39,17 +40,25 @@ def collection_metrics(config: Config, step: int, episodes: int) -> dict[str, fl
 
 
 class Collector:
+    """Steps a batch of envs with an agent, and records what happens in sequences."""
+
     def __init__(
         self,
+        config: Config,
         env: TeamEnv,
         agent: TeamAgent,
-        sequence_steps: int,
         rng: np.random.Generator,
         tally: Tally,
         watch: Stopwatch,
+        step: int = 0,
     ) -> None:
         self._env, self._agent, self._rng, self._tally, self._watch = env, agent, rng, tally, watch
-        self._recorder = Recorder(env.num_envs, sequence_steps)
+        self._recorder = Recorder(env.num_envs, config.schedule.sequence_steps)
+        self._own = AgentReturns(env.spec, env.num_envs) if config.own_reward else None
+        self._now, self._starts = (
+            step,
+            np.zeros(env.num_envs, np.int64),
+        )  # the run's step, and each episode's first
         self._all = np.arange(env.num_envs)
         self._observation = allocate(env.spec.observation_layout(), env.num_envs)
         self._seeds, self._lengths = np.zeros((2, env.num_envs), np.int64)
@@ -81,6 +90,8 @@ class Collector:
             "actions": {key: array[:, : self._lengths.max() + 1] for key, array in self._actions.items()},
             "episodes": self.episodes,
             "whole": self._whole,
+            "starts": self._starts,
+            "own_returns": self._own and self._own.returns,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -89,7 +100,10 @@ class Collector:
         self._rng.bit_generator.state = state["rng"]
         self._observation, self._actions = dict(state["observation"]), dict(state["actions"])
         self._seeds, self._lengths, self._returns = state["seeds"], state["lengths"], state["returns"]
-        self.episodes = state["episodes"]
+        self.episodes, self._starts = state["episodes"], state.get("starts", self._starts)
+        self._now = int(self._starts.max())
+        if self._own:
+            self._own.returns = state["own_returns"]
         if not state.get("whole", True):  # new seeds, so that a fault which follows from them is left behind
             self._reset(self._all)
             return
@@ -102,7 +116,7 @@ class Collector:
             self._reset(strayed)
 
     def _step(self, envs: np.ndarray, step: int) -> None:
-        agent, whole = self._agent, len(envs) == len(self._all)
+        agent, whole, self._now = self._agent, len(envs) == len(self._all), step + len(envs)
         with self._watch("acting"):
             seen = (
                 self._observation if whole else {key: array[envs] for key, array in self._observation.items()}
@@ -124,6 +138,9 @@ class Collector:
                 "terminated": result.terminated,
                 "truncated": result.truncated,
             }
+            if self._own:
+                outcome["own_reward"] = result.own_rewards.astype(np.float32)
+                self._own.returns[envs] += result.own_rewards
             self._recorder.add(envs, chosen | outcome, result.observation, agent.carried)
             self._remember(envs, actions, result)
             ended = np.flatnonzero(result.terminated | result.truncated)
@@ -145,6 +162,8 @@ class Collector:
         self._tally.add(
             {"return_mean": self._returns[envs].mean(), "length_mean": self._lengths[envs].mean()}, len(envs)
         )
+        if self._own:
+            self._tally.add(self._own.means(envs), len(envs))
         for values in filter(None, metrics):
             self._tally.add_info(values)
         self._reset(envs)
@@ -152,15 +171,23 @@ class Collector:
     def _reset(self, envs: np.ndarray) -> None:
         self._seeds[envs] = self._rng.integers(FIRST_TRAINING_SEED, 2**31, len(envs))
         self._lengths[envs] = self._returns[envs] = 0
-        observation = self._env.reset(envs, self._seeds[envs])
+        self._starts[envs] = self._now
+        if self._own:
+            self._own.returns[envs] = 0
+        observation = self._start_episodes(envs)
         _place(self._observation, envs, observation)
         self._agent.reset(envs)
         self._recorder.begin(envs, observation, self._agent.carried)
 
+    def _start_episodes(self, envs: np.ndarray) -> Arrays:
+        if isinstance(self._env, ScheduledEnv):
+            self._env.plan(envs, self._starts[envs])
+        return self._env.reset(envs, self._seeds[envs])
+
     def _replay_episodes(self) -> np.ndarray:
         """Bring the envs to where they were. Gives those that did not get there."""
         seen = allocate(self._env.spec.observation_layout(), len(self._all))
-        _place(seen, self._all, self._env.reset(self._all, self._seeds))
+        _place(seen, self._all, self._start_episodes(self._all))
         on_track, returns = np.ones(len(self._all), bool), np.zeros(len(self._all))
         for t in range(self._lengths.max()):
             envs = np.flatnonzero(on_track & (t < self._lengths))

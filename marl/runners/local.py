@@ -29,9 +29,7 @@ class LocalRunner:
         for i, env in enumerate(envs):
             agent = exploring_agent(config, env.spec, model, system.selector, env.num_envs, i)
             rng = stream(config.seed, "envs", i)
-            self._collectors.append(
-                Collector(env, agent, config.schedule.sequence_steps, rng, learning.tally, learning.watch)
-            )
+            self._collectors.append(Collector(config, env, agent, rng, learning.tally, learning.watch))
         self._thread = ThreadPoolExecutor(1, "learner")
         self.step = 0
         self.latest: Arrays | None = None  # the experience that arrived last

@@ -38,9 +38,8 @@ def survivors(step: TeamStep) -> tuple[np.ndarray, TeamStep]:
     kept = np.delete(np.arange(len(step.reward)), step.dropped)
     observation = {key: array[kept] for key, array in step.observation.items()}
     metrics = {new: step.metrics[old] for new, old in enumerate(kept.tolist()) if old in step.metrics}
-    return kept, TeamStep(
-        observation, step.reward[kept], step.terminated[kept], step.truncated[kept], metrics
-    )
+    flags = step.terminated[kept], step.truncated[kept]
+    return kept, TeamStep(observation, step.reward[kept], *flags, metrics, step.own_rewards[kept])
 
 
 class RetryingEnv:
@@ -88,7 +87,8 @@ class RetryingEnv:
                 step.dropped = sorted(failed)
                 return step
         blank, never = allocate(self._env.spec.observation_layout(), len(rows)), np.zeros(len(rows), bool)
-        return TeamStep(blank, np.zeros(len(rows)), never, ~never, {}, dropped=list(range(len(rows))))
+        nothing = np.zeros((len(rows), self._env.spec.n_agents))
+        return TeamStep(blank, nothing[:, 0], never, ~never, {}, nothing, dropped=list(range(len(rows))))
 
     def _rebuild(self, error: Exception) -> None:
         self._lost[:] = True

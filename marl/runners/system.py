@@ -11,7 +11,7 @@ from marl.agents.selector import ActionSelector
 from marl.buffers.base import Buffer
 
 if TYPE_CHECKING:
-    from marl.learners.updater import Updater
+    from marl.learners.updating.updater import Updater
     from marl.networks.base import AgentNetwork
 
 # Their numbers are a part of the seed's entropy, and stay so, so that stored runs repeat.

@@ -6,8 +6,13 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+import numpy as np
+
+from marl_envs import TeamSpec
+from marl_envs.codec.native import stem
 from marl_envs.metrics import warn_of_partial_metric
 
+_MOST_NAMED = 16
 _INFO = "info_"
 _NO_FLAG = "_no_flag_"  # marks a number of the env that has been something other than 1
 
@@ -45,6 +50,20 @@ class Tally:
                 means[key] = total / (count if _NO_FLAG + name in sums else episodes)
                 means[f"{key}_episodes"] = count
         return dict(sorted(means.items()))
+
+
+class AgentReturns:
+    """The sums `returns [E, N]` of the agents' own rewards in the episodes that are under way."""
+
+    def __init__(self, spec: TeamSpec, num_envs: int) -> None:
+        self.returns = np.zeros((num_envs, spec.n_agents))
+        is_large = spec.n_agents > _MOST_NAMED
+        self._names = np.array([stem(agent) if is_large else agent for agent in spec.agents])
+
+    def means(self, envs: np.ndarray) -> dict[str, float]:
+        """Each agent's mean return over these envs or, in a large team, that of the agents of each name."""
+        returns = self.returns[envs]
+        return {f"own_return_{name}": returns[:, self._names == name].mean() for name in set(self._names)}
 
 
 class Stopwatch:

@@ -10,7 +10,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from marl.config import stored
 from marl.config.metric import Metric
+from marl.config.sources import read_config
 from marl.errors import InputError
 from marl.files import TEMPORARY, read_json, write_json
 from marl.store.folder import RunFolder
@@ -134,6 +136,17 @@ class SweepFolder:
         """Those that were placed just now, or those that only an earlier form of the sweep had."""
         chosen = (cell for key, cell in self._cells.items() if (key in self._planned) == planned)
         return [replace(cell, planned=planned) for cell in chosen]
+
+    def settings(self, cell: Cell) -> dict[str, Any]:
+        """What a cell trains with. It joins seeds from the first release with their defaults, not today's."""
+        own = {key: cell.config[key] for key in cell.config.keys() & {"seed", "label"}}
+        for other in self.recorded:
+            file = self.run(other).config_file
+            if identity(other.config | own) == identity(cell.config) and file.is_file():
+                values = read_config(file).values
+                if stored.is_complete(values) and stored.predates(values, ["device"]):
+                    return {"label": None, "metric": None, "device": "auto"} | values | own
+        return cell.config
 
     def run(self, cell: Cell) -> RunFolder:
         return RunFolder(self.path / cell.path)

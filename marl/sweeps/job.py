@@ -44,7 +44,7 @@ def check(out: str, candidates: list[tuple[str, dict[str, Any]]]) -> None:
 
 def _build(config: Config, spec: TeamSpec) -> None:
     """A critic and a learner are first called when their updater is made."""
-    from marl.learners.updater import Updater
+    from marl.learners.updating.updater import Updater
 
     Updater(RECIPES[config.algo].build_learner(config, spec), config.replaced(eager=True))
 

@@ -89,7 +89,7 @@ class Scheduler:
         run = self._folder.run(cell)
         self._view.say(f"{cell.path}: {'resuming' if run.exists() else 'starting'}")
         curves = [list(curve.items()) for curve in rivals]
-        arguments = {"out": str(run.path), "settings": cell.config, "rivals": curves}
+        arguments = {"out": str(run.path), "settings": self._folder.settings(cell), "rivals": curves}
         return self._launch(arguments, Path(f"{run.path}.log"))
 
     def _note(self, cell: Cell, failure: str | None) -> None:

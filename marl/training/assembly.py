@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, cast
 from marl.algorithms import RECIPES
 from marl.config.common import Config
 from marl.evaluation.tasks import env_config
+from marl.runners.curriculum import open_scheduled
 from marl.runners.ray.bundle import CodeBundle
 from marl.runners.ray.connection import connected
 from marl.runners.ray.messages import ActorSpec
@@ -37,10 +38,11 @@ def assembled(config: Config, spec: TeamSpec, folder: RunFolder) -> Iterator[Tra
         stop = stack.enter_context(StopRequest())
         failures = Failures(config.env_retries)
         pool = stack.enter_context(_actor_pool(config, spec)) if config.runner == "ray" else None
+        opener = partial(
+            _open, open_env, num_envs=config.num_envs or 1, workers=config.workers, failures=failures
+        )
         envs = [
-            stack.enter_context(
-                closing(_open(open_env, env_config(config), config.num_envs or 1, config.workers, failures))
-            )
+            stack.enter_context(closing(open_scheduled(opener, env_config(config), config)))
             for _ in range(0 if pool or config.dataset else config.actors or 1)
         ]
         eval_env = None

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from marl.agents.controller import is_controller
 from marl.config.objects import CODE_KEYS
 from marl.store.checkpoints import Checkpoints
 from marl.store.folder import RunFolder
@@ -18,6 +19,8 @@ def absolute_paths(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings, with each file that they name as an absolute path."""
     files = settings.get("ray_files") or []
     absolute: dict[str, Any] = {key: canonical_name(settings[key]) for key in CODE_KEYS if settings.get(key)}
+    if is_controller(settings.get("opponents") or ""):
+        absolute["opponents"] = canonical_name(settings["opponents"])
     absolute |= {key: str(Path(settings[key]).expanduser().resolve()) for key in _data_keys(settings)}
     if files:
         names = [files] if isinstance(files, str) else files
@@ -40,4 +43,6 @@ def data_paths(settings: dict[str, Any]) -> list[str]:
 
 def _data_keys(settings: dict[str, Any]) -> list[str]:
     keys = [key for key in _DATA_KEYS if settings.get(key)]
-    return [key for key in keys if (key, settings[key].lower()) != ("opponents", "random")]
+    opponents = settings.get("opponents") or "random"
+    are_stored = opponents.lower() != "random" and not is_controller(opponents)
+    return [key for key in keys if key != "opponents" or are_stored]

@@ -18,11 +18,12 @@ from marl.config.checks.memory import check_memory, env_bytes, network_bytes
 from marl.config.common import Config
 from marl.config.limits import check_products
 from marl.config.sources import flattened
-from marl.errors import InputError
+from marl.errors import EnvError, InputError
 from marl.evaluation.fit import check_alike
 from marl.evaluation.tasks import env_config, with_copies_apart
 from marl.extras import require
 from marl.files import nearest_existing
+from marl.runners.curriculum import scheduled_arguments, with_arguments
 from marl.runners.ray.bundle import check_files
 from marl.runners.ray.connection import check_address
 from marl.runtime import start_tensorflow
@@ -48,6 +49,7 @@ def plan(config: Config) -> tuple[Config, TeamSpec]:
     check_fit(config.algo, spec)
     config = _resolved(with_own_core(config, spec), spec)
     _check_given_weights(config, spec)
+    _check_schedule(config, spec)
     if config.eval_env or config.eval_env_args is not None:
         try:
             check_alike(spec, probe(config, evaluation=True), f"eval_env {config.eval_env or config.env}")
@@ -142,6 +144,25 @@ def _check_given_weights(config: Config, spec: TeamSpec) -> None:
             )
 
 
+def _check_schedule(config: Config, spec: TeamSpec) -> None:
+    """Open the env as `env_schedule` has it at the start, half way and at the end."""
+    steps = (0, config.steps // 2, config.steps) if config.env_schedule else ()
+    for arguments in dict.fromkeys(scheduled_arguments(config, step) for step in steps):
+        name = f"The env with {', '.join(f'{key}={value}' for key, value in arguments)}"
+        try:
+            with open_env(with_arguments(env_config(config), arguments), 1) as env:
+                found = env.spec
+        except (EnvError, InputError) as error:
+            raise InputError(
+                f"env_schedule: {name} cannot be built. {error}\n"
+                "For an argument that counts something, add `whole: true` to its schedule."
+            ) from None
+        try:
+            check_alike(spec, found, name, with_state=True)
+        except InputError as error:
+            raise InputError(f"env_schedule: {error} To change sizes, chain runs with init_only.") from None
+
+
 def _check_disk(needed: int, folder: RunFolder, what: str, remedy: str) -> None:
     free = shutil.disk_usage(nearest_existing(folder.path)).free
     free += sum(path.stat().st_size for path in folder.replay.glob("*.h5"))
@@ -190,6 +211,11 @@ def _look_at_dataset(config: Config) -> tuple[Config, TeamSpec]:
                 f"{source.team_reward}. Leave team_reward out."
             )
         config = config.replaced(team_reward=source.team_reward)
+    if config.own_reward and not source.has_own_rewards:
+        raise InputError(
+            f"own_reward: {source.path} holds only the team's rewards. Remove the key, or store the episodes "
+            "again with `marl-run collect` or marl.write_dataset."
+        )
     spec = stored = source.spec
     if config.env or config.eval_env:
         config, spec = _look_at_env(config, evaluation=True)

@@ -48,13 +48,23 @@ def starting_weights(config: Config, spec: TeamSpec) -> Start | None:
 
 
 def with_source_network(config: Config) -> Config:
-    """Under `init_only`, the settings of the network that were not given become the source run's."""
-    source = RunFolder(config.init_from or "")
-    if not (config.init_only and source.exists()):
+    """Under `init_from`, the settings of the network that were not given become the source run's."""
+    if not config.init_from:
         return config
+    source = RunFolder(config.init_from)
+    if not source.exists():
+        return _like_weights(config, " ".join(initial_weights(config.init_from)[0]))
     theirs, given = source.config(), config.model_fields_set
     keys = fields_of(NetworkSettings).keys() & fields_of(type(config)).keys() & fields_of(type(theirs)).keys()
     return config.replaced(**{key: getattr(theirs, key) for key in keys if not given & {key, _WITH.get(key)}})
+
+
+def _like_weights(config: Config, names: str) -> Config:
+    """A file of weights has no settings, but the names in it show whether it has norms and statistics."""
+    if config.obs.standardise and "/moments/" not in names:
+        log.info("init_from: these weights have no statistics of observations, so obs.standardise is off.")
+        config = config.replaced(obs=config.obs.replaced(standardise=False))
+    return config if "norm" in names.replace("normaliser", "") else config.with_defaults(layer_norm=False)
 
 
 def agent_weights(start: Start, variables: Variables, config: Config) -> Arrays:

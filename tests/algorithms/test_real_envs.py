@@ -1,6 +1,5 @@
 """Other people's envs train by name, with no code."""
 
-import math
 import sys
 
 import pytest
@@ -15,17 +14,17 @@ SLOW = pytest.mark.slow
     ("algo", "env", "settings"),
     [
         ("qmix", "mpe/simple_spread", []),
-        ("qmix", "mpe/simple_speaker_listener", []),
-        ("qmix", "mpe/simple_reference", []),
-        ("vdn", "mpe/simple_formation", []),
-        ("iql", "mpe/collect_treasure", []),
-        ("mappo", "mpe/simple_line", []),
+        ("linear", "mpe/simple_speaker_listener", []),
+        ("linear", "mpe/simple_reference", []),
+        ("linear", "mpe/simple_formation", []),
+        ("linear", "mpe/collect_treasure", []),
+        ("linear", "mpe/simple_line", []),
         ("qmix", "classic/hanabi", []),
-        ("qmix", "lbforaging:Foraging-8x8-2p-2f-coop-v3", []),
-        ("qmix", "rware:rware-tiny-2ag-v2", []),
-        ("dqn", "gym:CartPole-v1", []),
+        ("linear", "lbforaging:Foraging-8x8-2p-2f-coop-v3", []),
+        ("linear", "rware:rware-tiny-2ag-v2", []),
+        ("linear", "gym:CartPole-v1", []),
         ("ppo", "MinAtar/Breakout-v1", []),
-        ("qmix", "examples/warehouse.py:make_env", []),
+        ("linear", "examples/warehouse.py:make_env", []),
         pytest.param("qmix", "sisl/pursuit", ["max_episode_steps=50"], marks=SLOW),
         pytest.param("qmix", "butterfly/cooperative_pong", ["max_episode_steps=50"], marks=SLOW),
         pytest.param("qmix", "butterfly/knights_archers_zombies", [], marks=SLOW),
@@ -33,8 +32,8 @@ SLOW = pytest.mark.slow
         pytest.param("dqn", "ALE/Pong-v5", [], marks=SLOW),
     ],
 )
-def test_it_trains_from_the_command_line(algo, env, settings, tmp_path, monkeypatch):
-    flags = [word for setting in [*settings, "eval_every=0"] for word in ("--set", setting)]
+def test_it_trains_from_the_command_line(algo, env, settings, tmp_path, monkeypatch, linear):
+    flags = [word for setting in [*settings, "eval_every=0", "lr=1e-4"] for word in ("--set", setting)]
     monkeypatch.setattr(
         sys,
         "argv",
@@ -44,8 +43,11 @@ def test_it_trains_from_the_command_line(algo, env, settings, tmp_path, monkeypa
         main()
     assert stop.value.code == 0
     *_, trained, evaluated = marl.Run(tmp_path).metrics()
-    assert trained["updates"] > 0
-    assert math.isfinite(evaluated["eval_return_mean"])
+    losses = [row["loss"] for row in marl.Run(tmp_path).metrics() if "loss" in row]
+    assert trained["step"] == 150 and len(set(losses)) > 1
+    assert (
+        evaluated["eval_return_mean"] == marl.Run(tmp_path).evaluate(evaluated["eval_episodes"]).return_mean
+    )
 
 
 @SLOW

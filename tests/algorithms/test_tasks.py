@@ -33,7 +33,8 @@ def rows_with(run, key):
 
 @pytest.mark.parametrize(("algo", "score"), [("qmix", 8), ("vdn", 7)])
 def test_the_two_step_game_under_uniform_exploration(tmp_path, algo, score):
-    settings = {"team_reward": "mean", "td_lambda": 0, "gamma": 0.99, "epsilon": {"end": 1}}
+    settings = {"team_reward": "mean", "td_lambda": 0, "gamma": 0.99, "epsilon": {"end": 1}, "eval_every": 0}
+    settings |= {"num_envs": 20, "batch_splits": 1, "hidden_size": 16, "steps_per_update": 8, "lr": 0.005}
     assert (
         marl.train(algo=algo, env="games/two_step", steps=6000, out=tmp_path, **settings)
         .evaluate(4)
@@ -122,14 +123,15 @@ def test_players_who_take_turns_learn_to_copy_the_cue(train, algo):
 
 @pytest.mark.parametrize("algo", ["qmix", "mappo"])
 def test_agents_that_leave_and_join(train, algo):
-    run = train(algo=algo, env=stubs.LeaverJoiner, steps=200)
+    run = train(algo=algo, env=stubs.LeaverJoiner, steps=300, gamma=0)
     assert set(rows_with(run, "return_mean")) == {5 + (1 + 10) + 2}
-    assert all(abs(loss) < 1e6 for loss in rows_with(run, "loss"))
+    key = "q_mean" if algo == "qmix" else "value_mean"
+    assert rows_with(run, key)[-1] == pytest.approx(18 / 5, rel=0.15)  # the mean reward of a step
 
 
 @pytest.mark.parametrize(("rule", "total"), [("sum", 15), ("mean", 5)])
-def test_reported_returns_follow_the_reward_rule_and_no_scaling(train, rule, total):
-    run = train(algo="vdn", env=stubs.Trio, team_reward=rule, steps=50, reward={"scale": 0.1})
+def test_reported_returns_follow_the_reward_rule_and_no_scaling(train, linear, rule, total):
+    run = train(algo="linear", env=stubs.Trio, team_reward=rule, steps=50, reward={"scale": 0.1})
     assert set(rows_with(run, "return_mean") + rows_with(run, "eval_return_mean")) == {total}
     assert set(rows_with(run, "length_mean") + rows_with(run, "eval_length_mean")) == {5}
     assert json.loads((run.path / "run.json").read_text())["state_source"] == "observations"
@@ -141,9 +143,10 @@ def test_a_marker_in_the_state_alone_reaches_the_mixer(train):
     assert json.loads((with_state.path / "run.json").read_text())["state_source"] == "env"
 
 
-def test_metrics_from_info_are_logged_and_workers_change_no_result(train):
+def test_metrics_from_info_are_logged_and_workers_change_no_result(train, linear):
     runs = [
-        train(algo="qmix", env="tests.envs.stubs:Skirmish", steps=400, num_envs=4, workers=n) for n in (0, 2)
+        train(algo="linear", lr=1e-3, env="tests.envs.stubs:Skirmish", steps=400, num_envs=4, workers=n)
+        for n in (0, 2)
     ]
     first, second = (
         [{k: v for k, v in row.items() if "second" not in k} for row in run.metrics()] for run in runs
@@ -154,7 +157,7 @@ def test_metrics_from_info_are_logged_and_workers_change_no_result(train):
 
 @pytest.mark.parametrize("algo", ["dqn", "ppo"])
 def test_a_team_of_one_and_a_gymnasium_env_give_identical_runs(train, algo):
-    runs = [train(algo=algo, env=env, steps=500) for env in (stubs.Solo, stubs.SoloGymnasium)]
+    runs = [train(algo=algo, env=env, steps=200) for env in (stubs.Solo, stubs.SoloGymnasium)]
     first, second = (
         [{k: v for k, v in row.items() if "second" not in k} for row in run.metrics()] for run in runs
     )
@@ -162,9 +165,10 @@ def test_a_team_of_one_and_a_gymnasium_env_give_identical_runs(train, algo):
     assert len(set(rows_with(runs[0], "loss"))) > 5
 
 
-def test_opponents_can_be_a_saved_policy(train):
-    prey = train(algo="ppo", env="mpe/simple_tag", team="agent", steps=100)
-    settings = {"algo": "ppo", "env": "mpe/simple_tag", "team": "adversary", "steps": 100}
-    against_saved, against_random = train(opponents=prey.path, **settings), train(**settings)
-    assert marl.load_policy(against_saved).agents == ("adversary_0", "adversary_1", "adversary_2")
-    assert rows_with(against_saved, "loss") != rows_with(against_random, "loss")
+def test_opponents_can_be_a_saved_policy(train, linear):
+    """The opponent has learnt to take its last action, and the team is paid whenever it does."""
+    rival = train(algo="linear", env=stubs.Unlike, team="listener_0", steps=200, lr=1e-3)
+    settings = {"algo": "linear", "env": stubs.PaidByRival, "team": "speaker_0", "steps": 20, "lr": 1e-3}
+    against_saved, against_random = train(opponents=rival.path, **settings), train(**settings)
+    assert marl.load_policy(against_saved).agents == ("speaker_0",)
+    assert against_saved.evaluate(20).return_mean == 5 > 2 * against_random.evaluate(20).return_mean

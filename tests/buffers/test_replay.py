@@ -32,7 +32,7 @@ def filled(folder, lengths=LENGTHS, **settings):
 
 
 def test_whole_episodes_come_back_as_they_were_stored(tmp_path):
-    batch = draw(filled(tmp_path, batch_size=64))
+    batch = draw(filled(tmp_path, batch_size=64, window="episode"))
     assert set(numbers(batch)) == set(range(len(LENGTHS)))
     for i, number in enumerate(numbers(batch)):
         length = LENGTHS[number]

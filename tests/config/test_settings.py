@@ -86,15 +86,20 @@ def test_bad_settings_are_refused_with_place_cause_and_remedy(from_file, text, m
 )
 def test_settings_that_this_env_would_ignore_are_refused(settings, message):
     with pytest.raises(InputError, match=message):
-        make_config(algo="qmix", **settings).resolved(PAIR)
+        make_config(algo="qmix", **settings).resolved(replace(PAIR, max_episode_steps=25))
+
+
+@pytest.mark.parametrize(("limit", "gamma"), [(25, 0.9), (500, 0.95), (None, 0.95)])
+def test_a_teams_q_learner_keeps_its_horizon_short(limit, gamma):
+    assert make_config(algo="qmix").resolved(replace(PAIR, max_episode_steps=limit)).gamma == gamma
 
 
 @pytest.mark.parametrize("algo", RECIPES)
 def test_a_resolved_config_reads_back_complete(algo, from_file):
-    config = make_config(algo=algo, steps=12_345)
+    config = make_config(algo=algo, steps=12_345, **({"dataset": "data.h5"} if algo == "bc" else {}))
     config = config.resolved(PAIR)
     again = from_file(yaml_file.dump(config.model_dump()))
-    assert again == config
+    assert again.model_dump() == config.model_dump()
     again = again.replaced(steps=100 * again.steps).resolved(PAIR)
     assert again.model_dump(exclude={"steps"}) == config.model_dump(exclude={"steps"})
 
@@ -114,7 +119,7 @@ def test_defaults_follow_the_keys_that_were_given():
     [(25, {}, 0.9), (50, {}, 0.95), (500, {}, 0.99), (None, {}, 0.99), (25, {"gamma": 0.99}, 0.99)],
 )
 def test_the_default_discount_follows_a_short_time_limit(limit, given, gamma):
-    config = make_config(algo="qmix", **given)
+    config = make_config(algo="mappo", **given)
     config = config.resolved(replace(PAIR, max_episode_steps=limit))
     assert config.gamma == gamma
 
@@ -128,7 +133,11 @@ def test_lengths_scale_with_the_run():
     assert short.warmup_steps < long.warmup_steps
 
 
-@pytest.mark.parametrize("name", shipped_configs())
+def slow_with_jax(name):
+    return pytest.param(name, marks=[pytest.mark.slow] * ("jaxmarl:" in shipped_configs()[name].read_text()))
+
+
+@pytest.mark.parametrize("name", [slow_with_jax(name) for name in shipped_configs()])
 def test_each_shipped_config_fits_its_env(name, caplog):
     config, spec = planning.plan(parse_config(read_config(name)))
     warn_of_ignored(read_config(name), config.model_dump(), spec)

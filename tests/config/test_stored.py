@@ -47,7 +47,9 @@ def test_a_short_file_gets_todays_defaults_unless_it_is_known_to_be_stored(old_f
 
 @pytest.mark.parametrize("algo", RECIPES)
 def test_what_is_stored_today_is_complete_and_needs_nothing(algo):
-    values = make_config(algo=algo).resolved(PAIR).model_dump()
+    values = (
+        make_config(algo=algo, **({"dataset": "data.h5"} if algo == "bc" else {})).resolved(PAIR).model_dump()
+    )
     assert stored.is_complete(values)
     assert stored.upgraded(values, keys_of(RECIPES[algo].config)) == values
 

@@ -117,6 +117,13 @@ class Unlike(Stub):
         return float(action == self.action_space(agent).n - 1)
 
 
+class PaidByRival(Unlike):
+    """Both agents are paid when the listener takes its last action."""
+
+    def reward(self, agent, action):
+        return float(self.last_actions["listener_0"] == 4)
+
+
 class StateMarker(Stub):
     """A marker of 0 or 1 shows only in `state()`, and is what every agent is paid."""
 

@@ -41,7 +41,7 @@ def test_nan_is_blamed_on_the_agents_observation():
 
 
 def test_a_communicating_policy_asks_for_the_whole_team():
-    with pytest.raises(marl.InputError, match="whole team.*lack agent_1"):
+    with pytest.raises(marl.InputError, match=r"whole team.*lack agent_1"):
         Policy(trained(stubs.Stub, network="comm")).act({"agent_0": SEEN})
 
 
@@ -56,3 +56,15 @@ def test_an_agent_that_joins_late_gets_the_inputs_that_training_gave_it():
     np.testing.assert_allclose(
         policy._agent.carried["memory"][0, 2], agent.carried["memory"][0, 2], atol=1e-6
     )
+
+
+def test_one_agent_can_forget_while_the_others_go_on():
+    policy, seen = Policy(trained(stubs.Stub)), {"agent_0": SEEN, "agent_1": SEEN}
+    memories = []
+    for _ in range(2):
+        policy.act(seen)
+        memories.append(policy._agent.carried["memory"][0].copy())
+        policy.reset("agent_1")
+    assert np.array_equal(memories[0][1], memories[1][1]) and not np.allclose(memories[0][0], memories[1][0])
+    with pytest.raises(marl.InputError, match="no agent 'agent_2'"):
+        policy.reset("agent_2")

@@ -67,7 +67,7 @@ def untrained(path, env, **settings):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    settings = {"algo": "qmix", "last_action": True, "obs.standardise": True, "obs.scale": 10}
+    settings = {"algo": "qmix", "last_action": True, "layer_norm": False, "obs.scale": 10, "obs.clip": 99}
     return untrained(tmp_path_factory.mktemp("run"), UNEVEN, **settings)
 
 

@@ -12,7 +12,8 @@ from tests.mixers.support import command, saved_variables, train, zoo
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    return train(tmp_path_factory.mktemp("credit") / "run", mixer=zoo("LayerAndVariable"))
+    folder = tmp_path_factory.mktemp("credit") / "run"
+    return train(folder, mixer=zoo("LayerAndVariable"), obs={"standardise": False})
 
 
 def test_the_weights_of_a_gated_sum_are_its_gates(run, tmp_path):

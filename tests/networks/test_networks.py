@@ -80,9 +80,8 @@ def test_moments_merge_to_those_of_all_the_data():
 def test_each_named_observation_has_its_own_preprocessing():
     box = spaces.Box(-99, 99, (1,))
     spec = spec_from_spaces({"a": spaces.Dict(fuel=box, speed=box, tilt=box)}, {"a": spaces.Discrete(2)})
-    settings = make_config(
-        algo="iql", obs={"scale": 0.5, "parts": {"speed": {"standardise": True}, "tilt": {"clip": 1}}}
-    ).obs
+    parts = {"speed": {"standardise": True}, "tilt": {"clip": 1}}
+    settings = make_config(algo="iql", obs={"scale": 0.5, "standardise": False, "parts": parts}).obs
     normaliser = Normaliser(column_scalings(spec, settings), spec.groups)
     normaliser.observe(
         tf.constant([[[8.0] * 3], [[12.0] * 3], [[99.0] * 3]]), tf.constant([[True], [True], [False]])

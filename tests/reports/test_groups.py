@@ -24,7 +24,7 @@ from tests.reports.support import labels_in, make_plan, make_run, make_runs, tas
         ([{}, {"seed": 2, "workers": 3, "log_every": 7, "eval_every": 9, "checkpoint_every": 0}], ["qmix"]),
         ([{}, {"env": "twin", "eval_env": "a"}], ["qmix env=a", "qmix env=twin"]),
         (
-            [{}, {"hidden_size": 8, "layer_norm": True, "last_action": True, "td_lambda": 0.9}],
+            [{}, {"hidden_size": 8, "layer_norm": False, "last_action": True, "td_lambda": 0.9}],
             ["qmix hidden_size=64, +3 more", "qmix hidden_size=8, +3 more"],
         ),
         ([{"lr": 0.002554377571908893}, {"lr": 0.0012345}], ["qmix lr=0.0012345", "qmix lr=0.00255"]),

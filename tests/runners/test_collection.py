@@ -6,8 +6,8 @@ import tensorflow as tf
 
 from marl.agents.model import NetworkModel
 from marl.config.resolved import Epochs
-from marl.learners.minibatches import shuffled
 from marl.learners.mixing import TeamValues
+from marl.learners.updating.minibatches import shuffled
 from tests.envs import stubs
 from tests.support import make_runner, tensors
 from tests.tasks import Chain, Uneven
@@ -32,6 +32,7 @@ def run_to_end(runner, steps):
 def test_values_seen_while_acting_equal_those_the_learner_recomputes(tmp_path, monkeypatch, settings):
     seen, call = [], NetworkModel.call
     monkeypatch.setattr(NetworkModel, "call", lambda *args: seen.append(call(*args)) or seen[-1])
+    settings = {"obs": {"standardise": False}} | settings  # the statistics would move in between
     runner = make_runner(tmp_path, num_envs=1, rollout_steps=40, warmup_steps=1000, **settings)
     runner.advance()
     learner, batch = runner.learning.updater.learner, tensors(runner.latest)

@@ -31,6 +31,7 @@ class Observer(BatchedEnv):
         super().__init__(inner.num_envs)
         self._inner, self.spec = inner, inner.spec
         self.masked_steps = self._rewarded_steps = self._copied_steps = self._zero_sum_steps = 0
+        self._local_steps = 0
         self._black_images = {f"obs_image{i}": image for i, image in enumerate(self.spec.obs_images)}
         self._largest = {
             "obs": np.zeros((self.spec.n_agents, self.spec.obs_size)),
@@ -51,6 +52,7 @@ class Observer(BatchedEnv):
         if rewards.any():
             self._rewarded_steps += 1
             self._copied_steps += len(rewards) > 1 and bool((rewards == rewards[0]).all())
+            self._local_steps += bool((rewards != rewards[0]).any())
             self._zero_sum_steps += bool(abs(rewards.sum()) < 1e-6 * abs(rewards).max())
         self.masked_steps += not step.observation.get("legal", np.True_).all()
         self._black_images = {k: v for k, v in self._black_images.items() if not step.observation[k].any()}
@@ -70,6 +72,7 @@ class Observer(BatchedEnv):
             n = self.spec.n_agents
             what = f"The reward is copied to all agents and then summed, which multiplies it by {n}."
             report.warn(what, "Set team_reward to mean to get the env's own units.")
+        report.local_rewards = self._local_steps > self._rewarded_steps / 2
 
     def check_sides(self, report: Report) -> None:
         """Add to `report` a warning if what some agents gain, the others lose."""

@@ -29,6 +29,7 @@ class Report:
         metric_counts: How many of them reported each metric.
         steps_per_second: Of one env in this process, translation included.
         repeats: Whether a seed and the same actions give the same episode.
+        local_rewards: Whether the agents' rewards differ in most steps that have any.
     """
 
     env: str
@@ -47,6 +48,7 @@ class Report:
     metric_counts: dict[str, int] = field(default_factory=dict)
     steps_per_second: float | None = None
     repeats: bool | None = None
+    local_rewards: bool = False
     problems: list[Problem] = field(default_factory=list)
 
     @property

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from marl_envs.codec.actions import ActionFormat
 from marl_envs.codec.observations import SpaceEncoder
-from marl_envs.codec.spaces import Description, describe, kind_of, mark_images, plain_key
+from marl_envs.codec.spaces import Description, box_bounds, describe, kind_of, mark_images, plain_key
 from marl_envs.errors import InputError, nearest
 from marl_envs.feeds import KEYS as FEED_KEYS
 from marl_envs.spec import Image, Part, TeamSpec, check_targets
@@ -73,6 +73,7 @@ def spec_from_spaces(
     bounds = _largest_ids(observation_spaces[agents[0]["key"]]) if agents else {}
     if bounds:
         native["largest_ids"] = bounds
+    native["observation_bounds"] = _observation_bounds(agents, observation_spaces)
     encoders, obs_images = observation_encoders(native)
     state, state_images = state_encoder(native)
     formats = [ActionFormat(agent["action"]) for agent in agents]
@@ -145,6 +146,17 @@ def native_of(spec: TeamSpec) -> dict[str, Any]:
         for i, key in enumerate(spec.agents)
     ]
     return {"form": "dict", "agents": agents, "state": None, "frames": {}}
+
+
+def _observation_bounds(agents: list[dict[str, Any]], spaces: Mapping[Any, Any]) -> list[dict[str, Any]]:
+    """Each distinct set of `boxes`, with the `agents` that observe them."""
+    found: list[dict[str, Any]] = []
+    for agent in agents:
+        boxes = box_bounds(agent["observation"], spaces[agent["key"]])
+        if not found or found[-1]["boxes"] != boxes:
+            found.append({"agents": [], "boxes": boxes})
+        found[-1]["agents"].append(str(agent["key"]))
+    return found
 
 
 def _mark_images(

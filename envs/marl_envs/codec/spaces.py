@@ -99,10 +99,23 @@ def mark_images(description: Description, space: Any, names: Collection[str], ba
     return found
 
 
+def box_bounds(description: Description, space: Any) -> dict[str, dict[str, Any]]:
+    """The bounds of an observation's Boxes by name. They broadcast to its shape, and None is no bound."""
+    found = {}
+    for path, leaf in leaves(description):
+        if leaf["kind"] == "Box":
+            ends = {"low": _collapsed(pick(space, path).low), "high": _collapsed(pick(space, path).high)}
+            found[dotted(path, "obs")] = {
+                key: np.reshape(np.array(_bounds(end), object), end.shape).tolist()
+                for key, end in ends.items()
+            }
+    return found
+
+
 def _collapsed(bounds: np.ndarray) -> np.ndarray:
     """`bounds` with one entry along each axis on which they do not vary."""
     for axis in range(bounds.ndim):
-        if (bounds == bounds.take([0], axis)).all():
+        if bounds.size and (bounds == bounds.take([0], axis)).all():
             bounds = bounds.take([0], axis)
     return bounds.astype(float)
 

@@ -49,11 +49,11 @@ class Codec:
         self._dead: list[Any] = []
         self._nothing = [()] * spec.n_agents  # the choices, or controls, of a team that has none
 
-    def reset(self) -> None:
-        """Forget the frames of the last episode."""
-        for encoder in self._encoders:
+    def reset(self, agent: int | None = None) -> None:
+        """Forget the frames of the last episode, or only those of the agent with this index."""
+        for encoder in self._encoders if agent is None else [self._encoders[agent]]:
             encoder.reset()
-        if self._state:
+        if self._state and agent is None:
             self._state.reset()
 
     def take_frames(self, other: Codec) -> None:

@@ -9,7 +9,6 @@ import numpy as np
 
 from marl_envs.batched import BatchedEnv
 from marl_envs.codec.actions import random_actions
-from marl_envs.config import EnvConfig
 from marl_envs.errors import EnvError, InputError
 from marl_envs.vector.build import Builder
 from marl_envs.vector.pool import WorkerPool, pack
@@ -19,9 +18,9 @@ _LEAST_SHARE_SECONDS = 400e-6  # the work in one step that repays waking a worke
 _MOST_WORKERS = 16
 
 
-def place(config: EnvConfig, num_envs: int, workers: int | None) -> tuple[BatchedEnv, int]:
+def place(builder: Builder, num_envs: int, workers: int | None) -> tuple[BatchedEnv, int]:
     """A batch of `num_envs` envs, and the number of env workers that it runs on. None picks a count."""
-    builder = Builder(config)
+    config = builder.config
     if config.isolate:
         return WorkerPool(pack(builder.portable_config(), by_value=True), None, num_envs, num_envs), num_envs
     if workers == 0 or config.opponents is not None or (workers is None and builder.batched):

@@ -31,6 +31,7 @@ class SerialEnvs(BatchedEnv):
         self._has_state = spec.state_source == "env"
         self._steps = [0] * len(adapters)
         self._alive: list[Any] = [()] * len(adapters)
+        self.own_observations: list[Mapping[Any, Any]] = [{}] * len(adapters)
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
         """Start an episode in each of `rows [R]` from `seeds [R]`; give its first observation `[R, ...]`."""
@@ -89,7 +90,7 @@ class SerialEnvs(BatchedEnv):
 
     def _write(self, out: Arrays, at: int, row: int, outcome: Outcome) -> None:
         codec = self._codecs[row]
-        self._alive[row] = outcome.alive
+        self._alive[row], self.own_observations[row] = outcome.alive, outcome.observations
         codec.write(out, at, outcome.observations, outcome.infos, outcome.alive)
         if self._has_state:
             try:

@@ -1,1 +1,1 @@
-"""PPO, A2C, A3C and IMPALA."""
+"""On-policy policy gradients: PPO, HAPPO, MAT, A2C, COMA, A3C and IMPALA."""

@@ -10,7 +10,7 @@ from pydantic import NonNegativeFloat, PositiveInt, model_validator
 from marl.algorithms.recommender.embeddings import read_table
 from marl.config.base import fixed
 from marl.config.common import round_down
-from marl.config.q import QConfig, QuickTarget
+from marl.config.q import QConfig
 from marl.config.sections import ObservationScaling
 from marl.errors import InputError
 from marl_envs import TeamSpec
@@ -40,8 +40,8 @@ class RecDQNConfig(QConfig):
     sharing: Literal["all"] = fixed("all")
     obs: ObservationScaling = fixed(ObservationScaling())
     dueling: bool = fixed(False)
+    own_reward: float = fixed(0.0)
 
-    target: QuickTarget = QuickTarget()
     hidden_size: PositiveInt = 128
     batch_size: PositiveInt = 64
     lr: NonNegativeFloat = 1.2e-3

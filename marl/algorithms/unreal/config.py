@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import NonNegativeFloat, PositiveInt, field_validator, model_validator
 
 from marl.batch import step_bytes
-from marl.config.base import Section
+from marl.config.base import Section, fixed
 from marl.config.policy import A3CConfig
 from marl.config.sections import Fraction
 from marl.errors import InputError
@@ -69,6 +69,9 @@ class OffPolicy(Task):
 
 class UnrealConfig(A3CConfig):
     usual_rollout: ClassVar[int] = 20
+
+    own_reward: float = fixed(0.0)
+    critic_head_start: int | None = fixed(0)
 
     lr: NonNegativeFloat = 1e-3
     core_layers: PositiveInt = 2

@@ -9,12 +9,20 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from marl.config.base import fixed, follows
 from marl.config.common import PartName
 from marl.config.on_policy import EpochConfig, WorkerConfig
-from marl.config.q import MixerSettings, QConfig, QSettings, QuickTarget
-from marl.config.sections import Epsilon, Fraction, ObservationScaling, OptimizerSettings, Scaling, Share
+from marl.config.q import MixerSettings, QConfig, QSettings, TeamQConfig
+from marl.config.sections import (
+    Epsilon,
+    Fraction,
+    ObservationScaling,
+    OptimizerSettings,
+    Scaling,
+    Share,
+    TargetSettings,
+)
 from marl_envs import TeamSpec
 
 
-class QMIXConfig(MixerSettings, QConfig):
+class QMIXConfig(MixerSettings, TeamQConfig):
     pass
 
 
@@ -42,7 +50,8 @@ class WQMIXConfig(QMIXConfig):
     """The width of the central critic's hidden layers."""
 
 
-class QTRANConfig(QConfig):
+class QTRANConfig(TeamQConfig):
+    own_reward: float = fixed(0.0)
     learner: None = fixed(None)
     learner_args: dict[str, Any] = fixed({})
 
@@ -60,8 +69,6 @@ class DQNConfig(QConfig):
     core: Literal["gru", "lstm", "none"] = "none"
     hidden_size: PositiveInt = 128
     batch_size: PositiveInt = 128
-    obs: ObservationScaling = ObservationScaling(standardise=True)
-    target: QuickTarget = QuickTarget()
 
     def resolved(self, spec: TeamSpec) -> Self:
         config = self.filled(
@@ -73,6 +80,7 @@ class DQNConfig(QConfig):
 
 class PQNConfig(MixerSettings, EpochConfig):
     usual_rollout: ClassVar[int] = 25
+    in_a_long_run: ClassVar[dict[str, float]] = {"epochs": 2}
 
     mixer: PartName = "vdn"
     core: Literal["gru", "lstm", "none"] = "none"
@@ -80,6 +88,7 @@ class PQNConfig(MixerSettings, EpochConfig):
     layer_norm: bool = True
     lr: NonNegativeFloat = 2e-3
     epsilon: Epsilon = Epsilon(start=1.0, end=0.05)
+    obs: ObservationScaling = ObservationScaling(standardise=True)
     reward: Scaling = Scaling(standardise=True)
 
     td_lambda: Fraction = 0.5
@@ -93,7 +102,7 @@ class AsyncDQNConfig(QSettings, WorkerConfig):
     actors: PositiveInt = follows(lambda keys: 4)
     lag: int = fixed(0)
     core: Literal["gru", "lstm", "none"] = "none"
-    obs: ObservationScaling = ObservationScaling(standardise=True)
+    target: TargetSettings = TargetSettings()  # type: ignore[assignment]
     lr: NonNegativeFloat = 1e-3
     optimizer: OptimizerSettings = OptimizerSettings(name="rmsprop")
     grad_clip: PositiveFloat | None = 10.0

@@ -2,10 +2,10 @@
 
 from marl.algorithms.recipe import q_recipe
 from marl.algorithms.value import config
-from marl.config.q import QConfig
+from marl.config.q import TeamQConfig
 
 RECIPES = {
-    "iql": q_recipe("Independent Q-learning: each agent learns from the team's reward", QConfig),
+    "iql": q_recipe("Independent Q-learning: each agent learns from the team's reward", TeamQConfig),
     "vdn": q_recipe("Q-learning on the sum of the agents' values", config.VDNConfig),
     "qmix": q_recipe("Q-learning through a monotonic mixer that reads the state", config.QMIXConfig),
     "dqn": q_recipe(

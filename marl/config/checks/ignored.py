@@ -90,7 +90,7 @@ def _by_network(settings: dict[str, Any], spec: TeamSpec) -> Iterator[tuple[str,
     other_layers = settings.get("critic", "shared") != "shared" or "search.simulations" in settings
     if other_layers or (reads_state and (spec.obs_images or spec.state_images)):
         return
-    layers = settings["layers"]
+    layers = settings.get("layers", 1)
     if settings.get("core", "none") == "none" and (isinstance(layers, list) or not layers):
         yield "hidden_size", "there is no recurrent core, and `layers` sets the dense layers"
     if not layers:

@@ -46,7 +46,7 @@ def env_bytes(env: EnvConfig, copies: int) -> int:
 def network_bytes(config: Config, spec: TeamSpec) -> dict[str, int]:
     """The least memory that each part of a resolved config's networks takes, by the keys that size it."""
     settings = flattened(config.model_dump())
-    hidden, layers = settings["hidden_size"], settings["layers"]
+    hidden, layers = config.hidden_size, config.layers
     widths = layers if isinstance(layers, list) else [hidden] * layers
     gates = {"gru": 3, "lstm": 4}.get(settings.get("core", "none"), 0)
     cores = [hidden] * (settings["core_layers"] if gates else 0)

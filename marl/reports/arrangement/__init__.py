@@ -31,6 +31,7 @@ def arrange(records: list[Record], metric: Metric | None = None, style: Style | 
     for task, own in group_by_task([replace(record, metric=metric) for record in records], style):
         task.team_reward, task.groups, task.metric = _reward_rule(task, own), group_by_method(own), metric
         task.chosen_bounds = _chosen_bounds(task, style)
+        task.references = lookup(style.references, [*task.names, ""]) or {}
         tasks.append(task)
     name_methods(tasks, style)
     names: dict[str, list[str]] = {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import textwrap
+from typing import Any
 
 import numpy as np
 from matplotlib import style
@@ -101,7 +102,16 @@ def _draw_curves(axes: Axes, task: Task, looks: Looks, band: str, unit_seconds: 
         if task.metric.is_win_rate:
             estimates = estimates.clip(0, 1)
         canvas.draw_band(axes, x, estimates, looks[method], opacity=min(0.15, 1 / len(groups)))
-    low, high = task.data_bounds
+    for name, level in task.references.items():
+        axes.axhline(level, color="#555555", linewidth=0.7, linestyle=(0, (1, 1.5)), zorder=1.8)
+        place: dict[str, Any] = {
+            "xycoords": ("axes fraction", "data"),
+            "xytext": (0, 1),
+            "textcoords": "offset points",
+        }
+        axes.annotate(name, (0.02, level), va="bottom", color="#555555", size=6, parse_math=False, **place)
+    levels = [*task.data_bounds, *task.references.values()]
+    low, high = min(levels), max(levels)
     if task.metric.is_win_rate:
         axes.set(ylim=(-0.03, 1.03), yticks=np.linspace(0, 1, 6))
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}"))

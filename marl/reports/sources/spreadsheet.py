@@ -23,8 +23,10 @@ Curves = dict[str, dict[int, float]]  # by metric, then by step
 def read_results(path: Path) -> list[Record]:
     """A run for each method, task and seed in the file."""
     runs: dict[tuple[str, str, int | str], Curves] = {}
+    spellings: dict[str, str] = {}  # a name in another case is the same name
     for number, row in read_columns(path, _COLUMNS, optional=["metric"]):
-        method, task = (" ".join(row[column].split()) for column in ("method", "task"))
+        names = (" ".join(row[column].split()) for column in ("method", "task"))
+        method, task = (spellings.setdefault(name.casefold(), name) for name in names)
         curves = runs.setdefault((method, task, _seed(row["seed"])), {})
         curve = curves.setdefault(short_name(row.get("metric", UNNAMED)), {})
         if row["step"] < 0:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from marl.agents.model import NetworkModel
 from marl.kernels.compiled import Compiled
-from marl.learners.exchange import Exchange
+from marl.learners.updating.exchange import Exchange
 from marl.networks import weights
 from marl.runners.collector import Collector, exploring_agent
 from marl.runners.learning import Learning
@@ -63,7 +63,7 @@ class Actor:
             actor_spec.config, actor_spec.spec, self._model, actor_spec.recipe.selector, env.num_envs, *owner
         )
         rng = stream(actor_spec.config.seed, "envs", *owner)
-        return Collector(env, agent, self._schedule.sequence_steps, rng, self._tally, self._watch)
+        return Collector(actor_spec.config, env, agent, rng, self._tally, self._watch, request.step)
 
 
 class GradientWorker(Actor):

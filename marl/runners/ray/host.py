@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
@@ -10,6 +11,7 @@ import ray
 
 from marl.config.objects import adopt
 from marl.errors import InputError
+from marl.runners.curriculum import open_scheduled
 from marl.runners.ray.bundle import CodeBundle, UnpackedBundle
 from marl.runners.ray.messages import Rollout, RolloutRequest
 from marl.runtime import claim_process, onednn_allowed, start_tensorflow
@@ -42,7 +44,8 @@ class ActorHost:
         adopt(objects)
         config = actor_spec.config.replaced(**self._files.relocated(dict(actor_spec.config)))
         actor_spec = replace(actor_spec, config=config)
-        self._env = open_env(actor_spec.env(config), actor_spec.num_envs(self._index), config.workers or 0)
+        opener = partial(open_env, num_envs=actor_spec.num_envs(self._index), workers=config.workers or 0)
+        self._env = open_scheduled(opener, actor_spec.env(config), config)
         claim_process()
         with onednn_allowed(config.onednn):
             start_tensorflow(config.threads)

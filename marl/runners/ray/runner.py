@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from marl.config.common import Config
-from marl.learners.exchange import Exchange
+from marl.learners.updating.exchange import Exchange
 from marl.networks import weights
 from marl.runners.collector import collection_metrics
 from marl.runners.learning import Learning

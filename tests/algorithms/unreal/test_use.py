@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import marl
-from marl.learners.exchange import Exchange
+from marl.learners.updating.exchange import Exchange
 from marl.networks import weights
 from tests.api.test_agent import cartpole_agent, drive
 from tests.envs import stubs

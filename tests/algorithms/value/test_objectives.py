@@ -19,6 +19,7 @@ STEPS = [(b, t) for b, length in enumerate(LENGTHS) for t in range(length)]
 def build(algo, **settings):
     """An updater whose copies differ from each other, and that learns from raw rewards."""
     fixed = {"gamma": GAMMA, "td_lambda": LAMBDA, "core": "none", "reward": {"standardise": False}}
+    fixed["obs"] = {"standardise": False}
     updater, rng = make_updater(SPEC, algo=algo, **fixed | settings), np.random.default_rng(1)
     for layer in (*updater.learner.networks.values(), *updater.learner.target_networks.values()):
         shake(layer, rng, 0.3)

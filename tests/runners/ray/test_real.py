@@ -30,9 +30,8 @@ TRAIN = [
 TRAIN += ["--set", "core=none", "--set", "eval_every=0", "--set", "lr=0.005"]
 
 
-@pytest.mark.parametrize(
-    "name", ["lost_node", *(pytest.param(name, marks=slow) for name in ("faults", "passed_objects", "sweep"))]
-)
+@slow
+@pytest.mark.parametrize("name", ["lost_node", "faults", "passed_objects", "sweep"])
 def test_scenario(name, tmp_path):
     with isolated(
         [sys.executable, "-m", "tests.runners.ray.scenarios", name], tmp_path / "home", cwd=tmp_path

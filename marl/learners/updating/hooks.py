@@ -86,7 +86,9 @@ def _trial_batch(learner: Any, padded: bool = True) -> Arrays:
     batch = blank(example, len(lengths), _STEPS)
     seen = {key: (x.shape[1:], x.dtype) for key, x in batch.items() if key.startswith(("obs", "state"))}
     done = {
-        key: (x.shape[1:], x.dtype) for key, x in batch.items() if key in ("actions", "controls", "reward")
+        key: (x.shape[1:], x.dtype)
+        for key, x in batch.items()
+        if key in ("actions", "controls", "reward", "own_reward")
     }
     batch |= random_inputs(learner.spec.team, seen | done, len(lengths), np.random.default_rng(0))
     for key in batch.keys() & {"mask", "weight", "legal", "alive", "acting", "importance"}:

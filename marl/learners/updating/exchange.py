@@ -8,8 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from marl.batch import Tensors
-from marl.learners.metrics import finite_metrics, norms_by_network, of_later_stage
-from marl.learners.updater import STATISTICS_READ, Updater, when_due
+from marl.learners.updating.metrics import finite_metrics, norms_by_network, of_later_stage
+from marl.learners.updating.repeats import when_due
+from marl.learners.updating.updater import STATISTICS_READ, Updater
 from marl.networks.weights import Variables
 from marl_envs.spec import Arrays
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ log = logging.getLogger("marl")
 Updater = Any  # which is still being built, and imports this module
 
 _READS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape")
-_NEED_NOT_BE_READ = ("state/", "critic/state/")  # our encoders of what a user's part is offered
+# Our encoders of what a user's part is offered, and deviations that an objective may leave as they are.
+_NEED_NOT_BE_READ = "state/|critic/views/|agent/inputs/|agent/log_std/"
 
 
 def adapt_to_own_code(updater: Updater, example: Tensors, config: Config) -> None:
@@ -80,7 +82,7 @@ def _check_variables(updater: Updater, example: Tensors) -> None:
             )
     trained = {name: variable for name, variable in updater.weights.items() if variable.trainable}
     for name, gradient in tape.gradient(total, trained).items():
-        if gradient is None and not name.startswith(_NEED_NOT_BE_READ) and "/inputs/encoder/" not in name:
+        if gradient is None and not re.match(_NEED_NOT_BE_READ, name):
             raise InputError(
                 f"No gradient reaches the weight {name}. Use it, remove it or make it not trainable."
             )

@@ -14,23 +14,26 @@ from marl.errors import NotFinite
 from marl.kernels import splitting
 from marl.kernels.backend import XLA, Native, choose_backend
 from marl.kernels.compiled import Compiled
-from marl.learners import checks, hooks, minibatches
 from marl.learners.base import Learner, LossFunction, Stage, stages_of
 from marl.learners.loss import as_loss
-from marl.learners.metrics import (
+from marl.learners.stages import Turn, trained_by
+from marl.learners.updating import checks, hooks, minibatches
+from marl.learners.updating.metrics import (
     FIRST_FAULT,
     finite_metrics,
     norms_by_network,
     of_later_stage,
-    summary,
     with_logged,
 )
-from marl.learners.optimizer import Optimizer
+from marl.learners.updating.optimizer import Optimizer
+from marl.learners.updating.repeats import in_random_order, repeated, when_due
 from marl.networks import scope, weights
 from marl.networks.base import AgentNetwork
 from marl_envs.spec import Arrays
 
-STATISTICS_READ = ("obs", "state", "alive", "acting", "reward", "terminated", "mask")
+STATISTICS_READ = ("obs", "state", "alive", "acting", "reward", "own_reward", "terminated", "mask")
+
+Work = Callable[[Tensors, Tensor], tuple[Tensors, Tensor]]  # a minibatch and a rate to metrics and errors
 
 
 class Updater:
@@ -39,7 +42,7 @@ class Updater:
     Attributes:
         weights: The variables of the trained copy, by name.
         written: Those of them that a forward pass writes to, as batch norm does.
-        progress: The share of the run that is done, for a user's parts.
+        progress: The share of the run that is done.
         optimizers: One for each stage, by its name.
     """
 
@@ -61,7 +64,9 @@ class Updater:
                 weights.honour_freezing(network)
         self.weights = weights.named_variables(learner.networks)
         self._target_weights = weights.named_variables(learner.target_networks)
-        self.optimizers = {stage.name: Optimizer(self._trained_by(stage), config) for stage in self.stages}
+        self.optimizers = {
+            stage.name: Optimizer(trained_by(stage, self.weights), config) for stage in self.stages
+        }
         self._iterations = self.optimizers[""].iterations
         self.sync_target()
         self.written: weights.Variables = {}
@@ -91,9 +96,9 @@ class Updater:
             raise
 
     def set_progress(self, progress: float) -> None:
-        """Tell a user's parts the share of the run that is done."""
+        """Tell the learner, and a user's parts, the share of the run that is done."""
+        self.progress.assign(progress)
         if self._config.own_code:
-            self.progress.assign(progress)
             for network in self.learner.networks.values():
                 if isinstance(network, AgentNetwork):
                     network.set_progress(progress)
@@ -131,20 +136,15 @@ class Updater:
         else:
             prepared, logged = self.prepare(batch, self._iterations)
             count, pick = minibatches.in_order(prepared, tf.size(rates))
-        names: list[str] = []
 
-        def step(i: Tensor, history: Tensor, errors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-            metrics, own_errors = self._one_update(pick(i), rates[i * tf.size(rates) // count])
-            names[:] = metrics
-            return i + 1, history.write(i, tf.stack(list(metrics.values()))), errors.write(i, own_errors)
+        def over_minibatches(work: Work) -> tuple[Tensors, Tensor]:
+            return repeated(lambda i: work(pick(i), rates[i * tf.size(rates) // count]), count)
 
-        arrays = [
-            tf.TensorArray(tf.float32, count, element_shape=[None], infer_shape=False) for _ in range(2)
-        ]
-        _, history, errors = tf.while_loop(lambda i, *_: i < count, step, (0, *arrays), parallel_iterations=1)
-        if passes:  # last, so that the steps above saw inputs scaled as they were while acting
-            self.observe_inputs(batch)
-        return logged | summary(names, history.stack()) | {"errors": errors.concat()}
+        metrics, errors = over_minibatches(self._one_update)
+        if passes:
+            metrics |= self._take_turns(lambda turn: _numbers(over_minibatches(partial(self._run, turn))[0]))
+            self.observe_inputs(batch)  # last, so that the steps saw inputs scaled as they were while acting
+        return logged | metrics | {"errors": errors}
 
     def prepare(self, batch: Tensors, iteration: Tensor = 0) -> tuple[Tensors, Tensors]:
         """The batch as the learner has prepared it, and what it logged meanwhile."""
@@ -199,21 +199,30 @@ class Updater:
         return tf.add_n([self._means(loss, sample | seed)[0]["loss"] for sample, loss in samples])
 
     def _one_update(self, batch: Tensors, rate: Tensor) -> tuple[Tensors, Tensor]:
-        def run(stage: Stage) -> tuple[Tensors, Tensor]:
-            gradients, metrics, errors = self.gradients(stage, batch)
-            apply = splitting.on_one_thread(partial(self._step, stage), self.backend.splits > 1)
-            return metrics | apply(gradients, rate), errors
+        def run(stage: Stage) -> Tensors:
+            return self._run(stage, batch, rate)[0]
 
-        def run_later(stage: Stage) -> Tensors:
-            return run(stage)[0] | {"due": 1.0}
-
-        first, *others = self.stages
-        metrics, errors = run(first)
+        first, *others = (stage for stage in self.stages if not isinstance(stage, Turn))
+        metrics, errors = self._run(first, batch, rate)
         for stage in others:
-            metrics |= of_later_stage(
-                stage.name, when_due(self._iterations, stage.every, partial(run_later, stage))
-            )
-        return metrics, errors
+            metrics |= self._later(stage.name, stage.every, partial(run, stage))
+        return metrics | ({} if self._config.passes else self._take_turns(run)), errors
+
+    def _take_turns(self, run: Callable[[Stage], Tensors]) -> Tensors:
+        turns = [stage for stage in self.stages if isinstance(stage, Turn)]
+        if not turns:
+            return {}
+        seed = tf.stack([tf.constant(self._config.seed + (1 << 39), tf.int64), self._iterations])
+        jobs = [partial(run, turn) for turn in turns]
+        return self._later("actor", turns[0].every, partial(in_random_order, jobs, seed))
+
+    def _later(self, name: str, every: int, work: Callable[[], Tensors]) -> Tensors:
+        return of_later_stage(name, when_due(self._iterations, every, lambda: work() | {"due": tf.ones([])}))
+
+    def _run(self, stage: Stage, batch: Tensors, rate: Tensor) -> tuple[Tensors, Tensor]:
+        gradients, metrics, errors = self.gradients(stage, batch)
+        apply = splitting.on_one_thread(partial(self._step, stage), self.backend.splits > 1)
+        return metrics | apply(gradients, rate), errors
 
     def _step(self, stage: Stage, gradients: list[Tensor], rate: Tensor) -> Tensors:
         """Descend, and give the gradients' norm and, where several networks are trained, each one's."""
@@ -265,11 +274,6 @@ class Updater:
             means["loss"] += means["added_loss"]
         return means, loss.sequence_errors(batch)
 
-    def _trained_by(self, stage: Stage) -> weights.Variables:
-        return {
-            k: v for k, v in self.weights.items() if v.trainable and k.partition("/")[0] in stage.networks
-        }
-
     def _observe_graph(self, batch: Tensors) -> None:
         self.learner.rewards.observe(batch)
         self.observe_inputs(batch)
@@ -286,18 +290,8 @@ class Updater:
         return {"losses": tape.gradient(total, batch["weight"])}
 
 
-def when_due(iterations: Tensor, every: int, work: Callable[[], Tensors | None]) -> Tensors:
-    """Do `work` if `every` divides `iterations`. Gives its numbers, or else zeros in their place."""
-    if every == 1:
-        return work() or {}
-    names: list[str] = []
-
-    def do() -> Tensors:
-        numbers = work() or {}
-        names[:] = numbers
-        return numbers
-
-    return tf.cond(iterations % every == 0, do, lambda: dict.fromkeys(names, 0.0))
+def _numbers(metrics: Tensors) -> Tensors:
+    return {name: value for name, value in metrics.items() if name != FIRST_FAULT}
 
 
 def _free_axes(key: str) -> int:

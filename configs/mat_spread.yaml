@@ -1,0 +1,12 @@
+# MAT on simple_spread, trained on the NumPy twin and scored on PettingZoo's
+algo: mat
+env: fast/simple_spread
+eval_env: mpe/simple_spread
+steps: 3_000_000
+num_envs: 100
+agent_id: false
+critic: state
+lr: 3e-3
+gae_lambda: 0.5
+epochs: 2
+minibatches: 8

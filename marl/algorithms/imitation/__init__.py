@@ -1,0 +1,1 @@
+"""Learning to act as a dataset does."""

@@ -1,0 +1,52 @@
+"""Rebuild a config or a network from what a run or an export has stored."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from marl.agents.selector import Model
+from marl.algorithms import RECIPES, parse_config
+from marl.config import stored
+from marl.config.common import Config
+from marl.config.sections import Epsilon
+from marl.config.yaml_file import Document
+from marl.exports.description import Description
+from marl.runtime import onednn_allowed, start_tensorflow
+from marl.runtime.settings import own_settings
+from marl.store.checkpoints import Checkpoints
+from marl.store.code import NETWORK_KEYS, before_importing
+from marl.store.folder import RunFolder
+from marl_envs import TeamSpec
+
+if TYPE_CHECKING:
+    from marl.networks.base import AgentNetwork
+
+
+def config_of_export(described: Description) -> Config:
+    """The settings in an export's description, and the ε that its run ended with."""
+    config = parse_config(Document(stored.from_json(described["settings"])), is_stored=True)
+    return config.replaced(epsilon=Epsilon(shape="constant", start=described["sample_epsilon"]))
+
+
+def load_run(source: str | Path, checkpoint: str) -> tuple[Config, TeamSpec, Model]:
+    """A run's config and team, and its agents' network as a model."""
+    config, network = load_network(RunFolder.existing(source), checkpoint)
+    from marl.agents.model import NetworkModel
+
+    return config, network.spec, NetworkModel(network, config.kernels)
+
+
+def load_network(folder: RunFolder, checkpoint: str) -> tuple[Config, AgentNetwork]:
+    config, spec = folder.config(), folder.spec()
+    arrays, path = Checkpoints(folder.checkpoints).weights(checkpoint)
+    before_importing(folder.path, config, NETWORK_KEYS)
+    with onednn_allowed(config.onednn):
+        start_tensorflow()
+    from marl.networks import weights
+
+    with own_settings(config.seed):
+        network = RECIPES[config.algo].build_network(config, spec)
+    own = {name: array for name, array in arrays.items() if name.startswith("agent/")}
+    weights.load(weights.named_variables({"agent": network}), own, str(path))
+    return config, network

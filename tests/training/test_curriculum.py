@@ -1,0 +1,51 @@
+"""`env_schedule` changes the env's arguments between episodes."""
+
+import shutil
+
+import pytest
+
+import marl
+from tests.runs import LINEAR, at_steps, outcome, resume, rows, train
+
+pytestmark = pytest.mark.usefixtures("linear")
+
+LONGER = {"length": {"start": 3, "end": 7, "steps": 200, "whole": True}}
+STUB = LINEAR | {"env": "tests.envs.stubs:Stub", "env_schedule": LONGER, "log_every": 20}
+
+
+def lengths(run, key="length_mean"):
+    return [row[key] for row in rows(run) if key in row]
+
+
+def test_training_follows_it_evaluation_does_not_and_a_resume_is_exact(tmp_path):
+    with at_steps({150: lambda _: shutil.copytree(tmp_path / "run", tmp_path / "killed")}):
+        run = train(tmp_path / "run", STUB, num_envs=3)
+    assert lengths(run) == sorted(lengths(run)) and set(lengths(run)) >= {3, 4, 5, 6, 7}
+    assert set(lengths(run, "eval_length_mean")) == {5}
+    assert outcome(resume(tmp_path / "killed")) == outcome(run)
+
+
+def test_workers_change_no_result(tmp_path):
+    settings = STUB | {"env_schedule": {"length": LONGER["length"] | {"end": 4, "steps": 40}}, "steps": 80}
+    assert rows(train(tmp_path / "a", settings, workers=1)) == rows(train(tmp_path / "b", settings))
+
+
+def test_a_twin_follows_it(tmp_path):
+    schedule = {"max_cycles": {"shape": "piecewise", "points": [[0, 2], [100, 2], [101, 4]], "whole": True}}
+    run = train(tmp_path, STUB, env="fast/simple_spread", env_schedule=schedule, steps=160)
+    assert (lengths(run)[0], lengths(run)[-1]) == (2, 4)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "message"),
+    [
+        ({"N": {"start": 2, "end": 4, "whole": True}}, "chain runs with init_only"),
+        ({"max_cycles": {"start": 2, "end": 5}}, "whole: true"),
+        ({"max_cycle": {"start": 2, "end": 4}}, "max_cycle"),
+        ({"max_cycles": {"end": 4}}, "both `start` and `end`"),
+    ],
+)
+def test_a_schedule_that_cannot_work_is_refused_at_the_start(schedule, message, tmp_path):
+    with pytest.raises(marl.InputError, match=message):
+        train(tmp_path / "run", STUB, env="fast/simple_spread", env_schedule=schedule)
+    assert not (tmp_path / "run").exists()
