@@ -206,6 +206,14 @@ class Differ(Once):
         super().__init__(num_envs, lambda actions: 1.0 * (actions[:, 0] != actions[:, 1]), choices=2)
 
 
+class Diagonal(Once):
+    """Agreeing on the first, second or third action pays 5, 10 or 20, and differing costs 20."""
+
+    def __init__(self, num_envs):
+        payoffs = np.where(np.eye(3), [5.0, 10.0, 20.0], -20.0)
+        super().__init__(num_envs, lambda actions: payoffs[actions[:, 0], actions[:, 1]], choices=3)
+
+
 class Ridge(Once):
     """A bowl around 0, and a narrow ridge along x = y > 0 that rises to 2.8 (Peng et al. 2021)."""
 

@@ -102,3 +102,14 @@ def test_a_bad_style_is_refused_by_its_line(tmp_path, text, message):
     (tmp_path / "style.yaml").write_text(text)
     with pytest.raises(InputError, match=message):
         read_style(tmp_path / "style.yaml", {})
+
+
+def test_a_reference_is_a_named_line_on_its_task_alone(runs):
+    first, second = marl.report(runs, references={"8m": {"the rule": 0.25}}).figures["curves"].axes
+    assert [text.get_text() for text in second.texts] == ["the rule"] and not first.texts
+    assert list(second.lines[-1].get_ydata()) == [0.25, 0.25]
+
+
+def test_the_caption_names_a_method_that_acts_centrally(tmp_path):
+    caption = marl.report(make_runs(tmp_path, {"algo": "mat"}, {"algo": "mappo"})).tables["results"].caption
+    assert "mat (acts centrally)" in caption and "mappo" not in caption

@@ -25,6 +25,12 @@ def test_a_policy_scores_as_it_did(old, policy):
     assert list(evaluate(old / policy, 2).returns) == expected == [16, 16]  # the best of the two-step game
 
 
+@pytest.mark.parametrize("name", ["savedmodel", "policy.onnx"])
+def test_an_export_of_format_2_plays_its_best_in_a_team_of_another_size(name):
+    settings = {"env": "tests.envs.stubs:Largest", "env_args": {"n": 4, "k": 5}}
+    assert evaluate(ROOT / "tests/fixtures/exports/v2" / name, 2, settings=settings).return_mean == 8
+
+
 def test_a_run_resumes_and_is_extended(old, caplog):
     before = rows(old / "run")
     after = rows(resume(old / "run", steps=3100))

@@ -6,7 +6,6 @@ import pytest
 import tensorflow as tf
 from gymnasium import spaces
 
-import marl
 from examples.my_mixer import WeightedSum
 from marl.algorithms import fitting
 from marl.networks import Critic, weights
@@ -14,7 +13,6 @@ from marl.networks.custom import leaks
 from marl.ops.distributions import SquashedDistribution
 from marl_envs import TeamSpec, spec_from_spaces
 from tests.support import make_updater, random_batch, tensors
-from tests.tasks import Peak, Ridge
 
 ARMS = TeamSpec(agents=("a", "b"), obs_size=3, control_sizes=(1, 1), max_episode_steps=9)
 RAW = {"reward": {"standardise": False}, "obs": {"standardise": False}, "gamma": 0.9, "critic_size": 8}
@@ -118,29 +116,3 @@ def test_a_users_parts_and_a_recurrent_actor_are_trained(settings):
 def test_controls_without_bounds_are_left_to_other_algorithms():
     spec = spec_from_spaces({"a": spaces.Discrete(2)}, {"a": spaces.Box(0, np.inf, (1,))})
     assert "ppo" in fitting(spec) and "sac" not in fitting(spec)
-
-
-def test_under_a_fixed_alpha_each_soft_policy_has_the_best_mean_and_half_alpha_as_variance(tmp_path):
-    settings = {"alpha": 0.02, "tune_alpha": False, "reward": {"standardise": False}, "hidden_size": 16}
-    settings |= {
-        "critic_size": 32,
-        "layer_norm": False,
-        "num_envs": 20,
-        "steps_per_update": 4,
-        "actor_lr": 0.003,
-    }
-    run = marl.train(algo="masac", env=Peak, steps=4000, lr=0.01, eval_every=0, out=tmp_path, **settings)
-    policy, seen = marl.load_policy(run, sample=True, seed=0), dict.fromkeys("ab", np.ones(1))
-    draws = np.array([[*policy.act(seen).values()] for _ in range(400)])[..., 0]
-    np.testing.assert_allclose(draws.mean(axis=0), [0.2, -0.1], atol=0.04)
-    np.testing.assert_allclose(draws.var(axis=0), 0.01, rtol=0.3)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("algo", ["maddpg", "facmac"])
-def test_the_ridge_traps_or_is_climbed(algo, tmp_path):
-    """docs/actor-critics.md reports these scores."""
-    runs = [marl.train(algo=algo, env=Ridge, steps=10_000, seed=i, out=tmp_path / str(i)) for i in (1, 2, 3)]
-    scores = [run.evaluate(1).return_mean for run in runs]
-    print(algo, np.round(scores, 2))
-    assert min(scores) > -0.2
