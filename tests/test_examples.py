@@ -21,12 +21,10 @@ BASE |= {"batch_splits": 1, "eval_every": 0, "checkpoint_every": 800}
     ("algo", "key", "name", "logged"),
     [
         ("qmix", "network", "my_network.py:Talk", "message_size"),
-        pytest.param(
-            "mappo", "critic", "my_critic.py:Attentive", "largest_attention", marks=pytest.mark.slow
-        ),
+        ("mappo", "critic", "my_critic.py:Attentive", "largest_attention"),
         ("vdn", "learner", "curiosity.py:Curious", "predictor_loss"),
-        pytest.param("vdn", "learner", "retrace.py:Retrace", "trace", marks=pytest.mark.slow),
-        pytest.param("vdn", "learner", "quantiles.py:Quantiles", "return_spread", marks=pytest.mark.slow),
+        ("vdn", "learner", "retrace.py:Retrace", "trace"),
+        ("vdn", "learner", "quantiles.py:Quantiles", "return_spread"),
     ],
 )
 def test_it_trains_in_a_sweep_resumes_exactly_and_exports(algo, key, name, logged, cli, inline):  # noqa: F811

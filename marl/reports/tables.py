@@ -66,10 +66,12 @@ def problems(tasks: list[Task]) -> Table:
 
 
 def scores(tasks: list[Task]) -> Table:
-    def cells(group: Group) -> list[Cell]:
+    def cells(group: Group, task: Task) -> list[Cell]:
         estimates = [
             mean(values) if group.runs else Estimate(math.nan) for values in (group.final, group.best)
         ]
+        if task.metric.is_win_rate:
+            estimates = [Estimate(*np.clip(estimate, 0, 1).tolist()) for estimate in estimates]
         counts = [len(group.runs), len(group.expected) - len(group.runs)]
         return [group.label, group.steps or math.nan, *counts, *estimates]
 
@@ -82,7 +84,7 @@ def scores(tasks: list[Task]) -> Table:
         f"run's last evaluation. Best is its {'highest' if metric.sign > 0 else 'lowest'}, which luck "
         "inflates. Absent seeds are missing or unfinished.",
         ["Task", "Method", "Steps", "Seeds", "Absent", "Final", "Best"],
-        [[task.label, *cells(group)] for task in tasks for group in task.groups],
+        [[task.label, *cells(group, task)] for task in tasks for group in task.groups],
     )
 
 

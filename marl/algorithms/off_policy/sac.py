@@ -21,10 +21,11 @@ class Temperature(keras.layers.Layer):
     def __init__(self, alpha: float, is_tuned: bool) -> None:
         super().__init__()
         self.log_alpha = tf.Variable(math.log(alpha), trainable=is_tuned)
+        self._fixed = None if is_tuned else alpha  # which `init_from` must not replace
 
     @property
     def alpha(self) -> Tensor:
-        return tf.stop_gradient(tf.exp(self.log_alpha))
+        return tf.stop_gradient(tf.exp(self.log_alpha)) if self._fixed is None else tf.constant(self._fixed)
 
 
 class SACLearner(DDPGLearner):

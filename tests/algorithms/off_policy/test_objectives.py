@@ -113,6 +113,12 @@ def test_a_users_parts_and_a_recurrent_actor_are_trained(settings):
     assert still == []
 
 
+def test_a_fixed_alpha_outlasts_loaded_weights():
+    temperature = make_updater(ARMS, algo="masac", alpha=3, tune_alpha=False).learner.networks["temperature"]
+    temperature.log_alpha.assign(0.0)
+    assert temperature.alpha == 3
+
+
 def test_controls_without_bounds_are_left_to_other_algorithms():
     spec = spec_from_spaces({"a": spaces.Discrete(2)}, {"a": spaces.Box(0, np.inf, (1,))})
     assert "ppo" in fitting(spec) and "sac" not in fitting(spec)

@@ -35,11 +35,11 @@ def test_the_ridge_traps_or_is_climbed(algo, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("settings", "payoff"),
-    [({"algo": "happo"}, 5), ({"algo": "hasac", "alpha": 20, "tune_alpha": False}, 20)],
+    ("settings", "stays"),
+    [({"algo": "happo"}, True), ({"algo": "hasac", "alpha": 10, "tune_alpha": False}, False)],
     ids=["happo", "hasac"],
 )
-def test_only_a_high_alpha_leaves_the_equilibrium_that_is_near_the_start(settings, payoff, tmp_path):
+def test_only_a_high_alpha_leaves_the_equilibrium_that_is_near_the_start(settings, stays, tmp_path):
     settings = settings | {
         "env": Diagonal,
         "core": "none",
@@ -53,4 +53,6 @@ def test_only_a_high_alpha_leaves_the_equilibrium_that_is_near_the_start(setting
     np.savez(tmp_path / "tilted.npz", **weights)
     settings |= {"steps": 4000, "lr_schedule": {"shape": "constant"}, "critic_head_start": 500}
     run = marl.train(init_from=tmp_path / "tilted.npz", out=tmp_path / "run", **settings)
-    assert run.evaluate(1).return_mean == payoff
+    policy, seen = marl.load_policy(run, sample=True, seed=0), dict.fromkeys("ab", np.ones(1))
+    firsts = np.mean([action == 0 for _ in range(300) for action in policy.act(seen).values()])
+    assert firsts > 0.9 if stays else firsts < 0.45
