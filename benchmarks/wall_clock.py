@@ -37,9 +37,10 @@ def main():
                 out, start = Path(arguments.out or scratch, f"{config}_{seed}"), time.perf_counter()
                 marl_run("train", config, "--seed", seed, "--out", out)
                 times.append(time.perf_counter() - start)
-                original = ["--env", "jaxmarl:smax"] if "smax" in config else []
-                result = json.loads(marl_run("eval", out, *original, "--episodes", EPISODES, "--json"))
-                scores.append(100 * result["info"]["battle_won"] if original else result["return_mean"])
+                is_smax = "smax" in config
+                env = "jaxmarl:smax" if is_smax else "mpe/simple_spread"
+                result = json.loads(marl_run("eval", out, "--env", env, "--episodes", EPISODES, "--json"))
+                scores.append(100 * result["info"]["battle_won"] if is_smax else result["return_mean"])
             rates.append(product_rate())
         print(
             f"| {config} | {statistics.mean(scores):.1f} | {', '.join(f'{x:.1f}' for x in scores)} "
