@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -15,12 +15,16 @@ import tensorflow as tf
 
 from marl.batch import Tensor, Tensors, trim
 from marl.kernels import lstm, scans, splitting
+from marl.kernels.categorical import log_prob_and_entropy
 from marl.kernels.compiled import on_gpu
 from marl.kernels.gru import GRUWeights, fused_gru, gru_step, scanned_gru
 from marl.kernels.native import layers, library, ops
 from marl.kernels.packing import Packing
+from marl.kernels.parts import Lookup, product_by_parts, side_by_side
 
 log = logging.getLogger("marl")
+
+_LARGE_TEAM = 32
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,32 @@ class Backend:
     def dense(self, x: Tensor, layer: Any, norm: Any, activation: Any) -> Tensor:
         """A Keras dense layer over `x [R, D]`, then a layer norm if there is one, and the activation."""
         return activation(layer(x) if norm is None else norm(layer(x)))
+
+    def dense_over_parts(
+        self, parts: Sequence[Tensor | Lookup], n_agents: int, layer: Any, norm: Any, activation: Any
+    ) -> Tensor:
+        """`dense` over parts side by side. A large team's are never joined, so memory stays linear in it."""
+        if n_agents <= _LARGE_TEAM:
+            return self.dense(side_by_side(parts), layer, norm, activation)
+        total = product_by_parts(parts, layer)
+        return activation(total if norm is None else norm(total))
+
+    def standardise(self, x: Tensor, mean: Tensor, factor: Tensor, bound: Tensor, picks: Tensor) -> Tensor:
+        """`(x - mean) * factor` within `±bound` for `x [R, D]`. Each row `picks [R]` from tables `[K, D]`."""
+        x, bound = (x - tf.gather(mean, picks)) * tf.gather(factor, picks), tf.gather(bound, picks)
+        return tf.maximum(tf.minimum(x, bound), -bound)
+
+    def moments(self, x: Tensor, weight: Tensor) -> list[Tensor]:
+        """The total weight, the mean and the variance over the first axis of `x`, in double precision."""
+        x = tf.cast(x, tf.float64)
+        weight = tf.broadcast_to(tf.cast(weight, tf.float64), tf.shape(x))
+        count = tf.reduce_sum(weight, 0)
+        mean = tf.math.divide_no_nan(tf.reduce_sum(weight * x, 0), count)
+        return [count, mean, tf.math.divide_no_nan(tf.reduce_sum(weight * tf.square(x - mean), 0), count)]
+
+    def categorical(self, logits: Tensor, legal: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """The log-probability of `actions` and the entropy, under the softmax of the legal logits."""
+        return log_prob_and_entropy(logits, legal, actions)
 
     def gru(self, x: Tensor, start: Tensor, weights: GRUWeights, packing: Packing, training: bool) -> Tensor:
         """The states `[R, N, H]` after the packed inputs `x [R, N, D]`, from `start [B, N, H]`."""
@@ -110,6 +140,25 @@ class Native(Fused):
         if not layers.covers(layer, x):
             return super().dense(x, layer, norm, activation)
         return layers.dense(x, layer, norm, activation)
+
+    def dense_over_parts(
+        self, parts: Sequence[Tensor | Lookup], n_agents: int, layer: Any, norm: Any, activation: Any
+    ) -> Tensor:
+        tables = [tf.convert_to_tensor(part.table) for part in parts if isinstance(part, Lookup)]
+        if not (tables and len(parts) > 1 and layers.covers(layer, tables[0])):
+            return super().dense_over_parts(parts, n_agents, layer, norm, activation)
+        return layers.dense_over_parts(parts, layer, norm, activation)
+
+    def standardise(self, x: Tensor, mean: Tensor, factor: Tensor, bound: Tensor, picks: Tensor) -> Tensor:
+        return ops.standardise(x, mean, factor, bound, picks)
+
+    def moments(self, x: Tensor, weight: Tensor) -> list[Tensor]:
+        if x.dtype != tf.float32 or x.shape.rank != 2:
+            return super().moments(x, weight)
+        return [tf.cast(result, tf.float64) for result in ops.moments(x, tf.cast(weight, tf.float32))]
+
+    def categorical(self, logits: Tensor, legal: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        return ops.categorical(logits, legal, actions)
 
     def gru(self, x: Tensor, start: Tensor, weights: GRUWeights, packing: Packing, training: bool) -> Tensor:
         sizes = packing.sizes if packing.tight else tf.fill([packing.steps], packing.size)

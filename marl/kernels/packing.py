@@ -19,7 +19,7 @@ class Packing:
 
     def __init__(self, lengths: Tensor, steps: Tensor, tight: bool) -> None:
         self.tight, self.steps, self.size = tight, steps, tf.shape(lengths)[0]
-        self._lengths = lengths
+        self._lengths, self._is_single = lengths, isinstance(steps, int) and steps == 1
         if tight:
             self._order = tf.math.top_k(lengths, self.size).indices
             present = tf.range(steps)[:, None] < tf.gather(lengths, self._order)
@@ -34,13 +34,15 @@ class Packing:
     def pack(self, x: Tensor) -> Tensor:
         if self.tight:
             return tf.gather_nd(x, self._sources)
+        if self._is_single:
+            return tf.squeeze(x, 1) if x.shape[1] == 1 else x[:, 0]
         return self._from_time_major(_swap(x[:, : self.steps]))
 
     def unpack(self, x: Tensor) -> Tensor:
         """`[R, ...]` to `[B, T, ...]`. A tight packing puts zeros on the padding."""
         if self.tight:
             return _scatter(x, self._sources, self.size, self.steps)
-        return _swap(self._to_time_major(x))
+        return tf.expand_dims(x, 1) if self._is_single else _swap(self._to_time_major(x))
 
     def first(self, x: Tensor) -> Tensor:
         """`[B, ...]` in the order of the packed sequences."""

@@ -46,7 +46,7 @@ class ActorCritic(Learner):
         values = critic(batch, actor=actor, hidden=hidden, packing=packing, training=training)
         policy = self._policy(batch, scores)
         offset, scale = critic.units()
-        return PolicyOutputs(policy.log_prob(batch), policy.entropy(), values * scale + offset, hidden)
+        return PolicyOutputs(*policy.log_prob_and_entropy(batch), values * scale + offset, hidden)
 
     def value_scale(self) -> Tensor:
         """The running standard deviation of the returns, which is the critic's unit."""
@@ -58,7 +58,7 @@ class ActorCritic(Learner):
         The weights are exactly 1 without such exploration, and are cut at 2.
         """
         acted, config = acting(batch) > 0, self.config
-        log_prob = tf.where(acted, self._policy(batch, batch["logits"]).log_prob(batch), 0.0)
+        log_prob = tf.where(acted, self._policy(batch, batch["logits"]).log_prob_and_entropy(batch)[0], 0.0)
         if not (config.epsilon.peak or config.exploration.noise.peak or config.exploration.parts):
             return log_prob, tf.ones_like(log_prob)
         return log_prob, tf.minimum(tf.exp(tf.where(acted, log_prob - batch["log_prob"], 0.0)), 2.0)
@@ -80,9 +80,13 @@ class ActorCritic(Learner):
         return Loss(terms, metrics | {"value_mean": self.rewards.raw_values(outputs.values)})
 
     def _policy(self, batch: Tensors, scores: Tensor) -> ActionDistribution:
-        steps = tf.shape(batch["mask"])[1]
-        legal = batch["legal"][:, :steps] if "legal" in batch else None
-        return self.networks["agent"].head.distribution(scores[:, :steps], legal)
+        legal = without_final(batch["legal"], batch) if "legal" in batch else None
+        return self.networks["agent"].head.distribution(without_final(scores, batch), legal)
+
+
+def without_final(x: Tensor, batch: Tensors) -> Tensor:
+    """`x [B, T, ...]` or `[B, T + 1, ...]` as `[B, T, ...]`."""
+    return x if x.shape[1] == 1 else x[:, : tf.shape(batch["mask"])[1]]
 
 
 def real_steps(batch: Tensors) -> Tensor:
@@ -92,7 +96,7 @@ def real_steps(batch: Tensors) -> Tensor:
 
 def acting(batch: Tensors) -> Tensor:
     """`[B, T, N]`: 1 where an agent really chose its action."""
-    return tf.cast(batch["acting"][:, : tf.shape(batch["mask"])[1]], tf.float32) * real_steps(batch)
+    return tf.cast(without_final(batch["acting"], batch), tf.float32) * real_steps(batch)
 
 
 def with_actor_share(batch: Tensors) -> Tensors:

@@ -113,4 +113,4 @@ def step_mean(batch: Tensors, x: Tensor, corrected: bool = False) -> Tensor:
     weight = batch["weight"]
     if corrected and "importance" in batch:
         weight *= batch["importance"][:, None]
-    return tf.reduce_sum(weight * tf.reduce_mean(x, axis=-1))
+    return tf.reduce_sum(weight * (tf.squeeze(x, -1) if x.shape[-1] == 1 else tf.reduce_mean(x, axis=-1)))

@@ -11,7 +11,8 @@ import tensorflow as tf
 from marl.batch import Tensor, Tensors
 from marl.config.policy import PolicyConfig
 from marl.kernels.packing import Packing
-from marl.networks.encoders import MLP, Encoder, Lookup
+from marl.kernels.parts import Lookup
+from marl.networks.encoders import MLP, Encoder
 from marl.networks.groups import Groups, merge_leading, split_leading
 from marl.networks.normalisers import Moments
 from marl.networks.state import StateEncoder

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 import tensorflow as tf
@@ -14,18 +14,11 @@ from marl.config.common import NetworkSettings
 from marl.config.objects import resolve
 from marl.errors import InputError, one_line
 from marl.kernels.backend import active_backend
+from marl.kernels.parts import Lookup, side_by_side, width_of
 from marl_envs import Image
 
 _ATARI = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]  # Mnih et al. 2015
 _SMALL = [(16, 3, 1)]  # Young and Tian 2019
-_LARGE_TEAM = 32
-
-
-class Lookup(NamedTuple):
-    """Rows `[R, D]` that are few and repeat, such as the state for each agent: `table[indices]`."""
-
-    table: Tensor
-    indices: Tensor
 
 
 class MLP(keras.layers.Layer):
@@ -44,21 +37,13 @@ class MLP(keras.layers.Layer):
         return x
 
     def over_parts(self, parts: Sequence[Tensor | Lookup], n_agents: int) -> Tensor:
-        """The layers over `parts` side by side.
-
-        In a large team a `Lookup` is multiplied before it is repeated, so memory stays linear in the agents.
-        """
-        if n_agents <= _LARGE_TEAM or not self.dense:
-            return self(tf.concat([tf.gather(*x) if isinstance(x, Lookup) else x for x in parts], axis=1))
-        first, tables = self.dense[0], [x.table if isinstance(x, Lookup) else x for x in parts]
-        widths = [table.shape[1] for table in tables]
+        """The layers over `parts` side by side."""
+        if not self.dense:
+            return side_by_side(parts)
+        first, norm = self.dense[0], self.norms[0] if self.norms else None
         if not first.built:
-            first.build((None, sum(widths)))
-        total = first.bias.value
-        for part, table, kernel in zip(parts, tables, tf.split(first.kernel.value, widths), strict=True):
-            product = tf.matmul(table, kernel)
-            total = total + (tf.gather(product, part.indices) if isinstance(part, Lookup) else product)
-        return self(self.activation(self.norms[0](total) if self.norms else total), skip=1)
+            first.build((None, sum(map(width_of, parts))))
+        return self(active_backend().dense_over_parts(parts, n_agents, first, norm, self.activation), skip=1)
 
 
 class DenseStack(keras.layers.Layer):

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from marl.batch import Tensor
 from marl.config.sections import ObservationScaling, Scaling
+from marl.kernels.backend import active_backend
 from marl_envs import TeamSpec
 
 _MOST_DEVIATIONS = 10.0  # unless `clip` says otherwise: a column that was constant so far can jump by many
@@ -29,11 +30,7 @@ class Moments(tf.Module):
 
         The past counts for at most `horizon` rows.
         """
-        x = tf.cast(x, tf.float64)
-        weight = tf.broadcast_to(tf.cast(weight, tf.float64), tf.shape(x))
-        new = tf.reduce_sum(weight, 0)
-        mean = tf.math.divide_no_nan(tf.reduce_sum(weight * x, 0), new)
-        variance = tf.math.divide_no_nan(tf.reduce_sum(weight * tf.square(x - mean), 0), new)
+        new, mean, variance = active_backend().moments(x, weight)
         count = tf.minimum(self.count, tf.constant(horizon, tf.float64)) + new
         share, shift = tf.math.divide_no_nan(new, count), mean - self.mean
         self.variance.assign((1 - share) * (self.variance + share * shift * shift) + share * variance)
@@ -86,8 +83,8 @@ class Normaliser(keras.layers.Layer):
             std = tf.gather(tf.cast([m.std() for m in self.moments], tf.float32), self._groups)
             if self._keeps_constant:
                 mean *= tf.cast(tf.reduce_max([m.variance for m in self.moments]) > 1e-12, tf.float32)
-            x -= tf.gather(tf.where(self._standardise, mean, 0.0), agent)
-            x *= tf.gather(tf.where(self._standardise, 1 / std, 1.0), agent)
+            mean, factor = tf.where(self._standardise, mean, 0.0), tf.where(self._standardise, 1 / std, 1.0)
+            return active_backend().standardise(x, mean, factor, self._clip, agent)
         if np.isfinite(self._clip).any():
             bound = tf.gather(self._clip, agent)
             x = tf.maximum(tf.minimum(x, bound), -bound)
@@ -95,10 +92,14 @@ class Normaliser(keras.layers.Layer):
 
     def observe(self, x: Tensor, present: Tensor) -> None:
         """Add `x [R, N, D]`, where `present [R, N]` or `[R, N, D]`, to the statistics."""
+        if (self._scale != 1).any():
+            x *= self._scale
         for group, moments in enumerate(self.moments if self._standardise.any() else []):
-            members = np.flatnonzero(self._groups == group)
-            rows = tf.reshape(tf.gather(x * self._scale, members, axis=1), [-1, x.shape[-1]])
-            weight = tf.gather(present, members, axis=1)
+            rows, weight = x, present
+            if len(self.moments) > 1:
+                members = np.flatnonzero(self._groups == group)
+                rows, weight = tf.gather(x, members, axis=1), tf.gather(present, members, axis=1)
+            rows = tf.reshape(rows, [-1, x.shape[-1]])
             moments.update(rows, tf.reshape(weight, [-1, x.shape[-1] if present.shape.rank == 3 else 1]))
 
 

@@ -12,9 +12,10 @@ import tensorflow as tf
 from marl.batch import Tensor, Tensors, history_layout, select
 from marl.config.common import Config, NetworkSettings
 from marl.kernels.packing import Packing
+from marl.kernels.parts import Lookup
 from marl.networks.base import AgentNetwork, Function
 from marl.networks.cores import GRU, LSTM, Core
-from marl.networks.encoders import MLP, Encoder, Lookup
+from marl.networks.encoders import MLP, Encoder
 from marl.networks.groups import Groups, merge_leading
 from marl.networks.heads import Head
 from marl.networks.normalisers import Normaliser, column_scalings

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from marl.batch import Tensor, Tensors
+from marl.kernels.backend import active_backend
+from marl.kernels.categorical import log_softmax
 from marl.ops.choices import best_legal, pick
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
-_NEVER = -1e30  # the logit of an illegal action: finite, so that 0 · log 0 is 0
 
 
 class ActionDistribution:
@@ -43,19 +44,19 @@ class ActionDistribution:
             mode["controls"] = self._gaussian[0] * self._used
         return mode
 
-    def log_prob(self, taken: Tensors) -> Tensor:
-        terms = [pick(log_p, taken["actions"][..., k]) for k, log_p in enumerate(self._log_softmaxes())]
+    def log_prob_and_entropy(self, taken: Tensors) -> tuple[Tensor, Tensor]:
+        """The log-probability of the actions `taken`, and the entropy, both `[...]`."""
+        terms = [
+            active_backend().categorical(logits, legal, taken["actions"][..., k])
+            for k, (logits, legal) in enumerate(self._branches)
+        ]
         if self._used is not None:
             mean, log_std = self._gaussian
             z = (taken["controls"] - mean) * tf.exp(-log_std)
-            terms.append(-tf.reduce_sum(self._used * (0.5 * z * z + log_std + _LOG_ROOT_TWO_PI), axis=-1))
-        return tf.add_n(terms)
-
-    def entropy(self) -> Tensor:
-        terms = [-tf.reduce_sum(tf.exp(log_p) * log_p, axis=-1) for log_p in self._log_softmaxes()]
-        if self._used is not None:
-            terms.append(tf.reduce_sum(self._used * (0.5 + self._gaussian[1] + _LOG_ROOT_TWO_PI), axis=-1))
-        return tf.add_n(terms)
+            log_prob = -tf.reduce_sum(self._used * (0.5 * z * z + log_std + _LOG_ROOT_TWO_PI), axis=-1)
+            terms.append((log_prob, tf.reduce_sum(self._used * (0.5 + log_std + _LOG_ROOT_TWO_PI), axis=-1)))
+        log_probs, entropies = zip(*terms, strict=True)
+        return tf.add_n(log_probs), tf.add_n(entropies)
 
     def cloning_loss(self, taken: Tensors, smoothing: float) -> Tensor:
         """The cross-entropy of the choices `taken`, plus the squared error of the likeliest controls.
@@ -73,7 +74,7 @@ class ActionDistribution:
         return tf.add_n(terms)
 
     def _log_softmaxes(self) -> list[Tensor]:
-        return [tf.nn.log_softmax(tf.where(legal, logits, _NEVER)) for logits, legal in self._branches]
+        return [log_softmax(logits, legal) for logits, legal in self._branches]
 
 
 class SquashedDistribution(ActionDistribution):

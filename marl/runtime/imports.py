@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from marl.runtime.memory import keep_freed_memory
+
 # The two import these if they are installed, for features that no run uses: converting JAX to TensorFlow
 # Lite, reading audio files, galleries of images, and data frames as inputs of `fit`.
 _UNUSED = ("jax", "scipy.signal", "matplotlib", "matplotlib.pyplot", "pandas")
@@ -19,6 +21,7 @@ def claim_process() -> None:
     global _claimed
     _claimed = True
     gc.set_threshold(20_000)  # imports and tracing make a great many objects, and little garbage
+    keep_freed_memory()
 
 
 @contextmanager

@@ -6,6 +6,8 @@ import tensorflow as tf
 from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
+from marl.kernels.backend import Backend
+from marl.kernels.categorical import log_prob_and_entropy
 from marl.kernels.gru import GRUWeights, gru_step
 from marl.kernels.native import library, ops
 
@@ -86,6 +88,94 @@ def test_dense_has_the_plain_values_and_gradients(rows, inputs, outputs, activat
         lambda *tensors: plain_dense(activation, *tensors),
         arrays,
     )
+
+
+@generated
+@given(st.integers(1, 300), widths, widths, st.floats(0, 1), st.booleans())
+def test_rows_pick_their_biases_and_those_without_a_gradient_are_skipped(
+    rows, inputs, outputs, alive, normalised
+):
+    rng = np.random.default_rng(rows)
+    picks, kept = rng.integers(4, size=rows, dtype=np.int32), rng.random((rows, 1)) < alive
+    arrays = [normal(rng, rows, inputs), normal(rng, inputs, outputs) / inputs**0.5, normal(rng, 4, outputs)]
+    if normalised and outputs > 3:
+        arrays += [normal(rng, outputs), normal(rng, outputs)]
+    agree(
+        lambda x, kernel, table, *norm: ops.dense(x, kernel, table, "tanh", norm or None, picks) * kept,
+        lambda x, kernel, table, *norm: plain_dense("tanh", x, kernel, tf.gather(table, picks), *norm) * kept,
+        arrays,
+    )
+
+
+@generated
+@given(st.integers(0, 70), widths)
+def test_standardising_has_the_plain_values_and_gradients(rows, columns):
+    rng = np.random.default_rng(rows)
+    mean, factor = normal(rng, 3, columns), normal(rng, 3, columns)
+    bound, picks = (
+        np.float32(rng.choice([0.5, np.inf], (3, columns))),
+        rng.integers(3, size=rows, dtype=np.int32),
+    )
+    agree(
+        lambda x: ops.standardise(x, mean, factor, bound, picks),
+        lambda x: Backend().standardise(x, *np.float64([mean, factor, bound]), picks),
+        [normal(rng, rows, columns)],
+    )
+
+
+@generated
+@given(st.integers(0, 400), widths, st.booleans(), st.floats(0, 1))
+@example(20_000, 3, False, 0.5)
+def test_the_moments_are_the_plain_ones(rows, columns, by_column, present):
+    rng = np.random.default_rng(rows)
+    x = normal(rng, rows, columns) + np.float32(10)
+    weight = np.float32(rng.random((rows, columns if by_column else 1)) < present)
+    x *= weight  # as for an agent that is dead
+    for actual, expected in zip(ops.moments(x, weight), Backend().moments(x, weight), strict=True):
+        close(actual.numpy(), expected.numpy())
+
+
+def test_a_constant_column_has_no_variance_at_all():
+    weight = np.float32(np.arange(1000) % 3 > 0)[:, None]
+    count, mean, variance = ops.moments(np.float32(1234.567) * weight, weight)
+    assert (count, mean, variance) == (666, np.float32(1234.567), 0)
+
+
+@generated
+@given(st.integers(0, 40), st.integers(1, 40), st.sampled_from([1.0, 30.0]))
+def test_a_categorical_has_the_plain_values_and_gradients(rows, choices, scale):
+    rng = np.random.default_rng(rows)
+    legal, actions = (
+        rng.random((rows, 2, choices)) < 0.6,
+        rng.integers(choices, size=(rows, 2), dtype=np.int32),
+    )
+    np.put_along_axis(legal, actions[..., None], True, -1)
+    legal[:1] = False  # padding
+
+    def plain(logits):
+        log_p = tf.nn.log_softmax(tf.where(legal, logits, tf.constant(-1e30, tf.float64)))
+        return tf.stack([tf.gather(log_p, actions, batch_dims=2), -tf.reduce_sum(tf.exp(log_p) * log_p, -1)])
+
+    agree(
+        lambda logits: tf.stack(ops.categorical(logits, legal, actions)),
+        plain,
+        [normal(rng, *legal.shape, scale=scale)],
+    )
+
+
+def test_a_categorical_has_a_second_gradient():
+    logits, legal, actions = tf.constant([[0.5, -1, 2]]), [[True, False, True]], [2]
+
+    def second_gradient(categorical):
+        with tf.GradientTape() as outer:
+            outer.watch(logits)
+            with tf.GradientTape() as inner:
+                inner.watch(logits)
+                total = tf.add_n(categorical(logits, legal, actions))
+            penalty = tf.square(inner.gradient(total, logits))
+        return outer.gradient(penalty, logits).numpy()
+
+    close(second_gradient(ops.categorical), second_gradient(log_prob_and_entropy))
 
 
 @pytest.mark.parametrize("activation", ops.ACTIVATIONS)
@@ -214,6 +304,12 @@ def adam_on(variable):
         (lambda: ops.dense(ones(2, 4), ones(4, 5), ones(6)), "bias"),
         (lambda: ops.dense(ones(2, 4), ones(4, 5), ones(5), norm=(ones(5), ones(4))), "layer norm"),
         (lambda: ops.dense(ones(), ones(1, 5), ones(5)), "scalar"),
+        (lambda: ops.dense(ones(2, 4), ones(4, 5), ones(3, 5)), "bias"),
+        (lambda: ops.dense(ones(2, 4), ones(4, 5), ones(3, 5), picks=[0, 3]), "pick one row"),
+        (lambda: ops.standardise(ones(2, 4), ones(1, 4), ones(1, 4), ones(1, 3), [0, 0]), "tables"),
+        (lambda: ops.standardise(ones(2, 4), *[ones(1, 4)] * 3, [0]), "pick one row"),
+        (lambda: ops.moments(ones(2, 4), ones(2, 3)), "weights"),
+        (lambda: ops.categorical(ones(2, 4), ones(2, 4) > 0, [0]), "one action"),
         (lambda: ops.gru(ones(3, 2), ones(3, 1), [3], one_unit(), True), "weights"),
         (lambda: ops.gru(ones(3, 1), ones(2, 1), [1, 2], one_unit(), True), "never grow"),
         (lambda: ops.gru(ones(3, 1), ones(2, 1), [2, 2], one_unit(), True), "add up"),

@@ -137,7 +137,7 @@ def test_a_large_teams_critic_gives_the_same_values_without_a_state_for_each_age
     leaks.shake(learner.networks["critic"])
     batch = tensors(random_batch(learner, [3]))
     small, widths, concat = learner.values(batch), [], tf.concat
-    monkeypatch.setattr("marl.networks.encoders._LARGE_TEAM", 1)
+    monkeypatch.setattr("marl.kernels.backend._LARGE_TEAM", 1)
     monkeypatch.setattr(tf, "concat", lambda *a, **k: widths.append((x := concat(*a, **k)).shape[-1]) or x)
     np.testing.assert_allclose(learner.values(batch), small, atol=1e-6)
     assert max(widths) == 11  # the state, and never the state beside an agent's id

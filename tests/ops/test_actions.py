@@ -34,9 +34,10 @@ def test_a_mixed_distribution_matches_scipy():
     policy = ActionDistribution(scores, [3, 2], legal, np.float32([1, 0]))
     taken = {"actions": tf.constant([[2, 0]]), "controls": tf.constant([[1.5, 0.0]])}
     normal = stats.norm(0.5, 2.0)
-    np.testing.assert_allclose(policy.log_prob(taken), np.log(0.75 * 0.2) + normal.logpdf(1.5), rtol=1e-5)
+    log_prob, own_entropy = policy.log_prob_and_entropy(taken)
+    np.testing.assert_allclose(log_prob, np.log(0.75 * 0.2) + normal.logpdf(1.5), rtol=1e-5)
     entropy = stats.entropy([0.25, 0.75]) + stats.entropy([0.2, 0.8]) + normal.entropy()
-    np.testing.assert_allclose(policy.entropy(), entropy, rtol=1e-5)
+    np.testing.assert_allclose(own_entropy, entropy, rtol=1e-5)
     assert {key: value.numpy().tolist() for key, value in policy.mode().items()} == {
         "actions": [[2, 1]],
         "controls": [[0.5, 0]],

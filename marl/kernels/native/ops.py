@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
-import keras
 import tensorflow as tf
 
 from marl.batch import Tensor
 from marl.kernels.gru import GRUWeights
+from marl.kernels.native.gradients import ACTIVATIONS
 from marl.kernels.native.library import load
-
-ACTIVATIONS = ("linear", "relu", "tanh", "sigmoid", "elu")  # in the order of `Activation` in kernels.h
 
 
 def dense(
@@ -21,18 +18,20 @@ def dense(
     bias: Tensor,
     activation: str = "linear",
     norm: tuple[Tensor, Tensor] | None = None,
+    picks: Tensor = None,
 ) -> Tensor:
     """Compute `activation(layer_norm(x @ kernel + bias))`, of shape `[..., N]`.
 
     Args:
         x: The inputs, `[..., D]`.
         kernel: The weights, `[D, N]`.
-        bias: The bias, `[N]`.
+        bias: The bias `[N]`, or a table `[K, N]` from which each row `picks` its own.
         activation: One of `ACTIVATIONS`.
         norm: The layer norm's scale and offset, each `[N]`. Without them there is none.
     """
     scale, offset = norm or [tf.constant([])] * 2
-    y = load().ops.marl_dense(x, kernel, bias, scale, offset, activation=ACTIVATIONS.index(activation)).y
+    picks = tf.constant([], tf.int32) if picks is None else picks
+    y = load().ops.marl_dense(x, kernel, bias, scale, offset, picks, ACTIVATIONS.index(activation)).y
     y.set_shape([*x.shape[:-1], kernel.shape[1]])
     return y
 
@@ -57,6 +56,29 @@ def discounted_sum(terms: Tensor, factors: Tensor) -> Tensor:
     sums = load().ops.marl_discounted_sum(terms, tf.broadcast_to(factors, tf.shape(terms)))
     sums.set_shape(terms.shape)
     return sums
+
+
+def standardise(x: Tensor, mean: Tensor, factor: Tensor, bound: Tensor, picks: Tensor) -> Tensor:
+    """Compute `(x - mean) * factor` within `±bound` for `x [R, D]`. Each row `picks [R]` from tables `[K, D]`."""
+    y = load().ops.marl_standardise(x, mean, factor, bound, picks)
+    y.set_shape(x.shape)
+    return y
+
+
+def moments(x: Tensor, weight: Tensor) -> list[Tensor]:
+    """The total weight, the mean and the variance `[D]` of `x [R, D]`, with `weight [R, D]` or `[R, 1]`."""
+    results = load().ops.marl_moments(x, weight)
+    for result in results:
+        result.set_shape(x.shape[1:])
+    return list(results)
+
+
+def categorical(logits: Tensor, legal: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+    """The log-probability of `actions [...]` and the entropy, under the softmax of legal `logits [..., A]`."""
+    log_prob, entropy = load().ops.marl_categorical(logits, legal, actions)
+    log_prob.set_shape(logits.shape[:-1])
+    entropy.set_shape(logits.shape[:-1])
+    return log_prob, entropy
 
 
 def adam(
@@ -86,51 +108,3 @@ def adam(
     norm = load().ops.marl_adam(rate, tau, gradients, *handles, **settings)
     norm.set_shape([])
     return norm
-
-
-@tf.RegisterGradient("MarlDense")
-def _dense_gradient(op: tf.Operation, d_y: Tensor, *_: Any) -> list[Tensor | None]:
-    unwanted = getattr(op, "skip_input_indices", None) or ()  # a tape says so of an observation
-    gradients = load().ops.marl_dense_gradient(
-        *op.inputs, *op.outputs, d_y, activation=op.get_attr("activation"), input_gradient=0 not in unwanted
-    )
-    return _shaped([None if i in unwanted else d for i, d in enumerate(gradients)], op.inputs)
-
-
-@tf.RegisterGradient("MarlDenseGradient")
-def _dense_second_gradient(op: tf.Operation, *d_gradients: Tensor) -> list[Tensor | None]:
-    """For a loss that holds a gradient, such as a penalty on one. That is rare, so it takes plain ops."""
-    inputs, d_y = list(op.inputs[:5]), op.inputs[-1]
-    activation = keras.activations.get(ACTIVATIONS[op.get_attr("activation")])
-    with tf.GradientTape() as outer:
-        outer.watch([*inputs, d_y])
-        with tf.GradientTape() as inner:
-            inner.watch(inputs)
-            x, kernel, bias, scale, offset = inputs
-            y = tf.tensordot(x, kernel, 1) + bias
-            if scale.shape[0]:
-                y = tf.nn.batch_normalization(y, *tf.nn.moments(y, -1, keepdims=True), offset, scale, 1e-5)
-            y = activation(y)
-        gradients = inner.gradient(y, inputs, d_y, unconnected_gradients="zero")
-        skipped = 0 if op.get_attr("input_gradient") else 1
-        pairs = zip(gradients[skipped:], d_gradients[skipped:], strict=True)
-        total = tf.add_n([tf.reduce_sum(gradient * d) for gradient, d in pairs])
-    *d_inputs, d_d_y = outer.gradient(total, [*inputs, d_y])
-    return [*d_inputs, None, None, None, d_d_y]
-
-
-@tf.RegisterGradient("MarlGru")
-def _gru_gradient(op: tf.Operation, d_states: Tensor, *_: Any) -> list[Tensor | None]:
-    outputs = op.outputs if op.get_attr("training") else load().ops.marl_gru(*op.inputs, training=True)
-    d_x, d_start, *d_weights = load().ops.marl_gru_gradient(*op.inputs, *outputs, d_states)
-    return _shaped([d_x, d_start, None, *d_weights], op.inputs)
-
-
-tf.no_gradient("MarlDiscountedSum")
-
-
-def _shaped(gradients: list[Tensor | None], inputs: Sequence[Tensor]) -> list[Tensor | None]:
-    for gradient, given in zip(gradients, inputs, strict=True):
-        if gradient is not None:
-            gradient.set_shape(given.shape)
-    return gradients

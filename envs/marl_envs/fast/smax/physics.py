@@ -1,6 +1,11 @@
-"""One step of SMAX: eight ticks of shots, moves, walls and collisions, in float32 as in the original."""
+"""One step of SMAX: eight ticks of shots, moves, walls and collisions, in float32 as in the original.
+
+The ticks work on a `_Field`, whose innermost loops run over battles, so that they compile to vector code.
+"""
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +23,20 @@ from marl_envs.fast.smax.units import (
 )
 
 _ZERO, _HALF, _ONE, _TINY = map(np.float32, (0, 0.5, 1, 1e-6))
+
+
+class _Field(NamedTuple):
+    """What a tick reads and changes of N units in R battles. Each array is `[N, R]`."""
+
+    x: np.ndarray
+    y: np.ndarray
+    health: np.ndarray
+    radius: np.ndarray
+    stride_x: np.ndarray  # how far a unit's order takes it in one tick
+    stride_y: np.ndarray
+    wounds: np.ndarray  # these three are 0 between ticks
+    push_x: np.ndarray
+    push_y: np.ndarray
 
 
 @compiled
@@ -38,31 +57,53 @@ def advance(
         does. Each is `[R]`.
     """
     damage = np.empty(len(rows))
+    for at, row in enumerate(rows):
+        _take_orders(battles[row], n_allies, actions[at])
+        damage[at] = _mean_health(battles[row, n_allies:])
+
+    field = _lay_out(battles, rows)
+    for _ in range(TICKS):
+        _shoot(field, battles, rows, draws)
+        _move_and_suffer(field, deadly_walls)
+        _push_apart(field)
+    _write_back(field, battles, rows)
+
     allies_live, enemies_live = np.empty(len(rows), np.bool_), np.empty(len(rows), np.bool_)
-    wounds = np.zeros(battles.shape[1], np.float32)
-    pushes = np.zeros((battles.shape[1], 2), np.float32)
-    for at in range(len(rows)):
-        units = battles[rows[at]]
-        allies, enemies = units[:n_allies], units[n_allies:]
-        health_before = _mean_health(enemies)
-        _take_orders(units, n_allies, actions[at])
-        own_draws = draws[at]
-        for _ in range(TICKS):
-            _shoot(units, own_draws, wounds)
-            _move_and_suffer(units, wounds, deadly_walls)
-            _push_apart(units, pushes)
-        health_after = _mean_health(enemies)
-        damage[at] = health_before - health_after
-        allies_live[at], enemies_live[at] = _mean_health(allies) > 0, health_after > 0
+    for at, row in enumerate(rows):
+        health = _mean_health(battles[row, n_allies:])
+        damage[at] -= health
+        allies_live[at], enemies_live[at] = _mean_health(battles[row, :n_allies]) > 0, health > 0
     return damage, allies_live, enemies_live
 
 
 @compiled
 def separate(battles: np.ndarray, rows: np.ndarray) -> None:
     """Push overlapping units apart once in `battles[rows]`, as a reset does."""
-    pushes = np.zeros((battles.shape[1], 2), np.float32)
-    for row in rows:
-        _push_apart(battles[row], pushes)
+    field = _lay_out(battles, rows)
+    _push_apart(field)
+    _write_back(field, battles, rows)
+
+
+@compiled
+def _lay_out(battles: np.ndarray, rows: np.ndarray) -> _Field:
+    room = np.zeros((9, battles.shape[1], len(rows)), np.float32)
+    field = _Field(room[0], room[1], room[2], room[3], room[4], room[5], room[6], room[7], room[8])
+    for at, row in enumerate(rows):
+        for i in range(battles.shape[1]):
+            unit = battles[row, i]
+            field.x[i, at], field.y[i, at] = unit.x, unit.y
+            field.health[i, at], field.radius[i, at] = unit.health, unit.radius
+            stride = unit.speed * TICK_SECONDS
+            field.stride_x[i, at], field.stride_y[i, at] = unit.move_x * stride, unit.move_y * stride
+    return field
+
+
+@compiled
+def _write_back(field: _Field, battles: np.ndarray, rows: np.ndarray) -> None:
+    for at, row in enumerate(rows):
+        for i in range(battles.shape[1]):
+            unit = battles[row, i]
+            unit.x, unit.y, unit.health = field.x[i, at], field.y[i, at], field.health[i, at]
 
 
 @compiled
@@ -81,56 +122,58 @@ def _take_orders(units: np.ndarray, n_allies: int, actions: np.ndarray) -> None:
 
 
 @compiled
-def _shoot(units: np.ndarray, draws: np.ndarray, wounds: np.ndarray) -> None:
-    """Add this tick's shots to `wounds [N]`. They land later, so two units can kill each other."""
-    for i in range(len(units)):
-        unit = units[i]
-        if unit.target != NOBODY and unit.cooldown <= 0 and unit.health > 0:
-            target = units[unit.target]
-            dx, dy = target.x - unit.x, target.y - unit.y
-            if target.health > 0 and np.sqrt(dx * dx + dy * dy) < unit.attack_range:
-                wounds[unit.target] += unit.damage
-                unit.cooldown = unit.reload_seconds + (3 * draws[i] - 1) * TICK_SECONDS
-                continue
-        unit.cooldown -= TICK_SECONDS
+def _shoot(field: _Field, battles: np.ndarray, rows: np.ndarray, draws: np.ndarray) -> None:
+    """Add this tick's shots to the wounds. They land later, so two units can kill each other."""
+    x, y, health = field.x, field.y, field.health
+    for at, row in enumerate(rows):
+        for i in range(len(x)):
+            unit = battles[row, i]
+            j = unit.target
+            if (j != NOBODY) & (unit.cooldown <= 0) & (health[i, at] > 0):
+                dx, dy = x[j, at] - x[i, at], y[j, at] - y[i, at]
+                if health[j, at] > 0 and np.sqrt(dx * dx + dy * dy) < unit.attack_range:
+                    field.wounds[j, at] += unit.damage
+                    unit.cooldown = unit.reload_seconds + (3 * draws[at, i] - 1) * TICK_SECONDS
+                    continue
+            unit.cooldown -= TICK_SECONDS
 
 
 @compiled
-def _move_and_suffer(units: np.ndarray, wounds: np.ndarray, deadly_walls: bool) -> None:
-    """Move the living, and take `wounds [N]` off their health, which leaves it zeroed."""
-    for i in range(len(units)):
-        unit = units[i]
-        if unit.health > 0:
-            stride = unit.speed * TICK_SECONDS
-            unit.x = min(max(unit.x + unit.move_x * stride, _ZERO), MAP_SIZE)
-            unit.y = min(max(unit.y + unit.move_y * stride, _ZERO), MAP_SIZE)
-            unit.health = max(unit.health - wounds[i], _ZERO)
-            wounds[i] = 0
-            if deadly_walls and not (0 < unit.x < MAP_SIZE and 0 < unit.y < MAP_SIZE):
-                unit.health = 0
+def _move_and_suffer(field: _Field, deadly_walls: bool) -> None:
+    """Move the living, and take their wounds off their health."""
+    for i in range(field.x.shape[0]):
+        for at in range(field.x.shape[1]):
+            lives = field.health[i, at] > 0
+            x = field.x[i, at] + field.stride_x[i, at]
+            y = field.y[i, at] + field.stride_y[i, at]
+            at_wall = (x <= 0) | (x >= MAP_SIZE) | (y <= 0) | (y >= MAP_SIZE)
+            health = max(field.health[i, at] - field.wounds[i, at], _ZERO)
+            field.x[i, at] = min(max(x, _ZERO), MAP_SIZE) if lives else field.x[i, at]
+            field.y[i, at] = min(max(y, _ZERO), MAP_SIZE) if lives else field.y[i, at]
+            field.health[i, at] = _ZERO if deadly_walls & at_wall else health
+            field.wounds[i, at] = 0
 
 
 @compiled
-def _push_apart(units: np.ndarray, pushes: np.ndarray) -> None:
-    """Living units that overlap each give way by half, all at once. `pushes [N, 2]` is zeroed scratch."""
-    for i in range(len(units)):
-        unit = units[i]
-        if unit.health <= 0:
-            continue
+def _push_apart(field: _Field) -> None:
+    """Living units that overlap each give way by half, all at once."""
+    x, y, health, push_x, push_y = field.x, field.y, field.health, field.push_x, field.push_y
+    for i in range(x.shape[0]):
         for j in range(i):
-            other = units[j]
-            dx, dy = unit.x - other.x, unit.y - other.y
-            squared, touching = dx * dx + dy * dy, unit.radius + other.radius
-            if squared < touching * touching and other.health > 0:
-                overlap = max(touching / (np.sqrt(squared) + _TINY) - _ONE, _ZERO)
-                pushes[i, 0] += dx * overlap
-                pushes[i, 1] += dy * overlap
-                pushes[j, 0] -= dx * overlap
-                pushes[j, 1] -= dy * overlap
-    for i in range(len(units)):
-        units[i].x += _HALF * pushes[i, 0]
-        units[i].y += _HALF * pushes[i, 1]
-        pushes[i, 0] = pushes[i, 1] = 0
+            for at in range(x.shape[1]):
+                dx, dy = x[i, at] - x[j, at], y[i, at] - y[j, at]
+                touching = field.radius[i, at] + field.radius[j, at]
+                overlap = max(touching / (np.sqrt(dx * dx + dy * dy) + _TINY) - _ONE, _ZERO)
+                overlap *= np.float32((health[i, at] > 0) & (health[j, at] > 0))
+                push_x[i, at] += dx * overlap
+                push_y[i, at] += dy * overlap
+                push_x[j, at] -= dx * overlap
+                push_y[j, at] -= dy * overlap
+    for i in range(x.shape[0]):
+        for at in range(x.shape[1]):
+            x[i, at] += _HALF * push_x[i, at]
+            y[i, at] += _HALF * push_y[i, at]
+            push_x[i, at] = push_y[i, at] = 0
 
 
 @compiled

@@ -26,6 +26,8 @@ static void require(Call *call, bool condition, const char *message) {
 
 static bool has_shape(Matrix m, long rows, long columns) { return m.rows == rows && m.columns == columns; }
 
+static long size_of(Matrix m) { return m.rows * m.columns; }
+
 /* The last axis gives the columns, and all others the rows. */
 static Matrix as_matrix(const TF_Tensor *tensor) {
     static float nothing; /* an empty tensor may have no address */
@@ -40,6 +42,17 @@ static Matrix input(Call *call) {
     TF_Tensor **tensor = &call->inputs[call->inputs_taken];
     if (ok(call)) TF_GetInput(call->context, call->inputs_taken++, tensor, call->status);
     return as_matrix(*tensor);
+}
+
+/* The next input, which picks a row of `table` for each of `rows` rows. Gives NULL if it is empty. */
+static const int32_t *picks_input(Call *call, long rows, Matrix table) {
+    Matrix m = input(call);
+    const int32_t *picks = (const int32_t *)m.data;
+    long count = size_of(m);
+    bool fit = count == rows || count == 0;
+    for (long i = 0; i < count; i++) fit &= 0 <= picks[i] && picks[i] < table.rows;
+    require(call, fit, "Each row must pick one row of the table.");
+    return count ? picks : NULL;
 }
 
 static float scalar_input(Call *call) {
@@ -91,6 +104,16 @@ static Matrix output_like(Call *call, int index, long columns) {
     int64_t shape[rank + 1];
     for (int axis = 0; axis < rank; axis++)
         shape[axis] = axis < rank - 1 ? TF_Dim(call->inputs[index], axis) : columns;
+    return output(call, shape, rank);
+}
+
+/* An output with one number for each row of input number `index`, which keeps that one's leading axes. */
+static Matrix output_by_row(Call *call, int index) {
+    if (!ok(call)) return as_matrix(NULL);
+    int rank = TF_NumDims(call->inputs[index]) - 1;
+    require(call, rank >= 0, "A scalar was given for an array.");
+    int64_t shape[rank + 2];
+    for (int axis = 0; axis < rank; axis++) shape[axis] = TF_Dim(call->inputs[index], axis);
     return output(call, shape, rank);
 }
 

@@ -85,7 +85,9 @@ static void dense_forward(const Dense *layer, Scratch *scratch) {
     for (long top = 0; top < layer->x.rows; top += BLOCK_ROWS) {
         long rows = least(BLOCK_ROWS, layer->x.rows - top);
         Matrix y = rows_of(layer->y, top, rows);
-        multiply(y, repeated(layer->bias), rows_of(layer->x, top, rows), kernel);
+        if (layer->picks)
+            for (long i = 0; i < rows; i++) copy_row(y, i, layer->bias, layer->picks[top + i]);
+        multiply(y, layer->picks ? y : repeated(layer->bias), rows_of(layer->x, top, rows), kernel);
         if (layer->scale.columns)
             for (long i = top; i < top + rows; i++) layer_norm_forward(layer, i);
         long size = rows * y.columns;
@@ -95,29 +97,58 @@ static void dense_forward(const Dense *layer, Scratch *scratch) {
     }
 }
 
-static void dense_backward(const Dense *layer, const DenseGradients *d, Scratch *scratch) {
+/* Puts the next rows that have any gradient into `live`, up to `most` of them, and gives their number. The
+   others, such as those of dead agents, add nothing to any sum. `next` is the first row not yet seen. */
+static long find_live_rows(const DenseGradients *d, long *next, long *live, long most) {
+    long count = 0;
+    for (; *next < d->y.rows && count < most; ++*next) {
+        if (!is_zero(row(d->y, *next), d->y.columns))
+            live[count++] = *next;
+        else if (d->x.rows)
+            clear(rows_of(d->x, *next, 1));
+    }
+    return count;
+}
+
+/* Fills `d_sum` with the gradient of row i of x kernel + bias. */
+INLINE void through_row(const Dense *layer, const DenseGradients *d, long i, float *d_sum) {
+    long n = layer->y.columns;
     Activation activation = layer->activation;
-    long n = layer->y.columns, block = least(GRADIENT_ROWS, layer->x.rows);
+    const float *y = row(layer->y, i), *d_y = row(d->y, i);
+    for (long j = 0; j < n; j += LANES)
+        store(d_sum, j, n, through_activation(activation, load(y, j, n), load(d_y, j, n)));
+    if (layer->scale.columns) layer_norm_backward(layer, d, i, d_sum);
+}
+
+static void dense_backward(const Dense *layer, const DenseGradients *d, Scratch *scratch) {
+    long block = least(GRADIENT_ROWS, layer->x.rows), live[GRADIENT_ROWS], next = 0;
     Panels kernel_back = d->x.rows ? pack(scratch, transposed(layer->kernel)) : (Panels){0};
-    Matrix d_block = scratch_matrix(scratch, block, n);
-    float *room = panel_room(scratch, block, n);
+    Matrix d_block = scratch_matrix(scratch, block, layer->y.columns);
+    Matrix x_block = scratch_matrix(scratch, block, layer->x.columns);
+    float *room = panel_room(scratch, block, layer->y.columns);
     if (scratch->failed) return;
 
     clear(d->kernel);
     clear(d->bias);
     clear(d->scale);
     clear(d->offset);
-    for (long top = 0; top < layer->x.rows; top += block) {
-        long rows = least(block, layer->x.rows - top), size = rows * n;
-        Matrix d_sums = rows_of(d_block, 0, rows); /* the gradient of x kernel + bias */
-        const float *y = row(layer->y, top), *d_y = row(d->y, top);
-        for (long j = 0; j < size; j += LANES)
-            store(d_sums.data, j, size, through_activation(activation, load(y, j, size), load(d_y, j, size)));
-        if (layer->scale.columns)
-            for (long i = 0; i < rows; i++) layer_norm_backward(layer, d, top + i, row(d_sums, i));
+    for (long rows; (rows = find_live_rows(d, &next, live, block));) {
+        Matrix d_sums = rows_of(d_block, 0, rows);
+        for (long i = 0; i < rows; i++) through_row(layer, d, live[i], row(d_sums, i));
+        if (layer->picks)
+            for (long i = 0; i < rows; i++) add_rows(rows_of(d->bias, layer->picks[live[i]], 1), rows_of(d_sums, i, 1));
+        else
+            add_rows(d->bias, d_sums);
 
-        add_rows(d->bias, d_sums);
-        add_kernel_gradient(d->kernel, rows_of(layer->x, top, rows), pack_into(room, d_sums));
-        if (d->x.rows) multiply(rows_of(d->x, top, rows), ZEROS, d_sums, kernel_back);
+        bool has_gaps = live[rows - 1] - live[0] >= rows;
+        if (has_gaps)
+            for (long i = 0; i < rows; i++) copy_row(x_block, i, layer->x, live[i]);
+        Matrix x = has_gaps ? rows_of(x_block, 0, rows) : rows_of(layer->x, live[0], rows);
+        add_kernel_gradient(d->kernel, x, pack_into(room, d_sums));
+
+        if (!d->x.rows) continue;
+        multiply(has_gaps ? x : rows_of(d->x, live[0], rows), ZEROS, d_sums, kernel_back);
+        if (has_gaps)
+            for (long i = 0; i < rows; i++) copy_row(d->x, live[i], x, i);
     }
 }

@@ -58,7 +58,8 @@ typedef enum { LINEAR, RELU, TANH, SIGMOID, ELU } Activation;
 typedef struct {
     Matrix x;             /* [R, D] */
     Matrix kernel;        /* [D, N] */
-    Matrix bias;          /* [1, N] */
+    Matrix bias;          /* [1, N], or a table [K, N] */
+    const int32_t *picks; /* with a table: which of its rows each of the R rows adds. Otherwise NULL. */
     Matrix scale, offset; /* [1, N], or [1, 0] for no layer norm */
     Activation activation;
     Matrix y;            /* [R, N] */
@@ -89,6 +90,28 @@ typedef struct {
     Matrix states, x, start, w_ru, w_c, b_ru, b_c;
 } GRUGradients;
 
+/* y = (x - mean) factor, cut to ±bound. Row i takes the row picks[i] of those three tables. */
+typedef struct {
+    Matrix x, y;                /* [R, D] */
+    Matrix mean, factor, bound; /* [K, D] */
+    const int32_t *picks;
+} Standardise;
+
+/* For each column of `x [R, D]`: the sum of the weights, and the weighted mean and variance. */
+typedef struct {
+    Matrix x;
+    Matrix weight;                /* [R, D], or [R, 1] for whole rows */
+    Matrix count, mean, variance; /* [1, D] */
+} Moments;
+
+/* R categorical distributions, each the softmax of its legal logits, and an action taken from each. */
+typedef struct {
+    Matrix logits;            /* [R, A] */
+    const bool *legal;        /* [R, A] */
+    const int32_t *actions;   /* [R] */
+    Matrix log_prob, entropy; /* [R, 1] */
+} Categorical;
+
 /* One weight tensor of `size` numbers. `target` is its place in the target copy, or NULL. */
 typedef struct {
     long size;
@@ -111,5 +134,9 @@ typedef struct {
     void (*gru_forward)(const GRU *, Scratch *);
     void (*gru_backward)(const GRU *, const GRUGradients *, Scratch *);
     void (*discounted_sum)(Matrix terms, Matrix factors, long steps, Matrix sums);
+    void (*standardise)(const Standardise *);
+    void (*moments)(const Moments *);
+    void (*categorical_forward)(const Categorical *, Scratch *);
+    void (*categorical_backward)(const Categorical *, const Categorical *gradients, Scratch *);
     float (*adam_step)(const Adam *, const Weight *, long count);
 } Kernels;

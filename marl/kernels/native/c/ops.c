@@ -19,9 +19,11 @@ static Dense dense_inputs(Call *call, const Attributes *attributes) {
     layer.bias = input(call);
     layer.scale = input(call);
     layer.offset = input(call);
+    layer.picks = picks_input(call, layer.x.rows, layer.bias);
     long n = layer.kernel.columns, normalised = layer.scale.columns ? n : 0;
     require(call, layer.x.columns == layer.kernel.rows, "The input's last axis does not fit the kernel.");
-    require(call, has_shape(layer.bias, 1, n), "The bias does not fit the kernel.");
+    bool one_bias = layer.x.rows && !layer.picks;
+    require(call, has_shape(layer.bias, one_bias ? 1 : layer.bias.rows, n), "The bias does not fit the kernel.");
     require(call, has_shape(layer.scale, 1, normalised) && has_shape(layer.offset, 1, normalised),
             "The layer norm does not fit the kernel.");
     return layer;
@@ -72,7 +74,7 @@ static GRU gru_inputs(Call *call) {
     gru.start = input(call);
     Matrix sizes = input(call);
     gru.sizes = (const int32_t *)sizes.data;
-    gru.steps = sizes.rows * sizes.columns;
+    gru.steps = size_of(sizes);
     gru.w_ru = input(call);
     gru.w_c = input(call);
     gru.b_ru = input(call);
@@ -124,9 +126,62 @@ static void discounted_sum(Call *call, const void *attributes) {
     Matrix sums = output_like(call, 0, terms.columns);
     if (!ok(call) || !terms.rows || !terms.columns) return;
     long steps = TF_Dim(call->inputs[0], 1), rows = TF_Dim(call->inputs[0], 0) * steps;
-    long columns = terms.rows * terms.columns / rows;
+    long columns = size_of(terms) / rows;
     kernels->discounted_sum(matrix(terms.data, rows, columns), matrix(factors.data, rows, columns), steps,
                             matrix(sums.data, rows, columns));
+}
+
+static void standardise(Call *call, const void *attributes) {
+    (void)attributes;
+    Standardise s = {.x = input(call)};
+    s.mean = input(call);
+    s.factor = input(call);
+    s.bound = input(call);
+    s.picks = picks_input(call, s.x.rows, s.mean);
+    long k = s.mean.rows, n = s.x.columns;
+    require(call, has_shape(s.mean, k, n) && has_shape(s.factor, k, n) && has_shape(s.bound, k, n),
+            "The tables do not fit the rows.");
+    require(call, s.picks || !s.x.rows, "Each row must pick one row of the table.");
+    s.y = output_like(call, 0, n);
+    if (ok(call)) kernels->standardise(&s);
+}
+
+static void moments(Call *call, const void *attributes) {
+    (void)attributes;
+    Moments m = {.x = input(call)};
+    m.weight = input(call);
+    int64_t n = m.x.columns;
+    require(call, has_shape(m.weight, m.x.rows, 1) || has_shape(m.weight, m.x.rows, n),
+            "The weights do not fit the rows.");
+    m.count = output(call, &n, 1);
+    m.mean = output(call, &n, 1);
+    m.variance = output(call, &n, 1);
+    if (ok(call)) kernels->moments(&m);
+}
+
+static Categorical categorical_inputs(Call *call) {
+    Matrix logits = input(call), legal = input(call), actions = input(call);
+    require(call, logits.columns && has_shape(legal, logits.rows, logits.columns) && size_of(actions) == logits.rows,
+            "Each row needs logits, as many flags for what is legal, and one action.");
+    return (Categorical){.logits = logits, .legal = (const bool *)legal.data, .actions = (const int32_t *)actions.data};
+}
+
+static void categorical(Call *call, const void *attributes) {
+    (void)attributes;
+    Categorical c = categorical_inputs(call);
+    c.log_prob = output_by_row(call, 0);
+    c.entropy = output_by_row(call, 0);
+    if (ok(call)) kernels->categorical_forward(&c, &call->scratch);
+}
+
+static void categorical_gradient(Call *call, const void *attributes) {
+    (void)attributes;
+    Categorical c = categorical_inputs(call), d = {.log_prob = input(call)};
+    d.entropy = input(call);
+    require(call, size_of(d.log_prob) == c.logits.rows && size_of(d.entropy) == c.logits.rows,
+            "The gradients do not fit the rows.");
+    d.logits = output_like(call, 0, c.logits.columns);
+    if (ok(call)) kernels->categorical_backward(&c, &d, &call->scratch);
 }
 
 static void adam(Call *call, const void *given) {
@@ -143,7 +198,7 @@ static void adam(Call *call, const void *given) {
     Weight weights[count];
     for (int i = 0; i < count; i++) {
         Matrix gradient = input(call);
-        weights[i] = (Weight){.size = gradient.rows * gradient.columns, .gradient = gradient.data};
+        weights[i] = (Weight){.size = size_of(gradient), .gradient = gradient.data};
     }
     for (int i = 0; i < count; i++) weights[i].value = variable_input(call, weights[i].size);
     for (int i = 0; i < count; i++) weights[i].momentum = variable_input(call, weights[i].size);
@@ -170,9 +225,14 @@ COMPUTE(dense_gradient)
 COMPUTE(gru)
 COMPUTE(gru_gradient)
 COMPUTE(discounted_sum)
+COMPUTE(standardise)
+COMPUTE(moments)
+COMPUTE(categorical)
+COMPUTE(categorical_gradient)
 COMPUTE(adam)
 
-#define DENSE_INPUTS "x: float", "kernel: float", "bias: float", "scale: float", "offset: float"
+#define DENSE_INPUTS "x: float", "kernel: float", "bias: float", "scale: float", "offset: float", "picks: int32"
+#define CATEGORICAL_INPUTS "logits: float", "legal: bool", "actions: int32"
 #define DENSE_OUTPUTS "y: float", "standardised: float", "inverse_std: float"
 #define GRU_INPUTS \
     "x: float", "start: float", "sizes: int32", "w_ru: float", "w_c: float", "b_ru: float", "b_c: float"
@@ -195,6 +255,22 @@ static const Op OPS[] = {
      compute_discounted_sum,
      {"terms: float", "factors: float"},
      {"sums: float"},
+     {NULL}},
+    {"MarlStandardise",
+     compute_standardise,
+     {"x: float", "mean: float", "factor: float", "bound: float", "picks: int32"},
+     {"y: float"},
+     {NULL}},
+    {"MarlMoments",
+     compute_moments,
+     {"x: float", "weight: float"},
+     {"count: float", "mean: float", "variance: float"},
+     {NULL}},
+    {"MarlCategorical", compute_categorical, {CATEGORICAL_INPUTS}, {"log_prob: float", "entropy: float"}, {NULL}},
+    {"MarlCategoricalGradient",
+     compute_categorical_gradient,
+     {CATEGORICAL_INPUTS, "d_log_prob: float", "d_entropy: float"},
+     {"d_logits: float"},
      {NULL}},
     {"MarlAdam",
      compute_adam,

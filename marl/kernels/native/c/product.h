@@ -30,19 +30,29 @@ static float *panel_room(Scratch *scratch, long depth, long columns) {
     return scratch_matrix(scratch, panels * depth, PANEL_COLUMNS).data;
 }
 
+/* Fills a panel from a matrix whose columns, and not its rows, lie together in memory. */
+static void pack_transposed(Matrix panel, Matrix from) {
+    for (long j = 0; j < PANEL_COLUMNS; j += LANES)
+        for (long k = 0; k < from.rows; k += LANES) {
+            Vector square[LANES];
+            UNROLLED_FOR (int i = 0; i < LANES; i++)
+                square[i] = j + i < from.columns ? load(row(transposed(from), j + i), k, from.rows) : all(0);
+            transpose(square);
+            UNROLLED_FOR (int i = 0; i < LANES; i++)
+                if (k + i < from.rows) store(row(panel, k + i), j, PANEL_COLUMNS, square[i]);
+        }
+}
+
 static Panels pack_into(float *room, Matrix b) {
     for (long first = 0; first < b.columns; first += PANEL_COLUMNS) {
         Matrix from = columns_of(b, first, least(PANEL_COLUMNS, b.columns - first));
         Matrix panel = matrix(room + first * b.rows, b.rows, PANEL_COLUMNS);
-        if (from.column_step == 1) {
+        if (from.column_step != 1)
+            pack_transposed(panel, from);
+        else
             for (long k = 0; k < from.rows; k++)
                 for (long j = 0; j < PANEL_COLUMNS; j += LANES)
                     store(row(panel, k), j, PANEL_COLUMNS, load(row(from, k), j, from.columns));
-            continue;
-        }
-        if (from.columns < PANEL_COLUMNS) clear(panel);
-        for (long j = 0; j < from.columns; j++)
-            for (long k = 0; k < from.rows; k++) row(panel, k)[j] = row(from, k)[j * from.column_step];
     }
     return (Panels){room, b.rows, b.columns};
 }

@@ -1,0 +1,21 @@
+"""A softmax over the legal actions, in plain ops."""
+
+from __future__ import annotations
+
+import tensorflow as tf
+
+from marl.batch import Tensor
+
+_NEVER = -1e30  # the logit of an illegal action: finite, so that 0 · log 0 is 0
+
+
+def log_softmax(logits: Tensor, legal: Tensor) -> Tensor:
+    """The log-probabilities `[..., A]`."""
+    return tf.nn.log_softmax(tf.where(legal, logits, _NEVER))
+
+
+def log_prob_and_entropy(logits: Tensor, legal: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+    """The log-probability of `actions [...]`, and the entropy `[...]`."""
+    log_prob = tf.reduce_sum(log_softmax(logits, legal) * tf.one_hot(actions, logits.shape[-1]), axis=-1)
+    log_p = log_softmax(logits, legal)  # sharing the first would change the last digits of stored runs
+    return log_prob, -tf.reduce_sum(tf.exp(log_p) * log_p, axis=-1)
