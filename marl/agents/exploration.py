@@ -107,10 +107,10 @@ class Explorer:
         log_density = -0.5 * np.square((controls - mean - drift) / std) - np.log(std) - _LOG_ROOT_TWO_PI
         return (controls * used).astype(np.float32), (log_density * used).sum(-1)
 
-    def squashed(self, envs: np.ndarray, scores: np.ndarray, step: int, with_spread: bool) -> np.ndarray:
-        """Controls `[E, N, C]`: the tanh of a mean or, `with_spread`, of a draw, and then action noise."""
+    def squashed(self, envs: np.ndarray, scores: np.ndarray, step: int, stochastic: bool) -> np.ndarray:
+        """Controls `[E, N, C]`: the tanh of a mean or, if `stochastic`, of a draw, and then action noise."""
         mean, log_std = np.split(scores, 2, axis=-1)
-        controls = np.tanh(mean + with_spread * np.exp(log_std) * self.rng.standard_normal(mean.shape))
+        controls = np.tanh(mean + stochastic * np.exp(log_std) * self.rng.standard_normal(mean.shape))
         sigma, kept = self._noise(step)
         self._drift[envs] = kept * self._drift[envs] + sigma * self.rng.standard_normal(mean.shape)
         used = np.arange(mean.shape[-1]) < np.array(self._spec.control_sizes)[:, None]

@@ -12,7 +12,8 @@ from marl.cli import options
 from marl.errors import InputError
 
 if TYPE_CHECKING:
-    from marl.mixers.checker.report import Finding, Report
+    from marl.mixers.checker.findings import Finding
+    from marl.mixers.checker.report import Report
 
 
 def command(

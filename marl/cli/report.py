@@ -22,7 +22,7 @@ def command(
         typer.Option(metavar="NAME", help="A logged number, such as battle_won; by default the runs' own."),
     ] = None,
     style: Annotated[
-        Path | None, typer.Option(metavar="FILE.yaml", help="Labels, order, colors, band and bounds.")
+        Path | None, typer.Option(metavar="FILE.yaml", help="What to show, and its labels and colors.")
     ] = None,
 ) -> None:
     """Turn runs into learning curves, score tables and statistics across tasks."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 RETURN = "return"
 WIN_RATE = "battle_won"
+CPU_SECONDS = "cpu_seconds"  # of the trainer's process, in each evaluation's row
 _INFO = "eval_info_"
 _KEYS = {RETURN: "eval_return_mean", "length": "eval_length_mean"}
 _TITLES = {

@@ -78,8 +78,8 @@ def report(
         out: A new or empty folder for the files. Without one, nothing is written.
         metric: Any logged number, such as `battle_won` or `loss`, with a leading minus if less is better.
             By default the runs' own `metric`, or else the return.
-        style: `labels`, `order`, `colors`, `band`, `bounds` and `references`, as in a style file. They
-            win over a file that is given as `style=`.
+        style: `tasks`, `methods`, `labels`, `order`, `colors`, `band`, `bounds` and `references`, as in a
+            style file. They override a file that is given as `style=`.
     """
     paths = [Path(sources)] if isinstance(sources, str | os.PathLike) else list(map(Path, sources))
     if not paths:

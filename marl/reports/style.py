@@ -31,6 +31,9 @@ _OTHER_BAND_NAMES = {
 class Style:
     """A style file. Each name in it is that of a method or a task, before or after `labels`."""
 
+    tasks: dict[str, int] = field(default_factory=dict)
+    """The only tasks to show, if any are named. `methods` does the same for methods."""
+    methods: dict[str, int] = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict)
     order: dict[str, int] = field(default_factory=dict)
     """The place of each name."""
@@ -44,6 +47,8 @@ class Style:
         """Warn of each name that fits nothing. It is no error, since one style may serve many reports."""
         both = [*methods, *tasks]
         for key, kind, known in (
+            ("tasks", "task", tasks),
+            ("methods", "method", methods),
             ("labels", "method or task", both),
             ("order", "method or task", both),
             ("colors", "method", methods),
@@ -70,6 +75,8 @@ def read_style(path: str | Path | None, given: Mapping[str, Any]) -> Style:
     """The style in the YAML file at `path`, if there is one, with the keys in `given` laid over it."""
     document = Document({}) if path is None else read_mapping(Path(path).expanduser())
     readers: dict[str, Callable[[Any], Any]] = {
+        "tasks": _order,
+        "methods": _order,
         "labels": lambda entries: _each(entries, _name, "qmix: QMIX"),
         "order": _order,
         "colors": lambda entries: _each(entries, _color, "qmix: tab:blue"),

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from marl.config.metric import RETURN
+from marl.config.metric import CPU_SECONDS, RETURN
 from marl.reports import statistics, wording
 from marl.reports.comparisons import Comparison, alike
 from marl.reports.formats import Cell, Result, Table, decimals, number
@@ -73,9 +73,11 @@ def scores(tasks: list[Task]) -> Table:
         if task.metric.is_win_rate:
             estimates = [Estimate(*np.clip(estimate, 0, 1).tolist()) for estimate in estimates]
         counts = [len(group.runs), len(group.expected) - len(group.runs)]
-        return [group.label, group.steps or math.nan, *counts, *estimates]
+        cost = [_cpu_minutes(group)] if is_timed else []
+        return [group.label, group.steps or math.nan, *counts, *estimates, *cost]
 
     metric = tasks[0].metric
+    is_timed = any(CPU_SECONDS in run.series for task in tasks for group in task.groups for run in group.runs)
     what = "Team return" if metric.name == RETURN else f"The {metric.title}"
     return Table(
         "scores",
@@ -83,9 +85,25 @@ def scores(tasks: list[Task]) -> Table:
         f"{what}: the mean over seeds, with its 95% interval if there are two or more. Final is each "
         f"run's last evaluation. Best is its {'highest' if metric.sign > 0 else 'lowest'}, which luck "
         "inflates. Absent seeds are missing or unfinished.",
-        ["Task", "Method", "Steps", "Seeds", "Absent", "Final", "Best"],
+        [
+            "Task",
+            "Method",
+            "Steps",
+            "Seeds",
+            "Absent",
+            "Final",
+            "Best",
+            *(["CPU-minutes"] if is_timed else []),
+        ],
         [[task.label, *cells(group, task)] for task in tasks for group in task.groups],
     )
+
+
+def _cpu_minutes(group: Group) -> Cell:
+    """The mean CPU time of a seed's trainer, if every run has logged it."""
+    if not group.runs or not all(CPU_SECONDS in run.series for run in group.runs):
+        return math.nan
+    return float(np.mean([run.series[CPU_SECONDS][-1, 2] for run in group.runs])) / 60
 
 
 def normalisation(tasks: list[Task]) -> Table:

@@ -16,7 +16,7 @@ from marl.agents.uniform import Uniform
 from marl.algorithms import RECIPES
 from marl.batch import select
 from marl.config.common import Config
-from marl.config.metric import Metric
+from marl.config.metric import CPU_SECONDS, Metric
 from marl.errors import EnvError, NotFinite, RunError
 from marl.evaluation.scoring import episode_seeds, play
 from marl.networks import weights
@@ -66,6 +66,7 @@ class Training:
         self._ending = False  # a callback has asked to stop; checkpoints keep this, so a kill cannot undo it
         self._seconds = self._logged_seconds = 0.0
         self._zero = self._saved_at = time.monotonic()
+        self._cpu_zero = time.process_time()
 
     @property
     def step(self) -> int:
@@ -89,6 +90,7 @@ class Training:
             self._last, self._best = state["last"], state["best_return"]
             self._seconds, self._logged_seconds = state["seconds"], state["logged_seconds"]
             self._ending = state.get("ending", False)
+            self._cpu_zero = time.process_time() - state.get("cpu_seconds", 0.0)
 
         found = self._checkpoints.restore(restore)
         self._metrics.rewind(position, self.step)
@@ -240,6 +242,7 @@ class Training:
             f"eval_{key}": getattr(result, key)
             for key in ("return_mean", "return_std", "length_mean", "episodes")
         }
+        row[CPU_SECONDS] = round(time.process_time() - self._cpu_zero, 1)
         self._metrics.write(row)
         score = self._metric.score(row)
         if score is not None and (self._best is None or score >= self._best):
@@ -263,6 +266,7 @@ class Training:
             "best_return": self._best,
             "ending": self._ending and self.step < self._config.steps,
             "seconds": time.monotonic() - self._zero,
+            "cpu_seconds": time.process_time() - self._cpu_zero,
             "logged_seconds": self._logged_seconds,
         }
         self._checkpoints.write(self._runner.step, state, self._config.keep_checkpoints)

@@ -11,6 +11,9 @@ from PIL import Image
 
 import marl
 from marl import InputError
+from marl.reports import tables
+from marl.reports.arrangement import arrange
+from marl.reports.sources import read_sources
 from tests.reports.support import NASTY, labels_in, make_plan, make_run, tasks_in
 
 pytestmark = pytest.mark.xdist_group("report")
@@ -199,3 +202,14 @@ def test_the_page_stands_alone_in_a_browser(made, tmp_path, width):
     shown = subprocess.run(line, capture_output=True, check=True, timeout=120).stdout.decode()
     seen = json.loads(html.unescape(re.search("<title>(.*?)</title>", shown)[1]))
     assert seen == {"images": [990] * 6, "sources": ["data:"], "task": NASTY, "bold": 0, "overflows": False}
+
+
+def test_the_scores_have_the_mean_cpu_minutes_where_every_seed_logged_them(tmp_path):
+    for algo, seed, seconds in (("qmix", 1, 60), ("qmix", 2, 120), ("vdn", 1, 60), ("vdn", 2, None)):
+        run = make_run(tmp_path / f"{algo}{seed}", algo=algo, seed=seed)
+        if seconds:
+            with (run / "metrics.jsonl").open("a") as file:
+                print(json.dumps({"step": 1000, "seconds": 1, "cpu_seconds": seconds}), file=file)
+    table = tables.scores(arrange(read_sources([tmp_path])).tasks)
+    assert table.columns[-1] == "CPU-minutes"
+    assert [row.split(" | ")[-1] for row in table.to_markdown().splitlines()[2:4]] == ["1.500 |", "– |"]

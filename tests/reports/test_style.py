@@ -113,3 +113,13 @@ def test_a_reference_is_a_named_line_on_its_task_alone(runs):
 def test_the_caption_names_a_method_that_acts_centrally(tmp_path):
     caption = marl.report(make_runs(tmp_path, {"algo": "mat"}, {"algo": "mappo"})).tables["results"].caption
     assert "mat (acts centrally)" in caption and "mappo" not in caption
+
+
+def test_a_style_picks_tasks_and_methods(tmp_path):
+    make_runs(
+        tmp_path, *({"algo": algo, "env": env} for algo, env in (("qmix", "a"), ("vdn", "a"), ("qmix", "b")))
+    )
+    assert labels_in(tmp_path, tasks=["A"]) == {"a": ["qmix", "vdn"]}
+    assert labels_in(tmp_path, methods="vdn", labels={"vdn": "VDN"}) == {"a": ["VDN"]}
+    with pytest.raises(InputError, match=r"None of the style's tasks is in these runs\. Choose from: a; b\."):
+        labels_in(tmp_path, tasks=["c"])

@@ -65,8 +65,8 @@ class DDPGLearner(Learner):
     def loss(self, batch: Tensors) -> Loss:
         """The critics' squared TD errors."""
         targets = self.target(batch)
-        now = self.view(batch, self.networks, self.networks)
-        values = now.packing.unpack(self.q(self.networks, now.seen, self.taken(batch, now) * now.acting))
+        view = self.view(batch, self.networks, self.networks)
+        values = view.packing.unpack(self.q(self.networks, view.seen, self.taken(batch, view) * view.acting))
         return td_objective(values, tf.broadcast_to(targets, tf.shape(values)), self.rewards)
 
     def target(self, batch: Tensors) -> Tensor:
@@ -81,10 +81,10 @@ class DDPGLearner(Learner):
 
     def state_values(self, batch: Tensors, final: bool) -> Tensor:
         """`[B, t, 1]`: the lowest target critic's value of the target actors' actions."""
-        then = self.view(batch, self.target_networks, self.target_networks, final)
-        actions = action_vector(self.smoothed(then.policy.mode(), batch), self.spec.team.action_sizes)
-        q = self.q(self.target_networks, then.seen, actions * then.acting)
-        return then.packing.unpack(tf.reduce_min(q, axis=-1, keepdims=True))
+        view = self.view(batch, self.target_networks, self.target_networks, final)
+        actions = action_vector(self.smoothed(view.policy.mode(), batch), self.spec.team.action_sizes)
+        q = self.q(self.target_networks, view.seen, actions * view.acting)
+        return view.packing.unpack(tf.reduce_min(q, axis=-1, keepdims=True))
 
     def smoothed(self, actions: Tensors, batch: Tensors) -> Tensors:
         """The target actors' actions, as the target critics get them."""
@@ -92,28 +92,28 @@ class DDPGLearner(Learner):
 
     def actor_loss(self, batch: Tensors) -> Loss:
         """Minus the first critic's value of the actors' actions."""
-        now = self.view(batch, self.networks, self.networks)
-        actions, _ = now.policy.draw(batch["seed"], with_noise=False)
-        return self.ascent(batch, now, actions, self.value_to_ascend(batch, now, actions))
+        view = self.view(batch, self.networks, self.networks)
+        actions, _ = view.policy.draw(batch["seed"], with_noise=False)
+        return self.ascent(batch, view, actions, self.value_to_ascend(batch, view, actions))
 
-    def value_to_ascend(self, batch: Tensors, now: View, actions: Tensor) -> Tensor:
+    def value_to_ascend(self, batch: Tensors, view: View, actions: Tensor) -> Tensor:
         """`[R, N]`: for each agent, the value of its new action beside the stored ones of the others."""
-        n, taken = self.spec.n_agents, self.taken(batch, now)
+        n, taken = self.spec.n_agents, self.taken(batch, view)
         joint = taken[:, None] + tf.eye(n)[..., None] * (actions - taken)[:, None]  # [R, N, N, U]
-        joint = tf.reshape(joint * now.acting[:, None], [-1, n, actions.shape[-1]])
-        seen = tf.nest.map_structure(lambda x: tf.repeat(x, n, 0) if x.shape.rank and n > 1 else x, now.seen)
+        joint = tf.reshape(joint * view.acting[:, None], [-1, n, actions.shape[-1]])
+        seen = tf.nest.map_structure(lambda x: tf.repeat(x, n, 0) if x.shape.rank and n > 1 else x, view.seen)
         return tf.reshape(self.q(self.networks, seen, joint)[:, 0], [-1, n])
 
-    def ascent(self, batch: Tensors, now: View, actions: Tensor, gains: Tensor) -> Loss:
-        """The actors' loss for `gains [R, n]` that they are to raise."""
-        team, weight, unpack = self.spec.team, actor_weight(self), now.packing.unpack
-        centres = now.scores[..., : sum(team.action_sizes) + team.n_controls]
+    def ascent(self, batch: Tensors, view: View, actions: Tensor, values: Tensor) -> Loss:
+        """The actors' loss for `values [R, n]` that they are to raise."""
+        team, weight, unpack = self.spec.team, actor_weight(self), view.packing.unpack
+        centres = view.scores[..., : sum(team.action_sizes) + team.n_controls]
         terms = {
-            "policy_loss": Term(unpack(-gains), weight),
-            "score_penalty": Term(unpack(tf.square(centres) * now.acting), weight * _SCORE_PENALTY),
+            "policy_loss": Term(unpack(-values), weight),
+            "score_penalty": Term(unpack(tf.square(centres) * view.acting), weight * _SCORE_PENALTY),
         }
         if self.config.bc_weight:
-            distances = tf.reduce_sum(tf.square(actions - self.taken(batch, now)) * now.acting, axis=-1)
+            distances = tf.reduce_sum(tf.square(actions - self.taken(batch, view)) * view.acting, axis=-1)
             terms["bc_loss"] = Term(unpack(distances), weight * self.config.bc_weight)
         return Loss(terms)
 
@@ -131,9 +131,9 @@ class DDPGLearner(Learner):
         seen = critics["critic"].seen(batch, hidden, packing, training)
         return View(packing, scores, actors["agent"].head.distribution(scores, legal), acting, seen)
 
-    def taken(self, batch: Tensors, now: View) -> Tensor:
+    def taken(self, batch: Tensors, view: View) -> Tensor:
         """The stored actions `[R, N, U]`. A dataset may hold controls beyond the bounds that the env kept."""
-        actions = {key: now.packing.pack(x) for key, x in select(batch, "actions", "controls").items()}
+        actions = {key: view.packing.pack(x) for key, x in select(batch, "actions", "controls").items()}
         return tf.clip_by_value(action_vector(actions, self.spec.team.action_sizes), -1, 1)
 
 

@@ -31,8 +31,8 @@ class FACMACLearner(DDPGLearner):
         )
         return networks | {"mixer": built_mixer(self.config, spec)}
 
-    def value_to_ascend(self, batch: Tensors, now: View, actions: Tensor) -> Tensor:
-        return self.q(self.networks, now.seen, actions * now.acting)[:, :1]
+    def value_to_ascend(self, batch: Tensors, view: View, actions: Tensor) -> Tensor:
+        return self.q(self.networks, view.seen, actions * view.acting)[:, :1]
 
     def q(self, networks: Networks, seen: CriticInputs, actions: Tensor) -> Tensor:
         training, alive = networks is self.networks, seen.alive[:, None]

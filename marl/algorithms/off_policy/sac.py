@@ -38,25 +38,26 @@ class SACLearner(DDPGLearner):
     def loss(self, batch: Tensors) -> Loss:
         """The critics' loss, and one that lowers α while the entropy is above its aim."""
         td, temperature = super().loss(batch), self.networks["temperature"]
-        now = self.view(batch, self.networks, self.networks)
-        entropy = now.policy.draw(batch["seed"], with_noise=True)[1] * now.acting[..., 0]
+        view = self.view(batch, self.networks, self.networks)
+        entropy = view.policy.draw(batch["seed"], with_noise=True)[1] * view.acting[..., 0]
         aim = (
-            now.policy.aim(self.config.target_entropy, self.config.target_entropy_share) * now.acting[..., 0]
+            view.policy.aim(self.config.target_entropy, self.config.target_entropy_share)
+            * view.acting[..., 0]
         )
-        alpha_loss = now.packing.unpack(temperature.log_alpha * tf.stop_gradient(entropy - aim))
+        alpha_loss = view.packing.unpack(temperature.log_alpha * tf.stop_gradient(entropy - aim))
         terms = {"critic_loss": td.terms["loss"], "alpha_loss": Term(alpha_loss, actor_weight(self))}
-        entropy = now.packing.unpack(entropy)
+        entropy = view.packing.unpack(entropy)
         metrics = {"entropy": entropy, "alpha": temperature.alpha + tf.zeros_like(entropy)}
         return replace(td, terms=terms, metrics=td.metrics | metrics)
 
     def state_values(self, batch: Tensors, final: bool) -> Tensor:
-        then = self.view(batch, self.networks, self.target_networks, final)
-        return then.packing.unpack(self._soft_value(self.target_networks, then, ~batch["seed"])[1])
+        view = self.view(batch, self.networks, self.target_networks, final)
+        return view.packing.unpack(self._soft_value(self.target_networks, view, ~batch["seed"])[1])
 
     def actor_loss(self, batch: Tensors) -> Loss:
         """Minus the soft value of a draw from all the actors."""
-        now = self.view(batch, self.networks, self.networks)
-        return self.ascent(batch, now, *self._soft_value(self.networks, now, batch["seed"]))
+        view = self.view(batch, self.networks, self.networks)
+        return self.ascent(batch, view, *self._soft_value(self.networks, view, batch["seed"]))
 
     def _soft_value(self, critics: Networks, view: View, seed: Tensor) -> tuple[Tensor, Tensor]:
         """A draw of actions `[R, N, U]`, and its soft value `[R, 1]`."""

@@ -96,8 +96,8 @@ class MATNetwork(TeamNetwork):
     def decide(self, inputs: Tensors, outputs: Tensors) -> Tensors:
         scores, choices = outputs["scores"], sum(self.spec.action_sizes)
         centres, log_std = scores[..., : self.head.outputs], scores[..., self.head.outputs :]
-        spread = tf.concat([tf.ones_like(centres[..., :choices]), tf.exp(log_std)], axis=-1)
-        noisy = tf.concat([centres + spread * inputs["noise"], log_std], axis=-1)
+        scale = tf.concat([tf.ones_like(centres[..., :choices]), tf.exp(log_std)], axis=-1)
+        noisy = tf.concat([centres + scale * inputs["noise"], log_std], axis=-1)
         chosen = self.head.greedy(merge_leading(noisy), _rows(inputs))
         return {key: split_leading(value, scores) for key, value in chosen.items()}
 

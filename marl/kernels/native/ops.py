@@ -59,7 +59,7 @@ def discounted_sum(terms: Tensor, factors: Tensor) -> Tensor:
 
 
 def standardise(x: Tensor, mean: Tensor, factor: Tensor, bound: Tensor, picks: Tensor) -> Tensor:
-    """Compute `(x - mean) * factor` within `±bound` for `x [R, D]`. Each row `picks [R]` from tables `[K, D]`."""
+    """Compute `(x - mean) * factor` within `±bound`. Each row of `x [R, D]` `picks` from tables `[K, D]`."""
     y = load().ops.marl_standardise(x, mean, factor, bound, picks)
     y.set_shape(x.shape)
     return y
@@ -74,7 +74,7 @@ def moments(x: Tensor, weight: Tensor) -> list[Tensor]:
 
 
 def categorical(logits: Tensor, legal: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-    """The log-probability of `actions [...]` and the entropy, under the softmax of legal `logits [..., A]`."""
+    """The log-probability of `actions [...]` and the entropy, from the legal `logits [..., A]`."""
     log_prob, entropy = load().ops.marl_categorical(logits, legal, actions)
     log_prob.set_shape(logits.shape[:-1])
     entropy.set_shape(logits.shape[:-1])

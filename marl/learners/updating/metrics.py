@@ -17,7 +17,7 @@ FIRST_FAULT = "first_fault"  # the output that says which of a call's updates wa
 _VITAL = ("loss", "grad_norm")
 _TAKEN = (
     *("step", "updates", "seconds", "episodes", "epsilon", "lr", "return_mean", "length_mean"),
-    *("steps_per_second", "errors", "due", FIRST_FAULT, *_VITAL),
+    *("steps_per_second", "cpu_seconds", "errors", "due", FIRST_FAULT, *_VITAL),
 )
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Any
 
 import keras
 import numpy as np
@@ -12,35 +12,20 @@ import tensorflow as tf
 from marl.mixers import MixerInputs
 from marl.mixers.checker import checks, fitting
 from marl.mixers.checker.checks import CHECKS, Subject
+from marl.mixers.checker.findings import Findings, run_checks
 from marl.parts import MIXERS, cause
 from marl_envs.games import matrix
 
 _GAMES = {"nonmonotonic": matrix.Nonmonotonic, "climbing": matrix.Climbing, "penalty": matrix.Penalty}
 
 
-@dataclass(frozen=True)
-class Finding:
-    status: Literal["passed", "failed", "skipped"]
-    detail: str
-
-
 @dataclass
-class Report:
-    """`checks` are required. The rest is for information, and is left out once a check has failed."""
-
+class Report(Findings):
     mixer: str
-    checks: dict[str, Finding]
     monotonic: bool | None = None
     compiles: bool | None = None
     compile_error: str | None = None
     games: dict[str, dict[str, Any]] = field(default_factory=dict)
-
-    @property
-    def failed(self) -> list[str]:
-        return [name for name, finding in self.checks.items() if finding.status == "failed"]
-
-    def to_json(self) -> dict[str, Any]:
-        return {"ok": not self.failed, "failed": self.failed, **asdict(self)}
 
 
 def check_mixer(name: str, args: dict[str, Any], games: bool = True) -> Report:
@@ -48,16 +33,7 @@ def check_mixer(name: str, args: dict[str, Any], games: bool = True) -> Report:
     keras.utils.set_random_seed(0)
     subject = Subject(MIXERS.load(name), args, ".py:" in name, np.random.default_rng(0))
     MIXERS.build(name, fitting.SPEC, args)  # wrong arguments are bad input, and no fault of the mixer's
-    report = Report(name, {})
-    for title, (check, promise) in CHECKS.items():
-        if "shapes" in report.failed:
-            report.checks[title] = Finding("skipped", "needs the right shapes")
-            continue
-        try:
-            fault = check(subject)
-        except Exception as error:
-            fault = f"The mixer raised {cause(error, subject.kind)}."
-        report.checks[title] = Finding("failed", fault) if fault else Finding("passed", promise)
+    report = Report(run_checks(CHECKS, subject, subject.kind, "mixer"), name)
     if report.failed:
         return report
     report.monotonic = checks.monotonic(subject)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from marl.config.metric import Metric
 from marl.errors import InputError
@@ -12,6 +14,8 @@ from marl.reports.arrangement.tasks import group_by_task
 from marl.reports.groups import Task
 from marl.reports.records import Record
 from marl.reports.style import Style, lookup
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -28,7 +32,8 @@ def arrange(records: list[Record], metric: Metric | None = None, style: Style | 
     """Arrange `records` for a report of `metric`, which is by default the return."""
     metric, style = metric or Metric(), style or Style()
     tasks = []
-    for task, own in group_by_task([replace(record, metric=metric) for record in records], style):
+    everywhere = group_by_task([replace(record, metric=metric) for record in records], style)
+    for task, own in _chosen(everywhere, lambda pair: pair[0].names, style.tasks, "tasks"):
         task.team_reward, task.groups, task.metric = _reward_rule(task, own), group_by_method(own), metric
         task.chosen_bounds = _chosen_bounds(task, style)
         task.references = lookup(style.references, [*task.names, ""]) or {}
@@ -38,17 +43,31 @@ def arrange(records: list[Record], metric: Metric | None = None, style: Style | 
     for task in tasks:
         for group in task.groups:
             names.setdefault(group.label, []).extend(group.names)
-    style.warn_of_unknown([n for own in names.values() for n in own], [n for t in tasks for n in t.names])
+    method_names = [name for own in names.values() for name in own]
+    style.warn_of_unknown(method_names, [name for task, _ in everywhere for name in task.names])
+    shown = _chosen(list(names), names.__getitem__, style.methods, "methods")
+    for task in tasks:
+        task.groups = [group for group in task.groups if group.label in shown]
+    tasks = [task for task in tasks if task.groups]
 
     def place(own_names: list[str]) -> tuple[float, str]:
         given = lookup(style.order, own_names)
         return math.inf if given is None else given, own_names[0].lower()
 
-    methods = sorted(names, key=lambda label: place(names[label]))
+    methods = sorted(shown, key=lambda label: place(names[label]))
     for task in tasks:
         task.groups.sort(key=lambda group: methods.index(group.label))
     colors = {label: color for label in methods if (color := lookup(style.colors, names[label]))}
     return Arrangement(sorted(tasks, key=lambda task: place(task.names)), methods, colors)
+
+
+def _chosen(items: list[T], names_of: Callable[[T], list[str]], wanted: dict[str, int], key: str) -> list[T]:
+    """The items that the style's `key` names, or all of them if it names none."""
+    kept = [item for item in items if not wanted or lookup(wanted, names_of(item)) is not None]
+    if wanted and not kept:
+        known = "; ".join(names_of(item)[0] for item in items)
+        raise InputError(f"None of the style's {key} is in these runs. Choose from: {known}.")
+    return kept
 
 
 def _reward_rule(task: Task, records: list[Record]) -> str:
