@@ -2,13 +2,12 @@
 algo: happo
 env: fast/simple_spread
 eval_env: mpe/simple_spread
-steps: 3_000_000
-num_envs: 200
+steps: 8_000_000
+num_envs: 400
 core: none
 activation: relu
-layer_norm: true
-lr: 3e-3
-gae_lambda: 0.5
+lr: 8e-3
+gae_lambda: 0.3
 epochs: 2
-minibatches: 8
-entropy: 0.15 # with less, each agent soon keeps to one landmark
+minibatches: 16
+entropy: 0.08 # with much less, each agent soon keeps to one landmark

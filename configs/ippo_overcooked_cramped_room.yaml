@@ -3,10 +3,15 @@ algo: ippo
 env: jaxmarl:overcooked
 env_args: {layout: cramped_room}
 env_schedule:
-  shaped_rewards: {start: 1, end: 0, steps: 1_000_000}
-steps: 2_000_000
+  shaped_rewards: {start: 1, end: 0, steps: 500_000}
+steps: 1_000_000
 eval_episodes: 10
-num_envs: 64
-rollout_steps: 50
+num_envs: 128
+rollout_steps: 32
 core: none
-lr: 1e-3
+activation: relu
+lr: 2e-3
+gae_lambda: 0.9
+entropy: 0.05
+epochs: 2
+minibatches: 8

@@ -2,7 +2,7 @@
 algo: mat
 env: fast/simple_spread
 eval_env: mpe/simple_spread
-steps: 3_000_000
+steps: 4_500_000
 num_envs: 100
 agent_id: false
 critic: state

@@ -4,4 +4,9 @@ env: fast/smax
 env_args: {map: 2s3z}
 eval_env: jaxmarl:smax
 metric: battle_won
-steps: 1_000_000
+steps: 800_000
+num_envs: 128
+rollout_steps: 16
+agent_id: false
+epochs: 1
+minibatches: 8

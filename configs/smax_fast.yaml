@@ -3,13 +3,16 @@ algo: mappo
 env: fast/smax
 env_args: {map: 2s3z}
 metric: battle_won
-steps: 350_000
+steps: 250_000
 num_envs: 128
 rollout_steps: 16
 core: none
 activation: relu
-lr: 5e-3
-gae_lambda: 0.8
+layer_norm: true
+agent_id: false
+lr: 7e-3
+gamma: 0.99
+gae_lambda: 0.9
 epochs: 2
 minibatches: 4
 batch_splits: 2

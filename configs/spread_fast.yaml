@@ -1,10 +1,14 @@
-# The shortest way to a good team on simple_spread: PQN on the twin, which collects while it learns
-algo: pqn
+# The shortest way to a good team on simple_spread: feed-forward MAPPO on the twin
+algo: mappo
 env: fast/simple_spread
-steps: 3_000_000
-num_envs: 200
-lag: 1
-epochs: 1
-minibatches: 25
-lr: 3e-3
-obs.standardise: false
+steps: 4_000_000
+num_envs: 400
+rollout_steps: 25
+core: none
+activation: relu
+lr: 5e-3
+gae_lambda: 0.7
+entropy: 0.02
+epochs: 2
+minibatches: 16
+batch_splits: 2

@@ -1,5 +1,5 @@
 # Benchmark: IQL, VDN, QMIX and QPLEX on simple_spread, with the same settings
-base: {eval_every: 200_000, batch_splits: 1, workers: 0}
+base: {steps: 3_000_000, steps_per_update: 200, agent_id: true, eval_every: 200_000, batch_splits: 1, workers: 0}
 grid:
   config: [qmix_spread]
   algo: [iql, vdn, qmix, qplex]

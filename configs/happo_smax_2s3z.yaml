@@ -1,0 +1,17 @@
+# Feed-forward HAPPO on SMAX 2s3z, trained on the twin and scored on JaxMARL's env (extra jaxmarl)
+algo: happo
+env: fast/smax
+env_args: {map: 2s3z}
+eval_env: jaxmarl:smax
+metric: battle_won
+steps: 600_000
+num_envs: 128
+rollout_steps: 16
+core: none
+activation: relu
+layer_norm: true
+lr: 7e-3
+gamma: 0.99
+gae_lambda: 0.9
+epochs: 2
+minibatches: 4

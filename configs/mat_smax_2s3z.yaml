@@ -1,0 +1,16 @@
+# MAT on SMAX 2s3z, trained on the twin and scored on JaxMARL's env (extra jaxmarl)
+algo: mat
+env: fast/smax
+env_args: {map: 2s3z}
+eval_env: jaxmarl:smax
+metric: battle_won
+steps: 500_000
+num_envs: 128
+rollout_steps: 16
+agent_id: false
+critic: state
+lr: 4e-3
+gamma: 0.99
+gae_lambda: 0.9
+epochs: 2
+minibatches: 4

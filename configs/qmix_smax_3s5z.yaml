@@ -1,0 +1,15 @@
+# Recurrent QMIX on SMAX 3s5z, trained on the twin and scored on JaxMARL's env (extra jaxmarl)
+algo: qmix
+env: fast/smax
+env_args: {map: 3s5z}
+eval_env: jaxmarl:smax
+metric: battle_won
+steps: 1_200_000
+num_envs: 64
+rollout_steps: 16
+agent_id: false
+batch_size: 8
+steps_per_update: 300
+buffer_episodes: 1000
+lr: 3e-3
+epsilon.steps: 100_000
