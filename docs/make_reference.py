@@ -9,6 +9,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from marl.algorithms import RECIPES, parse_config
+from marl.algorithms.off_policy import recipes as off_policy
+from marl.algorithms.policy_gradient import recipes as policy_gradient
+from marl.algorithms.value import recipes as value
 from marl.config.base import fields_of
 from marl.config.schedule import Schedule
 from marl.config.yaml_file import Document
@@ -18,6 +21,37 @@ PAGE = Path(__file__).with_name("configuration.md")
 EPYMARL = PAGE.with_name("epymarl.md")
 MARK = "<!-- Generated from the config types by `make reference`. -->\n"
 
+# The key reference's sections, and the keys in each. A key of one algorithm alone may be left out, and then
+# stands in a section for that algorithm.
+TOPICS = {
+    "The run": "algo steps seed label init_from init_only revision",
+    "The environment": "env env_args eval_env eval_env_args env_schedule team_reward max_episode_steps team "
+    "opponents resize greyscale frame_stack images isolate_envs env_timeout env_retries",
+    "Collecting experience": "num_envs rollout_steps workers lag",
+    "Exploration": "epsilon epsilon_spread exploration initial_std",
+    "The agents' network": "network network_args hidden_size layers activation layer_norm core core_layers "
+    "sharing agent_id last_action last_reward obs cnn encoder encoder_args dueling blocks",
+    "Mixers and critics": "mixer mixer_args critic critic_args critic_size critics normalise_values "
+    "critic_head_start",
+    "Rewards and targets": "gamma reward own_reward td_lambda gae_lambda n_step double_q target rho_clip "
+    "c_clip target_noise target_noise_clip",
+    "The loss": "learner learner_args huber entropy value_weight clip value_clip normalise_advantages alpha "
+    "tune_alpha target_entropy target_entropy_share weighting opt_weight nopt_weight",
+    "Updates and replay": "epochs minibatches batch_size steps_per_update actor_every warmup_steps "
+    "buffer_episodes buffer_gb window burn_in segment_steps priorities",
+    "The optimizer": "lr actor_lr lr_schedule optimizer grad_clip grad_clip_by l1 l2",
+    "Learning from a dataset": "dataset dataset_time_limit cql_weight bc_weight smoothing squash",
+    "Logging, evaluation and checkpoints": "metric log_every eval_every eval_episodes checkpoint_every "
+    "checkpoint_seconds keep_checkpoints histograms wandb_project eager",
+    "Hardware and Ray": "kernels batch_splits threads device onednn runner actors ray_address ray_files",
+}
+GROUPS = {
+    "Q-learning": list(value.RECIPES),
+    "policy gradients": list(policy_gradient.RECIPES),
+    "PPO family": ["ppo", "ippo", "mappo", "happo", "mat"],
+    "off-policy": list(off_policy.RECIPES),
+}
+
 
 def description(kind, name):
     """A field's docstring, from the nearest class that gives one."""
@@ -25,29 +59,56 @@ def description(kind, name):
     return " ".join(next((field.description for field in fields if field and field.description), "").split())
 
 
-def shown(value):
-    if isinstance(value, Schedule):
-        value = value.model_dump(include={"start", "end"})
-        return "0" if not any(value.values()) else f"{value['start']:g} → {value['end']:g}"
-    return "" if value is None else f"`{value if isinstance(value, str) else json.dumps(value)}`"
+def shown(default):
+    if isinstance(default, Schedule):
+        return f"{default.start:g} → {default.end:g}" if default.start or default.end else "0"
+    return "" if default is None else f"`{default if isinstance(default, str) else json.dumps(default)}`"
 
 
 def entries(kind, values=None, prefix=""):
     """Key, default and meaning. A schedule is one entry, since all have the same keys."""
     for name, field in fields_of(kind).items():
         default = None if field.is_required() or field.default_factory else field.default
-        value = default if values is None else getattr(values, name)
-        if isinstance(value, BaseModel) and not isinstance(value, Schedule):
+        own = default if values is None else getattr(values, name)
+        if isinstance(own, BaseModel) and not isinstance(own, Schedule):
             yield f"{prefix}{name}.*", "", description(kind, name)
-            yield from entries(type(value), value, f"{prefix}{name}.")
+            yield from entries(type(own), own, f"{prefix}{name}.")
         else:
-            yield prefix + name, shown(value), description(kind, name)
+            yield prefix + name, shown(own), description(kind, name)
 
 
-def table(rows):
-    return "| Key | Default | Meaning |\n|---|---|---|\n" + "".join(
-        f"| `{k}` | {d} | {m} |\n" for k, d, m in rows
-    )
+def table(headings, rows):
+    return "".join(f"| {' | '.join(row)} |\n" for row in (headings, ["---"] * len(headings), *rows))
+
+
+def listed(algos):
+    """The names of these algorithms, with a group's name for all or most of its members."""
+    left, names = [algo for algo in RECIPES if algo in algos], []
+    for group, members in GROUPS.items():
+        absent = [algo for algo in members if algo not in left]
+        if 2 * len(absent) < len(members) - 1:
+            names.append(f"{group} (not {', '.join(absent)})" if absent else group)
+            left = [algo for algo in left if algo not in members]
+    return ", ".join(names + left)
+
+
+def applies_to(algos):
+    others = [algo for algo in RECIPES if algo not in algos]
+    return min(listed(algos), f"all except {listed(others)}", key=len) if others else "all"
+
+
+def topic_of(key, algos):
+    section = key.partition(".")[0]
+    topic = next((title for title, keys in TOPICS.items() if section in keys.split()), None)
+    if not topic and len(algos) > 1:
+        raise ValueError(f"Add {section} to one of the TOPICS in {Path(__file__).name}.")
+    return topic or f"Only for `{algos[0]}`"
+
+
+def place_of(row):
+    """Keys stand in the order of TOPICS."""
+    keys, section = " ".join(TOPICS.values()).split(), row[0].strip("`").partition(".")[0]
+    return keys.index(section) if section in keys else len(keys)
 
 
 def reference():
@@ -55,20 +116,22 @@ def reference():
     for algo, recipe in RECIPES.items():
         for key, default, meaning in entries(recipe.config):
             defaults[key, meaning][default].append(algo)
-    sections = defaultdict(list)
-    for (key, meaning), by_value in defaults.items():
-        users = tuple(algo for algo in RECIPES if any(algo in algos for algos in by_value.values()))
-        (usual, _), *others = sorted(by_value.items(), key=lambda item: -len(item[1]))
-        cell = "; ".join(
-            filter(None, [usual, *(f"{', '.join(algos)}: {value or 'none'}" for value, algos in others)])
+    sections = {title: [] for title in TOPICS}
+    for (key, meaning), by_default in defaults.items():
+        users = [algo for algos in by_default.values() for algo in algos]
+        (usual, _), *others = sorted(by_default.items(), key=lambda item: -len(item[1]))
+        cells = [usual, *(f"{listed(algos)}: {default or 'none'}" for default, algos in others)]
+        row = f"`{key}`", "; ".join(filter(None, cells)), meaning, applies_to(users)
+        sections.setdefault(topic_of(key, users), []).append(row)
+
+    text = "\n## How to read the tables\n\n*Applies to* names algorithms, or these groups.\n\n"
+    text += table(["Group", "Algorithms"], [(group, ", ".join(algos)) for group, algos in GROUPS.items()])
+    for title, rows in sections.items():
+        text += f"\n## {title}\n\n" + table(
+            ["Key", "Default", "Meaning", "Applies to"], sorted(rows, key=place_of)
         )
-        sections[users].append((key, cell, meaning))
-    text = "\n## Schedules\n\nA key whose default reads `start → end` is a schedule, with these keys.\n\n"
-    text += table((key, "", meaning) for key, _, meaning in entries(Schedule))
-    for users, rows in sorted(sections.items(), key=lambda item: -len(item[0])):
-        title = "every algorithm" if len(users) == len(RECIPES) else ", ".join(users)
-        text += f"\n## Keys of {title}\n\n{table(rows)}"
-    return text
+    text += "\n## Schedules\n\nA key whose default reads `start → end` is a schedule, with these keys.\n\n"
+    return text + table(["Key", "Meaning"], [(f"`{key}`", meaning) for key, _, meaning in entries(Schedule)])
 
 
 def page():

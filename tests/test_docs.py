@@ -73,7 +73,7 @@ def test_the_own_loop_with_a_team_plays_an_episode_with_a_mixer(own_loop):
 
 def test_the_example_encoder_trains_and_exports_with_its_statistics(tmp_path):
     file = tmp_path / "my_encoder.py"
-    file.write_text(blocks("policy-gradients.md", "python")[0], encoding="utf-8")
+    file.write_text(blocks("networks.md", "python")[1], encoding="utf-8")
     run = marl.train(
         algo="a2c", env=stubs.Unlike, steps=300, lr=0.01, encoder=f"{file}:Encoder", out=tmp_path / "run"
     )
