@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from marl.config.metric import Metric
 from marl.reports import tables
 from marl.reports.arrangement import arrange
 from marl.reports.sources import read_sources
@@ -28,10 +29,16 @@ def test_new_runs_replace_their_curves_and_a_missing_one_is_named():
         list(SUITE["planned_runs"]([replace(new, status="running"), *RECORDS[1:]]))
 
 
-def test_the_page_has_the_reports_table():
-    table = SUITE["beside_published"](tables.scores(arrange(RECORDS).tasks).to_markdown())
+@pytest.mark.parametrize("part", SUITE["PARTS"])
+def test_the_page_has_the_reports_tables(part):
+    tasks = arrange(SUITE["runs_of"](part, RECORDS), Metric(SUITE["PARTS"][part][0])).tasks
+    table = SUITE["beside_published"](tables.scores(tasks).to_markdown())
     assert table in SUITE["PAGE"].read_text(encoding="utf-8"), "run benchmarks/suite.py --publish"
-    assert all(figure in table for figure in SUITE["PUBLISHED"].values())
+
+
+def test_each_run_is_in_one_part_of_the_page():
+    shown = [record for part in SUITE["PARTS"] for record in SUITE["runs_of"](part, RECORDS)]
+    assert sorted(map(id, shown)) == sorted(map(id, RECORDS))
 
 
 def test_the_check_compares_with_the_worst_seed_at_its_step():
