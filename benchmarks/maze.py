@@ -1,4 +1,4 @@
-"""Compare UNREAL with A3C on the maze. Prints a row of the table in docs/unreal.md for each run.
+"""Compare UNREAL with A3C on the maze. Prints a row for each run, which docs/results.md sums up.
 
 python benchmarks/maze.py                   three seeds of each
 python benchmarks/maze.py --seeds 4 5

@@ -1,4 +1,4 @@
-"""Measure every figure of ours in docs/performance.md. Run it on an idle machine: about half an hour.
+"""Measure the speeds in docs/performance.md. Run it on an idle machine: about half an hour.
 
 python benchmarks/speed.py
 """

@@ -1,4 +1,4 @@
-"""One-step tasks from the papers, whose answers are known. docs/actor-critics.md reports the outcomes."""
+"""One-step tasks from the papers, whose answers are known. docs/results.md reports the outcomes."""
 
 import numpy as np
 import pytest
