@@ -14,7 +14,7 @@ from marl_envs.loading.catalogue import built_in
 
 RECORD = Path(__file__).with_name("fixtures") / "surface.txt"
 PACKAGES = ("marl", "marl.learners", "marl.mixers", "marl.networks", "marl_envs", "marl_envs.games")
-NOT_BUILT_BY_USERS = ("marl.Policy", "marl.Evaluation")
+NOT_BUILT_BY_USERS = ("Policy", "Evaluation", "Report", "SweepResult", "Table", "LearnerSpec")
 
 
 def call(name, function):
@@ -38,7 +38,7 @@ def python_names():
                 f"{name}.{field}" for field in vars(value).get("__annotations__", {}) if field[0] != "_"
             )
             for key, member in vars(value).items():
-                is_public = key[0] != "_" or (key == "__init__" and name not in NOT_BUILT_BY_USERS)
+                is_public = key[0] != "_" or (key == "__init__" and short not in NOT_BUILT_BY_USERS)
                 is_public &= not (package == "marl.learners" and key != "__init__" and key in vars(Objective))
                 if is_public and inspect.isroutine(getattr(value, key)):
                     yield from call(f"{name}.{key}", getattr(value, key))

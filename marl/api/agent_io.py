@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from marl.config.common import TaskSettings
+from marl.config.keys import TaskSettings
 from marl.errors import EnvError, InputError
 from marl_envs import TeamSpec
 from marl_envs.codec.native import spec_from_spaces

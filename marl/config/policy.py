@@ -7,13 +7,7 @@ from typing import ClassVar, Literal, Self
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from marl.config.base import fixed, follows
-from marl.config.common import (
-    Activation,
-    CriticSettings,
-    LearnerSettings,
-    OwnRewardSettings,
-    usual_layers,
-)
+from marl.config.keys import Activation, CriticSettings, LearnerSettings, OwnRewardSettings, usual_layers
 from marl.config.on_policy import EpochConfig, OnPolicyConfig, WorkerConfig
 from marl.config.sections import Fraction, ObservationScaling, OptimizerSettings
 from marl_envs import TeamSpec

@@ -7,7 +7,8 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from marl.config.base import Section, fixed, follows
-from marl.config.common import Config, LearnerSettings, OwnRewardSettings, PartName
+from marl.config.common import Config
+from marl.config.keys import LearnerSettings, OwnRewardSettings, PartName
 from marl.config.replay import DatasetSettings, ReplayConfig, has_short_episodes
 from marl.config.sections import Epsilon, Fraction, ObservationScaling, Scaling, Share, TargetSettings
 from marl_envs import TeamSpec

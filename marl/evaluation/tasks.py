@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from marl.agents.controller import Controller, is_controller
 from marl.config.base import validate
-from marl.config.common import TaskSettings
+from marl.config.keys import TaskSettings
 from marl.config.objects import given
 from marl.config.sources import override
 from marl.config.yaml_file import Document

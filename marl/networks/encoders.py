@@ -10,7 +10,7 @@ import keras
 import tensorflow as tf
 
 from marl.batch import Tensor, Tensors
-from marl.config.common import NetworkSettings
+from marl.config.keys import NetworkSettings
 from marl.config.objects import resolve
 from marl.errors import InputError, one_line
 from marl.kernels.backend import active_backend

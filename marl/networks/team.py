@@ -10,7 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from marl.batch import Tensor, Tensors, history_layout, select
-from marl.config.common import Config, NetworkSettings
+from marl.config.common import Config
+from marl.config.keys import NetworkSettings
 from marl.kernels.packing import Packing
 from marl.kernels.parts import Lookup
 from marl.networks.base import AgentNetwork, Function

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from marl.config.base import fields_of
-from marl.config.common import Config, NetworkSettings
+from marl.config.common import Config
+from marl.config.keys import NetworkSettings
 from marl.errors import InputError, RunError
 from marl.store import archive
 from marl.store.checkpoints import Checkpoints

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from marl.config.common import LearningSettings
+from marl.config.keys import LearningSettings
 from marl.learners.updating.optimizer import Optimizer
 
 SLOPES = np.random.default_rng(0).normal(size=(5, 2, 2)).astype(np.float32)

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from marl.config.base import fixed, follows
-from marl.config.common import Activation
+from marl.config.keys import Activation
 from marl.config.replay import DatasetSettings, ReplayConfig
 from marl.config.sections import Fraction, ObservationScaling, Priorities, Scaling
 from marl.errors import InputError

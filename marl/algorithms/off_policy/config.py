@@ -6,7 +6,8 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
-from marl.config.common import CriticSettings, PartName, round_down
+from marl.config.common import round_down
+from marl.config.keys import CriticSettings, PartName
 from marl.config.q import MixerSettings
 from marl.config.replay import DatasetSettings, ReplayConfig
 from marl.config.sections import ActionNoise, Fraction, ObservationScaling, Scaling, TargetSettings

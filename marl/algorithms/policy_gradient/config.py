@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from marl.config.base import fixed
-from marl.config.common import Activation, PartName
+from marl.config.keys import Activation, PartName
 from marl.config.policy import A2CConfig, ActorCriticConfig, PPOConfig
 from marl.config.sections import Epsilon, Exploration, Fraction, Scaling, TargetSettings
 

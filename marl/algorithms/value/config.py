@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from marl.config.base import fixed, follows
-from marl.config.common import PartName
+from marl.config.keys import PartName
 from marl.config.on_policy import EpochConfig, WorkerConfig
 from marl.config.q import MixerSettings, QConfig, QSettings, TeamQConfig
 from marl.config.sections import (

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from marl.batch import Tensor
-from marl.config.common import LearningSettings
+from marl.config.keys import LearningSettings
 from marl.kernels.native import ops as native
 from marl.networks.weights import Variables
 

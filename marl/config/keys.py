@@ -1,0 +1,257 @@
+"""The keys that algorithms share, by topic: the task, the run, the network and learning."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from marl.config.base import Section, follows
+from marl.config.limits import check_pixels
+from marl.config.schedule import ArgumentSchedule, Schedule
+from marl.config.sections import (
+    Epsilon,
+    Exploration,
+    Fraction,
+    ObservationScaling,
+    OptimizerSettings,
+    Scaling,
+)
+
+Activation = Literal["relu", "tanh", "elu", "gelu", "silu", "selu", "leaky_relu", "sigmoid", "softplus"]
+PartName = Annotated[str, AfterValidator(lambda name: name if ":" in name else name.strip().lower())]
+ConvolutionStack = list[tuple[PositiveInt, PositiveInt, PositiveInt]]
+
+
+def usual_layers(core: str, cnn: object) -> int:
+    """The default number of dense layers before the core."""
+    return 0 if cnn == "fully_convolutional" else 2 if core == "none" else 1
+
+
+class TaskSettings(Section):
+    env: str | None = None
+    """The environment: an id, `file.py:factory` or `module:Class`."""
+    env_args: dict[str, Any] = {}
+    """Passed to the env."""
+    eval_env: str | None = None
+    """Where evaluation runs; by default `env`."""
+    eval_env_args: dict[str, Any] | None = None
+    """Passed to the evaluation env; by default `env_args`."""
+    team_reward: Literal["sum", "mean"] = "sum"
+    """How the agents' rewards become the team's. Every reported return is in these units."""
+    max_episode_steps: PositiveInt | None = None
+    """A time limit of your own."""
+    team: list[str] | None = None
+    """The agents to train, by name or prefix, where the env has opponents."""
+    opponents: str = "random"
+    """How the other agents play: `random`, a run folder, an export, or your rule as `file.py:function`."""
+    resize: tuple[PositiveInt, PositiveInt] | None = None
+    """Height and width for images. By default, images over 128 pixels a side become 84 × 84."""
+    greyscale: bool | None = None
+    """Turn colour images grey. By default only Atari's are."""
+    frame_stack: PositiveInt | None = None
+    """Frames to stack. By default 4 for Atari, and otherwise 1."""
+    env_timeout: PositiveFloat | None = None
+    """Seconds that one call to the env may take before it counts as failed. By default there is no limit."""
+    images: list[str] | None = None
+    """Names of float or integer grids to read as images. A bare observation is `obs`."""
+    isolate_envs: bool | None = None
+    """Give every copy of the env a process. By default, only where copies disturb each other."""
+
+    @field_validator("team", "images", mode="before")
+    @classmethod
+    def _one_name(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+    @field_validator("resize", mode="before")
+    @classmethod
+    def _square(cls, value: Any) -> Any:
+        return (value, value) if isinstance(value, int) else value
+
+    @model_validator(mode="after")
+    def _check_frames(self) -> Self:
+        check_pixels(self.resize, self.frame_stack)
+        return self
+
+
+class RunSettings(Section):
+    algo: str
+    """The algorithm."""
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """Seeds the weights, the envs, exploration and sampling."""
+    steps: PositiveInt = 200_000
+    """Joint env steps to train for."""
+    metric: str | None = None
+    """The score: `return` (the default), `length`, or a number that the env reports, such as `battle_won`.
+    With a leading minus, less is better. It picks the best checkpoint and a search's winner."""
+    label: str | None = None
+    """The method's name in reports. By default the name of a sweep's config, or of the algorithm."""
+    num_envs: PositiveInt | None = None
+    """Envs stepped at once. By default it grows with `steps`."""
+    rollout_steps: PositiveInt | None = None
+    """Steps of each env in a round. The acting weights are refreshed between rounds."""
+    workers: NonNegativeInt | None = None
+    """Env processes; 0 steps envs in the trainer. By default, chosen for the machine and the env."""
+    env_retries: NonNegativeInt = 0
+    """Failures of the env that a run survives. Each time it is rebuilt, and its episode dropped."""
+    log_every: PositiveInt | None = None
+    """Steps between training rows; by default about a hundredth of the run."""
+    eval_every: NonNegativeInt | None = None
+    """Steps between evaluations; by default about a tenth of the run. With 0, only at its two ends."""
+    eval_episodes: PositiveInt | None = None
+    """Episodes in an evaluation; by default from 2 to 32, growing with `steps`."""
+    checkpoint_every: NonNegativeInt | None = None
+    """Steps between checkpoints; by default about a tenth of the run. 0 turns these off."""
+    checkpoint_seconds: NonNegativeFloat = 600.0
+    """The longest time between checkpoints. 0 turns these off."""
+    keep_checkpoints: PositiveInt = 3
+    """How many of the latest checkpoints to keep, besides the best."""
+    env_schedule: dict[str, ArgumentSchedule] = {}
+    """A schedule for each named one of `env_args` during training. Evaluation does not follow it."""
+    init_from: str | None = None
+    """A run folder or `.npz` file whose weights this run starts from."""
+    init_only: Literal["agent"] | None = None
+    """With `agent`, `init_from` gives the agents' network alone, so team, mixer and algorithm may differ."""
+    eager: bool = False
+    """Run the update op by op, so that a debugger or `print` sees values. It is several times slower."""
+    revision: Literal[1, 2] = 2
+    """Leave this alone: it lets an older run go on with the behaviour that it began with."""
+    histograms: bool = False
+    """Write histograms of weights and inputs to TensorBoard with each training row."""
+    wandb_project: str | None = None
+    """Also send the metrics to this Weights & Biases project. Needs the extra `wandb`."""
+    kernels: Literal["auto", "native", "fused", "plain", "xla"] = "auto"
+    """The form of the update. `auto` is `native` on a CPU and `plain` on a GPU. See performance.md."""
+    batch_splits: PositiveInt | None = None
+    """Parts of a batch computed side by side on CPU cores. By default 2 with a core or images, else 1."""
+    threads: PositiveInt = follows(lambda keys: 2 if keys["kernels"] == "xla" else 1)
+    """Threads within one TensorFlow op: by default 1, and 2 under XLA. More suit large networks."""
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    """Where the networks run. `auto` takes a GPU if TensorFlow sees one. GPUs are untested."""
+    onednn: bool = False
+    """Let TensorFlow use oneDNN. It can speed up convolutions, and takes memory for each shape of batch."""
+    runner: Literal["local", "ray"] = "local"
+    """`ray` collects on actors, on this machine or a cluster. Needs the extra `ray`."""
+    actors: PositiveInt | None = None
+    """Ray's actors, which share `num_envs` (2), or A3C's workers, which have `num_envs` each (4)."""
+    ray_address: str | None = None
+    """The cluster's head, as `host:port` or `auto`. Without it, the run starts a Ray of its own."""
+    ray_files: list[str] = []
+    """Files and folders, other than Python code, that the env needs on a cluster's nodes."""
+
+    @field_validator("ray_files", mode="before")
+    @classmethod
+    def _one_file(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value or []
+
+
+class NetworkSettings(Section):
+    network: PartName = "default"
+    """The agents' network: `default`, `attention`, `comm`, or your own as `file.py:Class`."""
+    network_args: dict[str, Any] = {}
+    """Passed to `network`."""
+    hidden_size: PositiveInt = 64
+    """The width of dense and recurrent layers."""
+    activation: Activation = "relu"
+    """The activation of the dense layers."""
+    layer_norm: bool = False
+    """Layer normalisation after each dense layer."""
+    core: Literal["gru", "lstm", "none"] = "gru"
+    """The recurrent core; `none` is feed-forward, and the default of policy gradients for one agent."""
+    core_layers: PositiveInt = 1
+    """Stacked recurrent layers."""
+    cnn: Literal["auto", "atari", "small", "fully_convolutional"] | ConvolutionStack = "auto"
+    """The convolutions for images: a name, or a list of `[filters, kernel, stride]`."""
+    layers: NonNegativeInt | list[PositiveInt] = follows(lambda keys: usual_layers(keys["core"], keys["cnn"]))
+    """Dense layers before the core: a count, or their widths. By default 1, or 2 without a core."""
+    encoder: str | None = None
+    """Your own Keras layer for observations, as `file.py:Class`."""
+    encoder_args: dict[str, Any] = {}
+    """Passed to `encoder`."""
+    agent_id: bool = follows(lambda keys: keys["network"] != "attention")
+    """Tell a shared network which agent it acts for. It is on by default, except under `attention`."""
+    last_action: bool = False
+    """Give each agent its last action as an input."""
+    last_reward: bool = False
+    """Give each agent the team's last reward as an input."""
+    sharing: Literal["all", "groups", "none"] = "all"
+    """Which agents share a network."""
+    obs: ObservationScaling = ObservationScaling()
+    """Preprocessing of observations other than images: scale, then standardise, then clip."""
+
+    @model_validator(mode="after")
+    def _check_network(self) -> Self:
+        if self.core == "none" and self.core_layers > 1:
+            raise ValueError("core_layers would be ignored with `core: none`. Use `layers` instead.")
+        if self.encoder_args and not self.encoder:
+            raise ValueError("encoder_args would be ignored without `encoder`.")
+        if self.network_args and self.network == "default":
+            raise ValueError("network_args would be ignored by the default network. Set `network` too.")
+        return self
+
+    @property
+    def widths(self) -> list[int]:
+        return self.layers if isinstance(self.layers, list) else [self.hidden_size] * self.layers
+
+
+class LearningSettings(Section):
+    gamma: Fraction = 0.99
+    """The discount. Under a time limit T below 250 the default is 1 − 2.5 / T, and at least 0.9.
+    For a team's Q-learner it is 0.95 where the limit is over 200, or unknown. For a policy gradient with
+    `own_reward` it is 0.97 where the limit is unknown."""
+    lr: NonNegativeFloat = 1e-3
+    """The learning rate. From 200,000 steps up, PPO's is 0.002 for a team or a batched env."""
+    lr_schedule: Schedule = Schedule()
+    """A factor on `lr`. With `steps` unset it spans the run. With `init_from` the default warms up."""
+    optimizer: OptimizerSettings = OptimizerSettings()
+    """Adam or RMSProp."""
+    grad_clip: PositiveFloat | None = 10.0
+    """A bound on the gradient's norm."""
+    grad_clip_by: Literal["global", "variable"] = "global"
+    """Whether that is the norm of all gradients together, or of each variable's."""
+    l1: NonNegativeFloat = 0.0
+    """Weight of an L1 penalty on weight matrices."""
+    l2: NonNegativeFloat = 0.0
+    """Weight of an L2 penalty on weight matrices."""
+    reward: Scaling = Scaling()
+    """Preprocessing of the rewards learnt from: scale, then clip, then standardise."""
+    epsilon: Epsilon = Epsilon(start=0.0, end=0.0)
+    """The probability of a random legal action. By default it falls over the first 15% of the run."""
+    exploration: Exploration = Exploration()
+    """Other kinds of exploration."""
+
+
+class LearnerSettings(Section):
+    learner: PartName | None = None
+    """Your own objective, as `file.py:Class`."""
+    learner_args: dict[str, Any] = {}
+    """Passed to `learner`."""
+
+
+class OwnRewardSettings(Section):
+    own_reward: Fraction = 0.0
+    """The weight of an agent's own reward, against the team's, in what it learns from."""
+
+
+class CriticSettings(Section):
+    critic: PartName | None = None
+    """The critic reads `obs`, `state` or the actor's features (`shared`), or is yours as `file.py:Class`."""
+    critic_args: dict[str, Any] = {}
+    """Passed to your own `critic`."""
+    critic_head_start: NonNegativeInt | None = None
+    """Env steps in which only the critic learns; by default none, or with `init_from` a tenth of the run."""
+
+    @model_validator(mode="after")
+    def _check_critic(self) -> Self:
+        if self.critic_args and ":" not in (self.critic or ""):
+            raise ValueError("critic_args would be ignored by a built-in critic. Set `critic` to your own.")
+        return self
