@@ -69,6 +69,11 @@ def step_bytes(spec: TeamSpec) -> int:
     return sum(int(np.prod(shape)) * dtype.itemsize for shape, dtype in step_layout(spec).values())
 
 
+def used_controls(spec: TeamSpec) -> np.ndarray:
+    """`[N, C]`: 1 for each control that an agent has."""
+    return (np.arange(spec.n_controls) < np.array(spec.control_sizes)[:, None]).astype(np.float32)
+
+
 def lengths(batch: Arrays) -> np.ndarray:
     """The number of real steps in each sequence."""
     return np.asarray(batch["mask"].sum(axis=1))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from marl.batch import used_controls
 from marl_envs import TeamSpec
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ class Explorer:
         self._branches = [slice(end - size, end) for end, size in zip(ends, spec.action_sizes, strict=True)]
         self._named = [(p, settings.parts[p.name]) for p in spec.parts if p.name in settings.parts]
         self._drift = np.zeros((num_envs, spec.n_agents, spec.n_controls))
+        self._used = used_controls(spec)
 
     def epsilon_greedy(self, actions: np.ndarray, legal: np.ndarray, step: int) -> np.ndarray:
         """`actions [E, N, K]`, with each replaced by a uniformly random legal one with probability ε."""
@@ -102,10 +104,9 @@ class Explorer:
         drift, own_std = kept * self._drift[envs], np.exp(log_std)
         self._drift[envs] = drift + sigma * self.rng.standard_normal(mean.shape)
         controls = mean + own_std * self.rng.standard_normal(mean.shape) + self._drift[envs]
-        used = np.arange(mean.shape[-1]) < np.array(self._spec.control_sizes)[:, None]
         std = np.hypot(own_std, sigma)
         log_density = -0.5 * np.square((controls - mean - drift) / std) - np.log(std) - _LOG_ROOT_TWO_PI
-        return (controls * used).astype(np.float32), (log_density * used).sum(-1)
+        return (controls * self._used).astype(np.float32), (log_density * self._used).sum(-1)
 
     def squashed(self, envs: np.ndarray, scores: np.ndarray, step: int, stochastic: bool) -> np.ndarray:
         """Controls `[E, N, C]`: the tanh of a mean or, if `stochastic`, of a draw, and then action noise."""
@@ -113,8 +114,7 @@ class Explorer:
         controls = np.tanh(mean + stochastic * np.exp(log_std) * self.rng.standard_normal(mean.shape))
         sigma, kept = self._noise(step)
         self._drift[envs] = kept * self._drift[envs] + sigma * self.rng.standard_normal(mean.shape)
-        used = np.arange(mean.shape[-1]) < np.array(self._spec.control_sizes)[:, None]
-        return (np.clip(controls + self._drift[envs], -1, 1) * used).astype(np.float32)
+        return (np.clip(controls + self._drift[envs], -1, 1) * self._used).astype(np.float32)
 
     def _noise(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         """For each control `[N, C]`: the size of new noise, and the share of the last noise that stays."""

@@ -31,6 +31,10 @@ class Packing:
         """`[B, T]`: true where there is no padding."""
         return tf.range(self.steps) < self._lengths[:, None]
 
+    def real_rows(self) -> Tensor:
+        """`[R]`: true for each packed row that is not padding."""
+        return self.pack(self.present())
+
     def pack(self, x: Tensor) -> Tensor:
         if self.tight:
             return tf.gather_nd(x, self._sources)

@@ -5,7 +5,13 @@ from __future__ import annotations
 import tensorflow as tf
 
 from marl.batch import Tensor, Tensors
-from marl.learners.actor_critic import ActorCritic, PolicyOutputs, acting, real_steps, with_actor_share
+from marl.learners.actor_critic import (
+    ActorCritic,
+    PolicyOutputs,
+    log_ratios,
+    with_actor_share,
+)
+from marl.learners.base import real_steps
 from marl.learners.loss import Loss
 from marl.ops import losses, returns
 
@@ -33,9 +39,5 @@ class A2CLearner(ActorCritic):
         """The loss of a batch that has its `returns` and `advantages`."""
         pg_loss = -(outputs.log_prob * batch["advantages"] / self.value_scale())
         value_loss = losses.td_loss(outputs.values, batch["returns"])
-        return self.total(batch, outputs, pg_loss, value_loss, log_ratio=tf.abs(log_ratios(batch, outputs)))
-
-
-def log_ratios(batch: Tensors, outputs: PolicyOutputs) -> Tensor:
-    """`[B, T, N]`: log π − log μ of the actions that agents really chose."""
-    return tf.where(acting(batch) > 0, outputs.log_prob - batch["log_prob"], 0.0)
+        lag = tf.abs(log_ratios(batch, outputs, "log_prob"))
+        return self.total(batch, outputs, pg_loss, value_loss, log_ratio=lag)

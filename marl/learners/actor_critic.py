@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from marl.batch import Tensor, Tensors
-from marl.learners.base import Learner, Networks, actor_weight
+from marl.learners.base import Learner, Networks, actor_weight, real_steps
 from marl.learners.loss import Loss, Term
 from marl.networks.factories import value_network
 from marl.ops.distributions import ActionDistribution
@@ -70,13 +70,11 @@ class ActorCritic(Learner):
 
         The actor's terms and the `metrics` become means over the agents that acted.
         """
-        per_actor = batch["per_actor"][..., None] * acting(batch)
-        terms = {
-            "policy_loss": Term(pg_loss * per_actor, actor_weight(self)),
-            "value_loss": Term(value_loss, self.config.value_weight, unit=tf.square(self.value_scale())),
-            "entropy": Term(outputs.entropy * per_actor, -self.config.entropy * actor_weight(self)),
-        }
-        metrics = {key: value * per_actor for key, value in metrics.items()}
+        share = actor_share(batch)
+        policy, entropy = actor_terms(self, pg_loss * share, outputs.entropy * share)
+        value = Term(value_loss, self.config.value_weight, unit=tf.square(self.value_scale()))
+        terms = {"policy_loss": policy, "value_loss": value, "entropy": entropy}
+        metrics = {key: x * share for key, x in metrics.items()}
         return Loss(terms, metrics | {"value_mean": self.rewards.raw_values(outputs.values)})
 
     def _policy(self, batch: Tensors, scores: Tensor) -> ActionDistribution:
@@ -89,11 +87,6 @@ def without_final(x: Tensor, batch: Tensors) -> Tensor:
     return x if x.shape[1] == 1 else x[:, : tf.shape(batch["mask"])[1]]
 
 
-def real_steps(batch: Tensors) -> Tensor:
-    """`[B, T, 1]`: 1 for a real step, and 0 for padding."""
-    return tf.cast(batch["mask"], tf.float32)[..., None]
-
-
 def acting(batch: Tensors) -> Tensor:
     """`[B, T, N]`: 1 where an agent really chose its action."""
     return tf.cast(without_final(batch["acting"], batch), tf.float32) * real_steps(batch)
@@ -103,3 +96,19 @@ def with_actor_share(batch: Tensors) -> Tensors:
     """Add `per_actor [B, T]`, the factor that turns a mean over agents into one over those that acted."""
     share = tf.reduce_sum(acting(batch)) / (tf.reduce_sum(real_steps(batch)) * batch["acting"].shape[2])
     return batch | {"per_actor": tf.fill(tf.shape(batch["mask"]), tf.math.divide_no_nan(1.0, share))}
+
+
+def actor_share(batch: Tensors) -> Tensor:
+    """`[B, T, N]`: the weights that make a mean over all agents one over those that acted."""
+    return batch["per_actor"][..., None] * acting(batch)
+
+
+def actor_terms(learner: Learner, pg_loss: Tensor, entropy: Tensor) -> tuple[Term, Term]:
+    """The policy's loss and its entropy bonus, each with its weight."""
+    weight = actor_weight(learner)
+    return Term(pg_loss, weight), Term(entropy, -learner.config.entropy * weight)
+
+
+def log_ratios(batch: Tensors, outputs: PolicyOutputs, earlier: str) -> Tensor:
+    """`[B, T, N]`: how far the log-probability of each chosen action has moved from `batch[earlier]`."""
+    return tf.where(acting(batch) > 0, outputs.log_prob - batch[earlier], 0.0)

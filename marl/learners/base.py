@@ -216,3 +216,8 @@ def fitted(x: Tensor, values: Tensor, batch: Tensors, hook: str) -> Tensor:
             "A mixer gives one value for the team, so sum over the agents, or use `iql` for a value each."
         )
     return tf.stop_gradient(x if x.shape[2] == values.shape[2] else x + tf.zeros_like(values[:, :1]))
+
+
+def real_steps(batch: Tensors) -> Tensor:
+    """`[B, T, 1]`: 1 for a real step, and 0 for padding."""
+    return tf.cast(batch["mask"], tf.float32)[..., None]

@@ -6,8 +6,14 @@ import tensorflow as tf
 
 from marl.batch import Tensor, Tensors
 from marl.config.policy import PPOConfig
-from marl.learners.actor_critic import ActorCritic, PolicyOutputs, acting, real_steps, with_actor_share
-from marl.learners.base import fitted, rewards_and_discounts
+from marl.learners.actor_critic import (
+    ActorCritic,
+    PolicyOutputs,
+    acting,
+    log_ratios,
+    with_actor_share,
+)
+from marl.learners.base import fitted, real_steps, rewards_and_discounts
 from marl.learners.loss import Loss
 from marl.networks import scope
 from marl.ops import losses
@@ -58,7 +64,7 @@ class PPOLearner(ActorCritic):
     def loss(self, batch: Tensors) -> Loss:
         """The clipped policy loss, the value loss and the entropy bonus, to which terms can be added."""
         outputs = self.policy(batch)
-        log_ratio = log_ratios(batch, outputs)
+        log_ratio = log_ratios(batch, outputs, "old_log_prob")
         ratio = tf.exp(log_ratio)
         pg_loss = losses.clipped_surrogate(ratio, batch["advantages"], self.config.clip)
 
@@ -66,11 +72,6 @@ class PPOLearner(ActorCritic):
         clipped = tf.cast(tf.abs(ratio - 1) > self.config.clip, tf.float32)
         metrics = {"approx_kl": approx_kl, "clip_fraction": clipped}
         return self.total(batch, outputs, pg_loss, value_loss(self, batch, outputs), **metrics)
-
-
-def log_ratios(batch: Tensors, outputs: PolicyOutputs) -> Tensor:
-    """`[B, T, N]`: how far the log-probability of each action has moved since it was taken."""
-    return tf.where(acting(batch) > 0, outputs.log_prob - batch["old_log_prob"], 0.0)
 
 
 def value_loss(learner: PPOLearner, batch: Tensors, outputs: PolicyOutputs) -> Tensor:

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from marl.batch import Tensor, Tensors
 from marl.config.q import QSettings
-from marl.learners.base import Learner, Networks, fitted, rewards_and_discounts
+from marl.learners.base import Learner, Networks, fitted, real_steps, rewards_and_discounts
 from marl.learners.loss import Loss, Term
 from marl.learners.mixing import TeamValues, q_networks
 from marl.learners.rewards import Rewards
@@ -51,7 +51,7 @@ def td_returns(learner: Learner, batch: Tensors, values: Tensor) -> Tensor:
     """The n-step or TD(λ) returns `[B, T, n]` that bootstrap from `values [B, T + 1, n]`."""
     rewards, discounts = rewards_and_discounts(learner, batch)
     rewards = fitted(rewards, values, batch, "reward")
-    mask = tf.cast(batch["mask"], tf.float32)[..., None]
+    mask = real_steps(batch)
     if learner.config.n_step:
         return returns.n_step_returns(rewards, discounts, values, mask, learner.config.n_step)
     return returns.lambda_returns(rewards, discounts, values, mask, learner.config.td_lambda)

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from marl.batch import Tensor, Tensors
+from marl.batch import Tensor, Tensors, used_controls
 from marl.ops import choices
 from marl.ops.distributions import ActionDistribution, SquashedDistribution
 from marl_envs import TeamSpec
@@ -71,7 +71,7 @@ class PolicyHead(Head):
 
     def __init__(self, spec: TeamSpec, groups: np.ndarray, initial_std: float) -> None:
         self._sizes, self._groups = spec.action_sizes, groups
-        self._used = _used_controls(spec)
+        self._used = used_controls(spec)
         self.outputs = sum(spec.action_sizes) + spec.n_controls
         if spec.n_controls:
             start = tf.fill([spec.n_controls], keras.ops.log(float(initial_std)))
@@ -98,7 +98,7 @@ class SquashedHead(Head):
     gain = 0.01
 
     def __init__(self, spec: TeamSpec) -> None:
-        self._sizes, self._used = spec.action_sizes, _used_controls(spec)
+        self._sizes, self._used = spec.action_sizes, used_controls(spec)
         self.outputs = sum(spec.action_sizes) + 2 * spec.n_controls
 
     def scores(self, outputs: Tensor, inputs: Tensors) -> Tensor:
@@ -116,8 +116,3 @@ class SquashedHead(Head):
     def distribution(self, scores: Tensor, legal: Tensor) -> SquashedDistribution:
         """The team's distributions, from `scores [..., N, P]`."""
         return SquashedDistribution(scores, self._sizes, legal, self._used)
-
-
-def _used_controls(spec: TeamSpec) -> np.ndarray:
-    """`[N, C]`: 1 for each control that an agent has."""
-    return (np.arange(spec.n_controls) < np.array(spec.control_sizes)[:, None]).astype(np.float32)

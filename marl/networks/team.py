@@ -245,6 +245,11 @@ def packed_steps(batch: Tensors, packing: Packing, keys: Iterable[str], n_agents
     return steps
 
 
+def head_inputs(steps: Tensors) -> Tensors:
+    """What an action head reads of `steps [R, N, ...]`, with a row for each agent."""
+    return {key: merge_leading(steps[key]) for key in ("legal", "agent") if key in steps}
+
+
 def observed(batch: Tensors, spec: TeamSpec, config: Config) -> tuple[Tensor, Tensor]:
     """A batch's observations `[R, N, D]`, and `[R, N]`, true where an agent really saw one."""
     seeing = "acting" if spec.turn_based and config.revision > 1 else "alive"

@@ -38,11 +38,6 @@ def n_step_returns(rewards: Tensor, discounts: Tensor, values: Tensor, mask: Ten
     return tf.stop_gradient(returns)
 
 
-def gae(rewards: Tensor, discounts: Tensor, values: Tensor, mask: Tensor, lam: float) -> Tensor:
-    """Generalised advantages (Schulman et al. 2016): λ-returns less the values."""
-    return lambda_returns(rewards, discounts, values, mask, lam) - tf.stop_gradient(mask * values[:, :-1])
-
-
 def vtrace(
     rewards: Tensor,
     discounts: Tensor,

@@ -7,11 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 
+from marl.config.sources import flattened
+
 Settings = dict[str, Any]  # by dotted key
 
 _NO_EFFECT = {
     *("seed", "label", "metric", "workers", "log_every", "eval_every", "eval_episodes", "histograms"),
-    *("checkpoint_every", "checkpoint_seconds", "keep_checkpoints", "env_timeout"),
+    *("checkpoint_every", "checkpoint_seconds", "keep_checkpoints", "env_timeout", "env_retries"),
     *("ray_address", "ray_files", "wandb_project"),
 }
 _RULES = {"max_episode_steps": None, "team": None, "opponents": "random"}
@@ -25,9 +27,11 @@ _FOLLOWERS = {
         "epsilon.steps",
         "segment_steps",
         "exploration.temperature.steps",
+        "exploration.noise.steps",
         "buffer_steps",
         "buffer_gb",
     ),
+    "lr": ("actor_lr",),
     "num_envs": ("rollout_steps", "segment_steps"),
     "runner": ("actors", "epsilon_spread"),
     "core": ("layers", "batch_splits", "window", "burn_in", "segment_steps"),
@@ -47,13 +51,10 @@ def from_config(config: Mapping[str, Any]) -> Settings:
     return dict(sorted(dotted(values)))
 
 
-def dotted(values: Mapping[str, Any], prefix: str = "") -> Iterable[tuple[str, Any]]:
-    """The items of nested settings, by dotted key."""
-    for key, value in values.items():
-        if isinstance(value, dict):
-            yield from dotted(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", int(value) if isinstance(value, float) and value.is_integer() else value
+def dotted(values: Mapping[str, Any]) -> Iterable[tuple[str, Any]]:
+    """The items of nested settings by dotted key, with whole numbers as integers."""
+    for key, value in flattened(values).items():
+        yield key, int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def shorten_paths(everyone: Sequence[Settings]) -> None:

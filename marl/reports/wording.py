@@ -66,4 +66,4 @@ def caption(tasks: list[Task], band: str, in_table: bool) -> str:
 def _acts_centrally(group: Group) -> bool:
     """Whether its agents read each other's observations, as far as its settings tell."""
     settings = group.settings
-    return not group.origin and (settings["algo"] == "mat" or settings.get("network") == "comm")
+    return not group.origin and (settings["algo"] in ("mat", "muzero") or settings.get("network") == "comm")

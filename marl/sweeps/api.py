@@ -18,6 +18,7 @@ from marl.errors import InputError, RunError
 from marl.extras import require
 from marl.runners.ray.connection import check_address, connected
 from marl.sweeps.folder import Cell, SweepFolder
+from marl.sweeps.job import DONE
 from marl.sweeps.processes import Process
 from marl.sweeps.progress import SweepView
 from marl.sweeps.schedule import Launch, Scheduler
@@ -141,7 +142,7 @@ def run_sweep(
     found = Counter(statuses.values())
     counts = {"finished": found["finished"], "pruned": found["stopped"], "failed": len(scheduler.failures)}
     summary = "\n".join([f"Runs in {folder.path}: {tally(counts)}.", *verdict])
-    runs = [Run(folder.path / path) for path, status in statuses.items() if status in ("finished", "stopped")]
+    runs = [Run(folder.path / path) for path, status in statuses.items() if status in DONE]
     failures = {folder.path / path: cause for path, cause in sorted(scheduler.failures.items())}
     return Outcome(SweepResult(folder.path.absolute(), runs, best, summary), failures)
 

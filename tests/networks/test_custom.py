@@ -97,6 +97,29 @@ def test_a_network_logs_means_over_real_steps_and_sees_the_progress(kernels):
     assert (metrics["foe_feature"], metrics["run_progress"]) == pytest.approx((5, 0.25))
 
 
+class ReportingCritic(Critic):
+    def call(self, inputs, training=False):
+        self.log("is_trained_copy", tf.cast(training, tf.float32) + 0 * inputs.obs)
+        self.log("foe_feature", inputs.parts["foes"][..., 1])
+        return tf.concat([inputs.obs, *inputs.extras.values()], axis=-1)
+
+
+@pytest.mark.parametrize("algo", ["masac", "facmac", "coma"])
+def test_a_critic_of_actions_logs_only_its_trained_copy_on_real_steps(algo):
+    settings = {"core": "gru", "kernels": "plain", "obs": {"standardise": False}}
+    updater = make_updater(SQUAD, algo=algo, critic=ReportingCritic, **settings)
+    batch = random_batch(updater.learner, [1, 3])
+    batch["obs"][..., [2, 4, 6]] = 5
+    batch["obs"][0, 2:] = 99
+    metrics, _ = updater.update(batch, [0.0])
+    assert (metrics["is_trained_copy"], metrics["foe_feature"]) == pytest.approx((1, 5))
+
+
+def test_an_eager_update_keeps_the_kernels_that_were_asked_for():
+    backend = make_updater(SQUAD, algo="iql", kernels="plain", eager=True, batch_splits=2).backend
+    assert (backend.name, backend.splits) == ("plain", 1)
+
+
 def test_a_frozen_layer_is_not_trained_and_keeps_the_split_batch():
     updater = make_updater(SQUAD, algo="iql", network=Reporter, eager=False, batch_splits=2)
     before = weights.read(updater.weights)

@@ -18,6 +18,7 @@ from tests.reports.support import labels_in, make_plan, make_run, make_runs, tas
         ([{}, {"algo": "mappo"}], ["mappo", "qmix"]),
         ([{"lr": 0.1}, {"lr": 0.2}, {"algo": "vdn"}], ["qmix lr=0.1", "qmix lr=0.2", "vdn"]),
         ([{}, {"steps": 900_000}], ["qmix steps=1000", "qmix steps=900000"]),
+        ([{"algo": "maddpg", "lr": lr} for lr in (0.1, 0.2)], ["maddpg lr=0.1", "maddpg lr=0.2"]),
         ([{}, {"core": "none"}], ["qmix core=gru", "qmix core=none"]),
         ([{}, {"epsilon.steps": 7}], ["qmix epsilon.steps=150", "qmix epsilon.steps=7"]),
         ([{"lr": 1, "l2": 1}, {"lr": 2, "l2": 2}], ["qmix l2=1, lr=1", "qmix l2=2, lr=2"]),

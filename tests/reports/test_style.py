@@ -111,8 +111,9 @@ def test_a_reference_is_a_named_line_on_its_task_alone(runs):
 
 
 def test_the_caption_names_a_method_that_acts_centrally(tmp_path):
-    caption = marl.report(make_runs(tmp_path, {"algo": "mat"}, {"algo": "mappo"})).tables["results"].caption
-    assert "mat (acts centrally)" in caption and "mappo" not in caption
+    runs = make_runs(tmp_path, *({"algo": algo} for algo in ("mat", "muzero", "mappo")))
+    caption = marl.report(runs).tables["results"].caption
+    assert "mat, muzero (acts centrally)" in caption and "mappo" not in caption
 
 
 def test_a_style_picks_tasks_and_methods(tmp_path):

@@ -38,14 +38,12 @@ def render(env: Any, core: Any) -> np.ndarray | None:
 
 
 def _foraging(core: Any) -> np.ndarray:
-    from marl_envs.fast.pictures import Grid  # the twins load Gymnasium
+    from marl_envs.fast.pictures import BLUE, RED, board  # the twins load Gymnasium
 
-    grid = Grid(*core.field.shape)
-    for row, column in np.argwhere(core.field):
-        grid.disc(row, column, "firebrick", core.field[row, column])
-    for player in core.players:
-        grid.disc(player.position[0], player.position[1], "royalblue", player.level)
-    return np.array(grid.image)
+    height, width = core.field.shape
+    foods = [(row, column, RED, str(core.field[row, column])) for row, column in np.argwhere(core.field)]
+    players = [(*player.position, BLUE, str(player.level)) for player in core.players]
+    return board(height, width, foods + players)
 
 
 def _warehouse(core: Any) -> np.ndarray:

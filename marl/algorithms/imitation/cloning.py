@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from marl.batch import Tensors
-from marl.learners.actor_critic import acting, with_actor_share
+from marl.learners.actor_critic import actor_share, with_actor_share
 from marl.learners.base import Learner
 from marl.learners.loss import Loss, Term
 from marl.networks import factories
@@ -30,7 +30,7 @@ class CloningLearner(Learner):
         agent = self.networks["agent"]
         scores, _ = agent.unroll(batch, self.packing(batch, final=False), training=True)
         policy = agent.head.distribution(scores, batch["legal"][:, :-1] if "legal" in batch else None)
-        share = batch["per_actor"][..., None] * acting(batch)
+        share = actor_share(batch)
         metrics = {}
         if "actions" in batch:
             agrees = tf.reduce_all(policy.mode()["actions"] == batch["actions"], axis=-1)

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
 import tensorflow as tf
 
-from marl.batch import Tensor, Tensors, select
+from marl.batch import Tensor, Tensors, select, used_controls
 from marl.kernels.packing import Packing
-from marl.learners.base import Learner, Networks, actor_weight
+from marl.learners.base import Learner, Networks, actor_weight, real_steps
 from marl.learners.loss import Loss, Term
 from marl.learners.q import td_objective
 from marl.learners.stages import Stage
 from marl.learners.transitions import as_transitions, following
-from marl.networks import Critic, CriticInputs
+from marl.networks import Critic, CriticInputs, scope
 from marl.networks.custom.action_critic import ActionCritic, DenseCritic
 from marl.ops.distributions import SquashedDistribution, action_vector
 from marl.ops.returns import n_step_returns
@@ -66,7 +67,8 @@ class DDPGLearner(Learner):
         """The critics' squared TD errors."""
         targets = self.target(batch)
         view = self.view(batch, self.networks, self.networks)
-        values = view.packing.unpack(self.q(self.networks, view.seen, self.taken(batch, view) * view.acting))
+        q = self.q(self.networks, view.seen, self.taken(batch, view) * view.acting, view.packing.real_rows)
+        values = view.packing.unpack(q)
         return td_objective(values, tf.broadcast_to(targets, tf.shape(values)), self.rewards)
 
     def target(self, batch: Tensors) -> Tensor:
@@ -76,8 +78,7 @@ class DDPGLearner(Learner):
         else:
             values = self.state_values(batch, final=True)
         n = 1 if batch["mask"].shape[1] == 1 else self.config.n_step
-        real = tf.cast(batch["mask"], tf.float32)[..., None]
-        return n_step_returns(batch["reward"], batch["discount"], values, real, n)
+        return n_step_returns(batch["reward"], batch["discount"], values, real_steps(batch), n)
 
     def state_values(self, batch: Tensors, final: bool) -> Tensor:
         """`[B, t, 1]`: the lowest target critic's value of the target actors' actions."""
@@ -117,13 +118,30 @@ class DDPGLearner(Learner):
             terms["bc_loss"] = Term(unpack(distances), weight * self.config.bc_weight)
         return Loss(terms)
 
-    def q(self, networks: Networks, seen: CriticInputs, actions: Tensor) -> Tensor:
-        """`[R, critics]`: each critic's value for the team of `actions [R, N, U]`."""
+    def q(
+        self,
+        networks: Networks,
+        seen: CriticInputs,
+        actions: Tensor,
+        logged: Callable[[], Tensor] | None = None,
+    ) -> Tensor:
+        """`[R, critics]`: each critic's value for the team of `actions [R, N, U]`.
+
+        What a user's critic or mixer logs is averaged over the rows that `logged` gives, or else dropped.
+        """
+        with scope.counting(logged):
+            return self.team_values(networks, seen, actions)
+
+    def team_values(self, networks: Networks, seen: CriticInputs, actions: Tensor) -> Tensor:
         values = networks["critic"].values(seen, {"action": actions}, training=networks is self.networks)
         return tf.concat([tf.reduce_mean(x, axis=1) for x in values], axis=-1)
 
     def view(self, batch: Tensors, actors: Networks, critics: Networks, final: bool = False) -> View:
         """Run one copy's actors over a batch, and prepare the inputs of one copy's critic."""
+        key = ("view", actors is self.networks, critics is self.networks, final)
+        return scope.once(key, batch, lambda: self._view(batch, actors, critics, final))
+
+    def _view(self, batch: Tensors, actors: Networks, critics: Networks, final: bool) -> View:
         packing, training = self.packing(batch, final), critics is self.networks
         scores, hidden = actors["agent"].unroll(batch, packing, training)
         scores, legal = packing.pack(scores), packing.pack(batch["legal"]) if "legal" in batch else None
@@ -145,7 +163,7 @@ class TD3Learner(DDPGLearner):
             return actions
         controls, bound = actions["controls"], self.config.target_noise_clip
         noise = tf.random.stateless_normal(tf.shape(controls), batch["seed"], stddev=self.config.target_noise)
-        noise *= tf.sequence_mask(self.spec.team.control_sizes, dtype=tf.float32)
+        noise *= used_controls(self.spec.team)
         return actions | {
             "controls": tf.clip_by_value(controls + tf.clip_by_value(noise, -bound, bound), -1, 1)
         }

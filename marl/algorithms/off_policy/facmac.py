@@ -34,7 +34,7 @@ class FACMACLearner(DDPGLearner):
     def value_to_ascend(self, batch: Tensors, view: View, actions: Tensor) -> Tensor:
         return self.q(self.networks, view.seen, actions * view.acting)[:, :1]
 
-    def q(self, networks: Networks, seen: CriticInputs, actions: Tensor) -> Tensor:
+    def team_values(self, networks: Networks, seen: CriticInputs, actions: Tensor) -> Tensor:
         training, alive = networks is self.networks, seen.alive[:, None]
         totals = []
         for values in networks["critic"].values(seen, {"action": actions}, training):

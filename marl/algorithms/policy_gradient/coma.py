@@ -7,12 +7,13 @@ from dataclasses import replace
 import tensorflow as tf
 
 from marl.batch import Tensor, Tensors
+from marl.kernels.categorical import log_softmax
 from marl.kernels.packing import Packing
-from marl.learners.actor_critic import acting, real_steps, with_actor_share
-from marl.learners.base import Learner, Networks, actor_weight
-from marl.learners.loss import Loss, Term
+from marl.learners.actor_critic import actor_share, actor_terms, with_actor_share
+from marl.learners.base import Learner, Networks, real_steps
+from marl.learners.loss import Loss
 from marl.learners.q import td_objective
-from marl.networks import CriticInputs
+from marl.networks import CriticInputs, scope
 from marl.networks.custom.action_critic import ActionCritic, DenseCritic
 from marl.ops.choices import pick
 from marl.ops.distributions import gumbel
@@ -39,7 +40,7 @@ class COMALearner(Learner):
 
     def loss(self, batch: Tensors) -> Loss:
         packing, (scores, hidden) = self.packing(batch), self.outputs(batch)
-        log_probs = tf.nn.log_softmax(tf.where(batch["legal"], scores, -1e30))  # [B, T + 1, N, A]
+        log_probs = log_softmax(scores, batch["legal"])  # [B, T + 1, N, A]
         taken = batch["actions"][..., 0]
         # No action follows a sequence's last observation, so there one is drawn to bootstrap from.
         drawn = tf.argmax(log_probs + gumbel(tf.shape(log_probs), batch["seed"]), -1, tf.int32)
@@ -51,15 +52,12 @@ class COMALearner(Learner):
         q = self._q(self.networks, batch, hidden, actions, packing)[:, :-1]
         td = td_objective(pick(q, taken), targets, self.rewards)
 
-        log_probs, share = log_probs[:, :-1], batch["per_actor"][..., None] * acting(batch)
+        log_probs, share = log_probs[:, :-1], actor_share(batch)
         advantages = counterfactual_advantages(q, tf.exp(log_probs), taken)
         entropy = -tf.reduce_sum(tf.exp(log_probs) * log_probs, axis=-1)
-        terms = {
-            "policy_loss": Term(-pick(log_probs, taken) * advantages * share, actor_weight(self)),
-            "value_loss": td.terms["loss"]._replace(weight=self.config.value_weight),
-            "entropy": Term(entropy * share, -self.config.entropy * actor_weight(self)),
-        }
-        return replace(td, terms=terms)
+        policy, bonus = actor_terms(self, -pick(log_probs, taken) * advantages * share, entropy * share)
+        value = td.terms["loss"]._replace(weight=self.config.value_weight)
+        return replace(td, terms={"policy_loss": policy, "value_loss": value, "entropy": bonus})
 
     def _q(self, copy: Networks, batch: Tensors, hidden: Tensor, actions: Tensor, packing: Packing) -> Tensor:
         """`[B, T + 1, N, A]`: the team's value of each action of each agent, beside the others' `actions`."""
@@ -67,4 +65,5 @@ class COMALearner(Learner):
         joint = tf.one_hot(packing.pack(actions), a)  # [R, N, A]
         others = tf.reshape(joint[:, None] * (1 - tf.eye(n))[..., None], [-1, n, n * a])
         seen = copy["critic"].seen(batch, hidden, packing, training)
-        return packing.unpack(copy["critic"].values(seen, {"other_actions": others}, training)[0])
+        with scope.counting(packing.real_rows if training else None):
+            return packing.unpack(copy["critic"].values(seen, {"other_actions": others}, training)[0])

@@ -8,10 +8,10 @@ import numpy as np
 import tensorflow as tf
 
 from marl.batch import Tensors
-from marl.learners.actor_critic import PolicyOutputs, acting
-from marl.learners.base import Networks, actor_weight
+from marl.learners.actor_critic import PolicyOutputs, actor_share, actor_terms, log_ratios
+from marl.learners.base import Networks
 from marl.learners.loss import Loss, Term
-from marl.learners.ppo import PPOLearner, log_ratios, value_loss
+from marl.learners.ppo import PPOLearner, value_loss
 from marl.learners.stages import Stage, Turn
 from marl.networks.factories import value_network
 from marl.ops.losses import clipped_surrogate
@@ -45,15 +45,14 @@ class HAPPOLearner(PPOLearner):
     def actor_loss(self, members: np.ndarray, batch: Tensors) -> Loss:
         """The clipped loss of the agents whose turn it is."""
         outputs, is_member = self.policy(batch), np.isin(np.arange(self.spec.n_agents), members)
-        log_ratio = log_ratios(batch, outputs)
+        log_ratio = log_ratios(batch, outputs, "old_log_prob")
         # Those whose turn is still to come have a ratio of 1, so this is the product over those before.
         others = tf.exp(tf.reduce_sum(tf.where(is_member, 0.0, log_ratio), axis=-1, keepdims=True))
         ratio = tf.exp(log_ratio)
         pg_loss = clipped_surrogate(ratio, tf.stop_gradient(others) * batch["advantages"], self.config.clip)
 
-        share = batch["per_actor"][..., None] * acting(batch) * (is_member / is_member.mean())
-        terms = {
-            "policy_loss": Term(pg_loss * share, actor_weight(self)),
-            "entropy": Term(outputs.entropy * share, -self.config.entropy * actor_weight(self)),
-        }
-        return Loss(terms, {"approx_kl": (ratio - 1 - log_ratio) * share})
+        share = actor_share(batch) * (is_member / is_member.mean())
+        policy, entropy = actor_terms(self, pg_loss * share, outputs.entropy * share)
+        return Loss(
+            {"policy_loss": policy, "entropy": entropy}, {"approx_kl": (ratio - 1 - log_ratio) * share}
+        )

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from marl.batch import Tensor, Tensors
-from marl.learners.a2c import A2CLearner, log_ratios
-from marl.learners.actor_critic import PolicyOutputs, real_steps
+from marl.learners.a2c import A2CLearner
+from marl.learners.actor_critic import PolicyOutputs, log_ratios
+from marl.learners.base import real_steps
 from marl.ops.returns import vtrace
 
 
@@ -13,6 +14,5 @@ class IMPALALearner(A2CLearner):
 
     def targets(self, batch: Tensors, outputs: PolicyOutputs) -> tuple[Tensor, Tensor]:
         clips = (self.config.td_lambda, self.config.rho_clip, self.config.c_clip)
-        return vtrace(
-            *self.rewards(batch), outputs.values, real_steps(batch), log_ratios(batch, outputs), *clips
-        )
+        ratios = log_ratios(batch, outputs, "log_prob")
+        return vtrace(*self.rewards(batch), outputs.values, real_steps(batch), ratios, *clips)

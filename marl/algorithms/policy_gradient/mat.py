@@ -16,7 +16,7 @@ from marl.networks.custom.inputs import TeamInputs
 from marl.networks.encoders import MLP
 from marl.networks.groups import merge_leading, split_leading
 from marl.networks.heads import PolicyHead
-from marl.networks.team import TeamNetwork, Unrolled, packed_steps
+from marl.networks.team import TeamNetwork, Unrolled, head_inputs, packed_steps
 from marl.ops.distributions import action_vector
 from marl_envs import TeamSpec
 
@@ -98,7 +98,7 @@ class MATNetwork(TeamNetwork):
         centres, log_std = scores[..., : self.head.outputs], scores[..., self.head.outputs :]
         scale = tf.concat([tf.ones_like(centres[..., :choices]), tf.exp(log_std)], axis=-1)
         noisy = tf.concat([centres + scale * inputs["noise"], log_std], axis=-1)
-        chosen = self.head.greedy(merge_leading(noisy), _rows(inputs))
+        chosen = self.head.greedy(merge_leading(noisy), head_inputs(inputs))
         return {key: split_leading(value, scores) for key, value in chosen.items()}
 
     def unroll(self, batch: Tensors, packing: Packing, training: bool = False) -> Unrolled:
@@ -130,8 +130,4 @@ class MATNetwork(TeamNetwork):
         x = encoded
         for block in self.decoder:
             x = block(x, earlier, is_earlier)
-        return split_leading(self.head.scores(merge_leading(self.last(x)), _rows(steps)), x)
-
-
-def _rows(steps: Tensors) -> Tensors:
-    return {key: merge_leading(steps[key]) for key in ("legal", "agent") if key in steps}
+        return split_leading(self.head.scores(merge_leading(self.last(x)), head_inputs(steps)), x)

@@ -9,9 +9,9 @@ import tensorflow as tf
 from marl.algorithms.unreal.heads import ChangeHead, RewardHead
 from marl.algorithms.unreal.pixel_control import ChangeValues
 from marl.batch import Tensor, Tensors, attach, detach
-from marl.learners.a2c import A2CLearner, log_ratios
-from marl.learners.actor_critic import PolicyOutputs, real_steps, with_actor_share
-from marl.learners.base import LearnerSpec, LossFunction, Networks
+from marl.learners.a2c import A2CLearner
+from marl.learners.actor_critic import PolicyOutputs, log_ratios, with_actor_share
+from marl.learners.base import LearnerSpec, LossFunction, Networks, real_steps
 from marl.learners.loss import Loss, Term, step_mean
 from marl.ops import returns
 from marl_envs.spec import Arrays
@@ -72,7 +72,7 @@ class UnrealLearner(A2CLearner):
         return tf.square(errors / self.value_scale())
 
     def _off_policy(self, batch: Tensors, outputs: PolicyOutputs) -> Loss:
-        ratios = tf.stop_gradient(log_ratios(batch, outputs))
+        ratios = tf.stop_gradient(log_ratios(batch, outputs, "log_prob"))
         targets, advantages = returns.vtrace(*self.rewards(batch), outputs.values, real_steps(batch), ratios)
         batch = batch | {"returns": targets, "advantages": advantages}
         return self.objective(batch, outputs._replace(values=outputs.values[:, :-1]))

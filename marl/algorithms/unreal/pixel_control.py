@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from marl.algorithms.unreal.config import PixelControl
-from marl.batch import Tensor, Tensors
+from marl.batch import Tensor, Tensors, used_controls
 from marl.kernels.packing import Packing
 from marl.networks.team import TeamNetwork
 from marl.ops import choices, returns
@@ -38,7 +38,7 @@ class ChangeValues:
     def __init__(self, spec: TeamSpec, settings: PixelControl) -> None:
         self._spec, self._settings = spec, settings
         self._sizes = [*spec.action_sizes, *[_LEVELS] * spec.n_controls]
-        self._used = np.arange(spec.n_controls) < np.array(spec.control_sizes)[:, None]
+        self._used = used_controls(spec)
         self.outputs = sum(self._sizes) + 1
 
     def errors(self, batch: Tensors, actor: TeamNetwork, outputs: Tensor, packing: Packing) -> Tensor:

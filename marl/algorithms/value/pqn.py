@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import tensorflow as tf
-
 from marl.batch import Tensors
-from marl.learners.base import Learner, Networks
+from marl.learners.base import Learner, Networks, real_steps
 from marl.learners.loss import Loss
 from marl.learners.mixing import TeamValues, q_networks
 from marl.learners.q import td_objective
@@ -22,7 +20,7 @@ class PQNLearner(Learner):
         """Adds `targets [B, T, 1]`."""
         team = TeamValues(self.networks, batch, self.packing(batch), training=False)
         rewards, discounts = self.rewards(batch)
-        mask = tf.cast(batch["mask"], tf.float32)[..., None]
+        mask = real_steps(batch)
         targets = lambda_returns(rewards, discounts, team.value(team.greedy()), mask, self.config.td_lambda)
         return batch | {"targets": targets}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -51,8 +52,10 @@ class Updater:
         self.eager, self.progress = config.eager, tf.Variable(0.0, trainable=False)
         longest = config.longest_sequence(learner.spec.team)
         self.backend = choose_backend(config.kernels, config.batch_splits or 1, longest)
-        if self.eager and (self.backend.splits > 1 or isinstance(self.backend, XLA)):
-            self.backend = checks.unsplit(self.backend)  # a part would be traced
+        if self.eager and isinstance(self.backend, XLA):
+            self.backend = checks.unsplit(self.backend)
+        elif self.eager:
+            self.backend = replace(self.backend, splits=1)  # a part would be traced
         example = {key: tf.constant(value) for key, value in learner.example().items()}
         with self.backend.active():
             if config.learner:

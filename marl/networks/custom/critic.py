@@ -68,7 +68,7 @@ class CustomCritic(ValueNetwork):
         if self.network is None:
             self.network = CRITICS.build(self._name, self.views.describe(inputs), self._args)
             self._width = checked_critic(self.network, self._name, inputs)
-        with scope.counting((lambda: packing.pack(packing.present())) if training else None):
+        with scope.counting(packing.real_rows if training else None):
             features = self.network(inputs, training=training)
         features = tf.tile(features, [1, n, 1]) if features.shape[1] == 1 else features
         features = tf.ensure_shape(features, [None, n, self._width])

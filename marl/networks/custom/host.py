@@ -22,7 +22,7 @@ from marl.networks.custom.recurrence import OneStep, Recurrence, Sequences
 from marl.networks.custom.tower import CustomTower
 from marl.networks.groups import merge_leading, split_leading
 from marl.networks.heads import Head
-from marl.networks.team import TeamNetwork, Unrolled, packed_steps
+from marl.networks.team import TeamNetwork, Unrolled, head_inputs, packed_steps
 from marl.ops.choices import best_legal
 from marl_envs import TeamSpec
 from marl_envs.codec.resize import common_parts, with_entities
@@ -104,12 +104,12 @@ class CustomNetwork(TeamNetwork):
         scores = outputs["scores"]
         if self._has_targets and not self.spec.n_controls:  # the number of actions follows the entities
             return {"actions": best_legal(scores, inputs["legal"])[..., None]}
-        greedy = self.head.greedy(merge_leading(scores), _head_inputs(inputs))
+        greedy = self.head.greedy(merge_leading(scores), head_inputs(inputs))
         return {key: split_leading(value, scores) for key, value in greedy.items()}
 
     def unroll(self, batch: Tensors, packing: Packing, training: bool = False) -> Unrolled:
         recurrence = Sequences(self.start_memory(batch, packing), packing, training)
-        with scope.counting((lambda: packing.pack(packing.present())) if training else None):
+        with scope.counting(packing.real_rows if training else None):
             scores, hidden = self._run(self.packed_inputs(batch, packing), self.counts, recurrence, training)
         return Unrolled(packing.unpack(scores), packing.unpack(hidden))
 
@@ -164,7 +164,7 @@ class CustomNetwork(TeamNetwork):
         for group, (own_outputs, own_hidden) in enumerate(others, 1):
             members = (tf.gather(self.groups.of_agent, steps["agent"]) == group)[..., None]
             outputs, hidden = tf.where(members, own_outputs, outputs), tf.where(members, own_hidden, hidden)
-        return split_leading(self.head.scores(merge_leading(outputs), _head_inputs(steps)), outputs), hidden
+        return split_leading(self.head.scores(merge_leading(outputs), head_inputs(steps)), outputs), hidden
 
     def _named(self, steps: Tensors, counts: Counts, training: bool) -> NetworkInputs:
         return self.inputs.named(steps, counts, tf.convert_to_tensor(self.progress), training)
@@ -176,7 +176,3 @@ class CustomNetwork(TeamNetwork):
             key: ((self.n_agents, *(sized[key][0][1:] if key in sized else shape)), dtype)
             for key, (shape, dtype) in own.items()
         }
-
-
-def _head_inputs(steps: Tensors) -> Tensors:
-    return {key: merge_leading(steps[key]) for key in ("legal", "agent") if key in steps}

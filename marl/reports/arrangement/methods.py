@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from marl.config.objects import PART_KEYS
 from marl.errors import InputError
 from marl.reports.groups import Group, Task, split, unique
 from marl.reports.records import MISSING, Record, seed_order
@@ -127,7 +128,7 @@ def _tell_apart(name: str, tasks: list[list[Group]]) -> None:
     labels = [{group.label for group in groups} for groups in started]
     local = [[g for g in groups if not all(g.label in own for own in labels)] for groups in started]
     local = [[g for g in groups if g.planned] or groups for groups in local]  # a sweep's, before a lone run
-    own_code = every & {"mixer", "encoder", "network", "critic", "learner"}
+    own_code = every & set(PART_KEYS)
     parts = {identity(group.settings, own_code) for groups in local for group in groups}
     if len(parts) == 1 and all(len(groups) == 1 for groups in local):
         for (group,) in local:

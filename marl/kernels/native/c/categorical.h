@@ -80,7 +80,8 @@ static void categorical_backward(const Categorical *c, const Categorical *d, Scr
         for (long a = 0; a < n; a++) {
             Vector taken = where(actions == (float)a, all(1), all(0));
             Vector d_logit = d_log_prob * (taken - s.p[a]) - d_entropy * s.p[a] * (s.log_p[a] + s.entropy);
-            for (long i = top; i < top + rows; i++) row(d->logits, i)[a] = d_logit[i - top] * c->legal[i * n + a];
+            for (long i = top; i < top + rows; i++)
+                row(d->logits, i)[a] = d_logit[i - top] * c->legal[i * n + a];
         }
     }
 }

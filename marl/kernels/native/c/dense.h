@@ -136,7 +136,8 @@ static void dense_backward(const Dense *layer, const DenseGradients *d, Scratch 
         Matrix d_sums = rows_of(d_block, 0, rows);
         for (long i = 0; i < rows; i++) through_row(layer, d, live[i], row(d_sums, i));
         if (layer->picks)
-            for (long i = 0; i < rows; i++) add_rows(rows_of(d->bias, layer->picks[live[i]], 1), rows_of(d_sums, i, 1));
+            for (long i = 0; i < rows; i++)
+                add_rows(rows_of(d->bias, layer->picks[live[i]], 1), rows_of(d_sums, i, 1));
         else
             add_rows(d->bias, d_sums);
 

@@ -23,7 +23,8 @@ static Dense dense_inputs(Call *call, const Attributes *attributes) {
     long n = layer.kernel.columns, normalised = layer.scale.columns ? n : 0;
     require(call, layer.x.columns == layer.kernel.rows, "The input's last axis does not fit the kernel.");
     bool one_bias = layer.x.rows && !layer.picks;
-    require(call, has_shape(layer.bias, one_bias ? 1 : layer.bias.rows, n), "The bias does not fit the kernel.");
+    require(call, has_shape(layer.bias, one_bias ? 1 : layer.bias.rows, n),
+            "The bias does not fit the kernel.");
     require(call, has_shape(layer.scale, 1, normalised) && has_shape(layer.offset, 1, normalised),
             "The layer norm does not fit the kernel.");
     return layer;
@@ -161,9 +162,12 @@ static void moments(Call *call, const void *attributes) {
 
 static Categorical categorical_inputs(Call *call) {
     Matrix logits = input(call), legal = input(call), actions = input(call);
-    require(call, logits.columns && has_shape(legal, logits.rows, logits.columns) && size_of(actions) == logits.rows,
+    require(call,
+            logits.columns && has_shape(legal, logits.rows, logits.columns) &&
+                size_of(actions) == logits.rows,
             "Each row needs logits, as many flags for what is legal, and one action.");
-    return (Categorical){.logits = logits, .legal = (const bool *)legal.data, .actions = (const int32_t *)actions.data};
+    return (Categorical){
+        .logits = logits, .legal = (const bool *)legal.data, .actions = (const int32_t *)actions.data};
 }
 
 static void categorical(Call *call, const void *attributes) {
@@ -231,7 +235,8 @@ COMPUTE(categorical)
 COMPUTE(categorical_gradient)
 COMPUTE(adam)
 
-#define DENSE_INPUTS "x: float", "kernel: float", "bias: float", "scale: float", "offset: float", "picks: int32"
+#define DENSE_INPUTS \
+    "x: float", "kernel: float", "bias: float", "scale: float", "offset: float", "picks: int32"
 #define CATEGORICAL_INPUTS "logits: float", "legal: bool", "actions: int32"
 #define DENSE_OUTPUTS "y: float", "standardised: float", "inverse_std: float"
 #define GRU_INPUTS \
@@ -266,7 +271,11 @@ static const Op OPS[] = {
      {"x: float", "weight: float"},
      {"count: float", "mean: float", "variance: float"},
      {NULL}},
-    {"MarlCategorical", compute_categorical, {CATEGORICAL_INPUTS}, {"log_prob: float", "entropy: float"}, {NULL}},
+    {"MarlCategorical",
+     compute_categorical,
+     {CATEGORICAL_INPUTS},
+     {"log_prob: float", "entropy: float"},
+     {NULL}},
     {"MarlCategoricalGradient",
      compute_categorical_gradient,
      {CATEGORICAL_INPUTS, "d_log_prob: float", "d_entropy: float"},

@@ -49,6 +49,7 @@ static void moments(const Moments *m) {
             Vector shift = origin - mean + offset;
             store(m->count.data, j, n, count);
             store(m->mean.data, j, n, mean + share * shift);
-            store(m->variance.data, j, n, (1 - share) * (variance + share * shift * shift) + share * own_variance);
+            store(m->variance.data, j, n,
+                  (1 - share) * (variance + share * shift * shift) + share * own_variance);
         }
 }

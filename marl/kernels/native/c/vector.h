@@ -29,11 +29,15 @@ INLINE Vector all(float value) { return value - (Vector){0}; }
 /* The first `count` lanes of a vector. The memory behind them is not touched. */
 #if defined(__AVX512F__)
 INLINE __mmask16 first_lanes(long count) { return count > 0 ? (1u << count) - 1 : 0; }
-INLINE Vector load_part(const float *from, long count) { return _mm512_maskz_loadu_ps(first_lanes(count), from); }
+INLINE Vector load_part(const float *from, long count) {
+    return _mm512_maskz_loadu_ps(first_lanes(count), from);
+}
 INLINE void store_part(float *to, long count, Vector v) { _mm512_mask_storeu_ps(to, first_lanes(count), v); }
 #elif defined(__AVX2__)
 INLINE __m256i first_lanes(long count) { return (__m256i)((Mask){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count); }
-INLINE Vector load_part(const float *from, long count) { return _mm256_maskload_ps(from, first_lanes(count)); }
+INLINE Vector load_part(const float *from, long count) {
+    return _mm256_maskload_ps(from, first_lanes(count));
+}
 INLINE void store_part(float *to, long count, Vector v) { _mm256_maskstore_ps(to, first_lanes(count), v); }
 #else
 INLINE Vector load_part(const float *from, long count) {
@@ -118,7 +122,8 @@ INLINE bool is_zero(const float *values, long size) {
 }
 
 INLINE void copy_row(Matrix to, long i, Matrix from, long k) {
-    for (long j = 0; j < to.columns; j += LANES) store(row(to, i), j, to.columns, load(row(from, k), j, to.columns));
+    for (long j = 0; j < to.columns; j += LANES)
+        store(row(to, i), j, to.columns, load(row(from, k), j, to.columns));
 }
 
 /* Transposes a square of LANES vectors. Each round deals the two halves into one another, like cards. */
