@@ -105,7 +105,8 @@ def _describe(report: Report, facts: dict[str, Any]) -> str:
         ("recommended", f"{facts['recommended']}: {facts['reason']}"),
     ]
     if report.local_rewards:
-        rows.append(("own rewards", "they differ from agent to agent, so try ippo or iql with own_reward=1"))
+        advice = "if each is mostly that agent's own doing, start with --algo ippo --set own_reward=1 instead"
+        rows.append(("own rewards", f"they differ from agent to agent; {advice}"))
     lines = [f"{name:<16}{text}" for name, text in rows]
     problems = [f"{problem.severity}: {problem.what}\n  {problem.remedy}" for problem in report.problems]
     return "\n".join([*lines, "", *(problems or ["No problems found."])])

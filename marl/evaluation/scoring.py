@@ -33,6 +33,7 @@ from marl_envs.team import TeamEnv, open_evaluation_env
 log = logging.getLogger("marl")
 
 MOST_ENVS = 20
+_RULES = ("env", "env_args", "team_reward", "max_episode_steps", "team", "opponents")
 
 
 @dataclass(frozen=True)
@@ -121,19 +122,24 @@ def opened(
     checkpoint: str = "last",
     sample: bool = False,
     settings: dict[str, Any] | None = None,
+    rules: dict[str, Any] | None = None,
 ) -> Iterator[tuple[TeamEnv, TeamAgent]]:
-    """A run, an export, a controller or "random", and its env. `settings` are laid over its task's."""
+    """A run, an export, a controller or "random", and its env.
+
+    `settings` are laid over its task's, and `rules` then replace whole keys.
+    """
     if num_envs < 1 or seed < 0:
         raise InputError("The number of episodes must be at least 1, and the seed at least 0.")
     task = task_settings({}, settings or {})
     controller = Controller(str(policy)) if is_controller(policy) else None
-    trained = None if controller or str(policy).lower() == "random" else load_trained(policy, checkpoint)
+    trained = load_trained(policy, checkpoint) if _is_trained(policy) else None
     if trained:
         task = evaluation_task(trained.config, settings or {})
         if "env" not in (settings or {}):
             before_importing(policy, trained.config, ["eval_env" if trained.config.eval_env else "env"])
     elif checkpoint != "last":
         raise InputError(f"The policy {policy} has no checkpoints. Leave --checkpoint out.")
+    task = task.replaced(**rules or {})
     task = with_copies_apart(task) if num_envs > 1 else task
     if controller and task.isolate_envs:  # it needs the env's own observations, so one copy plays here
         task, num_envs = task.replaced(isolate_envs=False), 1
@@ -158,11 +164,32 @@ def evaluate(
     check_episodes(episodes)
     path = None if video is None else video_path(video)
     with opened(policy, min(episodes, MOST_ENVS), seed, checkpoint, sample, settings) as (env, agent):
-        seeds = episode_seeds(seed, episodes)
-        if checkpoint == "best":
-            seeds = fresh_seeds(seed, episodes, RunFolder(policy).config())
+        seeds = _seeds_for(policy, episodes, seed, checkpoint)
         if path:
             before = copy.deepcopy(agent.state())
             write_video(path, frames(env, agent, seeds))
             agent.restore(before)
         return play(env, agent, seeds)
+
+
+def evaluate_rival(
+    rival: str, policy: str, episodes: int, seed: int, checkpoint: str, settings: dict[str, Any]
+) -> Evaluation:
+    """Score `rival` greedily in the env, and on the episodes, that `evaluate` gives to `policy`."""
+    if _is_trained(policy):
+        task = evaluation_task(load_trained(policy, checkpoint).config, settings)
+    else:
+        task = task_settings({}, settings)
+    rules = {key: getattr(task, key) for key in _RULES}
+    with opened(rival, min(episodes, MOST_ENVS), seed, settings=settings, rules=rules) as (env, agent):
+        return play(env, agent, _seeds_for(policy, episodes, seed, checkpoint))
+
+
+def _is_trained(policy: str | Path) -> bool:
+    return not is_controller(policy) and str(policy).lower() != "random"
+
+
+def _seeds_for(policy: str | Path, episodes: int, seed: int, checkpoint: str) -> np.ndarray:
+    if checkpoint == "best":
+        return fresh_seeds(seed, episodes, RunFolder(policy).config())
+    return episode_seeds(seed, episodes)

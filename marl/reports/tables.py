@@ -84,7 +84,9 @@ def scores(tasks: list[Task]) -> Table:
         "Scores",
         f"{what}: the mean over seeds, with its 95% interval if there are two or more. Final is each "
         f"run's last evaluation. Best is its {'highest' if metric.sign > 0 else 'lowest'}, which luck "
-        "inflates. Absent seeds are missing or unfinished.",
+        "inflates. Absent seeds are missing or unfinished."
+        + " CPU-minutes are one seed's, without start-up and env workers."
+        * is_timed,
         [
             "Task",
             "Method",

@@ -1,14 +1,17 @@
 """A user's rule plays, fills a dataset, and is cloned."""
 
+import json
+
 import h5py
 import numpy as np
 import pytest
 
 import marl
 from marl.evaluation.collection import collect
-from marl.evaluation.scoring import evaluate
+from marl.evaluation.scoring import evaluate, evaluate_rival
 from marl_envs.config import EnvConfig
 from marl_envs.team import open_env
+from tests.cli.test_cli import cli  # noqa: F401
 from tests.envs import stubs
 from tests.runs import LINEAR, rows, train
 from tests.support import PAIR, make_config
@@ -43,6 +46,27 @@ def test_it_gets_the_envs_own_observation_or_a_batched_envs_row():
 def test_its_faults_are_named(name, message):
     with pytest.raises(marl.EnvError, match=message):
         evaluate(f"{HERE}:{name}", 1, settings=LARGEST)
+
+
+def test_a_comparison_pairs_the_episodes(cli):  # noqa: F811
+    flags = ["--env", LARGEST["env"], "--episodes", 9, "--seed", 3, "--against", f"{HERE}:always_one"]
+    rival = evaluate(f"{HERE}:always_one", 9, 3, settings=LARGEST)
+    gains = 4 - np.array(rival.returns)
+    half = 2.306 * gains.std(ddof=1) / 3  # Student's t with 8 degrees of freedom
+    found = json.loads(cli("eval", f"{HERE}:best", *flags, "--json")[1])["against"]
+    assert found.pop("interval") == pytest.approx([gains.mean() - half, gains.mean() + half], abs=1e-3)
+    wanted = {"return_mean": rival.return_mean, "gain": gains.mean(), "better": (gains > 0).sum(), "worse": 0}
+    assert found == pytest.approx(wanted) and half > 0
+    assert f"Gain {gains.mean():+.3g} (95% interval" in cli("eval", f"{HERE}:best", *flags)[1]
+
+
+def test_a_rival_plays_the_runs_own_env_and_the_episodes_of_its_best_checkpoint(tmp_path):
+    settings = LARGEST | {"team_reward": "mean", "max_episode_steps": 1}
+    run = marl.train(
+        algo="iql", core="none", steps=4, eval_episodes=2, out=tmp_path, progress=False, **settings
+    )
+    rival = evaluate_rival(f"{HERE}:always_one", str(run.path), 20, 0, "best", {})
+    assert rival.returns == evaluate(f"{HERE}:always_one", 22, settings=settings).returns[2:]
 
 
 def test_it_plays_the_opponents(tmp_path, linear):

@@ -95,7 +95,7 @@ class Observer(BatchedEnv):
         if found:
             report.warn(
                 f"Inputs seem to be in raw units: {', and '.join(found)}.",
-                "Networks learn from values near 1. Keep obs.standardise on, or scale them in the env.",
+                "Networks learn from values near 1. By default obs.standardise sees to that: leave it on.",
             )
 
     def check_images(self, report: Report) -> None:

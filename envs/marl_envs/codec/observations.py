@@ -99,7 +99,7 @@ class SpaceEncoder:
             field = dotted(path, self._array)
             raise EnvError(
                 f"Field '{field}' of {self._owner} does not fit its space: {cause}.\n"
-                "Change the space or the value, so that the space holds every value that the env gives."
+                "Give a value that fits, or change the env's space so that it holds every value."
             ) from None
 
     def _remember(self, key: str, frame: np.ndarray) -> list[np.ndarray]:

@@ -84,13 +84,7 @@ class Codec:
             )
         if not self.spec.native:
             observations, infos = _lift_masks(observations, infos)
-        if self._needs_mask and all(mask_in(x) is None for x in (*infos.values(), *observations.values())):
-            warnings.warn(
-                "This team was trained with the env's action_masks(), but is given no mask, so it may choose "
-                'illegal actions.\nPass {"action_mask": env.action_masks()} as infos.',
-                EnvWarning,
-                stacklevel=3,
-            )
+        self._warn_of_missing_masks(observations, infos)
         if self._dead_action is not None:
             self._dead = [key for key in self.keys if key in observations and not np.any(observations[key])]
             observations = {key: value for key, value in observations.items() if key not in self._dead}
@@ -180,6 +174,20 @@ class Codec:
         """The acting agents' own actions by name, from lists `[N, K]` and `[N, C]`."""
         choices, controls = choices or self._nothing, controls or self._nothing
         return {self.keys[i]: self._formats[i].decode(choices[i], controls[i]) for i in self._acting}
+
+    def _warn_of_missing_masks(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> None:
+        def warn(source: str, remedy: str) -> None:
+            risk = "is given no mask, so it may choose illegal actions"
+            warnings.warn(
+                f"This team was trained with {source}, but {risk}.\n{remedy}", EnvWarning, stacklevel=4
+            )
+
+        if self._needs_mask and all(mask_in(x) is None for x in (*infos.values(), *observations.values())):
+            warn("the env's action_masks()", 'Pass {"action_mask": env.action_masks()} as infos.')
+        for i, key in enumerate(self.keys):
+            entry, value = self._encoders[i].mask_key, observations.get(key)
+            if entry and isinstance(value, Mapping) and self._mask(i, value, infos.get(key)) is None:
+                warn(f"'{entry}' in its observations", "Keep that entry in each agent's observation.")
 
     def _mask(self, agent: int, observation: Any, info: Any) -> Any:
         key = self._encoders[agent].mask_key

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
+from examples.warehouse import make_env
 from marl_envs import EnvError
 from marl_envs.codec.translator import Codec
 from marl_envs.errors import EnvWarning
@@ -148,6 +149,17 @@ def test_a_mask_comes_from_the_action_masks_method(factory):
     assert Codec(env.spec).encode([0], {"action_mask": [0, 1, 1, 1]})["legal"].tolist() == [[0, 1, 1, 1]]
     with pytest.warns(EnvWarning, match="given no mask"):
         Codec(env.spec).encode([0], {})
+
+
+def test_a_mask_that_is_left_out_of_an_observation_draws_a_warning():
+    observations, _ = make_env().reset(seed=0)
+    codec = Codec(one(make_env).spec)
+    assert not codec.encode(observations)["legal"].all()
+    bare = {
+        agent: {k: v for k, v in own.items() if k != "action_mask"} for agent, own in observations.items()
+    }
+    with pytest.warns(EnvWarning, match="'action_mask' in its observations"):
+        codec.encode(bare)
 
 
 @pytest.mark.parametrize("base", [stubs.Stub, stubs.Turns])
