@@ -5,6 +5,7 @@ env_args: {map: 3s5z}
 eval_env: jaxmarl:smax
 metric: battle_won
 steps: 1_000_000
+eval_episodes: 100
 num_envs: 128
 rollout_steps: 16
 core: none

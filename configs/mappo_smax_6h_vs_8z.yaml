@@ -5,6 +5,7 @@ env_args: {map: 6h_vs_8z}
 eval_env: jaxmarl:smax
 metric: battle_won
 steps: 500_000
+eval_episodes: 100
 num_envs: 128
 rollout_steps: 16
 core: none

@@ -5,6 +5,7 @@ env_args: {map: 3s_vs_5z}
 eval_env: jaxmarl:smax
 metric: battle_won
 steps: 3_500_000
+eval_episodes: 100
 num_envs: 64
 rollout_steps: 32
 core: gru

@@ -5,6 +5,7 @@ env_args: {map: 2s3z}
 eval_env: jaxmarl:smax
 metric: battle_won
 steps: 700_000
+eval_episodes: 100
 num_envs: 64
 rollout_steps: 16
 agent_id: false

@@ -5,6 +5,7 @@ env_args: {map: 3s_vs_5z}
 eval_env: jaxmarl:smax
 metric: battle_won
 steps: 1_800_000
+eval_episodes: 100
 num_envs: 64
 rollout_steps: 16
 batch_size: 8

@@ -71,7 +71,7 @@ def print_outcome(run: Run) -> None:
         settings = read_mapping(RunFolder(run.path).config_file).values
         for metric in shown_metrics(Metric.parse(settings.get("metric")), row):
             if metric.name != RETURN:
-                print(f"Greedy {metric.text(row[metric.key])}")
+                print(f"Greedy {metric.text(row[metric.key])} over {row['eval_episodes']} episodes")
         _print_best(rows, Metric.parse(settings.get("metric")), path)
     else:
         print(f"Trained without evaluation. Score it with: marl-run eval {path} --env ENV")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -30,7 +31,14 @@ def results(name: str, tasks: list[Task], methods: list[str], band: str) -> Tabl
         caption += f" The {'highest' if tasks[0].metric.sign > 0 else 'lowest'} on each task is in bold."
     if uneven := [task.title for task in tasks if not alike([g.steps for g in task.scored.values()])]:
         caption += f" The methods took different numbers of steps on: {'; '.join(uneven)}."
+    if uneven := [task.title for task in tasks if len(_episodes(task.scored.values())) > 1]:
+        caption += f" Runs were scored over different numbers of episodes on: {'; '.join(uneven)}."
     return Table(name, f"Final {tasks[0].metric.title}", caption, headings, rows)
+
+
+def _episodes(groups: Iterable[Group]) -> list[int]:
+    """The numbers of episodes in their runs' evaluations, as far as those are known."""
+    return sorted({run.episodes for group in groups for run in group.runs if run.episodes})
 
 
 def _column(task: Task, methods: list[str], band: str) -> list[Result]:
@@ -136,7 +144,7 @@ def methods(tasks: list[Task]) -> Table:
         keys = differing([other.settings for other in kin])
         keys = [key for key in keys if key != "env" and not key.startswith("eval_env") and key in own]
         seeds = " ".join(str(run.seed) for run in group.runs)
-        episodes = " or ".join(map(str, sorted({run.episodes for run in group.runs if run.episodes})))
+        episodes = " or ".join(map(str, _episodes([group])))
         source = f"({group.origin})" if group.origin else str(own.get("env") or "a dataset")
         rows.append([task.label, group.label, seeds, episodes, source, describe(own, keys), own["algo"]])
     return Table(

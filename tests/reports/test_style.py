@@ -124,3 +124,16 @@ def test_a_style_picks_tasks_and_methods(tmp_path):
     assert labels_in(tmp_path, methods="vdn", labels={"vdn": "VDN"}) == {"a": ["VDN"]}
     with pytest.raises(InputError, match=r"None of the style's tasks is in these runs\. Choose from: a; b\."):
         labels_in(tmp_path, tasks=["c"])
+
+
+def test_the_methods_that_a_style_picks_come_in_its_order(tmp_path):
+    make_runs(tmp_path, {}, {"algo": "vdn"})
+    assert labels_in(tmp_path, methods=["vdn", "qmix"]) == {"a": ["vdn", "qmix"]}
+
+
+@pytest.mark.parametrize("episodes", [32, 100])
+def test_the_caption_says_if_evaluations_differ_in_size(tmp_path, episodes):
+    runs = make_runs(tmp_path, {"eval_episodes": 100}, {"algo": "vdn", "eval_episodes": episodes})
+    assert ("different numbers of episodes" in marl.report(runs).tables["results"].caption) == (
+        episodes == 32
+    )

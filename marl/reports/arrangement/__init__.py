@@ -51,7 +51,7 @@ def arrange(records: list[Record], metric: Metric | None = None, style: Style | 
     tasks = [task for task in tasks if task.groups]
 
     def place(own_names: list[str]) -> tuple[float, str]:
-        given = lookup(style.order, own_names)
+        given = lookup(style.order or style.methods | style.tasks, own_names)
         return math.inf if given is None else given, own_names[0].lower()
 
     methods = sorted(shown, key=lambda label: place(names[label]))
