@@ -80,7 +80,11 @@ def test_a_file_is_read_as_people_type_it_and_keywords_win(tmp_path):
     (tmp_path / "style.yaml").write_text(text + "band: Standard Error\nbounds:\n", encoding="utf-16")
     colors = {"Ours": "#ff0000", "VDN": "#000000"}
     assert read_style(tmp_path / "style.yaml", {"bounds": {"a": np.array([-1, 1])}}) == Style(
-        {"qmix lr=0.1": "Ours", "3": "4"}, {"Ours": 0, "VDN": 1}, colors, "stderr", {"a": (-1, 1)}
+        labels={"qmix lr=0.1": "Ours", "3": "4"},
+        order={"Ours": 0, "VDN": 1},
+        colors=colors,
+        band="stderr",
+        bounds={"a": (-1, 1)},
     )
 
 
