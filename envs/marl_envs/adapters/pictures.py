@@ -42,7 +42,7 @@ def _foraging(core: Any) -> np.ndarray:
 
     height, width = core.field.shape
     foods = [(row, column, RED, str(core.field[row, column])) for row, column in np.argwhere(core.field)]
-    players = [(*player.position, BLUE, str(player.level)) for player in core.players]
+    players = [(p.position[0], p.position[1], BLUE, str(p.level)) for p in core.players]
     return board(height, width, foods + players)
 
 
