@@ -45,7 +45,8 @@ def _contents(value: Any) -> str:
         held = [uuid4()]  # a function whose source is gone is known to this process alone
         with suppress(OSError, ValueError):
             closure = inspect.getclosurevars(value).nonlocals
-            held = [inspect.getsource(value), columns, inspect.signature(value), closure]
+            if value.__code__.co_filename != "<string>":  # for which Python 3.13 finds another's source
+                held = [inspect.getsource(value), columns, inspect.signature(value), closure]
     return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(held))
 
 

@@ -97,6 +97,8 @@ class Task:
     """The style's."""
     references: dict[str, float] = field(default_factory=dict)
     """The style's level lines, by name."""
+    short_names: list[str] = field(default_factory=list)
+    """Its map, or the end of its name. A style's `tasks` picks all tasks that have such a name."""
 
     @property
     def scored(self) -> dict[str, Group]:

@@ -43,11 +43,13 @@ class Style:
     references: dict[str, dict[str, float]] = field(default_factory=dict)
     """By task, or under "" for all: named values to draw as level lines."""
 
-    def warn_of_unknown(self, methods: Collection[str], tasks: Collection[str]) -> None:
+    def warn_of_unknown(
+        self, methods: Collection[str], tasks: Collection[str], short: Collection[str]
+    ) -> None:
         """Warn of each name that fits nothing. It is no error, since one style may serve many reports."""
         both = [*methods, *tasks]
         for key, kind, known in (
-            ("tasks", "task", tasks),
+            ("tasks", "task", [*tasks, *short]),
             ("methods", "method", methods),
             ("labels", "method or task", both),
             ("order", "method or task", both),

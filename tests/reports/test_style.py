@@ -141,3 +141,10 @@ def test_the_caption_says_if_evaluations_differ_in_size(tmp_path, episodes):
     assert ("different numbers of episodes" in marl.report(runs).tables["results"].caption) == (
         episodes == 32
     )
+
+
+def test_a_map_picks_every_task_that_has_it(tmp_path, caplog):
+    maps = (("a", "3m"), ("b", "3m"), ("a", "8m"))
+    make_runs(tmp_path, *({"env": env, "env_args": {"map": name}} for env, name in maps))
+    assert list(labels_in(tmp_path, tasks=["3m"])) == ["a (map=3m)", "b (map=3m)"]
+    assert "no task" not in caplog.text

@@ -33,7 +33,9 @@ def arrange(records: list[Record], metric: Metric | None = None, style: Style | 
     metric, style = metric or Metric(), style or Style()
     tasks = []
     everywhere = group_by_task([replace(record, metric=metric) for record in records], style)
-    for task, own in _chosen(everywhere, lambda pair: pair[0].names, style.tasks, "tasks"):
+    for task, own in _chosen(
+        everywhere, lambda pair: pair[0].names + pair[0].short_names, style.tasks, "tasks"
+    ):
         task.team_reward, task.groups, task.metric = _reward_rule(task, own), group_by_method(own), metric
         task.chosen_bounds = _chosen_bounds(task, style)
         task.references = lookup(style.references, [*task.names, ""]) or {}
@@ -44,7 +46,8 @@ def arrange(records: list[Record], metric: Metric | None = None, style: Style | 
         for group in task.groups:
             names.setdefault(group.label, []).extend(group.names)
     method_names = [name for own in names.values() for name in own]
-    style.warn_of_unknown(method_names, [name for task, _ in everywhere for name in task.names])
+    task_names = [name for task, _ in everywhere for name in task.names]
+    style.warn_of_unknown(method_names, task_names, [name for task in tasks for name in task.short_names])
     shown = _chosen(list(names), names.__getitem__, style.methods, "methods")
     for task in tasks:
         task.groups = [group for group in task.groups if group.label in shown]

@@ -28,9 +28,9 @@ def group_by_task(records: list[Record], style: Style) -> list[TaskRuns]:
     titles = _titles(envs) or labels
     uses = Counter(folded(name) for names in short_names for name in names)
     found: dict[str, TaskRuns] = {}
-    for label, title, names, part in zip(labels, titles, short_names, parts, strict=True):
-        names = [label, title, *(name for name in names if uses[folded(name)] == 1)]
-        _add(found, lookup(style.labels, names), Task(label, title, names), part)
+    for label, title, short, part in zip(labels, titles, short_names, parts, strict=True):
+        names = [label, title, *(name for name in short if uses[folded(name)] == 1)]
+        _add(found, lookup(style.labels, names), Task(label, title, names, short_names=short), part)
 
     for part in split(from_csv, lambda record: folded(record.settings["eval_env"])):
         name = max(record.settings["eval_env"] for record in part)  # one spelling, whatever the rows' order
@@ -53,7 +53,7 @@ def group_by_task(records: list[Record], style: Style) -> list[TaskRuns]:
 def _add(found: dict[str, TaskRuns], chosen: str | None, task: Task, records: list[Record]) -> None:
     """Add a task under its `chosen` label, or add its runs and names to the task that has that label."""
     if chosen:
-        task = Task(chosen, chosen, [chosen, *task.names])
+        task = Task(chosen, chosen, [chosen, *task.names], short_names=task.short_names)
     same, runs = found.setdefault(task.label, (task, []))
     same.names = list(dict.fromkeys([*same.names, *task.names]))
     runs += records

@@ -18,7 +18,8 @@ CASES = [
     pytest.param(("3m", OPTIONS), id="options", marks=pytest.mark.slow),
 ]
 # Compiling takes longer than playing, so XLA is told not to optimise.
-FAST_COMPILE = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+FAST_COMPILE = {"xla_backend_optimization_level": 0}
+OLDER_JAX = {"xla_cpu_use_fusion_emitters": False}
 
 
 def record(name, options):
@@ -86,7 +87,8 @@ def record(name, options):
     tastes[2, units.NORTH] = 2
     tastes[3, units.EAST], tastes[3, -1] = 2, -0.1
     keys = np.random.default_rng(1).integers(2**32, size=(STARTS + BATTLES, 2), dtype=np.uint32)
-    compiled = jax.jit(everything, compiler_options=FAST_COMPILE)
+    flags = FAST_COMPILE | (OLDER_JAX if jax.__version_info__ < (0, 11) else {})
+    compiled = jax.jit(everything, compiler_options=flags)
     starts, played = jax.device_get(compiled(keys[:STARTS], keys[STARTS:], tastes[np.arange(BATTLES) % 4]))
     assert played["done"].any(axis=1).all()
     in_battle = played["done"].cumsum(axis=1) - played["done"] == 0
