@@ -59,7 +59,7 @@ def test_the_largest_ids_are_kept_apart_and_padding_is_not_legal():
     assert arrays["obs"][0, feed_of(spec).columns["candidates"]].reshape(4, 2).tolist() == candidates
     assert arrays["legal"].tolist() == [[True, False, True, False]]
     with pytest.raises(EnvError, match="'user' holds 16777216"):
-        Codec(spec).encode(seen | {"user": [2**24 + 1]})
+        Codec(spec).encode(seen | {"user": [2**24 + 1], "action_mask": [1] * 4})
 
 
 @pytest.mark.parametrize(
