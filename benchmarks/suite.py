@@ -48,7 +48,6 @@ PUBLISHED = {
     ("3s_vs_5z", "mappo"): "95% at 10M ‡",
     ("6h_vs_8z", "mappo"): "100% at 10M ‡",
     ("smacv2_5_units", "mappo"): "73.5% at 5M, 81.5% at 10M †",
-    ("smacv2_5_units", "pqn"): "71.8% at 5M †",
     ("5m_vs_6m", "mappo"): "8% at 10M ‡; MAT 43% at 10M, 70% at 20M",
     ("10m_vs_11m", "mappo"): "67% at 10M ‡",
     ("tiny-2ag", "mappo"): "17.5 at 20M ‡",
