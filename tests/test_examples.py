@@ -22,8 +22,8 @@ BASE |= {"batch_splits": 1, "eval_every": 0, "checkpoint_every": 800}
     [
         ("qmix", "network", "my_network.py:Talk", "message_size"),
         ("mappo", "critic", "my_critic.py:Attentive", "largest_attention"),
-        ("vdn", "learner", "curiosity.py:Curious", "predictor_loss"),
-        ("vdn", "learner", "retrace.py:Retrace", "trace"),
+        pytest.param("vdn", "learner", "curiosity.py:Curious", "predictor_loss", marks=pytest.mark.slow),
+        pytest.param("vdn", "learner", "retrace.py:Retrace", "trace", marks=pytest.mark.slow),
         ("vdn", "learner", "quantiles.py:Quantiles", "return_spread"),
     ],
 )

@@ -31,11 +31,14 @@ SETTINGS = {
     "keep_checkpoints": 9,
     "checkpoint_every": 400,
 }
-GENTLER = {"mat": {"lr": 0.002, "steps": 2000, "num_envs": 4}}  # attention does not bear the usual rate
-# These differ from another algorithm only in defaults or in their mixer, and wait for `make test-slow`.
+GENTLER = {
+    "mat": {"lr": 0.002, "steps": 2000, "num_envs": 4},  # attention does not bear the usual rate
+    "sac": {"steps": 1500},
+}
+# These differ little from another algorithm, and wait for `make test-slow`.
 VARIANTS = (
     *("iql", "vdn", "qatten", "qplex", "ippo", "ppo", "a2c", "maa2c", "a3c"),
-    *("ddpg", "td3", "sac", "maddpg", "matd3", "masac"),
+    *("ddpg", "td3", "sac", "maddpg", "matd3", "masac", "hasac"),
 )
 
 
@@ -97,6 +100,7 @@ def test_it_learns_a_task_with_a_known_optimum(run):
     assert run.evaluate(12).return_mean == pytest.approx(6, abs=0.01)
 
 
+@pytest.mark.slow
 def test_its_config_repeats_it_however_it_is_watched(run, tmp_path):
     until = [lambda row: "loss" in row]
     again = marl.train(

@@ -168,9 +168,9 @@ def test_real_signals_to_fresh_processes_end_as_an_unbroken_run_does(tmp_path):
         assert ("marl-run resume" in said) == (code > 0)
         command, last = ["resume", run], checkpoints(run)[:1]
     done = python("-m", "marl", *command)
-    assert done.returncode == 0 and all(
-        " steps" in line or "Resuming" in line for line in done.stderr.splitlines()
-    )
+    notes = [line for line in done.stderr.splitlines() if " steps/s" not in line]
+    assert done.returncode == 0
+    assert all(line.startswith(("Importing env", "Resuming", "warning: The final")) for line in notes)
     assert outcome(run) == outcome(train(tmp_path / "unbroken", core="none", steps=steps))
 
 

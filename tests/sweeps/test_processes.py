@@ -108,7 +108,9 @@ def untimed(entry):
 def untimed_report(sweep):
     """Every file of a report, less its timings. The page holds the figures by time, so its images go."""
     out = sweep.with_name(f"{sweep.name}-report")
-    marl.report([sweep], out)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("marl.reports.tables._cpu_minutes", lambda group: 1.0)
+        marl.report([sweep], out)
     files = {str(p.relative_to(out)): p.read_bytes() for p in out.rglob("*.*") if "by-time" not in p.name}
     files["curves.json"] = json.loads(files["curves.json"], object_hook=untimed)
     files["report.html"] = re.sub(rb'src="data:[^"]*"', b"", files["report.html"])

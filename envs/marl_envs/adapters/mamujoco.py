@@ -14,9 +14,8 @@ from marl_envs.adapters.zoo import ParallelAdapter
 from marl_envs.errors import InputError, nearest
 
 TASKS = (
-    *("Ant-2x4", "Ant-2x4d", "Ant-4x2", "CoupledHalfCheetah-1p1", "HalfCheetah-2x3", "HalfCheetah-6x1"),
-    *("Hopper-3x1", "Humanoid-9|8", "HumanoidStandup-9|8", "Pusher-3p", "Reacher-2x1", "Swimmer-2x1"),
-    "Walker2d-2x3",
+    *("Ant-2x4", "Ant-2x4d", "Ant-4x2", "HalfCheetah-2x3", "HalfCheetah-6x1", "Hopper-3x1"),
+    *("Humanoid-9|8", "HumanoidStandup-9|8", "Pusher-3p", "Reacher-2x1", "Swimmer-2x1", "Walker2d-2x3"),
 )
 _ANY_SIZE = r"ManySegment(Ant|Swimmer)-[1-9]\d*x[1-9]\d*"
 
@@ -42,6 +41,7 @@ class MujocoAdapter(ParallelAdapter):
 
         scenario, _, division = task.partition("-")
         super().__init__(mamujoco_v1.parallel_env(scenario, division, **args))
+        _order_joints(self.core)
         self._robot = self.core.single_agent_env
         self.time_limit = self._robot.get_wrapper_attr("_max_episode_steps")
 
@@ -55,3 +55,14 @@ class MujocoAdapter(ParallelAdapter):
     def render(self) -> np.ndarray | None:
         """A picture if `render_mode` is rgb_array. MuJoCo needs OpenGL for it, so it is never assumed."""
         return self._robot.render() if self._robot.render_mode == "rgb_array" else None
+
+
+def _order_joints(env: Any) -> None:
+    """Give every copy of the env the same layout of observations.
+
+    MaMuJoCo orders the joints that an agent sees by name. Three of Pusher's share a name, and their order
+    would differ from copy to copy.
+    """
+    for by_distance in getattr(env, "k_dicts", []):  # absent if the agents see the whole robot
+        for joints in by_distance.values():
+            joints.sort(key=lambda joint: (joint.label, joint.act_ids))

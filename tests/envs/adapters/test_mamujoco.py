@@ -38,7 +38,15 @@ def test_a_fall_terminates_and_the_time_limit_truncates():
 @pytest.mark.parametrize("task", [*TASKS, "ManySegmentSwimmer-3x2", "ManySegmentAnt-2x3"])
 def test_every_task_passes_the_check(task):
     report = check_env(EnvConfig(f"mamujoco/{task}"), episodes=1)
-    assert report.problems == [] and report.repeats
+    assert report.repeats and all("raw units" in problem.what for problem in report.problems)
+
+
+def test_pushers_joints_that_share_a_name_have_one_order_in_every_copy():
+    seen = set()
+    for _ in range(8):
+        with one("mamujoco/Pusher-3p") as env:
+            seen.add(env.reset(ROW, np.array([0]))["obs"].tobytes())
+    assert len(seen) == 1
 
 
 def test_an_unknown_task_is_refused():

@@ -33,7 +33,7 @@ INLINE Vector load_part(const float *from, long count) {
     return _mm512_maskz_loadu_ps(first_lanes(count), from);
 }
 INLINE void store_part(float *to, long count, Vector v) { _mm512_mask_storeu_ps(to, first_lanes(count), v); }
-#elif defined(__AVX2__)
+#elif defined(__AVX2__) && LANES == 8
 INLINE __m256i first_lanes(long count) { return (__m256i)((Mask){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count); }
 INLINE Vector load_part(const float *from, long count) {
     return _mm256_maskload_ps(from, first_lanes(count));
