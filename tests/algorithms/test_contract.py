@@ -37,7 +37,7 @@ GENTLER = {
 }
 # These differ little from another algorithm, and wait for `make test-slow`.
 VARIANTS = (
-    *("iql", "vdn", "qatten", "qplex", "ippo", "ppo", "a2c", "maa2c", "a3c"),
+    *("iql", "vdn", "qatten", "qplex", "wqmix", "ippo", "ppo", "a2c", "maa2c", "a3c"),
     *("ddpg", "td3", "sac", "maddpg", "matd3", "masac", "hasac"),
 )
 
@@ -119,7 +119,7 @@ def test_it_resumes_exactly(run, tmp_path):
     assert_same_outcome(run, marl.resume(copy))
 
 
-@pytest.mark.parametrize("name", ["savedmodel", "policy.onnx"])
+@pytest.mark.parametrize("name", [pytest.param("savedmodel", marks=pytest.mark.slow), "policy.onnx"])
 def test_its_export_plays_as_it_does(run, task, tmp_path, name):
     policies = [marl.load_policy(source) for source in (run.path, run.export(tmp_path / name))]
     for cue in range(3):
@@ -132,7 +132,9 @@ def test_its_export_plays_as_it_does(run, task, tmp_path, name):
                 assert actions == best
 
 
-@pytest.mark.parametrize("env", [stubs.MultiDiscreteActions, stubs.BoxActions])
+@pytest.mark.parametrize(
+    "env", [pytest.param(stubs.MultiDiscreteActions, marks=pytest.mark.slow), stubs.BoxActions]
+)
 @pytest.mark.parametrize("algo", cases())
 def test_it_acts_inside_the_space_or_names_an_algorithm_that_can(algo, env, tmp_path):
     """The stubs raise on an action outside their space."""

@@ -115,7 +115,7 @@ def test_images_stay_bytes_in_replay(train):
         assert file["obs_image0"].dtype == "uint8" and file["obs_image0"][:].max() == 255
 
 
-@pytest.mark.parametrize("algo", ["qmix", "iql", "mappo"])
+@pytest.mark.parametrize("algo", ["qmix", pytest.param("iql", marks=pytest.mark.slow), "mappo"])
 def test_players_who_take_turns_learn_to_copy_the_cue(train, algo):
     result = train(algo=algo, env=stubs.Turns).evaluate(10)
     assert result.return_mean == result.length_mean
@@ -155,7 +155,7 @@ def test_metrics_from_info_are_logged_and_workers_change_no_result(train, linear
     assert 0 < max(rows_with(runs[0], "info_battle_won")) <= 1
 
 
-@pytest.mark.parametrize("algo", ["dqn", "ppo"])
+@pytest.mark.parametrize("algo", ["dqn", pytest.param("ppo", marks=pytest.mark.slow)])
 def test_a_team_of_one_and_a_gymnasium_env_give_identical_runs(train, algo):
     runs = [train(algo=algo, env=env, steps=200) for env in (stubs.Solo, stubs.SoloGymnasium)]
     first, second = (

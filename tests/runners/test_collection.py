@@ -76,7 +76,9 @@ def test_impala_learns_from_a_policy_that_lags(tmp_path, lag, drifts):
     assert (runner.learning.tally.take()["log_ratio"] > 1e-4) == drifts
 
 
-@pytest.mark.parametrize("lam", [0, 0.95, 1])
+@pytest.mark.parametrize(
+    "lam", [pytest.param(0, marks=pytest.mark.slow), 0.95, pytest.param(1, marks=pytest.mark.slow)]
+)
 def test_q_values_of_a_chain(tmp_path, lam):
     runner = make_runner(
         tmp_path,

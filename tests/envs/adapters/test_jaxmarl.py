@@ -31,7 +31,9 @@ def own_step(task, state, actions, seed, clock):
     ("name", "args", "shared", "last"),
     [
         ("switch_riddle", {}, True, "terminated"),
-        ("MPE_simple_speaker_listener_v4", {"action_type": "Continuous"}, False, "truncated"),
+        pytest.param(
+            "MPE_simple_speaker_listener_v4", {"action_type": "Continuous"}, False, "truncated", marks=slow
+        ),
         pytest.param("MPE_simple_speaker_listener_v4", {}, False, "truncated", marks=slow),
         pytest.param(
             "smax", {"allies": ["stalker"] * 2, "enemies": ["zealot"]}, True, "terminated", marks=slow
