@@ -4,17 +4,17 @@ env: fast/smax
 env_args: {map: 10m_vs_11m}
 eval_env: jaxmarl:smax
 metric: battle_won
-steps: 1_500_000
+steps: 7_000_000
 eval_episodes: 100
-num_envs: 128
+num_envs: 256
 rollout_steps: 16
 core: none
 activation: relu
 layer_norm: true
 agent_id: false
 lr: 4e-3
-gamma: 0.99
-gae_lambda: 0.9
-entropy: 0.03
+gamma: 1
+gae_lambda: 0.95
+entropy: 0.02
 epochs: 2
 minibatches: 4
