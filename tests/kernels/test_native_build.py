@@ -1,5 +1,6 @@
 """Compiling and loading the native kernels."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from marl.kernels.native import build
+from marl.kernels.native import build, library
 
 # Runs the tests in argv[2] on the library in argv[1].
 RUN_TESTS = """
@@ -33,6 +34,13 @@ def test_without_a_compiler_the_error_says_how_to_get_one(tmp_path, monkeypatch)
     with pytest.raises(build.BuildError, match="pip install ziglang"):
         build.compile_library(tmp_path / "kernels.so")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux links the kernels to TensorFlow by name.")
+def test_loading_the_kernels_keeps_tensorflows_symbols_from_other_libraries():
+    """A package with an LLVM of its own, such as Triton, aborts if it finds TensorFlow's."""
+    assert hasattr(library.load().functions, "TF_NewStatus")
+    assert not hasattr(ctypes.CDLL(None), "TF_NewStatus")
 
 
 @pytest.mark.slow

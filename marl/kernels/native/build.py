@@ -18,6 +18,7 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent
 SOURCE = FOLDER / "c"
+FRAMEWORK = "libtensorflow_framework.so.2"
 
 FLAGS = ["-std=gnu11", "-O2", "-fPIC", "-fvisibility=hidden", "-ffp-contract=fast", "-fno-math-errno"]
 WARNINGS_AS_ERRORS = ["-Wall", "-Wextra", "-Wshadow", "-Werror"]
@@ -73,15 +74,30 @@ def compile_library(path: Path, flags: Sequence[str] = ()) -> None:
         raise BuildError("They are not made for Windows.")
     command = [*compiler(), *FLAGS, *flags]
     forms = PORTABLE | X86 if platform.machine() == "x86_64" else PORTABLE
-    # TensorFlow's functions are found when the library is loaded.
-    linking = ["-shared", "-undefined", "dynamic_lookup"] if sys.platform == "darwin" else ["-shared"]
     with tempfile.TemporaryDirectory(prefix=".build-", dir=path.parent) as scratch:
         objects = [Path(scratch, f"{form}.o") for form in forms]
         for form, target in zip(forms, objects, strict=True):
             _run([*command, *forms[form], f"-DFORM={form}", "-c", SOURCE / "kernels.c", "-o", target])
         built = Path(scratch, path.name)
-        _run([*command, *linking, SOURCE / "forms.c", SOURCE / "ops.c", *objects, "-o", built])
+        linking = _link_to_tensorflow(command, Path(scratch))
+        _run([*command, "-shared", SOURCE / "forms.c", SOURCE / "ops.c", *objects, *linking, "-o", built])
         built.replace(path)
+
+
+def _link_to_tensorflow(command: Sequence[str], scratch: Path) -> list[str | Path]:
+    """Give the linker's arguments with which the library finds TensorFlow's C API once it is loaded.
+
+    TensorFlow is not installed while a wheel is built, so on Linux an empty library of the same name stands
+    in for it. Loading TensorFlow with RTLD_GLOBAL instead would hand its LLVM to other packages, such as
+    Triton, which then abort.
+    """
+    if sys.platform == "darwin":
+        return ["-undefined", "dynamic_lookup"]
+    source = scratch / "stub.c"
+    source.touch()
+    stub = scratch / FRAMEWORK
+    _run([*command, "-shared", f"-Wl,-soname,{FRAMEWORK}", source, "-o", stub])
+    return ["-Wl,--no-as-needed", stub]
 
 
 def build(flags: Sequence[str] = ()) -> Path:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,8 +38,9 @@ def load() -> Library:
     path = build.library_path()
     if not path.exists():
         build.build()
-    for framework in Path(tf.sysconfig.get_lib()).glob("libtensorflow_framework.*2*"):
-        ctypes.CDLL(str(framework), ctypes.RTLD_GLOBAL)  # so that the library finds TensorFlow's C API
+    if sys.platform == "darwin":  # there the library looks for TensorFlow's C API among the global symbols
+        framework = Path(tf.sysconfig.get_lib(), "libtensorflow_framework.2.dylib")
+        ctypes.CDLL(str(framework), ctypes.RTLD_GLOBAL)
     return Library(tf.load_op_library(str(path)), ctypes.CDLL(str(path)))
 
 
