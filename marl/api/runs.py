@@ -53,6 +53,11 @@ class Run:
     def __fspath__(self) -> str:
         return str(self.path)
 
+    @property
+    def checkpoints(self) -> list[int]:
+        """The steps that `checkpoint=` can name, oldest first."""
+        return list(self._folder.checkpoint_files())
+
     def metrics(self) -> list[dict[str, float]]:
         """The rows of `metrics.jsonl`."""
         return read_rows(self._folder.metrics_file)

@@ -23,6 +23,7 @@ from marl_envs import TeamSpec
 from marl_envs.loading.names import nearest
 from marl_envs.spec import Arrays
 
+_RESUMABLE = 3  # checkpoints, with `keep_checkpoints: all`
 _WARM_RATE = 0.3  # the highest factor on `lr` for a policy that is already good
 
 
@@ -70,6 +71,11 @@ class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
         """The env steps in a round."""
         assert self.num_envs and self.rollout_steps
         return self.num_envs * self.rollout_steps
+
+    @property
+    def resumable_checkpoints(self) -> int:
+        """How many of the latest checkpoints hold on to their replay, so that the run can go back to them."""
+        return _RESUMABLE if self.keep_checkpoints == "all" else self.keep_checkpoints
 
     @property
     def own_code(self) -> list[str]:

@@ -113,8 +113,8 @@ class RunSettings(Section):
     """Steps between checkpoints; by default about a tenth of the run. 0 turns these off."""
     checkpoint_seconds: NonNegativeFloat = 600.0
     """The longest time between checkpoints. 0 turns these off."""
-    keep_checkpoints: PositiveInt = 3
-    """How many of the latest checkpoints to keep, besides the best."""
+    keep_checkpoints: PositiveInt | Literal["all"] = 3
+    """How many of the latest checkpoints to keep, besides the best and the final one; or `all`."""
     env_schedule: dict[str, ArgumentSchedule] = {}
     """A schedule for each named one of `env_args` during training. Evaluation does not follow it."""
     init_from: str | None = None

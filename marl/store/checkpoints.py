@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -26,21 +26,34 @@ class Checkpoints:
     def newest_first(self) -> list[Path]:
         return sorted(self._folder.glob(f"step-{'[0-9]' * 12}.npz"), reverse=True)
 
-    def last_step(self) -> int | None:
-        return next((int(path.stem.removeprefix("step-")) for path in self.newest_first()), None)
+    def path(self, step: int) -> Path:
+        return self._folder / f"step-{step:012d}.npz"
 
-    def write(self, step: int, state: dict[str, Any], keep: int) -> None:
-        archive.write_state(self._folder / f"step-{step:012d}.npz", state)
-        for path in [*self.newest_first()[keep:], *self._folder.glob(f"*{TEMPORARY}")]:
+    def steps(self) -> list[int]:
+        """List the steps that have a `step-N.npz`, oldest first."""
+        return sorted(int(path.stem.removeprefix("step-")) for path in self.newest_first())
+
+    def last_step(self) -> int | None:
+        return max(self.steps(), default=None)
+
+    def write(self, step: int, state: dict[str, Any]) -> None:
+        archive.write_state(self.path(step), state)
+
+    def prune(self, newest: int, kept: Collection[int]) -> None:
+        """Delete all but the `newest` checkpoints and those of the `kept` steps."""
+        for step in self.steps()[:-newest]:
+            if step not in kept:
+                self.path(step).unlink()
+        for path in self._folder.glob(f"*{TEMPORARY}"):
             path.unlink()
 
     def write_best(self, weights: Arrays) -> None:
         archive.write_weights(self.best, weights)
 
-    def needed_files(self) -> set[str]:
-        """The replay shards that the kept checkpoints refer to."""
+    def needed_files(self, newest: int) -> set[str]:
+        """Name the replay shards that the `newest` checkpoints refer to. Older ones hold on to none."""
         needed: set[str] = set()
-        for path in self.newest_first():
+        for path in self.newest_first()[:newest]:
             with suppress(RunError):  # a damaged checkpoint needs nothing
                 needed.update(archive.read_state(path, only="files"))
         return needed
@@ -70,7 +83,7 @@ class Checkpoints:
 
     def weights(self, which: str = "last") -> tuple[Arrays, Path]:
         """The trained weights of the `last` or `best` checkpoint, and its path. The run may be live."""
-        if which not in ("last", "best"):
+        if which not in ("last", "best", "final"):
             raise InputError(f"There is no checkpoint '{which}'. Use 'last' or 'best'.")
         failure = None
         for _ in range(3):  # a live run may delete what was just listed

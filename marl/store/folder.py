@@ -24,12 +24,15 @@ from marl.config.common import Config
 from marl.config.sources import read_config
 from marl.errors import InputError
 from marl.files import TEMPORARY, nearest_existing, read_json, write_json, write_text
+from marl.store import archive
+from marl.store.checkpoints import Checkpoints
 from marl.store.completeness import check_whole, last_key
+from marl.store.migrate import FORMAT_VERSION, upgraded_record
 from marl_envs import TeamSpec
+from marl_envs.spec import Arrays
 
 log = logging.getLogger("marl")
 
-FORMAT_VERSION = 1
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 _LOCK = ".lock"
 _SECONDS_FOR_STATUS = 0.1  # `is_held` takes a free lock for a moment, which must not turn a trainer away
@@ -182,7 +185,45 @@ class RunFolder:
             self.note(warnings=list(dict.fromkeys([*self.warnings, *texts])))
 
     def record(self) -> dict[str, Any]:
-        return read_json(self.record_file, FORMAT_VERSION)
+        return upgraded_record(read_json(self.record_file, FORMAT_VERSION))
+
+    def checkpoint_files(self) -> dict[int, Path]:
+        """Give the file of each step whose weights the run holds, oldest first."""
+        checkpoints = Checkpoints(self.checkpoints)
+        files = {step: checkpoints.path(step) for step in checkpoints.steps()}
+        best_step = self.record().get("best_step")
+        if best_step is not None and checkpoints.best.exists():
+            files.setdefault(best_step, checkpoints.best)
+        return dict(sorted(files.items()))
+
+    def weights(self, checkpoint: str | int = "final") -> tuple[Arrays, Path]:
+        """Read the trained weights of a checkpoint, and give them with its file. The run may be live.
+
+        `checkpoint` is "final", "last", "best" or a step, which may be text.
+        """
+        if checkpoint == "final":
+            final = self.record().get("final", {})
+            for text in final.get("warnings", []):
+                log.warning(f"{self.path}: {text}")
+            checkpoint = "last" if final.get("step") is None else final["step"]
+        if checkpoint in ("last", "best"):
+            return Checkpoints(self.checkpoints).weights(str(checkpoint))
+        files = self.checkpoint_files()
+        path = files.get(_step_of(checkpoint))
+        if path is None:
+            steps = ", ".join(map(str, files)) or "none yet"
+            raise InputError(
+                f"{self.path} has no checkpoint '{checkpoint}'. Use final, last, best or one of its steps: "
+                f"{steps}. With `keep_checkpoints: all` a run keeps every one."
+            )
+        return archive.read_weights(path), path
+
+    def keep_checkpoint(self, step: int) -> None:
+        """Spare the checkpoint of this step from now on, however many later ones there are."""
+        checkpoints = Checkpoints(self.checkpoints)
+        if self.checkpoint_files().get(step) == checkpoints.best:
+            archive.write_weights(checkpoints.path(step), archive.read_weights(checkpoints.best))
+        self.note(kept_steps=sorted({step, *self.record().get("kept_steps", [])}))
 
     def config(self) -> Config:
         """The run's settings. A file that is missing or cut short is refused."""
@@ -199,6 +240,15 @@ class RunFolder:
             raise InputError(
                 f"{self.record_file} is damaged: its env_spec is incomplete. Restore it from a copy."
             ) from None
+
+
+def _step_of(checkpoint: str | int) -> int:
+    """Read a step such as 20000, "20_000", "20,000" or "2e4". Anything else gives -1, which no run has."""
+    try:
+        step = float(str(checkpoint).replace(",", ""))
+    except ValueError:
+        return -1
+    return int(step) if step.is_integer() else -1
 
 
 def _reserve(config: Config) -> Path:

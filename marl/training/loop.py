@@ -96,7 +96,7 @@ class Training:
         self._metrics.rewind(position, self.step)
         for row in read_rows(self._folder.metrics_file):
             self._values.add(row)
-        self._learning.buffer.release(self._checkpoints.needed_files())
+        self._release_replay()
         return found
 
     def run(self, progress: bool, callbacks: list[Callback]) -> None:
@@ -248,6 +248,7 @@ class Training:
         if score is not None and (self._best is None or score >= self._best):
             self._best = score
             self._checkpoints.write_best(self._weights())
+            self._folder.note(best_step=self.step)
         self._last["eval"] = self._runner.step
         return row
 
@@ -269,8 +270,15 @@ class Training:
             "cpu_seconds": time.process_time() - self._cpu_zero,
             "logged_seconds": self._logged_seconds,
         }
-        self._checkpoints.write(self._runner.step, state, self._config.keep_checkpoints)
-        self._learning.buffer.release(self._checkpoints.needed_files())
+        self._checkpoints.write(self._runner.step, state)
+        if self._config.keep_checkpoints != "all":
+            self._checkpoints.prune(
+                self._config.keep_checkpoints, self._folder.record().get("kept_steps", [])
+            )
+        self._release_replay()
+
+    def _release_replay(self) -> None:
+        self._learning.buffer.release(self._checkpoints.needed_files(self._config.resumable_checkpoints))
 
     def _weights(self) -> Arrays:
         return weights.read(self._learning.updater.weights)

@@ -51,7 +51,7 @@ def test_after_a_kill_nothing_is_doubled_and_nothing_comes_from_the_future(unbro
     assert status(killed) == "finished" and not list(killed.rglob("*.partial"))
     assert {path.name for path in killed.glob("replay/*.h5")} == Checkpoints(
         killed / "checkpoints"
-    ).needed_files()
+    ).needed_files(3)
 
     events = EventAccumulator(str(killed / "tensorboard"), {"histograms": 0}).Reload()
     for key, tag in (("loss", "train/loss"), ("eval_return_mean", "eval/return_mean")):

@@ -34,7 +34,7 @@ def test_a_finished_folder(unbroken):
     names = "config.yaml run.json metrics.jsonl checkpoints code replay tensorboard curve.png .lock"
     assert {path.name for path in run.iterdir()} == set(names.split())
     record = json.loads((run / "run.json").read_text())
-    assert record["format_version"] == 1 and record["status"] == "finished"
+    assert record["format_version"] == 2 and record["status"] == "finished"
     assert record["state_source"] == "observations" and "tensorflow" in record["versions"]
     metrics = unbroken.run.metrics()
     assert all({"step", "updates", "seconds"} <= row.keys() for row in metrics)
@@ -141,7 +141,7 @@ def test_a_folder_whose_creation_was_cut_short_is_still_vacant(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [('{"format_version": 2}', "Upgrade"), ("{", "damaged"), ('{"format_version": 1}', "env_spec")],
+    [('{"format_version": 3}', "Upgrade"), ("{", "damaged"), ('{"format_version": 1}', "env_spec")],
 )
 def test_a_record_that_cannot_be_read_is_explained(finished, text, message):
     (finished / "run.json").write_text(text)
