@@ -21,7 +21,8 @@ class Step:
         terminated: `[R]`, the task ended and nothing follows.
         truncated: `[R]`, the episode was cut short, so its value bootstraps.
         paid: `[R, N]`, the agents that a mean reward is taken over. By default, all.
-        metrics: Numbers that describe an ended episode, such as a win flag, by position in R.
+        metrics: The step's numbers, such as a win flag, by position in R. `cost` is summed over an
+            episode's steps. The others are read from its last step alone.
     """
 
     observation: Arrays

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from marl_envs.errors import InputError
+from marl_envs.metrics import SUMMED
 
 
 class Opponent(Protocol):
@@ -41,6 +42,7 @@ class EnvConfig:
         replace_failed: Whether a copy that fails in a step is rebuilt, in place of failing the whole batch.
         images: The names of Boxes to read as images, although they are not of uint8.
         isolate: Whether every copy gets a process of its own.
+        summed: The names in `info` that are summed over an episode. Any other is its last step's.
     """
 
     env: str | Callable[..., Any]
@@ -56,6 +58,7 @@ class EnvConfig:
     replace_failed: bool = False
     images: tuple[str, ...] = ()
     isolate: bool = False
+    summed: tuple[str, ...] = SUMMED
 
     def __post_init__(self) -> None:
         if not isinstance(self.env, str) and not callable(self.env):

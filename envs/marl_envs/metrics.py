@@ -1,40 +1,57 @@
-"""Averages the numbers that an env reports at the ends of episodes, which not every episode may do."""
+"""How the numbers in an env's `info` become one for each episode, and then one for many episodes."""
 
 from __future__ import annotations
 
-import warnings
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import Literal
 
-from marl_envs.errors import EnvWarning
+SUMMED = ("cost",)  # the names that are summed over an episode, unless `EnvConfig.summed` gives others
+WHEN_REPORTED = "_when_reported"
 
 
-def average_metrics(episodes: Sequence[Mapping[str, float]]) -> tuple[dict[str, float], dict[str, int]]:
-    """The mean of each number that `episodes` report, and how many of them report it.
+class Share(float):
+    """The share of several agents that have set a flag. It stays a flag, though it may not be 0 or 1."""
 
-    A number that is 1 whenever it is reported is a flag, such as a win, and counts as 0 elsewhere.
-    Any other is averaged over the episodes that report it.
+
+def is_flag(value: float) -> bool:
+    """Say whether `value` can be that of a flag, such as a win."""
+    return value in (0, 1) or isinstance(value, Share)
+
+
+def reduction(name: str, summed: Collection[str] = SUMMED) -> Literal["sum", "last"]:
+    """Say whether an episode's number `name` is the sum over its steps, or that of its last step."""
+    return "sum" if name.removesuffix(WHEN_REPORTED) in summed else "last"
+
+
+def reduction_text(name: str, summed: Collection[str] = SUMMED) -> str:
+    """Give `reduction` in words, to print beside the number."""
+    return "sum over the episode" if reduction(name, summed) == "sum" else "last step"
+
+
+def means_of(name: str, total: float, count: float, episodes: float, absent_is_0: bool) -> dict[str, float]:
+    """Average a number that `count` of `episodes` report, and that adds up to `total` in those.
+
+    If `absent_is_0`, the other episodes count too, and the mean without them gets a name of its own.
+    """
+    if absent_is_0 and 0 < count < episodes:
+        return {name: total / episodes, name + WHEN_REPORTED: total / count}
+    return {name: total / count if count else 0.0}
+
+
+def average_metrics(
+    episodes: Sequence[Mapping[str, float]], summed: Collection[str] = SUMMED
+) -> tuple[dict[str, float], dict[str, int]]:
+    """Give the mean of each number that `episodes` report, and how many of them report it.
+
+    A flag or a sum counts as 0 where it is absent. Any other is averaged over the episodes that report it.
     """
     reports: dict[str, list[float]] = defaultdict(list)
     for metrics in episodes:
         for name, value in metrics.items():
-            reports[name].append(float(value))
-    means, counts = {}, {}
+            reports[name].append(value)
+    means: dict[str, float] = {}
     for name, values in sorted(reports.items()):
-        is_flag = set(values) == {1.0}
-        means[name], counts[name] = sum(values) / len(episodes if is_flag else values), len(values)
-    return means, counts
-
-
-def partial_metric(name: str) -> tuple[str, str]:
-    """The warning about a number `name` that only some episodes report, and its remedy."""
-    return (
-        f"Only some episodes report '{name}'. Where it is always 1 it counts as 0 in the others; "
-        "otherwise its mean leaves them out.",
-        "Put it in the last info of every episode.",
-    )
-
-
-def warn_of_partial_metric(name: str) -> None:
-    """Warn that only some episodes report `name`. Python shows each such warning once."""
-    warnings.warn(" ".join(partial_metric(name)), EnvWarning, stacklevel=1)
+        absent_is_0 = name in summed or all(map(is_flag, values))
+        means |= means_of(name, sum(map(float, values)), len(values), len(episodes), absent_is_0)
+    return means, {name: len(values) for name, values in sorted(reports.items())}

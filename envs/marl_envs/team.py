@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn, Self
@@ -31,7 +33,8 @@ class TeamStep:
         reward: `[R]` float64, the team's.
         terminated: `[R]`, the task ended and nothing follows.
         truncated: `[R]`, the episode was cut short. Never set together with `terminated`.
-        metrics: Numbers that describe an ended episode, by position in R.
+        metrics: Numbers that describe an ended episode, by position in R: sums over its steps for the
+            names in `TeamEnv.summed`, and otherwise its last step's.
         dropped: The positions of episodes that ended because their env failed, and that count for nothing.
         own_rewards: `[R, N]`, each agent's.
     """
@@ -99,6 +102,7 @@ class TeamEnv:
         num_envs: The number of copies.
         workers: The number of env workers that they run in.
         team_reward: Whether the reward is the agents' sum or their mean.
+        summed: The names of the metrics that are summed over an episode.
     """
 
     def __init__(self, batch: BatchedEnv, config: EnvConfig, workers: int = 0, batched: bool = False) -> None:
@@ -109,6 +113,8 @@ class TeamEnv:
         self.num_envs, self.workers, self.team_reward = batch.num_envs, workers, config.team_reward
         self._batch, self._config = batch, config
         self._steps = np.zeros(batch.num_envs, np.int64)
+        self.summed = config.summed
+        self._sums: list[dict[str, float]] = [{} for _ in range(batch.num_envs)]
         self._branches = branch_starts(self.spec.action_sizes)
         self._feed = feed_of(self.spec)
         self._closed = False
@@ -118,6 +124,8 @@ class TeamEnv:
         rows = np.asarray(rows, np.intp)
         observation = self._call("on reset", self._batch.reset, rows, np.asarray(seeds, np.int64))
         self._steps[rows] = 0
+        for row in rows.tolist():
+            self._sums[row].clear()
         self._check_layout(observation, len(rows))
         return self._checked(observation, rows, np.zeros(len(rows), bool))
 
@@ -133,7 +141,8 @@ class TeamEnv:
             self._refuse_value("reward", step.rewards, rows)
         reward = team_rewards(step.rewards, step.paid, self._config.team_reward)
         observation = self._checked(step.observation, rows, terminated | truncated)
-        return TeamStep(observation, reward, terminated, truncated & ~terminated, step.metrics, step.rewards)
+        metrics = self._episode_metrics(rows, step.metrics, terminated | truncated)
+        return TeamStep(observation, reward, terminated, truncated & ~terminated, metrics, step.rewards)
 
     def own_observations(self, row: int) -> Mapping[Any, Any] | None:
         """What one env's acting agents see, as it gave that. None for a batched env, or one in a worker."""
@@ -164,6 +173,25 @@ class TeamEnv:
             raise
         except (Exception, SystemExit) as error:
             raise failure(error, when) from None
+
+    def _episode_metrics(
+        self, rows: np.ndarray, reported: dict[int, dict[str, float]], ended: np.ndarray
+    ) -> dict[int, dict[str, float]]:
+        """Add what one step `reported` to the episodes' sums, and give the metrics of those that `ended`."""
+        for at, found in reported.items():
+            sums = self._sums[rows[at]]
+            for name in filter(found.__contains__, self.summed):
+                if not math.isfinite(found[name]):
+                    when = self._when(rows[at])
+                    raise EnvError(f"The env returned NaN or an infinite value as its '{name}' {when}.")
+                sums[name] = sums.get(name, 0.0) + float(found[name])
+        metrics = {}
+        for at in np.flatnonzero(ended).tolist():
+            sums = self._sums[rows[at]]
+            if at in reported or sums:
+                metrics[at] = copy.copy(reported.get(at, {}))  # a `FailedEpisode` stays one
+                metrics[at].update(sums)
+        return metrics
 
     def _check_layout(self, observation: Arrays, count: int) -> None:
         """Catches a user's batched env whose arrays are not those of its spec."""

@@ -66,6 +66,8 @@ def recommend(report: Report, fitting: list[str]) -> tuple[str, str]:
 
 def _describe(report: Report, facts: dict[str, Any]) -> str:
     from marl.training.planning import size_text
+    from marl_envs.metrics import reduction_text
+    from marl_envs.parts import part_shapes
 
     spec = report.spec
     rows = [("env", f"{report.env} ({report.kind})"), ("agents", ", ".join(spec.agents))]
@@ -75,6 +77,7 @@ def _describe(report: Report, facts: dict[str, Any]) -> str:
     )
     rows += [("images", f"{image.name}: {' × '.join(map(str, image.shape))}") for image in spec.obs_images]
     rows += [
+        ("parts", ", ".join(f"{name} {list(shape)}" for name, shape in part_shapes(spec).items())),
         ("masks", report.masks),
         ("state", "the env's own" if spec.state_source == "env" else "joined observations"),
         ("time limit", str(spec.max_episode_steps or "none stated")),
@@ -89,9 +92,9 @@ def _describe(report: Report, facts: dict[str, Any]) -> str:
             ),
         ]
     for key, value in report.metrics.items():
-        count = report.metric_counts[key]
-        note = f" (reported in {count} of {report.episodes} episodes)" if count < report.episodes else ""
-        rows.append(("metric", f"{key}: {value:.4g}{note}"))
+        count = report.metric_counts.get(key, report.episodes)
+        note = f"; reported in {count} of {report.episodes} episodes" if count < report.episodes else ""
+        rows.append(("metric", f"{key}: {value:.4g} ({reduction_text(key, report.summed)}{note})"))
     if report.steps_per_second:
         rows.append(("speed", f"{report.steps_per_second:,.0f} steps/s"))
     whole = (

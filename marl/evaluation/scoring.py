@@ -27,7 +27,7 @@ from marl.runners.collector import FIRST_TRAINING_SEED
 from marl.runners.system import stream
 from marl.store.code import before_importing
 from marl.store.folder import RunFolder
-from marl_envs.metrics import average_metrics, warn_of_partial_metric
+from marl_envs.metrics import average_metrics
 from marl_envs.team import TeamEnv, open_evaluation_env
 
 log = logging.getLogger("marl")
@@ -55,8 +55,6 @@ def summarised(returns: np.ndarray, lengths: np.ndarray, metrics: Sequence[dict[
     """The evaluation of episodes with `returns [E]` and `lengths [E]`, and `metrics` of those that ended."""
     info, counts = average_metrics(metrics)
     counts = {name: count for name, count in counts.items() if count < len(metrics)}
-    for name in counts:
-        warn_of_partial_metric(name)
     mean, std = float(returns.mean()), float(returns.std())
     return Evaluation(mean, std, float(lengths.mean()), len(returns), tuple(returns.tolist()), info, counts)
 

@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
 
 from marl_envs import TeamSpec
 from marl_envs.codec.native import stem
-from marl_envs.metrics import warn_of_partial_metric
+from marl_envs.metrics import SUMMED, is_flag, means_of
 
 _MOST_NAMED = 16
 _INFO = "info_"
-_NO_FLAG = "_no_flag_"  # marks a number of the env that has been something other than 1
+_FLAG = "_flag_"  # marks a number of the env that has been 0 or 1
+_NO_FLAG = "_no_flag_"  # marks one that has been something else
+_MARKS = (_FLAG, _NO_FLAG)  # they last from one row to the next
 
 
 class Tally:
-    def __init__(self) -> None:
+    """Running means. `summed` names the env's numbers that are sums over an episode."""
+
+    def __init__(self, summed: Collection[str] = SUMMED) -> None:
+        self._summed = summed
         self.sums: dict[str, list[float]] = {}  # key -> [total, count]
 
     def add(self, values: Mapping[str, float], count: float = 1) -> None:
@@ -31,7 +36,7 @@ class Tally:
     def add_info(self, metrics: Mapping[str, float]) -> None:
         """Add the numbers that the env reported at the end of one episode."""
         self.add({_INFO + name: value for name, value in metrics.items()})
-        self.add({_NO_FLAG + name: 1 for name, value in metrics.items() if value != 1})
+        self.add({(_FLAG if is_flag(value) else _NO_FLAG) + name: 1 for name, value in metrics.items()})
 
     def merge(self, sums: Mapping[str, list[float]]) -> None:
         """Add another tally's `sums`."""
@@ -39,16 +44,20 @@ class Tally:
             self.add({key: total / count}, count)
 
     def take(self) -> dict[str, float]:
-        """The means since the last call. The env's numbers are averaged as `average_metrics` does it."""
-        sums, self.sums = self.sums, {}
-        means = {key: total / count for key, (total, count) in sums.items() if not key.startswith(_NO_FLAG)}
+        """Give the means since the last call. The env's numbers are averaged as in `average_metrics`.
+
+        A flag or a sum that was reported once is 0 in a later row whose episodes all leave it out.
+        """
+        sums = self.sums
+        self.sums = {key: entry for key, entry in sums.items() if key.startswith(_MARKS)}
+        means = {key: total / count for key, (total, count) in sums.items() if not key.startswith(_MARKS)}
         _, episodes = sums.get("return_mean", (0, 0))
-        for key, (total, count) in sums.items():
-            if key.startswith(_INFO) and count < episodes:
-                name = key.removeprefix(_INFO)
-                warn_of_partial_metric(name)
-                means[key] = total / (count if _NO_FLAG + name in sums else episodes)
-                means[f"{key}_episodes"] = count
+        for name in {key.removeprefix(_FLAG).removeprefix(_NO_FLAG) for key in self.sums}:
+            total, count = sums.get(_INFO + name, (0, 0))
+            absent_is_0 = name in self._summed or _NO_FLAG + name not in sums
+            if count < episodes and (count or absent_is_0):
+                means |= means_of(_INFO + name, total, count, episodes, absent_is_0)
+                means[f"{_INFO}{name}_episodes"] = count
         return dict(sorted(means.items()))
 
 

@@ -10,11 +10,9 @@ from marl.cli.check_env import recommend
 from marl.config.yaml_file import Document
 from marl.evaluation import tasks
 from marl.evaluation.scoring import episode_seeds, evaluate
-from marl.runners.tally import Tally
 from marl.training.planning import plan
 from marl_envs.check.probe import check_env
 from marl_envs.config import EnvConfig
-from marl_envs.errors import EnvWarning
 from tests.envs import stubs
 
 STUBS = "tests.envs.stubs"
@@ -58,22 +56,9 @@ def test_a_run_says_that_its_env_does_not_repeat(caplog):
 
 def test_a_flag_that_only_wins_report_is_averaged_over_all_episodes_of_an_evaluation():
     wins = sum(np.random.default_rng(seed).random() < 0.25 for seed in episode_seeds(0, 40))
-    with pytest.warns(EnvWarning, match="Only some episodes report"):
-        result = evaluate("random", 40, settings={"env": f"{STUBS}:RareWinner"})
-    assert (result.info, result.info_counts["won"]) == ({"margin": 3, "won": wins / 40}, wins)
-
-
-def test_training_metrics_count_such_numbers_in_the_same_way():
-    actor, tally = Tally(), Tally()
-    actor.add({"return_mean": 0}, 4)
-    for metrics in ({"won": 1, "kills": 0}, {"kills": 2}, {}, {}):
-        actor.add_info(metrics | {"steps": 1})
-    tally.merge(actor.sums)
-    with pytest.warns(EnvWarning, match="Only some episodes report"):
-        assert tally.take() == {
-            **{"return_mean": 0, "info_steps": 1},
-            **{"info_won": 0.25, "info_won_episodes": 1, "info_kills": 1, "info_kills_episodes": 2},
-        }
+    result = evaluate("random", 40, settings={"env": f"{STUBS}:RareWinner"})
+    assert result.info == {"margin": 3, "won": wins / 40, "won_when_reported": 1}
+    assert result.info_counts["won"] == wins
 
 
 @pytest.mark.parametrize(("rule", "reward"), [("sum", 2), ("mean", 1)])

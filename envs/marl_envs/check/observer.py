@@ -62,7 +62,7 @@ class Observer(BatchedEnv):
         return step
 
     def check_rewards(self, report: Report) -> None:
-        """Add to `report` a warning about rewards that never come, or that are counted once per agent."""
+        """Add to `report` a warning about rewards that never come, or that may be copies of one."""
         if not self._rewarded_steps:
             remedy = (
                 "Unless rewards are meant to be sparse, check that step() gives them by the agents' names."
@@ -70,8 +70,11 @@ class Observer(BatchedEnv):
             report.warn("Random play never earned a reward other than 0.", remedy)
         elif report.team_reward == "sum" and self._copied_steps == self._rewarded_steps:
             n = self.spec.n_agents
-            what = f"The reward is copied to all agents and then summed, which multiplies it by {n}."
-            report.warn(what, "Set team_reward to mean to get the env's own units.")
+            report.warn(
+                "All agents always get the same reward. The check cannot tell whether each gets a share of "
+                "the team's reward, or a copy of it.",
+                f"For shares, keep team_reward at sum. For copies, set it to mean: sum counts one {n} times.",
+            )
         report.local_rewards = self._local_steps > self._rewarded_steps / 2
 
     def check_sides(self, report: Report) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from marl_envs.batched import BatchedEnv
+from marl_envs.check.bounds import wide_bounds
 from marl_envs.check.copies import DISTURBED, checksum, try_copies
 from marl_envs.check.inspector import Inspector
 from marl_envs.check.observer import Observer
@@ -21,7 +22,7 @@ from marl_envs.codec.actions import random_actions
 from marl_envs.config import EnvConfig
 from marl_envs.errors import EnvError, EnvWarning
 from marl_envs.feeds import feed_of
-from marl_envs.metrics import average_metrics, partial_metric
+from marl_envs.metrics import average_metrics
 from marl_envs.spec import Arrays
 from marl_envs.team import TeamEnv, open_env
 from marl_envs.vector.build import Builder, SharedInstanceError, SidesWarning
@@ -88,10 +89,12 @@ def _explore(
     inspector = None
     if isinstance(batch, SerialEnvs):
         inspector = Inspector(batch.adapters[0])
-        batch = SerialEnvs([inspector], batch.spec, config.max_episode_steps)
+        batch = SerialEnvs([inspector], batch.spec, config)
     observer = Observer(batch)
     env = TeamEnv(observer, config)
-    report = Report(config.name, "batched", env.spec, config.team_reward)
+    report = Report(config.name, "batched", env.spec, config.team_reward, config.summed)
+    if finding := wide_bounds(env.spec):
+        report.warn(*finding.split("\n"))
     played: list[_Episode] = []
     replayable: list[_Episode] = []
     with _reporting(report):
@@ -188,10 +191,8 @@ def _summarise(report: Report, ended: list[_Episode]) -> None:
         lengths, totals = [e.length for e in ended], [e.total for e in ended]
         report.length_mean, report.length_max = float(np.mean(lengths)), max(lengths)
         report.return_mean, report.return_std = float(np.mean(totals)), float(np.std(totals))
-        report.metrics, report.metric_counts = average_metrics([episode.metrics for episode in ended])
-        for name, count in report.metric_counts.items():
-            if count < len(ended):
-                report.warn(*partial_metric(name))
+        metrics = [episode.metrics for episode in ended]
+        report.metrics, report.metric_counts = average_metrics(metrics, report.summed)
 
 
 def _describe_spaces(report: Report, inspector: Inspector) -> None:

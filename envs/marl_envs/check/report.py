@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 
+from marl_envs.metrics import SUMMED, reduction
+from marl_envs.parts import part_shapes
 from marl_envs.spec import TeamSpec
 
 
@@ -22,6 +24,7 @@ class Report:
 
     Attributes:
         kind: The interface that the env was recognised by.
+        summed: The names of the metrics that are sums over an episode. Any other is its last step's.
         observation_spaces: Each agent's own space as text; empty for a batched env. Likewise for actions.
         masks: Where legal actions come from: "observation", "info", "action_masks()", "env",
             a feed's "padding" or "none".
@@ -36,6 +39,7 @@ class Report:
     kind: str
     spec: TeamSpec
     team_reward: str
+    summed: tuple[str, ...] = SUMMED
     observation_spaces: dict[str, str] = field(default_factory=dict)
     action_spaces: dict[str, str] = field(default_factory=dict)
     masks: str = "none"
@@ -69,6 +73,8 @@ class Report:
         return {
             **{f.name: getattr(self, f.name) for f in fields(self)},
             "agents": list(self.spec.agents),
+            "parts": part_shapes(self.spec),
+            "reductions": {name: reduction(name, self.summed) for name in self.metrics},
             "state_source": self.spec.state_source,
             "spec": {key: value for key, value in self.spec.to_json().items() if key != "native"},
             "problems": [problem._asdict() for problem in self.problems],

@@ -78,7 +78,7 @@ class Builder:
                 adapter.close()
             raise
         assert self.spec is not None
-        batch = SerialEnvs(adapters, self.spec, self.config.max_episode_steps)
+        batch = SerialEnvs(adapters, self.spec, self.config)
         is_shorter = inner_limit and inner_limit < (self.spec.max_episode_steps or math.inf)
         if inner_limit and is_shorter and runs_out_at(batch, inner_limit):
             self.spec = batch.spec = replace(self.spec, max_episode_steps=inner_limit)

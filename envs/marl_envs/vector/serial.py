@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,19 +11,21 @@ import numpy as np
 from marl_envs.adapters import Adapter, Outcome
 from marl_envs.batched import BatchedEnv, Step
 from marl_envs.codec.translator import Codec
+from marl_envs.config import EnvConfig
 from marl_envs.errors import EnvError, failure
 from marl_envs.spec import Arrays, TeamSpec
 from marl_envs.vector.generators import GlobalGenerators
-
-_NOT_METRICS = ("TimeLimit.truncated", "active_agent")
+from marl_envs.vector.infos import all_numbers, named_number
 
 
 class SerialEnvs(BatchedEnv):
-    """Adapters and their codecs. `limit` is the user's time limit, at which metrics are due too."""
+    """Adapters and their codecs."""
 
-    def __init__(self, adapters: Sequence[Adapter], spec: TeamSpec, limit: int | None) -> None:
+    def __init__(self, adapters: Sequence[Adapter], spec: TeamSpec, config: EnvConfig) -> None:
         super().__init__(len(adapters))
-        self.spec, self.adapters, self._limit = spec, adapters, limit
+        self.spec = spec
+        self.adapters = adapters
+        self._config = config
         self._codecs = [Codec(spec) for _ in adapters]
         self._generators = [GlobalGenerators() for _ in adapters]
         self._keys = self._codecs[0].keys
@@ -66,8 +67,8 @@ class SerialEnvs(BatchedEnv):
             paid.append(counted)
             terminated.append(outcome.terminated)
             truncated.append(outcome.truncated)
-            if outcome.ended or self._steps[row] == self._limit:
-                metrics[at] = _metrics(outcome.infos, self._keys)
+            is_last = outcome.ended or self._steps[row] == self._config.max_episode_steps
+            metrics[at] = self._metrics(outcome.infos, is_last)
         shape = (count, len(self._keys))
         return Step(
             out,
@@ -99,6 +100,15 @@ class SerialEnvs(BatchedEnv):
                 if not outcome.terminated:  # nothing is learnt from the state after the end
                     raise
 
+    def _metrics(self, infos: Mapping[Any, Any], is_last: bool) -> dict[str, float]:
+        """Read the numbers that are summed over an episode, and on its last step all others too."""
+        found = all_numbers(infos, self._keys) if is_last else {}
+        for name in self._config.summed:
+            value = named_number(infos, self._keys, name)
+            if value is not None:
+                found[name] = value
+        return found
+
     def _rewards(self, rewards: Any, alive: Any) -> tuple[list[float], list[bool]]:
         """Each agent's reward, and whether a mean counts it: if it was alive, or got one anyway."""
         keys = self._keys
@@ -116,25 +126,3 @@ def _number(agent: Any, reward: Any) -> float:
         return float(np.asarray(reward).item())
     except (TypeError, ValueError):
         raise EnvError(f"The reward of agent '{agent}' is {reward!r}, not a number.") from None
-
-
-def _metrics(infos: Mapping[Any, Any], agents: Sequence[Any]) -> dict[str, float]:
-    """The finite scalars in a last step's infos. Those that agents report are averaged over them."""
-    found: dict[str, list[float]] = {}
-
-    def gather(name: str, value: Any, depth: int) -> None:
-        if isinstance(value, Mapping) and depth:
-            for key, item in value.items():
-                gather(f"{name}.{key}" if name else str(key), item, depth - 1)
-        elif name and name not in _NOT_METRICS and _is_number(value):
-            found.setdefault(name, []).append(float(value))
-
-    for key, value in infos.items():
-        gather("" if key in agents else str(key), value, 2)
-    return {name: sum(values) / len(values) for name, values in found.items()}
-
-
-def _is_number(value: Any) -> bool:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.ndim == 0 and value.dtype.kind in "biuf" and bool(np.isfinite(value))
-    return isinstance(value, int | float) and math.isfinite(value)

@@ -9,7 +9,9 @@ import pytest
 from gymnasium import spaces
 from pettingzoo.test import parallel_api_test
 
+from marl_envs import spec_from_spaces
 from marl_envs.check import probe as check
+from marl_envs.check.bounds import wide_bounds
 from marl_envs.check.probe import check_env
 from marl_envs.config import EnvConfig
 from marl_envs.loading.names import load_object
@@ -93,9 +95,10 @@ def test_each_mistake_is_found_with_its_remedy(stub, what, remedy, monkeypatch):
     assert all(what in problem.what and remedy in problem.remedy for problem in report.problems)
 
 
-def test_a_copied_reward_draws_a_warning_only_when_it_is_summed():
+def test_equal_rewards_may_be_shares_or_copies():
     ((severity, what, remedy),) = report_on(stubs.Trio).problems
-    assert (severity, "multiplies it by 3" in what, "mean" in remedy) == ("warning", True, True)
+    assert (severity, "cannot tell" in what) == ("warning", True)
+    assert "For shares, keep team_reward at sum. For copies, set it to mean" in remedy
     assert not report_on(stubs.Trio, team_reward="mean").problems
     assert not report_on(stubs.Skirmish).problems
 
@@ -175,5 +178,31 @@ def test_sides_show_in_names_in_rewards_that_cancel_and_in_opposed_returns():
 def test_a_number_that_only_some_episodes_report_comes_with_its_count():
     report = check_env(EnvConfig(stubs.RareWinner, team_reward="mean"), episodes=20)
     wins = sum(np.random.default_rng(seed).random() < 0.25 for seed in range(20))
-    assert (report.metrics, report.metric_counts["won"]) == ({"margin": 3, "won": wins / 20}, wins)
-    assert ["Only some episodes" in problem.what for problem in report.problems] == [True, True]
+    assert report.metrics == {"margin": 3, "won": wins / 20, "won_when_reported": 1}
+    assert (report.metric_counts["won"], report.problems) == (wins, [])
+
+
+@pytest.mark.parametrize(("bound", "text"), [(100, "-100 to 100"), (1e6, "-1,000,000 to 1,000,000")])
+def test_wide_action_bounds_are_named(bound, text):
+    class Crane(stubs.Stub):
+        does = spaces.Dict(grip=spaces.Box(0, 1, (1,)), swing=spaces.Box(-bound, bound, (2,)))
+
+    assert f"'swing' of agent 'agent_0' has the wide bounds {text}" in only_warning(Crane)
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 100), (-np.inf, np.inf), (0, np.finfo("f4").max)])
+def test_a_percentage_and_an_open_end_are_no_wide_bounds(low, high):
+    space = spaces.Box(low, high, (1,))
+    assert wide_bounds(spec_from_spaces({"a": stubs.vector(1)}, {"a": space})) is None
+
+
+@pytest.mark.parametrize(
+    ("stub", "parts"),
+    [
+        (stubs.DictObs, {"cue": (3,), "position": (2,), "camera": (12, 12, 3)}),
+        (stubs.Largest, {"clock": (1,), "entities": (3, 2)}),
+        (stubs.Unlike, {"other": (11,)}),
+    ],
+)
+def test_the_names_that_a_network_reads_are_listed(stub, parts):
+    assert report_on(stub).to_json()["parts"] == parts
