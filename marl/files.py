@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import os
+import re
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,14 +22,19 @@ def as_text(cell: str) -> str:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Give a temporary path to write. On success it is synced and takes the place of `path`."""
-    temporary = path.with_name(path.name + TEMPORARY)
+def atomic(path: Path, new: bool = False) -> Iterator[Path]:
+    """Give a temporary path that no other writer has. On success it is synced and becomes `path`.
+
+    With `new`, a file that is at `path` by then is kept, and this one is refused.
+    """
+    temporary = path.with_name(f"{path.name}.{secrets.token_hex(4)}{TEMPORARY}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield temporary
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
+        if new:
+            claim(path)
         temporary.replace(path)
     except OSError as error:
         raise write_error(path, error) from error
@@ -41,6 +48,21 @@ def atomic(path: Path) -> Iterator[Path]:
                 os.fsync(folder)
             finally:
                 os.close(folder)
+
+
+def claim(path: Path) -> None:
+    """Create an empty file for a finished one to replace. Of several writers, only one succeeds."""
+    try:
+        path.touch(exist_ok=False)
+    except FileExistsError:
+        raise InputError(
+            f"{path} was written by something else meanwhile, and is never overwritten. Choose another name."
+        ) from None
+
+
+def final_name(name: str) -> str:
+    """Give the name of the file that a temporary one was to become. Any other name stays as it is."""
+    return re.sub(rf"(\.[0-9a-f]{{8}})?{re.escape(TEMPORARY)}$", "", name)
 
 
 def nearest_existing(path: Path) -> Path:

@@ -13,7 +13,8 @@ import numpy as np
 
 from marl.config.common import Config
 from marl.errors import InputError, RunError
-from marl.evaluation.stored import load_network
+from marl.evaluation.naming import FINAL, Checkpoint, located
+from marl.evaluation.stored import checkpoint_weights, load_network
 from marl.evaluation.trained import load_model
 from marl.exports import onnx_model, saved_model
 from marl.exports.comparison import compare
@@ -22,7 +23,6 @@ from marl.files import TEMPORARY, nearest_existing, new_path, write_error
 from marl.runtime import onednn_allowed
 from marl.runtime.settings import own_settings
 from marl.store import archive
-from marl.store.checkpoints import Checkpoints
 from marl.store.folder import RunFolder
 from marl_envs.loading.names import nearest
 from marl_envs.spec import Arrays
@@ -45,13 +45,16 @@ class Export:
         return str(self.path)
 
 
-def export(run: str | Path, out: str | Path, format: str | None = None, checkpoint: str = "last") -> Export:
+def export(
+    run: str | Path, out: str | Path, format: str | None = None, checkpoint: Checkpoint = FINAL
+) -> Export:
     """Export a run's checkpoint."""
+    run, checkpoint = located(run, checkpoint)
     folder = RunFolder.existing(run)
 
     def write(kind: str, path: Path) -> float:
         if kind == "npz":
-            return _write_weights(Checkpoints(folder.checkpoints).weights(checkpoint)[0], path)
+            return _write_weights(checkpoint_weights(folder, checkpoint)[0], path)
         with onednn_allowed(folder.config().onednn), _on_the_cpu():
             return write_policy(*load_network(folder, checkpoint), kind, path)
 

@@ -19,7 +19,7 @@ def command(
     epsilon: Annotated[
         float, typer.Option(metavar="P", help="Each agent's chance of a random action instead of its best.")
     ] = 0.0,
-    checkpoint: options.Checkpoint = "last",
+    checkpoint: options.Checkpoint = "final",
     assignments: options.Assignments = None,
 ) -> None:
     """Store a policy's episodes, to learn from with --set dataset=FILE.h5. --set takes the env's keys."""

@@ -19,7 +19,7 @@ def command(
     env: options.OtherEnv = None,
     episodes: Annotated[int, typer.Option(parser=options.count, metavar="N", help="Episodes to play.")] = 100,
     seed: Annotated[int, typer.Option(metavar="N", help="Picks the episodes.")] = 0,
-    checkpoint: options.Checkpoint = "last",
+    checkpoint: options.Checkpoint = "final",
     sample: Annotated[
         bool, typer.Option("--sample", help="Draw actions as in training instead of greedily.")
     ] = False,

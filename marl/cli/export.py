@@ -19,7 +19,7 @@ def command(
         str | None,
         typer.Option("--format", metavar="savedmodel|onnx|npz", help="By default, what --out suggests."),
     ] = None,
-    checkpoint: options.Checkpoint = "last",
+    checkpoint: options.Checkpoint = "final",
 ) -> None:
     """Write a run's policy for use elsewhere, or its weights for `init_from`."""
     from marl.api.export import export

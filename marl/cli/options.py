@@ -23,11 +23,14 @@ RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
 PolicySource = Annotated[
     str,
     typer.Argument(
-        metavar="POLICY", help="A run folder, an export, `random`, or your rule as file.py:function."
+        metavar="POLICY",
+        help="A run folder, RUN@STEP, an export, `random`, or your rule as file.py:function.",
     ),
 ]
 OtherEnv = Annotated[str | None, typer.Option(help="The env to play; by default the run's evaluation env.")]
-Checkpoint = Annotated[str, typer.Option(metavar="last|best", help="Which of a run's checkpoints.")]
+Checkpoint = Annotated[
+    str, typer.Option(metavar="final|last|best|STEP", help="Which of a run's checkpoints.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 

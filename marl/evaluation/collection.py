@@ -15,6 +15,7 @@ from marl.buffers.episode_file import EpisodeFile, episode_file
 from marl.config.limits import check_episodes
 from marl.errors import InputError
 from marl.evaluation.episodes import Moment, episode_limit, play_episodes
+from marl.evaluation.naming import FINAL, Checkpoint
 from marl.evaluation.scoring import MOST_ENVS, Evaluation, opened, summarised
 from marl.files import new_path
 from marl.runners.collector import FIRST_TRAINING_SEED
@@ -31,7 +32,7 @@ def collect(
     episodes: int,
     seed: int = 0,
     epsilon: float = 0.0,
-    checkpoint: str = "last",
+    checkpoint: Checkpoint = FINAL,
     settings: dict[str, Any] | None = None,
 ) -> Evaluation:
     """Write the episodes to a new file, and give their scores. They are never those that `eval` plays."""

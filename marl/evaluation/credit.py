@@ -15,14 +15,15 @@ from marl.algorithms import RECIPES
 from marl.config.common import Config
 from marl.errors import InputError
 from marl.evaluation.episodes import episode_limit, play_episodes
-from marl.evaluation.fit import check_alike
+from marl.evaluation.naming import FINAL, Checkpoint, located
 from marl.evaluation.scoring import episode_seeds, opened
+from marl.evaluation.stored import checkpoint_weights
 from marl.files import as_text, atomic
 from marl.parts import MIXERS
 from marl.runners.recorder import Recorder
-from marl.store.checkpoints import Checkpoints
 from marl.store.folder import RunFolder
 from marl_envs import TeamSpec
+from marl_envs.compare import check_alike
 from marl_envs.spec import Arrays
 from marl_envs.team import TeamEnv
 
@@ -46,7 +47,7 @@ def plot_credit(
     path: str | Path,
     *,
     seed: int = 0,
-    checkpoint: str = "last",
+    checkpoint: Checkpoint = FINAL,
     settings: dict[str, Any] | None = None,
 ) -> Credit:
     """Draw up to 1,000 steps of the first episode that `eval` plays with this seed, or write them as CSV."""
@@ -55,7 +56,8 @@ def plot_credit(
         raise InputError(f"--credit {path}: the name must end in .png, .pdf, .svg or .csv.")
     if path.is_dir():
         raise InputError(f"--credit {path} is a folder. Name a file.")
-    if not (Path(run) / "checkpoints").is_dir():
+    run, checkpoint = located(run, checkpoint)
+    if not (run / "checkpoints").is_dir():
         raise InputError(
             f"--credit needs a run folder with a checkpoint, and {run} is none. Give the run's folder."
         )
@@ -72,7 +74,7 @@ def plot_credit(
     with opened(run, 1, seed, checkpoint, settings=settings) as (env, agent):
         check_alike(spec, env.spec, "The env", with_state=bool(config.mixer))
         episode = _record(env, agent, episode_seeds(seed, 1))
-    credit = _assess(config, spec, episode, *Checkpoints(folder.checkpoints).weights(checkpoint))
+    credit = _assess(config, spec, episode, *checkpoint_weights(folder, checkpoint))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -141,7 +143,7 @@ def _write_csv(credit: Credit, path: Path) -> None:
         "reward": credit.rewards[:, None],
     }
     table = np.stack(np.broadcast_arrays(*columns.values()), axis=-1)
-    with atomic(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+    with atomic(path, new=True) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["step", "agent", *columns])
         for step, agent in np.ndindex(credit.values.shape):
@@ -175,10 +177,13 @@ def _draw(credit: Credit, config: Config, path: Path) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     figure.align_ylabels()
     if len(credit.agents) <= _MOST_NAMED:
-        figure.legend(figure.axes[0].lines, credit.agents, loc="outside lower center", ncols=5, frameon=False)
+        lines = figure.axes[0].lines
+        legend = figure.legend(lines, [""] * len(lines), loc="outside lower center", ncols=5, frameon=False)
+        for label, agent in zip(legend.texts, credit.agents, strict=True):
+            label.set(text=agent, parse_math=False)
     units = "; values in standardised rewards" * config.reward.standardise
     figure.suptitle(
         f"{config.algo}: one greedy episode, return {credit.rewards.sum():.4g}{units}", fontsize=11
     )
-    with atomic(path) as temporary:
+    with atomic(path, new=True) as temporary:
         figure.savefig(temporary, format=path.suffix[1:].lower())

@@ -20,6 +20,7 @@ from marl.config.limits import check_episodes
 from marl.errors import InputError
 from marl.evaluation.episodes import play_episodes
 from marl.evaluation.fit import fitted_to
+from marl.evaluation.naming import FINAL, Checkpoint, split_step
 from marl.evaluation.tasks import env_config, evaluation_task, task_settings, with_copies_apart
 from marl.evaluation.trained import load_trained
 from marl.evaluation.video import video_path, write_video
@@ -117,7 +118,7 @@ def opened(
     policy: str | Path,
     num_envs: int,
     seed: int,
-    checkpoint: str = "last",
+    checkpoint: Checkpoint = FINAL,
     sample: bool = False,
     settings: dict[str, Any] | None = None,
     rules: dict[str, Any] | None = None,
@@ -134,8 +135,9 @@ def opened(
     if trained:
         task = evaluation_task(trained.config, settings or {})
         if "env" not in (settings or {}):
-            before_importing(policy, trained.config, ["eval_env" if trained.config.eval_env else "env"])
-    elif checkpoint != "last":
+            key = "eval_env" if trained.config.eval_env else "env"
+            before_importing(split_step(policy)[0], trained.config, [key])
+    elif checkpoint not in (FINAL, "last"):
         raise InputError(f"The policy {policy} has no checkpoints. Leave --checkpoint out.")
     task = task.replaced(**rules or {})
     task = with_copies_apart(task) if num_envs > 1 else task
@@ -154,7 +156,7 @@ def evaluate(
     policy: str | Path,
     episodes: int,
     seed: int = 0,
-    checkpoint: str = "last",
+    checkpoint: Checkpoint = FINAL,
     sample: bool = False,
     settings: dict[str, Any] | None = None,
     video: str | Path | None = None,
@@ -171,7 +173,7 @@ def evaluate(
 
 
 def evaluate_rival(
-    rival: str, policy: str, episodes: int, seed: int, checkpoint: str, settings: dict[str, Any]
+    rival: str, policy: str, episodes: int, seed: int, checkpoint: Checkpoint, settings: dict[str, Any]
 ) -> Evaluation:
     """Score `rival` greedily in the env, and on the episodes, that `evaluate` gives to `policy`."""
     if _is_trained(policy):
@@ -187,7 +189,7 @@ def _is_trained(policy: str | Path) -> bool:
     return not is_controller(policy) and str(policy).lower() != "random"
 
 
-def _seeds_for(policy: str | Path, episodes: int, seed: int, checkpoint: str) -> np.ndarray:
+def _seeds_for(policy: str | Path, episodes: int, seed: int, checkpoint: Checkpoint) -> np.ndarray:
     if checkpoint == "best":
         return fresh_seeds(seed, episodes, RunFolder(policy).config())
     return episode_seeds(seed, episodes)

@@ -11,6 +11,7 @@ from marl.config import stored
 from marl.config.common import Config
 from marl.config.sections import Epsilon
 from marl.config.yaml_file import Document
+from marl.evaluation.naming import FINAL, Checkpoint
 from marl.exports.description import Description
 from marl.runtime import onednn_allowed, start_tensorflow
 from marl.runtime.settings import own_settings
@@ -18,6 +19,7 @@ from marl.store.checkpoints import Checkpoints
 from marl.store.code import NETWORK_KEYS, before_importing
 from marl.store.folder import RunFolder
 from marl_envs import TeamSpec
+from marl_envs.spec import Arrays
 
 if TYPE_CHECKING:
     from marl.networks.base import AgentNetwork
@@ -29,7 +31,12 @@ def config_of_export(described: Description) -> Config:
     return config.replaced(epsilon=Epsilon(shape="constant", start=described["sample_epsilon"]))
 
 
-def load_run(source: str | Path, checkpoint: str) -> tuple[Config, TeamSpec, Model]:
+def checkpoint_weights(folder: RunFolder, checkpoint: Checkpoint) -> tuple[Arrays, Path]:
+    """Read the trained weights of one of a run's checkpoints, and give its path too."""
+    return Checkpoints(folder.checkpoints).weights("last" if checkpoint == FINAL else str(checkpoint))
+
+
+def load_run(source: str | Path, checkpoint: Checkpoint) -> tuple[Config, TeamSpec, Model]:
     """A run's config and team, and its agents' network as a model."""
     config, network = load_network(RunFolder.existing(source), checkpoint)
     from marl.agents.model import NetworkModel
@@ -37,9 +44,9 @@ def load_run(source: str | Path, checkpoint: str) -> tuple[Config, TeamSpec, Mod
     return config, network.spec, NetworkModel(network, config.kernels)
 
 
-def load_network(folder: RunFolder, checkpoint: str) -> tuple[Config, AgentNetwork]:
+def load_network(folder: RunFolder, checkpoint: Checkpoint) -> tuple[Config, AgentNetwork]:
     config, spec = folder.config(), folder.spec()
-    arrays, path = Checkpoints(folder.checkpoints).weights(checkpoint)
+    arrays, path = checkpoint_weights(folder, checkpoint)
     before_importing(folder.path, config, NETWORK_KEYS)
     with onednn_allowed(config.onednn):
         start_tensorflow()

@@ -19,6 +19,7 @@ from marl.agents.exploration import Explorer
 from marl.agents.scored import EpsilonGreedy
 from marl.agents.selector import Model
 from marl.errors import InputError
+from marl.evaluation.naming import FINAL, Checkpoint, located
 from marl.exports import onnx_model, saved_model
 from marl.exports.description import STEP, Damaged, Description, ExportedModel
 from marl_envs import TeamSpec
@@ -69,9 +70,9 @@ class Trained:
         return replace(self, spec=spec, model=model)
 
 
-def load_trained(source: str | Path, checkpoint: str = "last") -> Trained:
+def load_trained(source: str | Path, checkpoint: Checkpoint = FINAL) -> Trained:
     """The agents' network of a run or an export. It needs neither the env nor the mixer."""
-    path = Path(source).expanduser()
+    path, checkpoint = located(source, checkpoint)
     if not path.exists():
         raise InputError(
             f"There is no policy '{source}'.{nearest(str(source), ['random'])} Give a run or an export."
@@ -84,12 +85,12 @@ def load_trained(source: str | Path, checkpoint: str = "last") -> Trained:
     if path.is_file() or (
         any((path / name).exists() for name in inside) and not (path / "run.json").exists()
     ):
-        if checkpoint != "last":
-            raise InputError(f"{source} is an export, which has no other checkpoint. Leave --checkpoint out.")
+        if checkpoint not in (FINAL, "last"):
+            raise InputError(f"{source} is an export, which has no other checkpoint. Leave that out.")
         return load_export(path)
     from marl.evaluation.stored import load_run
 
-    return Trained(*load_run(source, checkpoint))
+    return Trained(*load_run(path, checkpoint))
 
 
 def load_model(path: Path) -> ExportedModel:

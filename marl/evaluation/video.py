@@ -40,7 +40,7 @@ def write_video(path: Path, frames: Iterator[np.ndarray]) -> None:
     height, width = (2 * max(1, round(n * factor / 2)) for n in first.shape[:2])  # H.264 needs even sides
     method = Image.Resampling.NEAREST if factor >= 1 else Image.Resampling.BOX
     pictures = (Image.fromarray(frame).resize((width, height), method) for frame in chain([first], frames))
-    with atomic(path) as temporary:
+    with atomic(path, new=True) as temporary:
         if gif:
             _write_gif(temporary, pictures)
         else:
