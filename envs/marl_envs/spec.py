@@ -79,6 +79,8 @@ class TeamSpec:
         turn_based: Whether a live agent can be waiting for its turn.
         max_episode_steps: The time limit, where one is known.
         native: Plain JSON from which a `Codec` translates the env's own observations and actions.
+        masks: The agents that training saw action masks for, and whether "always" or "sometimes".
+        fits_spaces: Whether the env's observations kept to their spaces in a trial, where that is known.
         batched: Whether the env steps all its copies at once, so that steps are cheap. The toolkit sets it.
     """
 
@@ -94,6 +96,8 @@ class TeamSpec:
     turn_based: bool = False
     max_episode_steps: int | None = None
     native: dict[str, Any] = field(default_factory=dict)
+    masks: dict[str, str] = field(default_factory=dict, compare=False)
+    fits_spaces: bool | None = field(default=None, compare=False)
     batched: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -144,7 +148,8 @@ class TeamSpec:
 
     def to_json(self) -> dict[str, Any]:
         """The spec as plain data, in the form that runs, datasets and exports store."""
-        return {key: value for key, value in asdict(self).items() if key != "batched"}
+        unset = [key for key in ("masks", "fits_spaces") if getattr(self, key) in ({}, None)]
+        return {key: value for key, value in asdict(self).items() if key not in ("batched", *unset)}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> TeamSpec:

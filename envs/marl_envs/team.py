@@ -149,6 +149,11 @@ class TeamEnv:
         latest = getattr(self._batch, "own_observations", None)
         return latest[row] if latest else None
 
+    def own_infos(self, row: int) -> Mapping[Any, Any] | None:
+        """One env's latest infos, as it gave them. None for a batched env, or one in a worker."""
+        latest = getattr(self._batch, "own_infos", None)
+        return latest[row] if latest else None
+
     def render(self, row: int) -> np.ndarray | None:
         """A uint8 picture `[H, W, 3]` of one env, or None if it draws none."""
         return self._call("in render()", self._batch.render, row)

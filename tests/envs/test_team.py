@@ -7,6 +7,7 @@ from marl_envs import EnvError, InputError
 from marl_envs.codec.translator import Codec
 from marl_envs.config import EnvConfig
 from marl_envs.team import open_env
+from marl_envs.vector.build import Builder
 from tests.envs import stubs
 from tests.envs.support import ROW, choose, ending, one, play, total, trace
 
@@ -248,3 +249,11 @@ def test_opponents_are_told_their_own_rewards_since_their_last_move():
 
     play(one(stubs.Turns, team=("player_0",), opponents=Copier))
     assert told == [{"player_1": 0}, {"player_1": 1}, {"player_1": 1}]
+
+
+def test_a_spec_can_be_had_from_spaces_alone():
+    class Declared:
+        observation_space, action_space = stubs.vector(3), stubs.Stub.does
+
+    spec, agents = Builder(EnvConfig(Declared)).declared(state=np.zeros(4))
+    assert (agents, spec.obs_size, spec.state_size) == (["agent_0"], 3, 4)

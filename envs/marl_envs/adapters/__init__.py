@@ -46,7 +46,7 @@ def _choose(env: Any, turn_based: bool | None) -> Adapter:
         return RllibAdapter(env, turn_based)
     if hasattr(env, "possible_agents") or callable(getattr(env, "action_space", None)):
         return adapt_parallel(env, is_first=turn_based is None)
-    for name in ("observation_space", "action_space", "reset", "step"):
+    for name in ("observation_space", "action_space"):
         if getattr(env, name, None) is None:
             raise InputError(
                 f"The factory returned {'None' if env is None else 'a ' + type(env).__name__}, which is not "

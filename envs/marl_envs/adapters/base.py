@@ -93,6 +93,10 @@ class Adapter(ABC):
             if callable(own) and getattr(own, "__module__", "") != "pettingzoo.utils.env":
                 raise
             return None  # it has no method of its own: PettingZoo's templates keep a dict in `self.state`
+        return self.space_of_state(state)
+
+    def space_of_state(self, state: Any) -> Any:
+        """The env's `state_space` if it fits this `state`, or else a space made for it. None for None."""
         if state is None:
             return None
         space = getattr(self.env, "state_space", getattr(self.core, "state_space", None))

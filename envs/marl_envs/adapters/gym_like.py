@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,6 @@ class GymAdapter(Adapter):
             self.time_limit = min(filter(None, (self._limit, own_limit)), default=None)
         else:
             self.time_limit, self.inner_limit = self._limit, own_limit
-        self._seeds_on_reset = takes_keyword(self.core.reset, "seed") and takes_keyword(env.reset, "seed")
         team = self._is_team()
         self.form = "tuple" if team else "single"
         self.kind = ("legacy Gym" if legacy else "Gymnasium") + (", a tuple per agent" if team else "")
@@ -75,6 +75,10 @@ class GymAdapter(Adapter):
         rewards = self._rewards(reward)
         return Outcome(observations, self._infos(info), observations, rewards, terminated, truncated)
 
+    @cached_property
+    def _seeds_on_reset(self) -> bool:
+        return takes_keyword(self.core.reset, "seed") and takes_keyword(self.env.reset, "seed")
+
     def _reset(self, seed: int) -> tuple[Any, Any]:
         self._quirks.forget_episode()
         if self._seeds_on_reset:
@@ -100,8 +104,8 @@ class GymAdapter(Adapter):
             return True
         if all(spaces.count(spaces[0]) == len(spaces) > 1 for spaces in (observations, actions)):
             return True
-        self._reset(0)
         try:
+            self._reset(0)
             reward = self.env.step(tuple(_first_action(space) for space in actions))[1]
         except Exception:  # the action may have been illegal; a real fault shows on the first real step
             return True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import warnings
 from dataclasses import replace
@@ -48,6 +49,17 @@ class Builder:
             return GuardedEnvs(self._build, self.config, num_envs)
         return self._build(num_envs)
 
+    def declared(self, state: Any = None) -> tuple[TeamSpec, list[Any]]:
+        """Give the spec and all the env's agents, opponents included, from its spaces and with no episode.
+
+        `state` is an example of the env's global state, if the spec is to have one.
+        """
+        if self.batched is not None:
+            with contextlib.closing(self._build(1)) as env:
+                return env.spec, list(env.spec.agents)
+        with contextlib.closing(self._adapter()) as adapter:
+            return self._describe(adapter, adapter.space_of_state(state)), list(adapter.action_spaces)
+
     def _build(self, num_envs: int) -> BatchedEnv:
         if self.batched is not None:
             env = call_factory(self.batched, self.config, num_envs)
@@ -71,7 +83,8 @@ class Builder:
                 adapters.append(self._adapter())
                 self._check_distinct(adapters)
                 if self.spec is None:
-                    self.spec, inner_limit = self._describe(adapters[-1]), adapters[-1].inner_limit
+                    self.spec = self._describe(adapters[-1], self._find_state_space(adapters[-1]))
+                    inner_limit = adapters[-1].inner_limit
                 adapters[-1] = self._take_side(adapters[-1])
         except BaseException:
             for adapter in adapters:
@@ -121,7 +134,15 @@ class Builder:
                 "episode.\nHave it build a new env on each call, as in `lambda: MyEnv()`, or name the class."
             )
 
-    def _describe(self, adapter: Adapter) -> TeamSpec:
+    def _find_state_space(self, adapter: Adapter) -> Any:
+        agents = list(adapter.action_spaces)
+        is_whole = pick_team(agents, self.config.team) == agents
+        try:
+            return None if is_whole and _state_is_joined_observations(adapter) else adapter.find_state_space()
+        except Exception as error:
+            raise failure(error, "on its first reset() or state()") from None
+
+    def _describe(self, adapter: Adapter, state_space: Any) -> TeamSpec:
         config = self.config
         agents = list(adapter.action_spaces)
         team = pick_team(agents, config.team)
@@ -135,11 +156,6 @@ class Builder:
                 SidesWarning,
                 stacklevel=2,
             )
-        try:
-            joined = len(team) == len(agents) and _state_is_joined_observations(adapter)
-            state_space = None if joined else adapter.find_state_space()
-        except Exception as error:
-            raise failure(error, "on its first reset() or state()") from None
         atari = _is_raw_atari(adapter)
         spec = spec_from_spaces(
             adapter.observation_spaces,

@@ -31,8 +31,9 @@ class SerialEnvs(BatchedEnv):
         self._keys = self._codecs[0].keys
         self._has_state = spec.state_source == "env"
         self._steps = [0] * len(adapters)
-        self._alive: list[Any] = [()] * len(adapters)
+        self._present: list[Any] = [()] * len(adapters)
         self.own_observations: list[Mapping[Any, Any]] = [{}] * len(adapters)
+        self.own_infos: list[Mapping[Any, Any]] = [{}] * len(adapters)
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
         """Start an episode in each of `rows [R]` from `seeds [R]`; give its first observation `[R, ...]`."""
@@ -59,7 +60,7 @@ class SerialEnvs(BatchedEnv):
             own = self._codecs[row].deliver(choices[at], controls[at])
             try:
                 outcome = self._generators[row].step(self.adapters[row].step, own)
-                values, counted = self._rewards(outcome.rewards, self._alive[row])
+                values, counted = self._rewards(outcome.rewards, self._present[row])
                 self._write(out, at, row, outcome)
             except Exception as error:
                 raise failure(error, f"at step {self._steps[row]} of an episode") from None
@@ -91,7 +92,9 @@ class SerialEnvs(BatchedEnv):
 
     def _write(self, out: Arrays, at: int, row: int, outcome: Outcome) -> None:
         codec = self._codecs[row]
-        self._alive[row], self.own_observations[row] = outcome.alive, outcome.observations
+        self._present[row] = outcome.alive if self.spec.turn_based else outcome.observations
+        self.own_observations[row] = outcome.observations
+        self.own_infos[row] = outcome.infos
         codec.write(out, at, outcome.observations, outcome.infos, outcome.alive)
         if self._has_state:
             try:
@@ -109,8 +112,8 @@ class SerialEnvs(BatchedEnv):
                 found[name] = value
         return found
 
-    def _rewards(self, rewards: Any, alive: Any) -> tuple[list[float], list[bool]]:
-        """Each agent's reward, and whether a mean counts it: if it was alive, or got one anyway."""
+    def _rewards(self, rewards: Any, present: Any) -> tuple[list[float], list[bool]]:
+        """Each agent's reward, and whether a mean counts it: if it was present, or got one anyway."""
         keys = self._keys
         if isinstance(rewards, float):  # booked to one agent, so that sum and mean both give it back
             return [rewards] + [0.0] * (len(keys) - 1), [True] + [False] * (len(keys) - 1)
@@ -118,7 +121,7 @@ class SerialEnvs(BatchedEnv):
             values = [float(rewards.get(key, 0.0)) for key in keys]
         except (TypeError, ValueError):
             values = [_number(key, rewards.get(key, 0.0)) for key in keys]
-        return values, [key in alive or value != 0 for key, value in zip(keys, values, strict=True)]
+        return values, [key in present or value != 0 for key, value in zip(keys, values, strict=True)]
 
 
 def _number(agent: Any, reward: Any) -> float:
