@@ -32,7 +32,6 @@ format: $(VENV)/.installed-dev
 
 reference: $(VENV)/.installed
 	$(BIN)/python docs/make_reference.py
-	$(BIN)/python -m tests.surface
 
 # Needs uv. Pins every package for all supported Pythons and platforms.
 lock:
