@@ -79,7 +79,8 @@ class EnvConfig:
         if self.opponents is not None and self.isolate:
             raise InputError(
                 "With isolate_envs every copy runs in a process of its own, where a saved policy cannot "
-                "play. Leave opponents out, or have the env itself move them."
+                "play. Leave opponents out, or have the env itself move them. If copies of the env cannot "
+                "disturb each other, set isolate_envs to false."
             )
 
     @property

@@ -124,9 +124,10 @@ class TeamSpec:
     def observation_layout(self) -> Layout:
         """Shape and dtype, for one env, of each array of an observation. Empty arrays are left out.
 
-        `legal` holds the branches' masks side by side. `acting` marks the live agents whose turn it
-        is. Every other agent has choice 0 of each branch as its only legal one, and its action is
-        never delivered. An agent that is not `alive` observes zeros.
+        `legal` holds the branches' masks side by side. An agent is `alive` from its first step until the
+        env flags its end. `acting` leaves out those that wait for their turn or are on a break. An agent
+        that is not acting observes zeros, has choice 0 of each branch as its only legal one, and its
+        action is never delivered.
         """
         n = self.n_agents
         return _layout(

@@ -6,6 +6,7 @@ import pytest
 from marl_envs import EnvError, InputError
 from marl_envs.codec.translator import Codec
 from marl_envs.config import EnvConfig
+from marl_envs.loading.resolve import resolve
 from marl_envs.team import open_env
 from marl_envs.vector.build import Builder
 from tests.envs import stubs
@@ -207,9 +208,17 @@ def test_a_team_is_picked_by_name_or_stem_and_the_others_repeat_with_the_seed():
         one("mpe/simple_tag", team=("adversery",))
 
 
-def test_a_competitive_env_without_a_team_draws_a_warning():
-    with pytest.warns(UserWarning, match="team: adversary or agent"):
-        one("mpe/simple_tag")
+@pytest.mark.parametrize("env", ["mpe/simple_tag", lambda: resolve("mpe/simple_push")()])
+def test_a_competitive_env_without_a_team_is_refused_under_any_name(env):
+    with pytest.raises(InputError, match="team: adversary or agent"):
+        one(env)
+    assert len(set(one(env, team=("adversary", "agent")).spec.groups)) == 2
+
+
+def test_the_team_of_a_batched_env_is_all_its_agents():
+    assert one(stubs.Counter, team=("a", "b")).spec.agents == ("a", "b")
+    with pytest.raises(InputError, match="cannot take a side"):
+        one(stubs.Counter, team=("a",))
 
 
 def test_only_the_teams_rewards_count_and_its_end_ends_the_episode():

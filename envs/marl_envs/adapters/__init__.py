@@ -6,7 +6,7 @@ from typing import Any
 
 from marl_envs.adapters.base import Adapter, Outcome, takes_keyword
 from marl_envs.adapters.gym_like import GymAdapter
-from marl_envs.adapters.rllib import RllibAdapter, is_rllib
+from marl_envs.adapters.rllib import GymDictAdapter, RllibAdapter, is_rllib, pays_by_agent
 from marl_envs.adapters.smac import SmacAdapter
 from marl_envs.adapters.zoo import adapt_aec, adapt_parallel
 from marl_envs.errors import InputError
@@ -52,4 +52,4 @@ def _choose(env: Any, turn_based: bool | None) -> Adapter:
                 f"The factory returned {'None' if env is None else 'a ' + type(env).__name__}, which is not "
                 f"an env: it has no {name}.\nReturn a PettingZoo, Gymnasium, legacy Gym, RLlib or SMAC env."
             )
-    return GymAdapter(env)
+    return GymDictAdapter(env) if pays_by_agent(env) else GymAdapter(env)

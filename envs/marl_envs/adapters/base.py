@@ -22,7 +22,7 @@ class Outcome:
     Attributes:
         observations: Those of the agents that act next, or would if time had not run out.
         infos: By agent. Other keys describe the whole env.
-        alive: The agents in `observations`, and those that wait for their turn.
+        alive: The agents in `observations`, and those that wait for their turn or are on a break.
         rewards: By agent, or one number for the whole team.
     """
 

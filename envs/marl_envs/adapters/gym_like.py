@@ -23,7 +23,7 @@ class GymAdapter(Adapter):
     """Takes five-value and four-value steps, and resets with or without a seed and an info."""
 
     def __init__(self, env: Any) -> None:
-        env, self._limit = strip_wrappers(env)
+        env, self.limit = strip_wrappers(env)
         super().__init__(env)
         legacy = any(cls.__module__.startswith("gym.") for cls in type(env).__mro__)
         if legacy:
@@ -31,9 +31,9 @@ class GymAdapter(Adapter):
         self._quirks = quirks_of(self.core)
         own_limit = self._quirks.time_limit()
         if env is self.core:
-            self.time_limit = min(filter(None, (self._limit, own_limit)), default=None)
+            self.time_limit = min(filter(None, (self.limit, own_limit)), default=None)
         else:
-            self.time_limit, self.inner_limit = self._limit, own_limit
+            self.time_limit, self.inner_limit = self.limit, own_limit
         team = self._is_team()
         self.form = "tuple" if team else "single"
         self.kind = ("legacy Gym" if legacy else "Gymnasium") + (", a tuple per agent" if team else "")
@@ -46,40 +46,45 @@ class GymAdapter(Adapter):
 
     def reset(self, seed: int) -> Outcome:
         """Start an episode from `seed`, through `seed()` if `reset` takes none."""
-        observation, info = self._reset(seed)
+        observation, info = self.restart(seed)
         self._steps = 0
         self._live = self._agents
         observations = self._split(observation)
         return Outcome(observations, self._infos(self._with_mask(info)), observations)
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
-        """Advance by the live agents' `actions`. An agent that has left gets its first action."""
-        agents = self._agents
-        if self.form == "single":
-            result = self.env.step(actions[agents[0]])
-        else:
-            idle = {a: _first_action(self.action_spaces[a]) for a in agents if a not in actions}
-            result = self.env.step(tuple(map((actions | idle).get, agents)))
+        """Advance by the live agents' `actions`."""
+        result = self.env.step(self.joined(actions))
         observation, reward, terminated, truncated, info = _five_values(result)
         self._steps += 1
         if isinstance(reward, Mapping):
             raise EnvError(
                 "It gives rewards by agent, but does not say who its agents are. Set possible_agents."
             )
-        if not isinstance(terminated, bool) or not isinstance(truncated, bool):
+        if isinstance(terminated, bool) and isinstance(truncated, bool):
+            self._live = self._agents
+        else:
             terminated, truncated = self._per_agent_flags(terminated, truncated)
         if terminated and self._quirks.only_ran_out_of_time():
             terminated, truncated = False, True
-        truncated = not terminated and (truncated or self._steps == self._limit)
+        truncated = not terminated and (truncated or self._steps == self.limit)
         observations, info = ({}, info) if terminated else (self._split(observation), self._with_mask(info))
         rewards = self._rewards(reward)
         return Outcome(observations, self._infos(info), observations, rewards, terminated, truncated)
+
+    def joined(self, actions: dict[Any, Any]) -> Any:
+        """Give `actions` as the env takes them. An agent that has left gets its first action."""
+        if self.form == "single":
+            return actions[self._agents[0]]
+        idle = {a: first_action(space) for a, space in self.action_spaces.items() if a not in actions}
+        return tuple(map((actions | idle).get, self._agents))
 
     @cached_property
     def _seeds_on_reset(self) -> bool:
         return takes_keyword(self.core.reset, "seed") and takes_keyword(self.env.reset, "seed")
 
-    def _reset(self, seed: int) -> tuple[Any, Any]:
+    def restart(self, seed: int) -> tuple[Any, Any]:
+        """Reset the env itself, and give its observation and info."""
         self._quirks.forget_episode()
         if self._seeds_on_reset:
             result = self.env.reset(seed=seed)
@@ -105,17 +110,19 @@ class GymAdapter(Adapter):
         if all(spaces.count(spaces[0]) == len(spaces) > 1 for spaces in (observations, actions)):
             return True
         try:
-            self._reset(0)
-            reward = self.env.step(tuple(_first_action(space) for space in actions))[1]
+            self.restart(0)
+            reward = self.env.step(tuple(first_action(space) for space in actions))[1]
         except Exception:  # the action may have been illegal; a real fault shows on the first real step
             return True
         return np.ndim(reward) > 0
 
     def _per_agent_flags(self, terminated: Any, truncated: Any) -> tuple[bool, bool]:
-        """Retire the agents whose own flag is set. Says whether all terminated, or all ended."""
+        """Note whose own flags are not set. Say whether all agents have terminated, and whether all ended."""
         done, late = (np.broadcast_to(np.ravel(flag), len(self._agents)) for flag in (terminated, truncated))
-        self._live = [a for a, flag in zip(self._agents, done, strict=True) if not flag and a in self._live]
-        return not self._live, bool(np.logical_or(done, late).all())
+        ended = np.logical_or(done, late)
+        out = done if ended.all() else ended  # at the time limit, the truncated give their last observations
+        self._live = [agent for agent, flag in zip(self._agents, out, strict=True) if not flag]
+        return not self._live, bool(ended.all())
 
     def _split(self, observation: Any) -> dict[Any, Any]:
         if self.form == "single":
@@ -192,7 +199,8 @@ def _entries(space: Any) -> list[Any]:
     return list(space) if isinstance(space, list | tuple) or kind_of(space) == "Tuple" else []
 
 
-def _first_action(space: Any) -> Any:
+def first_action(space: Any) -> Any:
+    """Give the action of `space` that stands in where an agent makes no choice."""
     return ActionFormat(describe(space, "The action space", action=True)).idle()
 
 

@@ -1,4 +1,4 @@
-"""RLlib's `MultiAgentEnv` in its present and its older form, known by its attributes without Ray."""
+"""Gymnasium envs whose values are dicts by agent, as RLlib's `MultiAgentEnv` and mobile-env have them."""
 
 from __future__ import annotations
 
@@ -6,10 +6,25 @@ from collections.abc import Mapping
 from typing import Any
 
 from marl_envs.adapters.base import Outcome
-from marl_envs.adapters.zoo import ParallelAdapter
+from marl_envs.adapters.gym_like import first_action, strip_wrappers
+from marl_envs.adapters.zoo import ALL, FIVE_DICTS, ParallelAdapter
 from marl_envs.errors import EnvError, InputError
+from marl_envs.spec import MASK_KEYS
 
 _COMMON = "__common__"  # the key of the info that is about the whole env
+
+
+def pays_by_agent(env: Any) -> bool:
+    """Say whether a Gymnasium env's Dict spaces are by agent, and not one agent's. Only a step can tell."""
+    seen, done = _by_key(env.observation_space), _by_key(env.action_space)
+    if not done or seen.keys() != done.keys():
+        return False
+    bare, _ = strip_wrappers(env)
+    try:
+        observations, _ = bare.reset(seed=0)
+        return isinstance(bare.step({key: first_action(done[key]) for key in observations})[1], Mapping)
+    except Exception:  # the action may have been illegal; a real fault shows on the first real step
+        return False
 
 
 def is_rllib(core: Any) -> bool:
@@ -33,48 +48,57 @@ class RllibAdapter(ParallelAdapter):
     kind = "RLlib multi-agent"
 
     def __init__(self, env: Any, turn_based: bool | None) -> None:
+        env, self.limit = strip_wrappers(env)
         super().__init__(env)
+        self.time_limit = self.limit or self.time_limit
+        self._step = self._step_with_flags_by_agent
         if turn_based is None:
             turn_based = getattr(self.core, "turn_based", None)
         if turn_based is None:
-            observations, _ = self._reset(0)
-            turn_based = any(agent not in observations for agent in self._present())
+            acting = self.reset(0).observations
+            turn_based = any(agent not in acting for agent in self._present())
         self.turn_based = bool(turn_based)
 
     def reset(self, seed: int) -> Outcome:
         """Start an episode from `seed`."""
-        observations, infos = self._reset(seed)
-        self._latest: dict[Any, Any] = {}
-        return self._outcome(observations, infos, {})
+        self._steps = 0
+        outcome = super().reset(seed)
+        outcome.infos = _infos(outcome.infos)
+        return outcome
 
-    def step(self, actions: dict[Any, Any]) -> Outcome:
-        """Advance by the `actions` of the agents that had an observation."""
-        observations, rewards, terminations, truncations, infos = self._advance(actions)
-        if any(agent not in self._gone for agent in (*observations, *self._present())):
-            return self._outcome(observations, infos, rewards)
-        timed_out = [agent for agent in self._alive if truncations.get(agent) and not terminations.get(agent)]
-        latest = self._latest | dict(observations)  # RLlib lets an env leave out the last ones
-        last = {agent: latest[agent] for agent in timed_out if agent in latest}
-        return Outcome(last, _infos(infos), timed_out, rewards, not timed_out, bool(timed_out))
+    def _step_with_flags_by_agent(self, actions: dict[Any, Any]) -> tuple[Mapping[Any, Any], ...]:
+        """Step the env, whose flags may each be one for the whole episode."""
+        result = self.env.step(actions)
+        self._steps += 1
+        if not isinstance(result, tuple | list) or len(result) != 5 or not isinstance(result[0], Mapping):
+            raise EnvError(FIVE_DICTS)
+        observations, rewards, terminations, truncations, infos = result
+        if not isinstance(terminations, Mapping):
+            terminations = dict.fromkeys([*self.action_spaces, ALL], terminations)
+        if not isinstance(truncations, Mapping):
+            truncations = {ALL: truncations}
+        if self._steps == self.limit and not terminations.get(ALL):
+            truncations = {ALL: True}
+        # An observation without a flag asks for an action, even from an agent that has had a flag before.
+        terminations = {**dict.fromkeys(observations, False), **terminations}
+        return observations, rewards, terminations, truncations, _infos(infos or {})
 
-    def _outcome(self, observations: Mapping[Any, Any], infos: Any, rewards: Any) -> Outcome:
-        """Of a step after which the episode goes on."""
-        acting = self._observed([agent for agent in observations if agent not in self._gone], observations)
-        waiting = [agent for agent in self._present() if agent not in self._gone and agent not in acting]
-        if not self.turn_based and any(agent in self._latest for agent in waiting):
-            raise EnvError(
-                f"Agent '{waiting[0]}' has not terminated, but the env gave it no observation.\n"
-                "If agents wait for their turn, give the env the attribute `turn_based = True`."
-            )
-        self._alive = [*acting, *waiting] if self.turn_based else list(acting)
-        self._latest = acting
-        return Outcome(acting, _infos(infos), self._alive, rewards)
+    def _offered(self, observations: Mapping[Any, Any]) -> list[Any]:
+        return list(observations)
+
+    def _living(self) -> set[Any]:
+        waiting = set(self._present()) - self._lives.ended if self.turn_based else set()
+        return self._lives.alive | waiting
+
+    def _goes_on_idle(self, terminations: Mapping[Any, Any]) -> bool:
+        expected = self.action_spaces if ALL in terminations else self._present()
+        return not self._lives.ended.issuperset(expected)
 
     def _present(self) -> list[Any]:
         """The agents that the env lists now. The older form has no such list, so there it is all."""
         agents = getattr(self.core, "agents", None)
         is_names = isinstance(agents, list | tuple | set) and all(a in self.action_spaces for a in agents)
-        keeps_list = is_names and (agents or self._gone)  # RLlib's base class starts with an empty one
+        keeps_list = is_names and (agents or self._lives.ended)  # RLlib's base class starts with an empty one
         return list(agents or ()) if keeps_list else list(self.action_spaces)
 
     def _possible_agents(self) -> list[Any]:
@@ -99,5 +123,27 @@ class RllibAdapter(ParallelAdapter):
         return dict.fromkeys(agents, space)
 
 
+class GymDictAdapter(RllibAdapter):
+    """A Gymnasium env whose agents are the keys of its Dict spaces. Some may join late."""
+
+    kind = "Gymnasium, dicts by agent"
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env, getattr(getattr(env, "unwrapped", env), "turn_based", False))
+
+    def _possible_agents(self) -> list[Any]:
+        return list(_by_key(self.env.action_space))
+
+
+def _by_key(space: Any) -> Mapping[Any, Any]:
+    children = getattr(space, "spaces", space)
+    return children if isinstance(children, Mapping) else {}
+
+
 def _infos(infos: Mapping[Any, Any]) -> Mapping[Any, Any]:
-    return {**infos.get(_COMMON, {}), **{key: info for key, info in infos.items() if key != _COMMON}}
+    """Give the common info's entries beside the agents' infos, and each agent its mask."""
+    merged = {**infos.get(_COMMON, {}), **{key: info for key, info in infos.items() if key != _COMMON}}
+    for key in MASK_KEYS:
+        for agent, mask in _by_key(merged.pop(key, None)).items():
+            merged[agent] = {key: mask, **merged.get(agent, {})}
+    return merged

@@ -8,11 +8,15 @@ from typing import Any
 
 from marl_envs.adapters.base import Adapter, Outcome
 from marl_envs.adapters.cycles import step_of
+from marl_envs.adapters.lives import Lives
 from marl_envs.adapters.quirks import quirks_of
 from marl_envs.adapters.wrappers import is_plain, updates_at_turns
 from marl_envs.errors import EnvError, EnvWarning, InputError
 
 ALL = "__all__"  # RLlib's key for an end flag that holds for every agent
+FIVE_DICTS = (
+    "step() must return (observations, rewards, terminations, truncations, infos), five dicts by agent."
+)
 
 _WRAP_PARALLEL = "Put the wrapper around the env's parallel form, or use the frame_stack setting."
 
@@ -88,7 +92,7 @@ class _ZooAdapter(Adapter):
 
 
 class ParallelAdapter(_ZooAdapter):
-    """All live agents act at once. The episode ends when none is left."""
+    """The agents in `env.agents` that have no end flag act at once. The episode ends when none is left."""
 
     kind = "PettingZoo parallel"
 
@@ -98,64 +102,75 @@ class ParallelAdapter(_ZooAdapter):
 
     def reset(self, seed: int) -> Outcome:
         """Start an episode from `seed`."""
-        observations, infos = self._reset(seed)
-        live = self._observed(self._listed(observations), observations)
-        if not live:
+        observations, infos = self.restart(seed)
+        self._lives = Lives()
+        self._latest = self._acting(observations)
+        if not self._latest and not self._goes_on_idle({}):
             raise EnvError("No agent is in env.agents after reset(). Set it to the agents that start.")
-        return Outcome(live, infos, live)
+        return Outcome(self._latest, infos, self._living())
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
-        """Advance by the live agents' `actions`. It is a truncation if the last of them ran out of time."""
+        """Advance by the acting agents' `actions`."""
         observations, rewards, terminations, truncations, infos = self._advance(actions)
-        before = self._previously_live
-        live = self._observed([a for a in self._listed(observations) if a not in self._gone], observations)
-        if live:
-            return Outcome(live, infos, live, rewards)
-        timed_out = [agent for agent in before if truncations.get(agent) and not terminations.get(agent)]
-        live = self._observed(timed_out, observations)
-        return Outcome(live, infos, live, rewards, terminated=not live, truncated=bool(live))
+        before = self._living()
+        self._lives.update(terminations, truncations)
+        acting = self._acting(observations)
+        if acting or self._goes_on_idle(terminations):
+            self._latest = acting
+            return Outcome(acting, infos, self._living(), rewards)
+        standing = [agent for agent in before if not terminations.get(agent)]
+        if not any(truncations.get(agent) for agent in standing):
+            return Outcome({}, infos, (), rewards, terminated=True)
+        # Where the env gives no last observation, the value is bootstrapped from the one before.
+        latest = self._latest | {agent: seen for agent, seen in observations.items() if seen is not None}
+        last = {agent: seen for agent, seen in latest.items() if agent in standing}
+        return Outcome(last, infos, standing, rewards, truncated=True)
 
-    def _reset(self, seed: int) -> tuple[Mapping[Any, Any], Mapping[Any, Any]]:
+    def restart(self, seed: int) -> tuple[Mapping[Any, Any], Mapping[Any, Any]]:
+        """Reset the env itself, and give its observations and infos."""
         self._quirks.forget_episode()
         result = self.env.reset(seed=seed)
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[0], Mapping)):
             raise EnvError("reset() must return (observations, infos), two dicts by agent.")
-        self._gone: set[Any] = set()
         return result[0], result[1] or {}
 
     def _advance(self, actions: dict[Any, Any]) -> tuple[Mapping[Any, Any], ...]:
-        """The five dicts of a step, with flags for all agents spelt out. Notes who has finished."""
+        """Give the five dicts of a step, with a flag for all agents spelt out."""
         result = self._step(actions)
         try:
             observations, rewards, terminations, truncations, infos = result
-            flagged = any(terminations.values()) or any(truncations.values())
             rewards = dict(rewards)
-        except (TypeError, ValueError, AttributeError):
-            raise EnvError(
-                "step() must return (observations, rewards, terminations, truncations, infos), "
-                "five dicts by agent."
-            ) from None
-        if flagged:  # not every env takes finished agents out of `agents`
             if truncations.get(ALL):
                 truncations = dict.fromkeys(self.action_spaces, True)
             if terminations.get(ALL):  # many envs set it at a time limit too
                 terminations = {a: terminations.get(a) or not truncations.get(a) for a in self.action_spaces}
-            self._gone.update(a for a in self.action_spaces if terminations.get(a) or truncations.get(a))
+        except (TypeError, ValueError, AttributeError):
+            raise EnvError(FIVE_DICTS) from None
         return observations, rewards, terminations, truncations, infos or {}
 
-    def _listed(self, observations: Mapping[Any, Any]) -> Any:
-        agents = getattr(self.env, "agents", None)
-        return [a for a in self.action_spaces if a in observations] if agents is None else agents
+    def _living(self) -> set[Any]:
+        return set(self._lives.alive)
 
-    def _observed(self, agents: Any, observations: Mapping[Any, Any]) -> dict[Any, Any]:
-        live = {}
-        for agent in agents:
-            live[agent] = observations.get(agent)
-            if live[agent] is None or agent not in self.action_spaces:
+    def _goes_on_idle(self, terminations: Mapping[Any, Any]) -> bool:
+        """Say whether the episode goes on although no agent is to act."""
+        return False
+
+    def _offered(self, observations: Mapping[Any, Any]) -> list[Any]:
+        """List the agents that the env offers for the next step. Not every env takes finished ones out."""
+        agents = getattr(self.env, "agents", None)
+        if agents is None:
+            return [agent for agent in self.action_spaces if agent in observations]
+        return [a for a in agents if a not in self._lives.ended or observations.get(a) is not None]
+
+    def _acting(self, observations: Mapping[Any, Any]) -> dict[Any, Any]:
+        """Give the observations of the agents that act next."""
+        acting = {}
+        for agent in self._lives.acting(self._offered(observations)):
+            acting[agent] = observations.get(agent)
+            if acting[agent] is None or agent not in self.action_spaces:
                 self._check_known([agent])
                 raise EnvError(f"Agent '{agent}' has not terminated, but the env gave it no observation.")
-        self._previously_live = live
-        return live
+        return acting
 
 
 class TurnAdapter(_ZooAdapter):
@@ -170,9 +185,14 @@ class TurnAdapter(_ZooAdapter):
 
     def reset(self, seed: int) -> Outcome:
         """Start an episode from `seed`; the outcome holds the first mover's observation."""
+        self.restart(seed)
+        self._lives = Lives()
+        return self._next_turn({})
+
+    def restart(self, seed: int) -> None:
+        """Reset the env itself."""
         self._quirks.forget_episode()
         self.env.reset(seed=seed)
-        return self._next_turn({})
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
         """Play the one move in `actions`; the outcome holds the next mover's observation."""
@@ -187,7 +207,8 @@ class TurnAdapter(_ZooAdapter):
         self._check_known(env.agents)
         for _ in range(len(env.agents) + 1):
             standing = [agent for agent in env.agents if not env.terminations[agent]]
-            live = [agent for agent in standing if not env.truncations[agent]]
+            self._lives.update(env.terminations, env.truncations)
+            live = self._lives.acting(env.agents)
             mover = env.agent_selection
             if not standing:
                 return Outcome({}, infos, (), rewards, terminated=True)
@@ -195,7 +216,7 @@ class TurnAdapter(_ZooAdapter):
                 mover = mover if mover in standing else standing[0]
                 return Outcome({mover: env.observe(mover)}, infos, standing, rewards, truncated=True)
             if mover in live:
-                return Outcome({mover: env.observe(mover)}, infos, live, rewards)
+                return Outcome({mover: env.observe(mover)}, infos, set(self._lives.alive), rewards)
             env.step(None)
             infos.update(env.infos)
         raise EnvError(f"Agent '{env.agent_selection}' has finished, but step(None) does not remove it.")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import zlib
 from collections.abc import Iterator
 from dataclasses import replace
@@ -24,13 +23,16 @@ DISTURBED = "Two copies of the env disturb each other in one process, as those o
 UNREPEATABLE = "Seeding does not repeat: one seed and the same actions give different episodes."
 
 _STEPS = 4
+_STEPS_WITHOUT_CHANGE = 200
+_SEEDS = 6  # among which two are sought whose first steps do not fail
 _CONFIRMATIONS = 8  # so that an env that does not repeat is not taken for a disturbed one by chance
 
 
 def try_copies(config: EnvConfig) -> Verdict:
     """Whether two copies of the env keep apart in one process, from their first few random steps.
 
-    "unknown" is for an env that fails on its own, launches StarCraft, or is batched and so keeps its copies
+    An "unrepeatable" env can hide a disturbance, so it needs isolating as a "disturbed" one does. "unknown"
+    is for an env that keeps failing on its own, launches StarCraft, or is batched and so keeps its copies
     apart itself. A factory that returns one object again and again raises `InputError`.
     """
     builder = Builder(replace(config, opponents=None, replace_failed=False))
@@ -54,28 +56,39 @@ def checksum(observation: Arrays, *others: np.ndarray) -> int:
 
 
 def _compare(pair: BatchedEnv) -> Verdict:
-    alone = _play(pair, with_other=False)
-    if alone is None or _play(pair, with_other=False, seed=1) is None:
+    working = (seed for seed in range(_SEEDS) if _play(pair, seed) is not None)
+    seed, other = next(working, None), next(working, None)
+    if seed is None or other is None:
         return "unknown"
-    again = _play(pair, with_other=False)
-    if again != alone:
-        return "unknown" if again is None else "unrepeatable"
-    together = _play(pair, with_other=True)
+    alone = _play(pair, seed)
+    _play(pair, other)
+    if _play(pair, seed) != alone:
+        return "unrepeatable"
+    together = _play(pair, seed, other)
     if together == alone:
         return "apart"
     if together is None:  # the other copy may have left the world unusable for this one
-        return "disturbed" if all(_play(pair, with_other=True) is None for _ in range(2)) else "unknown"
+        return "disturbed" if all(_play(pair, seed, other) is None for _ in range(2)) else "unrepeatable"
     for _ in range(_CONFIRMATIONS):
-        if (_play(pair, with_other=False), _play(pair, with_other=True)) != (alone, together):
+        if (_play(pair, seed), _play(pair, seed, other)) != (alone, together):
             return "unrepeatable"
     return "disturbed"
 
 
-def _play(pair: BatchedEnv, with_other: bool, seed: int = 0) -> list[int] | None:
-    """Checksums of the first copy's first steps, or None after an error. The second copy may cut in."""
-    other: Iterator[object] = random_episode(pair, 1, 1) if with_other else iter(())
+def _play(pair: BatchedEnv, seed: int, other_seed: int | None = None) -> list[int] | None:
+    """Give checksums of the first copy's first steps, or None after an error. The second copy may cut in.
+
+    While the observation stays the same, a shared world would not show, so the episode is played on.
+    """
+    other: Iterator[object] = iter(()) if other_seed is None else random_episode(pair, 1, other_seed)
+    checksums: list[int] = []
+    sights = set()
     try:
-        steps = random_episode(pair, 0, seed, before_step=lambda: next(other, None))
-        return [checksum(s.observation, s.rewards, s.truncated) for s in itertools.islice(steps, _STEPS)]
+        for step in random_episode(pair, 0, seed, before_step=lambda: next(other, None)):
+            checksums.append(checksum(step.observation, step.rewards, step.terminated, step.truncated))
+            sights.add(checksum(step.observation))
+            if len(checksums) >= (_STEPS if len(sights) > 1 else _STEPS_WITHOUT_CHANGE):
+                break
     except EnvError:
         return None
+    return checksums

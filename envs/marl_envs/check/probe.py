@@ -12,12 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from marl_envs.adapters import Adapter
 from marl_envs.batched import BatchedEnv
 from marl_envs.check.bounds import wide_bounds
 from marl_envs.check.copies import DISTURBED, checksum, try_copies
 from marl_envs.check.inspector import Inspector
 from marl_envs.check.observer import Observer
-from marl_envs.check.report import Report
+from marl_envs.check.plain import Difference, Transcriber, compare_with_plain_loop
+from marl_envs.check.report import Problem, Report
 from marl_envs.codec.actions import random_actions
 from marl_envs.config import EnvConfig
 from marl_envs.errors import EnvError, EnvWarning
@@ -47,27 +49,54 @@ class _Episode:
 
 
 def check_env(config: EnvConfig, *, episodes: int = 50, seconds: float = 5.0) -> Report:
-    """Play up to `episodes` random episodes for up to `seconds`, then replay some for as long again.
+    """Play up to `episodes` random episodes for up to `seconds`, then replay them for twice as long.
 
     An env that cannot be built raises `InputError` or `EnvError`. All else goes into `problems`.
     """
     with contextlib.redirect_stdout(sys.stderr), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", EnvWarning)
         builder = Builder(config)
+        transcribers = _transcribe(builder)
         with contextlib.closing(builder.build(1)) as batch:
             cautions = [warning for warning in caught if issubclass(warning.category, EnvWarning)]
             knows_sides = bool(config.team) or any(w.category is SidesWarning for w in cautions)
             report, played = _explore(batch, config, episodes, seconds, knows_sides)
+            differences = _differences(transcribers[0], seconds) if played and transcribers else []
         if played:  # the first copy is closed by now, for a simulator that allows one at a time
             with _reporting(report):
                 fresh = open_env(config, 1) if config.isolate else TeamEnv(builder.build(1), config)
                 with fresh:
                     _check_seeding(report, fresh, played, time.monotonic() + seconds)
+                if report.repeats:  # otherwise any two plays differ
+                    report.problems += differences
                 if not config.isolate:
                     _check_copies(report, config)
     for warning in cautions:
         report.warn(*str(warning.message).split("\n", 1))
     return report
+
+
+def _transcribe(builder: Builder) -> list[Transcriber]:
+    """Have each env of `builder` keep its episodes. The list that this gives grows as envs are built."""
+    transcribers: list[Transcriber] = []
+
+    def watch(adapter: Adapter) -> Adapter:
+        transcribers.append(Transcriber(adapter))
+        return transcribers[-1]
+
+    builder.watch = watch
+    return transcribers
+
+
+def _differences(transcriber: Transcriber, seconds: float) -> list[Problem]:
+    """Find where the env's own plain loop differs from the episodes that it played through our adapter."""
+    try:
+        compare_with_plain_loop(transcriber, seconds)
+    except Difference as difference:
+        return [Problem("error", *difference.args)]
+    except EnvError as error:
+        return [Problem("error", str(error), "Have the env work in the loop that its library documents.")]
+    return []
 
 
 @contextlib.contextmanager

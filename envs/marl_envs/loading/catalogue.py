@@ -87,6 +87,14 @@ def is_competitive(name: str) -> bool:
     return re.match(_COMPETITIVE, name) is not None
 
 
+def id_of(core: Any) -> str:
+    """Give the id of one of PettingZoo's or MPE's own envs from the unwrapped `core`, or "" for any other."""
+    package, family, *_ = *type(core).__module__.split("."), ""
+    if package not in ("mpe2", "pettingzoo"):
+        return ""
+    return f"{'mpe' if package == 'mpe2' else family}/{core.metadata.get('name', '')}"
+
+
 def built_in() -> dict[str, Callable[..., Any]]:
     """The factories of `games/NAME` and `fast/NAME`."""
     from marl_envs.fast import TWINS

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,11 +14,11 @@ import numpy as np
 from marl_envs.adapters import Adapter, adapt
 from marl_envs.adapters.sides import OneSide, have_opposing_names, pick_a_side, pick_team
 from marl_envs.batched import BatchedEnv
-from marl_envs.codec.native import spec_from_spaces
+from marl_envs.codec.native import spec_from_spaces, stem
 from marl_envs.config import EnvConfig
 from marl_envs.errors import EnvWarning, InputError, failure
 from marl_envs.loading.arguments import call_factory
-from marl_envs.loading.catalogue import is_competitive
+from marl_envs.loading.catalogue import id_of, is_competitive
 from marl_envs.loading.resolve import Factory, is_user_code, resolve
 from marl_envs.spec import TeamSpec
 from marl_envs.vector.guarded import GuardedEnvs
@@ -25,10 +26,11 @@ from marl_envs.vector.serial import SerialEnvs
 from marl_envs.vector.trial import runs_out_at
 
 _ADAPTER_SETTINGS = ("team", "resize", "greyscale", "frame_stack", "images")
+_NO_OPPONENTS = "opponents is set, but team names every agent. Leave some out of the team."
 
 
 class SidesWarning(EnvWarning):
-    """Agents that play against each other are trained as one team."""
+    """Agents that seem to play against each other are trained as one team."""
 
 
 class SharedInstanceError(InputError):
@@ -36,10 +38,15 @@ class SharedInstanceError(InputError):
 
 
 class Builder:
-    """Makes batches of the env in `config`. Unless `spec` is given, the first batch settles it."""
+    """Makes batches of the env in `config`. Unless `spec` is given, the first batch settles it.
+
+    Attributes:
+        watch: Wraps the adapter of each whole env, before a side is taken.
+    """
 
     def __init__(self, config: EnvConfig, spec: TeamSpec | None = None) -> None:
         self.config, self.spec = config, spec
+        self.watch: Callable[[Adapter], Adapter] = lambda adapter: adapter
         self.factory: Factory = resolve(config.env) if isinstance(config.env, str) else config.env
         self.batched = self._batched_class()
 
@@ -67,13 +74,7 @@ class Builder:
                 raise InputError(
                     f"'{self.config.name}' has no spec. Set self.spec to a TeamSpec in __init__."
                 )
-            if self.spec is None and is_competitive(self.config.name):
-                warnings.warn(
-                    f"The agents of '{self.config.name}' play against each other, but all are trained as "
-                    "one team.\nA batched env cannot pick a side, so take a cooperative one.",
-                    SidesWarning,
-                    stacklevel=2,
-                )
+            self._check_whole_team(env.spec.agents)
             self.spec = env.spec
             return env
         adapters: list[Adapter] = []
@@ -85,7 +86,7 @@ class Builder:
                 if self.spec is None:
                     self.spec = self._describe(adapters[-1], self._find_state_space(adapters[-1]))
                     inner_limit = adapters[-1].inner_limit
-                adapters[-1] = self._take_side(adapters[-1])
+                adapters[-1] = self._take_side(self.watch(adapters[-1]))
         except BaseException:
             for adapter in adapters:
                 adapter.close()
@@ -108,10 +109,11 @@ class Builder:
         settings = [name for name in _ADAPTER_SETTINGS if getattr(self.config, name)]
         factory: Any = self.factory
         if _is_batched(factory):
-            if settings:
-                raise InputError(
-                    f"'{self.config.name}' is a batched env, so {settings[0]} does not apply. Leave it out."
-                )
+            for name in settings:
+                if name != "team":  # which may name all agents
+                    raise InputError(
+                        f"'{self.config.name}' is a batched env, so {name} does not apply. Leave it out."
+                    )
             return factory
         twin = getattr(factory, "batched", None)
         return twin if _is_batched(twin) and not settings else None
@@ -126,6 +128,36 @@ class Builder:
             raise
         except Exception as error:
             raise failure(error, "while its spaces were read") from None
+
+    def _check_whole_team(self, agents: Sequence[str]) -> None:
+        """Refuse a batched env that has sides, since one side cannot be taken."""
+        config = self.config
+        remedy = f"To train them all as one team, set team to [{', '.join(sorted(set(map(stem, agents))))}]."
+        if config.team is None and is_competitive(config.name):
+            raise InputError(
+                f"The agents of '{config.name}' play against each other, and a batched env cannot take a "
+                f"side.\nUse an ordinary env, such as mpe/simple_tag, with team. {remedy}"
+            )
+        if len(pick_team(agents, config.team)) < len(agents):
+            raise InputError(f"'{config.name}' is a batched env, so it cannot take a side.\n{remedy}")
+        if config.opponents is not None:
+            raise InputError(_NO_OPPONENTS)
+
+    def _check_sides(self, adapter: Adapter) -> None:
+        """Refuse to train agents as one team that are known to play against each other."""
+        name, agents = self.config.name, list(adapter.action_spaces)
+        if is_competitive(name) or is_competitive(id_of(adapter.core)):
+            raise InputError(
+                f"The agents of '{name}' play against each other, so they cannot learn as one team.\n"
+                + pick_a_side(agents)
+            )
+        if have_opposing_names(agents):
+            warnings.warn(
+                f"The agents of '{name}' seem by their names to play against each other, but all are "
+                f"trained as one team.\n{pick_a_side(agents)}",
+                SidesWarning,
+                stacklevel=2,
+            )
 
     def _check_distinct(self, adapters: list[Adapter]) -> None:
         if len(adapters) > 1 and adapters[-1].core is adapters[-2].core:
@@ -147,15 +179,9 @@ class Builder:
         agents = list(adapter.action_spaces)
         team = pick_team(agents, config.team)
         if config.opponents is not None and len(team) == len(agents):
-            raise InputError("opponents is set, but team names every agent. Leave some out of the team.")
-        if config.team is None and (have_opposing_names(agents) or is_competitive(config.name)):
-            verb = "play" if is_competitive(config.name) else "seem by their names to play"
-            warnings.warn(
-                f"The agents of '{config.name}' {verb} against each other, but all are trained as one "
-                f"team.\n{pick_a_side(agents)}",
-                SidesWarning,
-                stacklevel=2,
-            )
+            raise InputError(_NO_OPPONENTS)
+        if config.team is None:
+            self._check_sides(adapter)
         atari = _is_raw_atari(adapter)
         spec = spec_from_spaces(
             adapter.observation_spaces,

@@ -6,7 +6,6 @@ import pytest
 from gymnasium import spaces
 
 from examples.warehouse import make_env
-from marl_envs import EnvError
 from marl_envs.codec.translator import Codec
 from marl_envs.errors import EnvWarning
 from tests.envs import stubs
@@ -93,13 +92,12 @@ def test_an_rllib_agent_without_an_observation_waits_for_its_turn():
     assert (all(o["alive"].all() for o in seen), total(steps)) == (True, 3)
 
 
-def test_waiting_that_does_not_show_at_the_start_is_declared():
+def test_an_rllib_agent_may_begin_to_wait_later():
     class Later(Doors):
         def movers(self):
             return ["right"] if self.t == 1 else self.agents
 
-    with pytest.raises(EnvError, match="turn_based = True"):
-        play(one(Later))
+    assert total(play(one(Later), actions=choose(1, 1))[1]) == 5
     Later.turn_based = True
     assert total(play(one(Later), actions=choose(1, 1))[1]) == 5
 

@@ -33,6 +33,30 @@ class OwnMap(stubs.Stub):
         return float(id(self) % 1000)
 
 
+class BlindWorld(stubs.OneWorld):
+    """Its shared clock shows only in when the episode ends."""
+
+    def __init__(self):
+        super().__init__(length=30)
+
+    def observe(self, agent):
+        return np.zeros(2, np.float32)
+
+
+class NoisyWorld(stubs.OneWorld):
+    def observe(self, agent):
+        return np.random.default_rng().random(2)
+
+
+class FragileWorld(stubs.OneWorld):
+    def reset(self, seed=None, options=None):
+        self.fails = seed == 1
+        return super().reset(seed)
+
+    def reward(self, agent, action):
+        return 1 / (not self.fails)
+
+
 @pytest.mark.parametrize(
     ("stub", "verdict"),
     [
@@ -40,6 +64,9 @@ class OwnMap(stubs.Stub):
         (OwnMap, "apart"),
         (stubs.OneWorld, "disturbed"),
         (stubs.OneLicence, "disturbed"),
+        (BlindWorld, "disturbed"),
+        (FragileWorld, "disturbed"),
+        (NoisyWorld, "unrepeatable"),
     ],
 )
 def test_copies_that_disturb_each_other_are_told_from_others(stub, verdict):

@@ -109,10 +109,6 @@ def test_a_check_that_runs_out_of_time_says_so():
     assert "had not ended" in report.problems[0].what
 
 
-def test_sides_are_pointed_out():
-    assert any("Pick a side" in problem.remedy for problem in report_on("mpe/simple_push").problems)
-
-
 def test_an_image_that_stays_black_draws_a_warning():
     class Dark(stubs.Stub):
         sees = spaces.Box(0, 255, (4, 4), np.uint8)
