@@ -13,13 +13,18 @@ def command(
         list[Path],
         typer.Argument(
             metavar="SOURCE...",
-            help="Runs, folders of runs, sweeps, a report's curves.json, CSV files or EPyMARL's Sacred logs.",
+            help="Runs, folders of runs, sweeps, a report's curves.json, CSV or marl-eval files, or the "
+            "Sacred logs of PyMARL or EPyMARL.",
         ),
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
     metric: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="A logged number, such as battle_won; by default the runs' own."),
+        typer.Option(
+            metavar="NAME",
+            help="A logged number, such as battle_won; by default the runs' own. "
+            "It also says what a CSV file's values are.",
+        ),
     ] = None,
     style: Annotated[
         Path | None, typer.Option(metavar="FILE.yaml", help="What to show, and its labels and colors.")

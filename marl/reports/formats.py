@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from marl.files import as_text
+from marl.reports.formulas import Formulas, to_html, typeset
 from marl.reports.statistics import Estimate
 
 Cell = str | int | float | Estimate
@@ -53,6 +54,7 @@ class Table:
         caption: What its numbers are.
         columns: The columns' headings.
         rows: A list of cells for each row. An estimate is a named tuple of `value`, `low` and `high`.
+        formulas: The `$...$` parts of its texts that are typeset as maths.
     """
 
     name: str
@@ -60,6 +62,7 @@ class Table:
     caption: str
     columns: list[str]
     rows: list[list[Cell]]
+    formulas: Formulas = ()
 
     def to_csv(self) -> str:
         """The table at full precision, with three columns for each estimate."""
@@ -74,13 +77,13 @@ class Table:
 
     def to_markdown(self) -> str:
         """The table in GitHub's Markdown, with its caption below."""
-        heading, *rows = (f"| {' | '.join(row)} |" for row in self._texts(_markdown, "**{}**"))
-        caption = _markdown(_one_line(self.caption))
+        heading, *rows = (f"| {' | '.join(row)} |" for row in self._texts(self._markdown, "**{}**"))
+        caption = self._markdown(_one_line(self.caption))
         return "\n".join([heading, "|---" * len(self.columns) + "|", *rows, "", caption, ""])
 
     def to_latex(self) -> str:
         """A `tabular` that needs no package, with the caption above it as a comment."""
-        heading, *rows = (" & ".join(row) + r" \\" for row in self._texts(_latex, r"\textbf{{{}}}"))
+        heading, *rows = (" & ".join(row) + r" \\" for row in self._texts(self._latex, r"\textbf{{{}}}"))
         kinds: dict[type, str] = {str: "l", Result: "c"}
         sides = "".join(kinds.get(type(cell), "r") for cell in self.rows[0])
         start = [f"% {_one_line(self.caption)}", f"{_RULES}%", rf"\begin{{tabular}}{{{sides}}}", r"\toprule"]
@@ -88,7 +91,7 @@ class Table:
 
     def to_html(self) -> str:
         """A `table` element, without the caption."""
-        heading, *rows = self._texts(html.escape, "<strong>{}</strong>")
+        heading, *rows = self._texts(self._html, "<strong>{}</strong>")
         kinds = ["" if isinstance(cell, str) else ' class="number"' for cell in self.rows[0]]
 
         def line(cells: list[str], tag: str) -> str:
@@ -103,8 +106,17 @@ class Table:
 
     def _repr_html_(self) -> str:
         # The classes keep a notebook from reading a name with dollar signs as a formula.
-        caption = f"<p>{html.escape(self.caption)}</p>"
+        caption = f"<p>{self._html(self.caption)}</p>"
         return f'<div class="tex2jax_ignore mathjax_ignore">{self.to_html()}{caption}</div>'
+
+    def _markdown(self, text: str) -> str:
+        return typeset(text, self.formulas, _markdown, _markdown_maths)
+
+    def _latex(self, text: str) -> str:
+        return typeset(text, self.formulas, _latex, str)
+
+    def _html(self, text: str) -> str:
+        return to_html(text, self.formulas)
 
     def _texts(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:
         """The heading, then the rows."""
@@ -152,6 +164,10 @@ def _csv_fields(cell: Cell) -> list[str]:
 
 def _markdown(text: str) -> str:
     return re.sub(r"[\\`*_|~$]|\](?=\()", r"\\\g<0>", html.escape(text, quote=False))
+
+
+def _markdown_maths(formula: str) -> str:
+    return html.escape(formula, quote=False).replace("|", r"\|")
 
 
 def _latex(text: str) -> str:

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from marl.config.metric import Metric
 from marl.reports.records import MISSING, Record, seed_order
+from marl.reports.reductions import ReportedMetric
 from marl.reports.settings import Settings
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ class Group:
     expected: set[int | str] = field(default_factory=set)
     """The seeds that it should have."""
     names: list[str] = field(default_factory=list)
-    """What a style may call it."""
+    """What a style may call it. The first is its label without the mark of a centralised method."""
 
     @property
     def settings(self) -> Settings:
@@ -52,8 +52,16 @@ class Group:
 
     @property
     def steps(self) -> int:
-        """The length of its runs, or 0 if that is not known."""
-        return self.records[0].budget or int(max((run.table[-1, 0] for run in self.runs), default=0))
+        """The length of its runs, or 0 if that is not known. Outside runs may end short of their plans."""
+        reached = int(max((run.table[-1, 0] for run in self.runs), default=0))
+        return reached if self.origin else self.records[0].budget or reached
+
+    @property
+    def is_centralised(self) -> bool:
+        """Whether its agents read each other's observations in order to act."""
+        if self.origin or self.records[0].agents == 1:
+            return False
+        return self.settings["algo"] in ("mat", "muzero") or self.settings.get("network") == "comm"
 
     @property
     def final(self) -> np.ndarray:
@@ -92,7 +100,7 @@ class Task:
     """What a style or a CSV file may call it."""
     team_reward: str = ""
     groups: list[Group] = field(default_factory=list)
-    metric: Metric = field(default_factory=Metric)
+    metric: ReportedMetric = field(default_factory=ReportedMetric)
     chosen_bounds: tuple[float, float] | None = None
     """The style's."""
     references: dict[str, float] = field(default_factory=dict)
@@ -121,7 +129,7 @@ class Task:
         """The values that are normalised to 0 and 1."""
         return self.fixed_bounds or self.data_bounds
 
-    def under(self, metric: Metric) -> Task:
+    def under(self, metric: ReportedMetric) -> Task:
         """The same methods, by another metric."""
         groups = [
             replace(group, records=[replace(record, metric=metric) for record in group.records])

@@ -59,11 +59,10 @@ def _names(methods: list[str]) -> list[str]:
 
 
 def _shared_metrics(runs: list[Record]) -> list[str]:
-    """The metrics that all runs have, less the timings. marl-eval takes any `step_count` for its own."""
+    """List the metrics that all runs have and reduced alike, less timings and marl-eval's `step_count`."""
     finite = [{name for name, table in run.series.items() if np.isfinite(table[:, 2]).all()} for run in runs]
-    return sorted(
-        name for name in set.intersection(*finite) if "second" not in name and "step_count" not in name
-    )
+    names = [name for name in set.intersection(*finite) if "second" not in name and "step_count" not in name]
+    return sorted(name for name in names if len({run.reductions.get(name) for run in runs} - {None}) < 2)
 
 
 def _entries(run: Record, points: int, metrics: list[str]) -> dict[str, Any]:

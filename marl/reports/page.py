@@ -5,8 +5,9 @@ from __future__ import annotations
 import base64
 from html import escape
 
-from marl.reports.figures.canvas import COLUMN, PaperFigure
+from marl.reports.figures.canvas import COLUMN, PaperFigure, typeset_maths
 from marl.reports.formats import Table
+from marl.reports.formulas import Formulas, to_html
 
 _HEAD = """<!DOCTYPE html>
 <html lang="en">
@@ -27,7 +28,7 @@ table { border-collapse: collapse; font-size: 14px; margin-bottom: 1rem; }
 th, td { padding: .25rem .7rem; text-align: left; vertical-align: top; border-bottom: 1px solid #e3e3e3; }
 th { border-color: #555; }
 .number { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums; }
-#problems { background: #fff4e0; }
+#problems, #warnings { background: #fff4e0; }
 </style>
 </head>
 <body>"""
@@ -36,23 +37,26 @@ th { border-color: #555; }
 class Page:
     """What is added goes on the page, and into files of its own. Nothing is rendered before `files`."""
 
-    def __init__(self) -> None:
+    def __init__(self, formulas: Formulas = ()) -> None:
+        self._formulas = formulas
         self.figures: dict[str, PaperFigure] = {}
         self.tables: dict[str, Table] = {}
         self._parts: list[str | tuple[str, str]] = [_HEAD]  # HTML, or a figure's name and description
 
     def say(self, text: str, tag: str = "p") -> None:
-        self._parts.append(f"<{tag}>{escape(text)}</{tag}>")
+        self._parts.append(f"<{tag}>{to_html(text, self._formulas)}</{tag}>")
 
     def table(self, table: Table, tag: str = "h2") -> None:
         if not table.rows:
             return
+        table.formulas = self._formulas
         self.say(table.title, tag)
         self.say(table.caption)
         self._parts.append(f'<div class="scroll">{table.to_html()}</div>')
         self.tables[table.name] = table
 
     def figure(self, name: str, figure: PaperFigure, description: str) -> None:
+        typeset_maths(figure, self._formulas)
         self._parts.append((name, description))
         self.figures[name] = figure
 

@@ -10,16 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from marl.config.metric import RETURN, Metric
+from marl.config.metric import RETURN
 from marl.errors import InputError
 from marl.files import read_json
-from marl.reports.settings import Settings, identity
+from marl.reports.reductions import LAST, ReportedMetric
+from marl.reports.settings import Settings, identity, with_sacred_task
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CURVES = "curves.json"
 MISSING = "missing"
+# Where outside results come from.
+CSV = "CSV"
+MARL_EVAL = "marl-eval"
+EPYMARL = "EPyMARL"
+PYMARL = "PyMARL"
 _GROUP_TEXTS = ("label", "config_name", "own_metric", "origin")
 _RUN_FIELDS = ("seed", "status", "planned", "episodes")
+_OPTIONAL_RUN_FIELDS = ("agents", "time_limit", "reductions", "warnings")
 
 
 @dataclass(eq=False)
@@ -45,13 +52,22 @@ class Record:
     """The run's `metric`, if it has one."""
     origin: str = ""
     """The kind of file that an outside result came from. Empty for our own runs."""
-    metric: Metric = field(default_factory=Metric)
+    agents: int = 0
+    """The size of the team, or 0 if that is not known."""
+    time_limit: int = 0
+    """The most steps in an episode of the env that it was scored on, or 0 if that is not known."""
+    reductions: dict[str, str] = field(default_factory=dict)
+    """`SUM` or `LAST` for each of `series` that comes from the env's `info`."""
+    warnings: list[str] = field(default_factory=list)
+    """What the run said about its own results."""
+    metric: ReportedMetric = field(default_factory=ReportedMetric)
     """The metric that is being reported. It is not stored."""
 
     def __post_init__(self) -> None:
         texts = [self.settings["algo"], self.settings["eval_env"], self.status, self.team_reward or ""]
         texts += [getattr(self, name) for name in _GROUP_TEXTS]
-        counts = (self.budget, self.episodes)
+        texts += [*self.warnings, *self.reductions.values()]
+        counts = (self.budget, self.episodes, self.agents, self.time_limit)
         if {*map(type, texts)} != {str} or {*map(type, counts)} != {int} or type(self.seed) not in (int, str):
             raise TypeError("a value is of the wrong kind")
 
@@ -59,6 +75,16 @@ class Record:
     def budget(self) -> int:
         """The steps that the run was to take, or 0 if that is not known."""
         return self.settings.get("steps", 0)
+
+    @property
+    def last_step(self) -> float:
+        """The last step at which it logged anything."""
+        return max((table[-1, 0] for table in self.series.values() if len(table)), default=0)
+
+    @property
+    def has_settings(self) -> bool:
+        """Whether more is known of it than the names of its method and task."""
+        return self.origin not in (CSV, MARL_EVAL)
 
     @property
     def table(self) -> np.ndarray:
@@ -85,6 +111,9 @@ class Record:
             return f"ended, but {last}"
         if not len(self.table):
             return f"has no {self.metric.title}"
+        own = self.reductions.get(self.metric.name)
+        if own and self.metric.reduction and own != self.metric.reduction:
+            return f"has {self.metric.name} ({own}), which cannot be compared with {self.metric.title}"
         return None if np.isfinite(self.table[:, 2]).all() else "an evaluation is not a finite number"
 
     def holds(self, other: Record) -> bool:
@@ -133,14 +162,20 @@ def _stored(record: Record) -> dict[str, Any]:
         else:
             log = logs.setdefault(table[:, :2].tobytes(), {"steps": steps, "seconds": seconds, "values": {}})
             log["values"][name] = values
-    return {name: getattr(record, name) for name in _RUN_FIELDS} | {"rows": rows, "logs": [*logs.values()]}
+    fields = {name: getattr(record, name) for name in _RUN_FIELDS}
+    fields |= {name: getattr(record, name) for name in _OPTIONAL_RUN_FIELDS if getattr(record, name)}
+    return fields | {"rows": rows, "logs": [*logs.values()]}
 
 
 def read_curves(path: Path) -> list[Record]:
     """The runs that a curves file stores."""
     data: dict[str, Any] = read_json(path, FORMAT_VERSION)
     try:
-        return [_restored(group, run) for group in data["groups"] for run in group["runs"]]
+        records = [_restored(group, run) for group in data["groups"] for run in group["runs"]]
+        if data["format_version"] < 3:
+            for record in records:
+                _fill_in(record)
+        return records
     except (AttributeError, KeyError, TypeError, ValueError):
         raise InputError(
             f"{path} is damaged, or is not a curves file. Give a folder of runs, or a report's {CURVES}."
@@ -153,5 +188,15 @@ def _restored(group: dict[str, Any], run: dict[str, Any]) -> Record:
         for name, values in log["values"].items():
             series[name] = as_series(list(zip(log["steps"], log["seconds"], values, strict=True)))
     fields = {name: group[name] for name in _GROUP_TEXTS if name in group}
-    fields |= {name: run[name] for name in _RUN_FIELDS if name in run}
+    fields |= {name: run[name] for name in (*_RUN_FIELDS, *_OPTIONAL_RUN_FIELDS) if name in run}
     return Record(dict(group["settings"]), group["team_reward"], series=series, **fields)
+
+
+def _fill_in(record: Record) -> None:
+    """Work out what formats 1 and 2 left unsaid. Their runs took each number in `info` from the last step."""
+    if record.origin == EPYMARL:
+        record.settings = with_sacred_task(record.settings)
+    if record.has_settings:
+        for name in record.series:
+            if name.startswith("info_") or f"info_{name}" in record.series or name == "cost":
+                record.reductions[name] = LAST

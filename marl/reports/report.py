@@ -13,7 +13,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from marl.config.metric import WIN_RATE, Metric
+from marl.config.metric import WIN_RATE
 from marl.errors import InputError
 from marl.files import atomic, new_path
 from marl.reports import tables, wording
@@ -28,8 +28,9 @@ from marl.reports.groups import Task, unique
 from marl.reports.marl_eval import marl_eval
 from marl.reports.page import Page, image
 from marl.reports.records import CURVES, curves_text
+from marl.reports.reductions import ReportedMetric
 from marl.reports.sources import read_sources
-from marl.reports.style import read_style
+from marl.reports.style import Style, read_style
 
 log = logging.getLogger("marl")
 
@@ -74,12 +75,13 @@ def report(
     """Turn runs into learning curves, tables and statistics across tasks.
 
     Args:
-        sources: One or more runs, folders of runs, sweeps, curves files, CSV files or folders of Sacred logs.
+        sources: One or more runs, folders of runs, sweeps, curves files, CSV files, marl-eval files or
+            folders of Sacred logs.
         out: A new or empty folder for the files. Without one, nothing is written.
         metric: Any logged number, such as `battle_won` or `loss`, with a leading minus if less is better.
             By default the runs' own `metric`, or else the return.
-        style: `tasks`, `methods`, `labels`, `order`, `colors`, `band`, `bounds` and `references`, as in a
-            style file. They override a file that is given as `style=`.
+        style: `tasks`, `methods`, `labels`, `order`, `colors`, `band`, `bounds`, `references` and `math`, as
+            in a style file. They override a file that is given as `style=`.
     """
     paths = [Path(sources)] if isinstance(sources, str | os.PathLike) else list(map(Path, sources))
     if not paths:
@@ -96,7 +98,7 @@ def report(
     for task in filter(is_flat, tasks):
         notes.append(f"Every evaluation on {task.label} is the same, so it is in no comparison.")
         log.warning(notes[-1])
-    page = _page(arrangement, look.band or _usual_band(tasks), comparisons, notes)
+    page = _page(arrangement, look, comparisons, notes)
     if folder:
         kept = [record for task in tasks for group in task.groups for record in group.records]
         files = {CURVES: curves_text(kept).encode(), "marl-eval.json": json.dumps(exported).encode() + b"\n"}
@@ -115,6 +117,8 @@ def _warn_of_problems(tasks: list[Task]) -> None:
             f"No run has finished with an evaluation, so there is nothing to report. {problems[0]} "
             "Wait for the runs, or resume them."
         )
+    for task, method, seeds, text in tables.warnings(tasks).rows:
+        problems.append(f"{method} on {task}, seed {seeds}: {text}")
     for problem in problems[:_MOST_WARNINGS]:
         log.warning(problem)
     if len(problems) > _MOST_WARNINGS:
@@ -134,14 +138,18 @@ def _summary(tasks: list[Task]) -> str:
     return f"Tasks: {len(tasks)}. Methods: {methods}. Finished runs: {runs}. Missing or unfinished: {absent}."
 
 
-def _page(arrangement: Arrangement, band: str, comparisons: list[Comparison], notes: list[str]) -> Page:
-    page, tasks, looks = Page(), arrangement.tasks, method_looks(arrangement)
+def _page(arrangement: Arrangement, style: Style, comparisons: list[Comparison], notes: list[str]) -> Page:
+    page = Page(style.formulas)
+    tasks = arrangement.tasks
+    looks = method_looks(arrangement)
+    band = style.band or _usual_band(tasks)
     page.say("Report", "h1")
     page.say(_summary(tasks))
     page.table(tables.problems(tasks))
+    page.table(tables.warnings(tasks))
     _add_overview(page, "curves", "results", tasks, looks, band)
     if not tasks[0].metric.is_win_rate:
-        by_win_rate = [task.under(Metric(WIN_RATE)) for task in tasks]
+        by_win_rate = [task.under(ReportedMetric(WIN_RATE)) for task in tasks]
         _add_overview(page, "win-rate", "win-rate", by_win_rate, looks, band)
     page.table(tables.scores(tasks))
     _add_each_task(page, tasks, looks, band)

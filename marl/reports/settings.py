@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath, PureWindowsPath
@@ -16,6 +17,9 @@ _NO_EFFECT = {
     *("checkpoint_every", "checkpoint_seconds", "keep_checkpoints", "env_timeout", "env_retries"),
     *("ray_address", "ray_files", "wandb_project"),
 }
+CODE = "code."
+"""`code.learner` is a hash of the files behind the setting `learner`, and so on."""
+TASK_CODE = ("code.eval_env", "code.opponents")
 _RULES = {"max_episode_steps": None, "team": None, "opponents": "random"}
 # Each key, and those whose defaults follow it.
 _FOLLOWERS = {
@@ -49,6 +53,38 @@ def from_config(config: Mapping[str, Any]) -> Settings:
     if values.get("eval_env_args") is None:
         values["eval_env_args"] = values.get("env_args") or {}
     return dict(sorted(dotted(values)))
+
+
+def code_settings(code: Mapping[str, Any], settings: Settings) -> Settings:
+    """Turn the hashes of a run's files into one short hash for each setting that names code."""
+    hashes = {}
+    for key, files in code.items():
+        is_scored_env = key == "env" and settings["env"] == settings["eval_env"]
+        name = CODE + ("eval_env" if is_scored_env else key)
+        hashes[name] = hashlib.sha256(identity(files).encode()).hexdigest()[:7]
+    return hashes
+
+
+def edited_code(variants: Sequence[Settings]) -> list[str]:
+    """Find the keys of code that has one name among `variants`, but more than one content."""
+    versions: dict[tuple[str, str], set[str]] = {}
+    for settings in variants:
+        for key in settings:
+            if key.startswith(CODE):
+                name = identity(settings, [key.removeprefix(CODE)])
+                versions.setdefault((key, name), set()).add(settings[key])
+    return sorted({key for (key, _), hashes in versions.items() if len(hashes) > 1})
+
+
+def with_sacred_task(settings: Settings) -> Settings:
+    """Describe the env of a PyMARL or EPyMARL run in our keys. A Gymnasium env goes by its id, as ours do."""
+    task = {f"eval_{key}": value for key, value in settings.items() if key.startswith("env_args.")}
+    task["eval_env"] = task.pop("eval_env_args.key", settings["env"])
+    if "env_args.key" in settings:
+        task["max_episode_steps"] = task.pop("eval_env_args.time_limit", None)
+        if task.get("eval_env_args.pretrained_wrapper") is None:
+            task.pop("eval_env_args.pretrained_wrapper", None)
+    return {key: value for key, value in settings.items() if not key.startswith("eval_env")} | task
 
 
 def dotted(values: Mapping[str, Any]) -> Iterable[tuple[str, Any]]:
@@ -97,7 +133,7 @@ def differing(variants: Sequence[Settings]) -> list[str]:
 def label_keys(variants: Sequence[Settings], fewest: bool = False) -> list[str]:
     """The differing keys, less defaults that only follow another or, with `fewest`, all that add nothing."""
     keys = differing(variants)
-    followers = {follower for key in keys for follower in _FOLLOWERS.get(key, ())}
+    followers = {follower for key in keys for follower in (*_FOLLOWERS.get(key, ()), CODE + key)}
     chosen: list[str] = []
 
     def kinds(keys: list[str]) -> int:
@@ -119,4 +155,4 @@ def describe(settings: Settings, keys: Iterable[str], rounded: bool = False) -> 
         written = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         return " ".join(f"{key.removeprefix('eval_env_args.')}={written}".split())
 
-    return ", ".join(map(text, keys))
+    return ", ".join(text(key) for key in keys if key in settings or not key.startswith(CODE))

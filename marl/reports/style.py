@@ -15,6 +15,7 @@ from matplotlib.colors import is_color_like, to_hex
 
 from marl.config.yaml_file import Document, read_mapping
 from marl.errors import InputError
+from marl.reports import formulas
 from marl_envs.loading.names import nearest
 
 log = logging.getLogger("marl")
@@ -42,6 +43,8 @@ class Style:
     bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
     references: dict[str, dict[str, float]] = field(default_factory=dict)
     """By task, or under "" for all: named values to draw as level lines."""
+    formulas: list[str] = field(default_factory=list)
+    """With `math: true`, the `$...$` parts of its labels and of its references' names."""
 
     def warn_of_unknown(
         self, methods: Collection[str], tasks: Collection[str], short: Collection[str]
@@ -85,11 +88,14 @@ def read_style(path: str | Path | None, given: Mapping[str, Any]) -> Style:
         "band": _band,
         "bounds": lambda entries: _each(entries, _bounds, "mpe/simple_spread: [-80, -25]"),
         "references": _references,
+        "math": _flag,
     }
     values = {}
+    places = {}
     for written, value in (document.values | dict(given)).items():
-        key = folded(str(written)).replace("colours", "colors")
+        key = folded(str(written)).replace("colours", "colors").replace("maths", "math")
         place = f"{document.places[written]}: " if written in document.places and written not in given else ""
+        places[key] = place
         if key not in readers:
             raise InputError(
                 f"{place}'{written}' is not a key of a style.{nearest(key, readers)} "
@@ -100,7 +106,22 @@ def read_style(path: str | Path | None, given: Mapping[str, Any]) -> Style:
                 values[key] = readers[key](value)
         except ValueError as error:
             raise InputError(f"{place}{key}: {error}") from None
-    return Style(**values)
+    has_maths = values.pop("math", False)
+    style = Style(**values)
+    if has_maths:
+        lines = [name for levels in style.references.values() for name in levels]
+        for key, texts in (("labels", style.labels.values()), ("references", lines)):
+            try:
+                style.formulas += [formula for text in texts for formula in formulas.find(text)]
+            except ValueError as error:
+                raise InputError(f"{places[key]}{key}: {error}") from None
+    return style
+
+
+def _flag(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError(f"expected true or false; got {value!r}.")
+    return value
 
 
 def _each(entries: Any, read: Callable[[Any], T], example: str) -> dict[str, T]:

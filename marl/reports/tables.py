@@ -12,7 +12,7 @@ from marl.reports import statistics, wording
 from marl.reports.comparisons import Comparison, alike
 from marl.reports.formats import Cell, Result, Table, decimals, number
 from marl.reports.groups import Group, Task
-from marl.reports.settings import describe, differing
+from marl.reports.settings import TASK_CODE, describe, differing
 from marl.reports.statistics import Estimate, mean
 
 
@@ -73,6 +73,25 @@ def problems(tasks: list[Task]) -> Table:
     )
 
 
+def warnings(tasks: list[Task]) -> Table:
+    """List what the runs warned of, with the seeds that gave each warning."""
+    rows: list[list[Cell]] = []
+    for task in tasks:
+        for group in task.groups:
+            seeds: dict[str, list[str]] = {}
+            for record in group.records:
+                for text in record.warnings:
+                    seeds.setdefault(text, []).append(str(record.seed))
+            rows += [[task.label, group.label, " ".join(own), text] for text, own in seeds.items()]
+    return Table(
+        "warnings",
+        "The runs' warnings",
+        "What the runs said about their own results. A finished run counts whatever it warned of.",
+        ["Task", "Method", "Seeds", "Warning"],
+        rows,
+    )
+
+
 def scores(tasks: list[Task]) -> Table:
     def cells(group: Group, task: Task) -> list[Cell]:
         estimates = [
@@ -82,7 +101,7 @@ def scores(tasks: list[Task]) -> Table:
             estimates = [Estimate(*np.clip(estimate, 0, 1).tolist()) for estimate in estimates]
         counts = [len(group.runs), len(group.expected) - len(group.runs)]
         cost = [_cpu_minutes(group)] if is_timed else []
-        return [group.label, group.steps or math.nan, *counts, *estimates, *cost]
+        return [group.names[0], group.steps or math.nan, *counts, *estimates, *cost]
 
     metric = tasks[0].metric
     is_timed = any(CPU_SECONDS in run.series for task in tasks for group in task.groups for run in group.runs)
@@ -93,8 +112,8 @@ def scores(tasks: list[Task]) -> Table:
         f"{what}: the mean over seeds, with its 95% interval if there are two or more. Final is each "
         f"run's last evaluation. Best is its {'highest' if metric.sign > 0 else 'lowest'}, which luck "
         "inflates. Absent seeds are missing or unfinished."
-        + " CPU-minutes are one seed's, without start-up and env workers."
-        * is_timed,
+        + " CPU-minutes are one seed's, without start-up and env workers." * is_timed
+        + wording.centralised(group for task in tasks for group in task.groups),
         [
             "Task",
             "Method",
@@ -142,7 +161,8 @@ def methods(tasks: list[Task]) -> Table:
             if (other.origin, other.settings["algo"]) == (group.origin, own["algo"])
         ]
         keys = differing([other.settings for other in kin])
-        keys = [key for key in keys if key != "env" and not key.startswith("eval_env") and key in own]
+        keys = [key for key in keys if key in own and key not in ("env", *TASK_CODE)]
+        keys = [key for key in keys if not key.startswith("eval_env")]
         seeds = " ".join(str(run.seed) for run in group.runs)
         episodes = " or ".join(map(str, _episodes([group])))
         source = f"({group.origin})" if group.origin else str(own.get("env") or "a dataset")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from marl.config.metric import RETURN, Metric
 from marl.reports.groups import Group, Task
 
@@ -57,13 +59,12 @@ def caption(tasks: list[Task], band: str, in_table: bool) -> str:
     elif metric.name == RETURN and rules:
         means = "; ".join(task.title for task in tasks if task.team_reward == "mean")
         text += f" A team's reward is the sum of its agents', but their mean on: {means}."
-    groups = (group for task in tasks for group in task.scored.values())
-    if central := sorted({group.label for group in groups if _acts_centrally(group)}):
-        text += f" Not like for like with agents that act alone: {', '.join(central)} (acts centrally)."
-    return text
+    return text + centralised(group for task in tasks for group in task.scored.values())
 
 
-def _acts_centrally(group: Group) -> bool:
-    """Whether its agents read each other's observations, as far as its settings tell."""
-    settings = group.settings
-    return not group.origin and (settings["algo"] in ("mat", "muzero") or settings.get("network") == "comm")
+def centralised(groups: Iterable[Group]) -> str:
+    """Write a sentence on the methods whose agents do not act alone, if there are any."""
+    names = sorted({group.names[0] for group in groups if group.is_centralised})
+    if not names:
+        return ""
+    return f" Centralised, and so not like for like with agents that act alone: {', '.join(names)}."

@@ -10,6 +10,7 @@ from marl.config.sources import override
 from marl.config.yaml_file import Document
 from marl.reports.arrangement import arrange
 from marl.reports.arrangement.metric import choose_metric
+from marl.reports.records import curves_text
 from marl.reports.sources import read_sources
 from marl.reports.style import read_style
 from marl_envs import TeamSpec
@@ -41,6 +42,24 @@ def make_run(
             won = {"eval_info_battle_won": wins[i - 1]} if wins else {}
             print(json.dumps(row | {"eval_return_mean": value} | won), file=file)
     return folder
+
+
+def note(run, **entries):
+    """Add entries to a run's `run.json`."""
+    record = json.loads((run / "run.json").read_text())
+    (run / "run.json").write_text(json.dumps(record | entries))
+    return run
+
+
+def stored(source):
+    """Write a source's curves file beside it."""
+    path = source.with_name("stored.json")
+    path.write_text(curves_text(read_sources([source])), encoding="utf-8")
+    return path
+
+
+def finals(tasks):
+    return {(task.title, group.label): group.final.tolist() for task in tasks for group in task.groups}
 
 
 def make_plan(folder, cells):

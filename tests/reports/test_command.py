@@ -135,7 +135,7 @@ def test_nothing_is_overwritten(made):
         ("run/metrics.jsonl", None, "No run has finished"),
         ("sweep.json", '{"format_version": 1, "cells": [3]}', "sweep.json is damaged"),
         ("curves.json", '{"format_version": 1, "groups": [{}]}', "not a curves file"),
-        ("curves.json", '{"format_version": 3}', "Upgrade marl-run"),
+        ("curves.json", '{"format_version": 99}', "Upgrade marl-run"),
     ],
 )
 def test_bad_input_is_refused_by_name(tmp_path, file, text, message):

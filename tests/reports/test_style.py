@@ -96,6 +96,8 @@ def test_a_file_is_read_as_people_type_it_and_keywords_win(tmp_path):
         ("colors: {Ours: bleu}", "expected a colour"),
         ("labels: [a, b]", "expected indented"),
         ("labels: {a: no}", "Put it in quotes"),
+        ("math: true\nlabels: {a: '$\\bad$'}", "line 2: labels: .* is not maths"),
+        ('math: true\nlabels: {a: "$\\beta$"}', "Use single quotes"),
         ("order: 3", "expected a list"),
         ("band: quartile", "Did you mean 'quartiles'"),
         ("bounds: {a: [1, 0]}", "the lower one first"),
@@ -114,10 +116,23 @@ def test_a_reference_is_a_named_line_on_its_task_alone(runs):
     assert list(second.lines[-1].get_ydata()) == [0.25, 0.25]
 
 
-def test_the_caption_names_a_method_that_acts_centrally(tmp_path):
-    runs = make_runs(tmp_path, *({"algo": algo} for algo in ("mat", "muzero", "mappo")))
-    caption = marl.report(runs).tables["results"].caption
-    assert "mat, muzero (acts centrally)" in caption and "mappo" not in caption
+def test_a_style_can_ask_for_maths_in_its_own_labels_and_no_others(tmp_path):
+    make_runs(tmp_path, {"env": r"$\bad$"}, {"env": r"$\bad$", "algo": "vdn"})
+    label = r"A long name for 5%, $\beta_1 = 0.9 \cdot x$ or 2$"
+    report = marl.report(tmp_path, labels={"qmix": label}, math=True)
+    table = report.tables["results"]
+    assert r"A long name for 5\%, $\beta_1 = 0.9 \cdot x$ or 2\$ &" in table.to_latex()
+    assert r"Method & \$\textbackslash{}bad\$" in table.to_latex()
+    assert r"$\beta_1 = 0.9 \cdot x$ or 2\$ |" in table.to_markdown()
+    assert r'<img alt="$\beta_1 = 0.9 \cdot x$"' in table.to_html()
+    curves = report.figures["curves"]
+    bars = report.figures["comparison-1-iqm"]
+    for figure in (curves, bars):
+        figure.to_bytes("png", dpi=20)
+    for text in (curves.legends[0].get_texts()[0], bars.axes[0].get_yticklabels()[0]):
+        assert text.get_parse_math() and r"$\beta_1 = 0.9 \cdot x$" in text.get_text()
+        assert r"2\$" in text.get_text()
+    assert curves.axes[0].get_title() == r"\$\bad\$"
 
 
 def test_a_style_picks_tasks_and_methods(tmp_path):

@@ -10,6 +10,7 @@ from typing import TypeVar
 from marl.config.metric import Metric
 from marl.errors import InputError
 from marl.reports.arrangement.methods import group_by_method, name_methods
+from marl.reports.arrangement.metric import with_reduction
 from marl.reports.arrangement.tasks import group_by_task
 from marl.reports.groups import Task
 from marl.reports.records import Record
@@ -30,13 +31,16 @@ class Arrangement:
 
 def arrange(records: list[Record], metric: Metric | None = None, style: Style | None = None) -> Arrangement:
     """Arrange `records` for a report of `metric`, which is by default the return."""
-    metric, style = metric or Metric(), style or Style()
+    metric = with_reduction(metric or Metric(), records)
+    style = style or Style()
     tasks = []
     everywhere = group_by_task([replace(record, metric=metric) for record in records], style)
     for task, own in _chosen(
         everywhere, lambda pair: pair[0].names + pair[0].short_names, style.tasks, "tasks"
     ):
-        task.team_reward, task.groups, task.metric = _reward_rule(task, own), group_by_method(own), metric
+        task.team_reward = _reward_rule(task, own)
+        task.groups = group_by_method(own)
+        task.metric = metric
         task.chosen_bounds = _chosen_bounds(task, style)
         task.references = lookup(style.references, [*task.names, ""]) or {}
         tasks.append(task)

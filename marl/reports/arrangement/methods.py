@@ -6,20 +6,20 @@ from marl.config.objects import PART_KEYS
 from marl.errors import InputError
 from marl.reports.groups import Group, Task, split, unique
 from marl.reports.records import MISSING, Record, seed_order
-from marl.reports.settings import describe, differing, identity, label_keys
-from marl.reports.sources import spreadsheet
+from marl.reports.settings import TASK_CODE, describe, differing, edited_code, identity, label_keys
 from marl.reports.style import Style, folded, lookup
 
 _LONGEST_LABEL = 44
 _ROOM_FOR_SETTINGS = 30  # beside a name that is long itself
+_LEAST_SHARE = 0.95  # of the steps of an outside method's longest seed, for a seed to count as finished
 
 
 def group_by_method(records: list[Record]) -> list[Group]:
     """The methods among the runs of one task, still without labels."""
     groups = []
     for same in split(records, lambda r: (r.origin, r.settings["algo"], str(r.team_reward), r.label)):
-        # The runs of a CSV file have no settings, and may spell their task in several ways.
-        keys = [] if same[0].origin == spreadsheet.ORIGIN else differing([record.settings for record in same])
+        # Runs without settings may spell their task in several ways.
+        keys = differing([record.settings for record in same]) if same[0].has_settings else []
         for alike in split(same, lambda record: identity(record.settings, keys)):  # noqa: B023
             # A run from outside the sweep is one more seed of the config that has its settings.
             configs = {record.config_name for record in alike} - {""}
@@ -27,11 +27,22 @@ def group_by_method(records: list[Record]) -> list[Group]:
             groups += [Group(_distinct(part)) for part in parts]
     ours = [record for record in records if not record.origin]
     for group in groups:
+        if group.origin:
+            _mark_short_seeds(group.records)
         # A plan says which seeds a method should have. Without one, our other methods' seeds do.
         group.expected = {
             record.seed for record in (group.records if group.planned or group.origin else ours)
         }
     return groups
+
+
+def _mark_short_seeds(records: list[Record]) -> None:
+    """Take an outside run for unfinished if it stops well before its method's other seeds."""
+    finished = [record for record in records if record.status == "finished"]
+    longest = max((record.last_step for record in finished), default=0)
+    for record in finished:
+        if record.last_step < _LEAST_SHARE * longest:
+            record.status = "shorter than its other seeds"
 
 
 def _distinct(records: list[Record]) -> list[Record]:
@@ -48,8 +59,10 @@ def _distinct(records: list[Record]) -> list[Record]:
             continue
         same.planned |= record.planned
         same.config_name = same.config_name or record.config_name
-        if record.status == "finished":  # an old curves file has only the returns
+        if record.status == "finished":  # a curves file may hold less than the run's folder
             same.series = record.series | same.series
+            same.reductions = record.reductions | same.reductions
+            same.warnings = same.warnings or record.warnings
     return kept
 
 
@@ -58,7 +71,8 @@ def name_methods(tasks: list[Task], style: Style) -> None:
     groups = [group for task in tasks for group in task.groups]
     _give_names(tasks)
     for namesakes in split(groups, lambda group: group.label):
-        name, members = namesakes[0].label, {id(group) for group in namesakes}
+        name = namesakes[0].label
+        members = {id(group) for group in namesakes}
         on_tasks = [[group for group in task.groups if id(group) in members] for task in tasks]
         _tell_apart(name, [some for some in on_tasks if some])
     for task in tasks:
@@ -71,6 +85,11 @@ def name_methods(tasks: list[Task], style: Style) -> None:
                     f"The style labels both {first.names[1]} and {others[0].names[1]} as '{first.label}' on "
                     f"{task.label}. Give each a label of its own."
                 )
+    centralised = {group.label for group in groups if group.is_centralised}
+    for group in groups:
+        if group.label in centralised and "centrali" not in group.label.lower():
+            group.label += " (centralised)"
+            group.names.append(group.label)
 
 
 def _give_names(tasks: list[Task]) -> None:
@@ -109,12 +128,20 @@ def _config_name(group: Group) -> str:
 
 
 def _tell_apart(name: str, tasks: list[list[Group]]) -> None:
-    """Label groups that share a name. Only what differs within a task is named, so that tasks agree."""
+    """Label groups that share a name.
+
+    A setting is named only if it differs within a task, so that tasks agree. Edited code is always named.
+    """
     longest = max(_LONGEST_LABEL, len(name) + _ROOM_FOR_SETTINGS)
     started = [some for groups in tasks if (some := [group for group in groups if group.started])]
-    every = {key for groups in started for key in label_keys([group.settings for group in groups])}
+    edited = set(edited_code([group.settings for groups in started for group in groups])) - set(TASK_CODE)
+
+    def telling_keys(fewest: bool) -> set[str]:
+        return edited.union(*(label_keys([group.settings for group in groups], fewest) for groups in started))
+
+    every = telling_keys(fewest=False)
     for fewest in (False, True):
-        keys = sorted({key for groups in started for key in label_keys([g.settings for g in groups], fewest)})
+        keys = sorted(telling_keys(fewest))
         for groups in tasks:
             given = label_keys([group.settings for group in groups], fewest)
             for group in groups:
@@ -128,7 +155,7 @@ def _tell_apart(name: str, tasks: list[list[Group]]) -> None:
     labels = [{group.label for group in groups} for groups in started]
     local = [[g for g in groups if not all(g.label in own for own in labels)] for groups in started]
     local = [[g for g in groups if g.planned] or groups for groups in local]  # a sweep's, before a lone run
-    own_code = every & set(PART_KEYS)
+    own_code = (every & set(PART_KEYS)) | edited
     parts = {identity(group.settings, own_code) for groups in local for group in groups}
     if len(parts) == 1 and all(len(groups) == 1 for groups in local):
         for (group,) in local:

@@ -6,8 +6,9 @@ import logging
 
 from marl.config.metric import RETURN, WIN_RATE, Metric
 from marl.errors import InputError
-from marl.reports.records import Record
-from marl.reports.sources.spreadsheet import ORIGIN, UNNAMED
+from marl.reports.records import CSV, Record
+from marl.reports.reductions import LAST, SUM, ReportedMetric
+from marl.reports.sources.spreadsheet import UNNAMED
 from marl_envs.loading.names import nearest
 
 log = logging.getLogger("marl")
@@ -15,9 +16,11 @@ log = logging.getLogger("marl")
 
 def choose_metric(records: list[Record], asked: str | None) -> Metric:
     """The metric that was `asked` for, or else the runs' own. A CSV file's values are named after it."""
-    unnamed = [record for record in records if record.origin == ORIGIN and UNNAMED in record.series]
+    unnamed = [record for record in records if record.origin == CSV and UNNAMED in record.series]
     others = [record for record in records if record not in unnamed and record.series]
-    metric = Metric.parse(asked) if asked else _usual_metric(others, bool(unnamed))
+    metric = Metric.parse(asked) if asked else _usual_metric(others)
+    if unnamed and not asked:
+        _refuse_to_guess(metric, others)
     logged = sorted({name for record in others for name in record.series})
     if logged and metric.name not in logged:
         hint = nearest(WIN_RATE if "win" in metric.name.lower() else metric.name, logged)
@@ -27,12 +30,31 @@ def choose_metric(records: list[Record], asked: str | None) -> Metric:
     for record in unnamed:
         record.series[metric.name] = record.series.pop(UNNAMED)
     for record in records:
-        if record.origin == ORIGIN and WIN_RATE in record.series:
+        if record.origin == CSV and WIN_RATE in record.series:
             _check_win_rates(record)
     return metric
 
 
-def _usual_metric(records: list[Record], has_unnamed: bool) -> Metric:
+def with_reduction(metric: Metric, records: list[Record]) -> ReportedMetric:
+    """Add how the finished runs reduced an episode to `metric`. Where they differ, the sums are reported."""
+    found = {record.reductions.get(metric.name) for record in records if record.status == "finished"}
+    reduction = next((kind for kind in (SUM, LAST) if kind in found), "")
+    return ReportedMetric(metric.name, metric.sign, reduction)
+
+
+def _refuse_to_guess(usual: Metric, records: list[Record]) -> None:
+    """Take a CSV file's values for returns only where the runs beside it have no other score."""
+    scores = {str(usual), RETURN}
+    scores |= {str(Metric.parse(record.own_metric)) for record in records}
+    scores |= {WIN_RATE for record in records if WIN_RATE in record.series}
+    if len(scores) > 1:
+        flags = " or ".join(f"--metric {name}" for name in sorted(scores))
+        raise InputError(
+            f"The CSV file does not say what its values are. Give {flags}, or add a column `metric`."
+        )
+
+
+def _usual_metric(records: list[Record]) -> Metric:
     own = {Metric.parse(record.own_metric) for record in records if record.own_metric}
     if len(own) == 1 and all(next(iter(own)).name in record.series for record in records):
         return own.pop()
@@ -40,9 +62,6 @@ def _usual_metric(records: list[Record], has_unnamed: bool) -> Metric:
         log.warning(
             "The runs do not all have one `metric`, so this is by their returns. Choose with --metric."
         )
-    elif has_unnamed and records and all(WIN_RATE in record.series for record in records):
-        log.warning("The CSV values are taken for win rates. If they are returns, give --metric return.")
-        return Metric(WIN_RATE)
     if not any(RETURN in record.series for record in records):
         names = {name for record in records if record.origin for name in record.series}
         if len(names) == 1:

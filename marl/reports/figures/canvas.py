@@ -12,8 +12,10 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 
 from marl.reports.arrangement import Arrangement
+from marl.reports.formulas import Formulas, typeset
 
 Look = dict[str, Any]  # the colour, marker and dashes of a line
 Looks = dict[str, Look]  # by method
@@ -64,6 +66,24 @@ def method_looks(arrangement: Arrangement) -> Looks:
         }
         for n, method in enumerate(arrangement.methods)
     }
+
+
+@style.context(PAPER)
+def typeset_maths(figure: Figure, formulas: Formulas) -> None:
+    """Have matplotlib typeset these formulas wherever the figure shows them, and nothing else."""
+    if not formulas:
+        return
+
+    def escaped(text: Text) -> str:
+        return typeset(text.get_text(), formulas, lambda plain: plain.replace("$", r"\$"), str)
+
+    for axes in figure.axes:
+        labels = axes.get_yticklabels()
+        if any("$" in label.get_text() for label in labels):  # each drawing takes these from the axis again
+            axes.set_yticks(axes.get_yticks(), list(map(escaped, labels)), parse_math=True)
+    for text in figure.findobj(Text):
+        if "$" in text.get_text() and not text.get_parse_math():
+            text.set(text=escaped(text), parse_math=True)
 
 
 def one_panel(height: float, title: str) -> tuple[PaperFigure, Axes]:

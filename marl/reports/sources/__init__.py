@@ -1,7 +1,8 @@
-"""Find the runs that folders, sweeps, curves files, CSV files and Sacred's logs hold."""
+"""Find the runs that folders, sweeps, curves files and other toolkits' results hold."""
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 from marl.errors import InputError
 from marl.reports.records import CURVES, Record, read_curves
 from marl.reports.settings import shorten_paths
-from marl.reports.sources import runs, sacred, spreadsheet
+from marl.reports.sources import marl_eval, runs, sacred, spreadsheet
 
 
 def read_sources(sources: list[Path]) -> list[Record]:
@@ -23,7 +24,7 @@ def _read_source(source: Path) -> list[Record]:
     if source.is_file():
         with runs.reading(source), source.open("rb") as file:
             is_json = source.suffix.lower() == ".json" or file.read(100).lstrip().startswith(b"{")
-        return read_curves(source) if is_json else spreadsheet.read_results(source)
+        return _read_json(source) if is_json else spreadsheet.read_results(source)
     if not source.is_dir():
         raise InputError(
             f"{source} does not exist. Give a run, a folder of runs, a sweep, a {CURVES} or a CSV file."
@@ -46,9 +47,22 @@ def _read_source(source: Path) -> list[Record]:
     if not records:
         raise InputError(
             f"{source} holds no run.json and no {CURVES}. Give a folder that `train`, `sweep` or EPyMARL "
-            "wrote. A CSV file is given by its own name."
+            "wrote. A CSV or marl-eval file is given by its own name."
         )
     return records
+
+
+def _read_json(path: Path) -> list[Record]:
+    with runs.reading(path):
+        data = json.loads(path.read_bytes())
+        if marl_eval.has_layout(data):
+            return marl_eval.read_results(data)
+    if isinstance(data, dict) and "format_version" in data:
+        return read_curves(path)
+    raise InputError(
+        f"{path} is neither a report's {CURVES} nor in marl-eval's layout. Give the folder of a run or of "
+        "Sacred's logs, or write the results as a CSV file with the columns method, task, seed, step, value."
+    )
 
 
 def _folders(folder: Path, seen: set[Path]) -> Iterator[Path]:

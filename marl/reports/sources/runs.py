@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePath
@@ -16,9 +17,11 @@ from marl.config.yaml_file import read_mapping
 from marl.errors import InputError
 from marl.files import read_json
 from marl.reports.records import MISSING, Record, as_series
-from marl.reports.settings import from_config, identity
+from marl.reports.reductions import LAST, SUM
+from marl.reports.settings import code_settings, from_config, identity
 
-_RUN_FORMAT = _SWEEP_FORMAT = 1  # the newest that are understood here
+_RUN_FORMAT = _SWEEP_FORMAT = 2  # the newest that are understood here
+_FOLDERS = re.compile(r"(?<![^\s'\"(=])(?:/|[A-Za-z]:\\)(?:[^\s/\\]+[/\\])+")  # of an absolute path
 
 
 @contextmanager
@@ -38,34 +41,74 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def read_run(folder: Path) -> Record:
-    """The run that `train` wrote in `folder`, finished or not."""
+    """Read the run that `train` wrote in `folder`, finished or not."""
     record = read_json(folder / "run.json", _RUN_FORMAT)
     config = read_mapping(folder / "config.yaml").values
     with reading(folder / "metrics.jsonl"):
-        series = _read_series(folder / "metrics.jsonl")
+        logged = _read_metrics(folder / "metrics.jsonl")
+    reductions = _reduce(logged, record.get("summed", {}))
+    names = _short_names(logged)
+    settings = from_config(config)
+    spec = record.get("env_spec", {})
+    time_limit = spec.get("max_episode_steps") if _is_scored_where_trained(config) else None
     return Record(
-        from_config(config),
+        settings | code_settings(record.get("code", {}), settings),
         record["team_reward"],
         config["seed"],
         record["status"],
-        series,
+        {names[key]: table for key, table in logged.items()},
         episodes=config.get("eval_episodes") or 0,
+        agents=len(spec.get("agents", [])),
+        time_limit=time_limit or config.get("max_episode_steps") or 0,
+        reductions={names[key]: reductions[key] for key in sorted(reductions)},
+        warnings=[_FOLDERS.sub("", text) for text in record.get("warnings", [])],  # reports get passed on
         **_names(config, folder.absolute()),
     )
 
 
-def _read_series(path: Path) -> dict[str, np.ndarray]:
+def _is_scored_where_trained(config: dict[str, Any]) -> bool:
+    return all(config.get(f"eval_{key}") in (None, config.get(key)) for key in ("env", "env_args"))
+
+
+def _read_metrics(path: Path) -> dict[str, np.ndarray]:
+    """Read the step, seconds and value `[points, 3]` of each key."""
     lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []  # the last may be unfinished
     logged: dict[str, dict[int, list[float]]] = {}
     for row in map(json.loads, filter(bytes.strip, lines)):
         for key in row.keys() - {"step", "seconds"}:
             logged.setdefault(key, {})[row["step"]] = [row["step"], row["seconds"], row[key]]
-    # An env may report a number under a name that training logs too, such as `loss`.
-    shortened = {short_name(key) for key in logged if short_name(key) != key}
-    return {
-        f"train_{key}" if key in shortened else short_name(key): as_series(list(rows.values()))
-        for key, rows in logged.items()
-    }
+    return {key: as_series(list(rows.values())) for key, rows in logged.items()}
+
+
+def _reduce(logged: dict[str, np.ndarray], summed: dict[str, int]) -> dict[str, str]:
+    """Say of each key from the env's `info` whether it is a sum or the last step's.
+
+    Args:
+        logged: The curves by key. One that became a sum in mid-run gives its earlier points to a new key.
+        summed: The names that the run sums, each with the step after which it has done so.
+    """
+    reductions = {}
+    for key, table in list(logged.items()):
+        match = re.fullmatch(r"(?:eval_)?info_(.+?)(?:_when_reported)?", key)
+        is_count = key.endswith("_episodes") and key.removesuffix("_episodes") in logged
+        if not match or is_count:
+            continue
+        since = summed.get(match[1])
+        if since is None or (since and table[-1, 0] <= since):
+            reductions[key] = LAST
+            continue
+        reductions[key] = SUM
+        if since and table[0, 0] <= since:
+            logged[key] = table[table[:, 0] > since]
+            logged[f"{key}_at_last_step"] = table[table[:, 0] <= since]
+            reductions[f"{key}_at_last_step"] = LAST
+    return reductions
+
+
+def _short_names(keys: Collection[str]) -> dict[str, str]:
+    """Name each key as users do. If the env reports a `loss` too, training's becomes `train_loss`."""
+    shortened = {short_name(key) for key in keys if short_name(key) != key}
+    return {key: f"train_{key}" if key in shortened else short_name(key) for key in keys}
 
 
 def _names(config: dict[str, Any], folder: PurePath) -> dict[str, Any]:
@@ -86,12 +129,14 @@ def apply_plan(path: Path, runs: dict[Path, Record]) -> list[Record]:
     """
     sweep = read_json(path, _SWEEP_FORMAT)
     with reading(path):
-        started, absent = {}, []
+        started = {}
+        absent = []
         for cell in sweep["cells"]:
             given = from_config(cell["config"])
             names = _names(cell["config"], PurePath(cell["path"]))
             if run := runs.get((path.parent / cell["path"]).resolve()):
-                run.planned, run.label = True, names["label"]
+                run.planned = True
+                run.label = names["label"]
                 started[identity(given)] = run
             else:
                 absent.append(Record(given, None, cell["seed"], MISSING, planned=True, **names))

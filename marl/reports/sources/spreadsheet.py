@@ -9,13 +9,11 @@ from pathlib import Path
 from marl.config.csv_file import read_columns
 from marl.config.metric import short_name
 from marl.errors import InputError
-from marl.reports.records import Record, as_series
+from marl.reports.records import CSV, Record, as_series
 
-ORIGIN = "CSV"
 UNNAMED = "value"
 """The name of the metric in a file with no `metric` column, until a report gives it its own."""
 _COLUMNS = {"method": str, "task": str, "seed": str, "step": int, "value": float, "metric": str}
-_LEAST_SHARE = 0.95  # of the steps of a method's longest seed, for a seed to count as finished
 
 Curves = dict[str, dict[int, float]]  # by metric, then by step
 
@@ -38,20 +36,14 @@ def read_results(path: Path) -> list[Record]:
             )
     if not runs:
         raise InputError(f"{path} has no rows below its header. Add one for each evaluation.")
-    last_steps = {run: max(map(max, curves.values())) for run, curves in runs.items()}
-    longest: dict[tuple[str, str], int] = {}
-    for (method, task, _), step in last_steps.items():
-        longest[method, task] = max(step, longest.get((method, task), 0))
     records = []
     for (method, task, seed), curves in runs.items():
-        is_whole = last_steps[method, task, seed] >= _LEAST_SHARE * longest[method, task]
         series = {
             name: as_series([(step, math.nan, curve[step]) for step in sorted(curve)])
             for name, curve in curves.items()
         }
-        status = "finished" if is_whole else "shorter than its other seeds"
         settings = {"algo": method, "eval_env": task}
-        records.append(Record(settings, "", seed, status, series, label=method, origin=ORIGIN))
+        records.append(Record(settings, "", seed, "finished", series, label=method, origin=CSV))
     return records
 
 
