@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from marl_envs.errors import InputError, nearest
+from marl_envs.loading.copies import source_of
 
 
 def canonical_name(env: str) -> str:
@@ -105,11 +106,12 @@ def summarise(error: BaseException) -> str:
 
 def _load_file(source: str, what: str) -> ModuleType:
     path = Path(source).expanduser().resolve()
-    if not path.is_file():
+    stored = source_of(path)  # a run's copy, if the file has been edited or moved
+    if not stored.is_file():
         siblings = [str(Path(source).with_name(other.name)) for other in path.parent.glob("*.py")]
         raise InputError(f"The {what} file '{path}' does not exist.{nearest(source, siblings)}")
     try:
-        code = path.read_bytes()
+        code = stored.read_bytes()
     except OSError as error:
         raise InputError(f"The {what} file '{path}' cannot be read: {error.strerror}.") from None
     # Files of one name in two folders, and a file that has been edited, must not share a module.
@@ -121,7 +123,7 @@ def _load_file(source: str, what: str) -> ModuleType:
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(path)
         try:
-            exec(compile(code, str(path), "exec", dont_inherit=True), vars(module))
+            exec(compile(code, str(stored), "exec", dont_inherit=True), vars(module))
         except Exception as error:
             del sys.modules[name]
             relative = isinstance(error, ImportError) and "relative import" in str(error)

@@ -19,6 +19,7 @@ import numpy as np
 from marl_envs.batched import BatchedEnv, Step
 from marl_envs.config import EnvConfig
 from marl_envs.errors import EnvError, EnvWarning, InputError
+from marl_envs.loading import copies
 from marl_envs.spec import Arrays, TeamSpec
 from marl_envs.vector.channel import create_memory, map_arrays, receive, send, shared_layout
 
@@ -168,13 +169,17 @@ def _start(memory: int | str | None) -> subprocess.Popen[bytes]:
     else:
         options = {"start_new_session": True, "pass_fds": [] if memory is None else [memory]}
     path = os.pathsep.join(str(entry) or os.curdir for entry in sys.path)
-    return subprocess.Popen(
+    process = subprocess.Popen(
         [sys.executable, "-P", "-m", "marl_envs.vector.worker", str(os.getpid())],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env={"PYGAME_HIDE_SUPPORT_PROMPT": "1", **os.environ, "PYTHONPATH": path},
         **options,
     )
+    assert process.stdin is not None
+    with contextlib.suppress(OSError):  # a worker that died is reported at its first request
+        send(process.stdin, copies.active())
+    return process
 
 
 def _stop(processes: list[Any], busy: set[int]) -> None:

@@ -15,6 +15,7 @@ import numpy as np
 
 from marl_envs.batched import BatchedEnv
 from marl_envs.errors import EnvError, EnvWarning, InputError, failure
+from marl_envs.loading import copies
 from marl_envs.loading.names import summarise
 from marl_envs.spec import Arrays
 from marl_envs.vector.build import Builder
@@ -67,6 +68,7 @@ def main() -> None:
 
 
 def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
+    copies.activate(receive(requests))
     payload, spec, memory, num_envs, workers, index = receive(requests)
     if spec is None:
         send(replies, _describe(payload))
