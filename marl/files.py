@@ -7,7 +7,7 @@ import os
 import re
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,7 @@ def atomic(path: Path, new: bool = False) -> Iterator[Path]:
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
         if new:
-            claim(path)
+            _claim(path)
         temporary.replace(path)
     except OSError as error:
         raise write_error(path, error) from error
@@ -50,14 +50,36 @@ def atomic(path: Path, new: bool = False) -> Iterator[Path]:
                 os.close(folder)
 
 
-def claim(path: Path) -> None:
+def publish(written: list[Path], folder: Path) -> None:
+    """Move finished files and folders into `folder`: all of them, or none if one's name has been taken."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as undo:
+        for path in written:
+            target = folder / path.name
+            if path.is_file():
+                _claim(target)
+                undo.callback(target.unlink)
+            elif target.is_dir() and not any(target.iterdir()):
+                target.rmdir()
+            elif os.path.lexists(target):
+                raise _taken(target)
+        for path in written:
+            path.replace(folder / path.name)  # a folder never replaces one that holds anything
+        undo.pop_all()
+
+
+def _claim(path: Path) -> None:
     """Create an empty file for a finished one to replace. Of several writers, only one succeeds."""
     try:
         path.touch(exist_ok=False)
     except FileExistsError:
-        raise InputError(
-            f"{path} was written by something else meanwhile, and is never overwritten. Choose another name."
-        ) from None
+        raise _taken(path) from None
+
+
+def _taken(path: Path) -> InputError:
+    return InputError(
+        f"{path} was written by something else meanwhile, and is never overwritten. Choose another name."
+    )
 
 
 def final_name(name: str) -> str:

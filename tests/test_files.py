@@ -3,7 +3,7 @@
 import pytest
 
 from marl import InputError
-from marl.files import atomic, final_name
+from marl.files import atomic, final_name, publish
 
 
 def test_the_slower_of_two_writers_is_refused(tmp_path):
@@ -15,3 +15,17 @@ def test_the_slower_of_two_writers_is_refused(tmp_path):
         assert slow.read_text() == "slow"
         assert final_name(slow.name) == path.name
     assert [file.read_text() for file in tmp_path.iterdir()] == ["quick"]
+
+
+@pytest.mark.parametrize("taken", ["policy.onnx", "saved/kept"])
+def test_several_files_are_published_together_or_not_at_all(tmp_path, taken):
+    staging = tmp_path / "staging"
+    (staging / "saved").mkdir(parents=True)
+    for name in ("policy.json", "policy.onnx"):
+        (staging / name).write_text("new")
+    theirs = tmp_path / "out" / taken
+    theirs.parent.mkdir(parents=True)
+    theirs.write_text("theirs")
+    with pytest.raises(InputError, match="never overwritten"):
+        publish(sorted(staging.iterdir()), tmp_path / "out")
+    assert [file.read_text() for file in (tmp_path / "out").rglob("*") if file.is_file()] == ["theirs"]

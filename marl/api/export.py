@@ -14,16 +14,16 @@ import numpy as np
 from marl.config.common import Config
 from marl.errors import InputError, RunError
 from marl.evaluation.naming import FINAL, Checkpoint, located
-from marl.evaluation.stored import checkpoint_weights, load_network
+from marl.evaluation.stored import load_network
 from marl.evaluation.trained import load_model
-from marl.exports import onnx_model, saved_model
+from marl.exports import onnx_model, saved_model, weights_file
 from marl.exports.comparison import compare
 from marl.exports.description import describe
-from marl.files import TEMPORARY, nearest_existing, new_path, write_error
+from marl.files import TEMPORARY, nearest_existing, new_path, publish, write_error
 from marl.runtime import onednn_allowed
 from marl.runtime.settings import own_settings
-from marl.store import archive
 from marl.store.folder import RunFolder
+from marl_envs import TeamSpec
 from marl_envs.loading.names import nearest
 from marl_envs.spec import Arrays
 
@@ -54,7 +54,7 @@ def export(
 
     def write(kind: str, path: Path) -> float:
         if kind == "npz":
-            return _write_weights(checkpoint_weights(folder, checkpoint)[0], path)
+            return _write_weights(folder.weights(checkpoint)[0], folder.config(), folder.spec(), path)
         with onednn_allowed(folder.config().onednn), _on_the_cpu():
             return write_policy(*load_network(folder, checkpoint), kind, path)
 
@@ -67,10 +67,10 @@ def export_live(
     """Export a network of this process or, as "npz", these `weights`."""
 
     def write(kind: str, path: Path) -> float:
+        if kind == "npz":
+            return _write_weights(weights, config, network.spec, path)
         with _on_the_cpu():
-            return (
-                _write_weights(weights, path) if kind == "npz" else write_policy(config, network, kind, path)
-            )
+            return write_policy(config, network, kind, path)
 
     return _staged(write, out, format)
 
@@ -90,11 +90,7 @@ def _staged(write: Callable[[str, Path], float], out: str | Path, format: str | 
             if not one_file:
                 staged.mkdir()
             difference = write(kind, staged)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            if target.is_dir():
-                target.rmdir()
-            for written in list(Path(staging).iterdir()):
-                written.replace(target.with_name(written.name))
+            publish(sorted(Path(staging).iterdir()), target.parent)
     except OSError as error:
         raise write_error(path, error) from error
     return Export(path, kind, difference)
@@ -110,9 +106,9 @@ def _format(given: str | None, out: Path) -> str:
     return kind
 
 
-def _write_weights(weights: Arrays, path: Path) -> float:
-    archive.write_weights(path, weights)
-    read = archive.read_weights(path)
+def _write_weights(weights: Arrays, config: Config, spec: TeamSpec, path: Path) -> float:
+    weights_file.write(path, weights, config, spec)
+    read = weights_file.read(path).arrays
     return max(float(np.abs(read[key] - 1.0 * array).max(initial=0)) for key, array in weights.items())
 
 

@@ -24,6 +24,7 @@ def command(
 ) -> None:
     """Store a policy's episodes, to learn from with --set dataset=FILE.h5. --set takes the env's keys."""
     from marl.evaluation.collection import collect
+    from marl.evaluation.summary import clipped_text, number_text
     from marl.training.planning import size_text
 
     settings = options.settings(assignments, env=env)
@@ -32,5 +33,7 @@ def command(
     print(
         f"Wrote {result.episodes:,} episodes ({result.length_mean * result.episodes:,.0f} steps, "
         f"{size_text(out.expanduser().stat().st_size)}) to {out}. "
-        f"Their mean team return is {result.return_mean:.4g}."
+        f"Their mean team return is {number_text(result.return_mean)}."
     )
+    if result.clipped:
+        print(clipped_text(result.clipped))

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from marl.cli import options
 from marl.errors import InputError
+
+if TYPE_CHECKING:
+    from marl.evaluation.summary import Evaluation
 
 
 def command(
@@ -40,6 +42,7 @@ def command(
     """Score a policy. --set takes the env's keys, such as env_args.N or team_reward."""
     from marl.evaluation.credit import plot_credit
     from marl.evaluation.scoring import evaluate, evaluate_rival
+    from marl.evaluation.summary import metric_lines, number_text
     from marl.evaluation.video import video_path
     from marl.files import new_path
 
@@ -51,41 +54,54 @@ def command(
                 policy, new_path(credit, "--credit"), seed=seed, checkpoint=checkpoint, settings=settings
             )
         result = evaluate(policy, episodes, seed, checkpoint, sample, settings, video)
-        rival = against and evaluate_rival(against, policy, episodes, seed, checkpoint, settings)
+        rival = evaluate_rival(against, policy, episodes, seed, checkpoint, settings) if against else None
         for path in filter(None, (video, credit)):
             print(f"Wrote {path}")
-    gain = _gain(result.returns, rival.returns) if rival else None
+    paired = _comparison(result, rival) if rival else None
     if as_json:
-        print(json.dumps(asdict(result) | ({"against": gain} if gain else {})))
+        print(json.dumps(asdict(result) | ({"against": paired} if paired else {})))
         return
     print(
-        f"Team return {result.return_mean:.4g} (standard deviation {round(result.return_std, 10):.3g}) over "
-        f"{result.episodes} episodes of {result.length_mean:.4g} steps on average"
+        f"Team return {number_text(result.return_mean)} (standard deviation "
+        f"{number_text(round(result.return_std, 10), 3)}) over {result.episodes} episodes of "
+        f"{number_text(result.length_mean)} steps on average"
     )
-    for key, value in result.info.items():
-        count = result.info_counts.get(key)
-        note = f" (reported in {count} of {result.episodes} episodes)" if count else ""
-        print(f"{key}: {value:.4g}{note}")
-    if gain:
-        interval = " (95% interval {:+.3g} to {:+.3g})".format(*gain["interval"]) if gain["interval"] else ""
-        print(f"{against} has {gain['return_mean']:.4g} on the same episodes.")
-        print(f"Gain {gain['gain']:+.3g}{interval}: better in {gain['better']}, and worse in {gain['worse']}")
+    for line in metric_lines(result):
+        print(line)
+    if rival and paired:
+        print(f"{against} has {number_text(rival.return_mean)} on the same episodes.")
+        for line in metric_lines(rival):
+            print(f"  {line}")
+        print(_gain_text(paired))
 
 
-def _gain(returns: Sequence[float], rivals: Sequence[float]) -> dict[str, Any]:
-    """The paired differences of two policies' returns, in which the luck of each episode cancels."""
+def _comparison(own: Evaluation, rival: Evaluation) -> dict[str, Any]:
+    """Give the rival's scores and the paired gain over it, in which the luck of each episode cancels."""
     import numpy as np
 
     from marl.reports.statistics import mean
 
-    if len(returns) != len(rivals):
+    if own.episodes != rival.episodes:
         raise InputError("--against: the env failed in some episodes, so they cannot be paired. Try again.")
-    gains = np.subtract(returns, rivals)
+    gains = np.subtract(own.returns, rival.returns)
     gain, *interval = mean(gains)
     return {
-        "return_mean": float(np.mean(rivals)),
+        "return_mean": rival.return_mean,
+        "info": rival.info,
+        "reductions": rival.reductions,
+        "costs": rival.costs,
+        "clipped": rival.clipped,
         "gain": gain,
         "interval": interval if len(gains) > 1 else None,
         "better": int((gains > 0).sum()),
         "worse": int((gains < 0).sum()),
     }
+
+
+def _gain_text(paired: dict[str, Any]) -> str:
+    """Put a `_comparison` into a sentence."""
+    from marl.evaluation.summary import number_text
+
+    gain, *ends = (number_text(x, sign="+") for x in (paired["gain"], *(paired["interval"] or ())))
+    interval = f" (95% interval {ends[0]} to {ends[1]})" if ends else ""
+    return f"Gain {gain}{interval}: better in {paired['better']}, and worse in {paired['worse']}"

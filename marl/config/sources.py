@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from marl.config.metric import RETURN, Metric
+from marl.config.objects import CODE_KEYS
+from marl.config.same_name import is_same
 from marl.config.yaml_file import Document, read_mapping, read_value
 from marl.errors import InputError
 from marl_envs.loading.names import nearest
+
+log = logging.getLogger("marl")
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 
@@ -55,14 +61,40 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def override(document: Document, values: Mapping[str, Any]) -> Document:
-    """`document` with `values`, whose keys may be dotted, laid over it."""
+    """Lay `values`, whose keys may be dotted, over `document`.
+
+    Another env, or another part such as a mixer, starts without the settings that went with the old one.
+    """
     nested = _nest(((key, _plain(value)) for key, value in values.items()), {})
     replaced = flattened(nested)
-    places = {key: place for key, place in document.places.items() if key not in replaced}
-    kept = dict(document.values)
+    left = _left_behind(document.values, nested)
+    places = {
+        key: place
+        for key, place in document.places.items()
+        if key not in replaced and key.partition(".")[0] not in left
+    }
+    kept = {key: value for key, value in document.values.items() if key not in left}
     if nested.get("n_step") is not None and "td_lambda" not in nested:  # a flag's kind of target wins too
         kept.pop("td_lambda", None)
     return Document(_merge(kept, nested), places)
+
+
+def _left_behind(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """List the keys of `old` that belong to an env or a part for which `new` names another."""
+    left = []
+    for key in (key for key in CODE_KEYS if old.get(key) and key in new):
+        if new[key] and is_same(str(old[key]), str(new[key])):
+            continue
+        if key == "env" and not new[key]:  # its arguments may still serve the evaluation env
+            continue
+        own = [f"{key}_args"]
+        if key == "env":
+            own += ["env_schedule", "eval_env", "eval_env_args"]
+            own += ["metric"] * (Metric.parse(str(old.get("metric") or "")).name not in (RETURN, "length"))
+        if shown := [name for name in own if old.get(name)]:
+            log.info(f"{key} is no longer {old[key]}, so these are left out: {', '.join(shown)}.")
+        left += own
+    return left
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -16,7 +16,8 @@ from marl.config.limits import check_episodes
 from marl.errors import InputError
 from marl.evaluation.episodes import Moment, episode_limit, play_episodes
 from marl.evaluation.naming import FINAL, Checkpoint
-from marl.evaluation.scoring import MOST_ENVS, Evaluation, opened, summarised
+from marl.evaluation.scoring import MOST_ENVS, clipped_share, opened
+from marl.evaluation.summary import Evaluation, summarised
 from marl.files import new_path
 from marl.runners.collector import FIRST_TRAINING_SEED
 from marl.runners.system import stream
@@ -40,7 +41,9 @@ def collect(
         raise InputError(f"--epsilon is a probability, and {epsilon} is none. Keep it from 0 to 1.")
     check_episodes(episodes)
     path = new_path(out, "--out")
-    with opened(policy, min(episodes, MOST_ENVS), seed, checkpoint, settings=settings) as (env, agent):
+    with opened(policy, min(episodes, MOST_ENVS), seed, checkpoint, settings=settings) as (env, own):
+        agent = own
+        metrics: list[dict[str, float]] = []
         if epsilon and not isinstance(agent.selector, Uniform):
             agent = TeamAgent(
                 PartlyUniform(agent.selector, epsilon, stream(seed, "exploration")), env.num_envs
@@ -49,14 +52,25 @@ def collect(
         with episode_file(path, env.spec, env.team_reward, episodes, env.num_envs) as file:
             groups = range(0, episodes, env.num_envs)
             scores = [
-                _record(env, agent, seeds[first : first + env.num_envs], file, first) for first in groups
+                _record(env, agent, seeds[first : first + env.num_envs], file, first, metrics)
+                for first in groups
             ]
     returns, lengths = np.concatenate(scores, axis=1)
-    return summarised(returns, lengths, [])
+    return summarised(returns, lengths, metrics, env.summed, clipped_share(own))
 
 
-def _record(env: TeamEnv, agent: TeamAgent, seeds: np.ndarray, file: EpisodeFile, first: int) -> np.ndarray:
-    """Play an episode for each seed into the file, from place `first` on. Gives returns and lengths."""
+def _record(
+    env: TeamEnv,
+    agent: TeamAgent,
+    seeds: np.ndarray,
+    file: EpisodeFile,
+    first: int,
+    metrics: list[dict[str, float]],
+) -> np.ndarray:
+    """Play an episode for each seed into the file, from place `first` on. Give returns and lengths.
+
+    The env's numbers for each episode that ends are appended to `metrics`.
+    """
     spec, limit, scores = env.spec, episode_limit(env), np.zeros((2, len(seeds)))
     layout, span = file.layout, max(1, _PIECE_BYTES // (len(seeds) * batches.step_bytes(spec)))
     moments = play_episodes(env, agent, seeds)
@@ -73,6 +87,8 @@ def _record(env: TeamEnv, agent: TeamAgent, seeds: np.ndarray, file: EpisodeFile
             envs, _, actions, result = moment
             assert result
             scores[:, envs] += [result.reward, np.ones(len(envs))]
+            ended = np.flatnonzero(result.terminated | result.truncated).tolist()
+            metrics += [result.metrics.get(position, {}) for position in ended]
             cut = ~result.terminated & (result.truncated | (start + t == limit))
             outcome = {
                 "reward": result.reward,

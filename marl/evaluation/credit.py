@@ -17,7 +17,7 @@ from marl.errors import InputError
 from marl.evaluation.episodes import episode_limit, play_episodes
 from marl.evaluation.naming import FINAL, Checkpoint, located
 from marl.evaluation.scoring import episode_seeds, opened
-from marl.evaluation.stored import checkpoint_weights
+from marl.evaluation.summary import number_text
 from marl.files import as_text, atomic
 from marl.parts import MIXERS
 from marl.runners.recorder import Recorder
@@ -74,7 +74,7 @@ def plot_credit(
     with opened(run, 1, seed, checkpoint, settings=settings) as (env, agent):
         check_alike(spec, env.spec, "The env", with_state=bool(config.mixer))
         episode = _record(env, agent, episode_seeds(seed, 1))
-    credit = _assess(config, spec, episode, *checkpoint_weights(folder, checkpoint))
+    credit = _assess(config, spec, episode, *folder.weights(checkpoint))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -183,7 +183,7 @@ def _draw(credit: Credit, config: Config, path: Path) -> None:
             label.set(text=agent, parse_math=False)
     units = "; values in standardised rewards" * config.reward.standardise
     figure.suptitle(
-        f"{config.algo}: one greedy episode, return {credit.rewards.sum():.4g}{units}", fontsize=11
+        f"{config.algo}: one greedy episode, return {number_text(credit.rewards.sum())}{units}", fontsize=11
     )
     with atomic(path, new=True) as temporary:
         figure.savefig(temporary, format=path.suffix[1:].lower())

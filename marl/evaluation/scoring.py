@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import copy
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ from marl.errors import InputError
 from marl.evaluation.episodes import play_episodes
 from marl.evaluation.fit import fitted_to
 from marl.evaluation.naming import FINAL, Checkpoint, split_step
+from marl.evaluation.summary import Evaluation, summarised
 from marl.evaluation.tasks import env_config, evaluation_task, task_settings, with_copies_apart
 from marl.evaluation.trained import load_trained
 from marl.evaluation.video import video_path, write_video
@@ -28,36 +28,12 @@ from marl.runners.collector import FIRST_TRAINING_SEED
 from marl.runners.system import stream
 from marl.store.code import before_importing
 from marl.store.folder import RunFolder
-from marl_envs.metrics import average_metrics
 from marl_envs.team import TeamEnv, open_evaluation_env
 
 log = logging.getLogger("marl")
 
 MOST_ENVS = 20
 _RULES = ("env", "env_args", "team_reward", "max_episode_steps", "team", "opponents")
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """Unscaled team returns over some episodes, by the run's `team_reward` rule."""
-
-    return_mean: float
-    return_std: float
-    length_mean: float
-    episodes: int
-    returns: tuple[float, ...]
-    info: dict[str, float]
-    """Means of the numbers that the env reported at the episodes' ends, such as a win flag."""
-    info_counts: dict[str, int] = field(default_factory=dict)
-    """For each of those numbers that only some of the episodes reported, how many did."""
-
-
-def summarised(returns: np.ndarray, lengths: np.ndarray, metrics: Sequence[dict[str, float]]) -> Evaluation:
-    """The evaluation of episodes with `returns [E]` and `lengths [E]`, and `metrics` of those that ended."""
-    info, counts = average_metrics(metrics)
-    counts = {name: count for name, count in counts.items() if count < len(metrics)}
-    mean, std = float(returns.mean()), float(returns.std())
-    return Evaluation(mean, std, float(lengths.mean()), len(returns), tuple(returns.tolist()), info, counts)
 
 
 def episode_seeds(seed: int, episodes: int) -> np.ndarray:
@@ -95,7 +71,13 @@ def play(
         )
     if not kept.any():  # the env failed in all of them
         return play(env, agent, seeds + 1, each_step)
-    return summarised(returns[kept], lengths[kept], [found for i, found in metrics.items() if kept[i]])
+    ended = [found for i, found in metrics.items() if kept[i]]
+    return summarised(returns[kept], lengths[kept], ended, env.summed, clipped_share(agent))
+
+
+def clipped_share(agent: TeamAgent) -> float:
+    """Give the share of a rule's actions so far that lay outside their bounds. A network's never do."""
+    return float(getattr(agent.selector, "clipped", 0.0))
 
 
 def frames(env: TeamEnv, agent: TeamAgent, seeds: np.ndarray) -> Iterator[np.ndarray]:
@@ -140,9 +122,15 @@ def opened(
     elif checkpoint not in (FINAL, "last"):
         raise InputError(f"The policy {policy} has no checkpoints. Leave --checkpoint out.")
     task = task.replaced(**rules or {})
+    if trained and not task.env:
+        raise InputError(
+            f"{policy} does not name its env. Give --env, with any arguments as --set env_args.NAME=VALUE "
+            "and any opponents as --set opponents=POLICY."
+        )
+    if controller:  # it needs the env's own observations, and may keep state anywhere
+        task = task.replaced(isolate_envs=False)
+        num_envs = 1
     task = with_copies_apart(task) if num_envs > 1 else task
-    if controller and task.isolate_envs:  # it needs the env's own observations, so one copy plays here
-        task, num_envs = task.replaced(isolate_envs=False), 1
     with open_evaluation_env(env_config(task), num_envs) as env:
         if trained:
             yield env, fitted_to(trained, env.spec, task.env or "").agent(env.num_envs, sample, seed)

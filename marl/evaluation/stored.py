@@ -11,15 +11,13 @@ from marl.config import stored
 from marl.config.common import Config
 from marl.config.sections import Epsilon
 from marl.config.yaml_file import Document
-from marl.evaluation.naming import FINAL, Checkpoint
+from marl.evaluation.naming import Checkpoint
 from marl.exports.description import Description
 from marl.runtime import onednn_allowed, start_tensorflow
 from marl.runtime.settings import own_settings
-from marl.store.checkpoints import Checkpoints
 from marl.store.code import NETWORK_KEYS, before_importing
 from marl.store.folder import RunFolder
 from marl_envs import TeamSpec
-from marl_envs.spec import Arrays
 
 if TYPE_CHECKING:
     from marl.networks.base import AgentNetwork
@@ -29,11 +27,6 @@ def config_of_export(described: Description) -> Config:
     """The settings in an export's description, and the ε that its run ended with."""
     config = parse_config(Document(stored.from_json(described["settings"])), is_stored=True)
     return config.replaced(epsilon=Epsilon(shape="constant", start=described["sample_epsilon"]))
-
-
-def checkpoint_weights(folder: RunFolder, checkpoint: Checkpoint) -> tuple[Arrays, Path]:
-    """Read the trained weights of one of a run's checkpoints, and give its path too."""
-    return Checkpoints(folder.checkpoints).weights("last" if checkpoint == FINAL else str(checkpoint))
 
 
 def load_run(source: str | Path, checkpoint: Checkpoint) -> tuple[Config, TeamSpec, Model]:
@@ -46,7 +39,7 @@ def load_run(source: str | Path, checkpoint: Checkpoint) -> tuple[Config, TeamSp
 
 def load_network(folder: RunFolder, checkpoint: Checkpoint) -> tuple[Config, AgentNetwork]:
     config, spec = folder.config(), folder.spec()
-    arrays, path = checkpoint_weights(folder, checkpoint)
+    arrays, path = folder.weights(checkpoint)
     before_importing(folder.path, config, NETWORK_KEYS)
     with onednn_allowed(config.onednn):
         start_tensorflow()

@@ -5,20 +5,27 @@ from __future__ import annotations
 import functools
 import logging
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 from marl.agents.controller import Controller, is_controller
 from marl.config.base import validate
 from marl.config.keys import TaskSettings
 from marl.config.objects import given
+from marl.config.same_name import is_same
 from marl.config.sources import override
 from marl.config.yaml_file import Document
 from marl.errors import InputError
+from marl.evaluation.fit import fitted_to
+from marl.evaluation.naming import split_step
 from marl.evaluation.policy import Policy
 from marl.evaluation.trained import Trained, load_trained
+from marl.store.code import before_importing
 from marl_envs.check.copies import DISTURBED, UNREPEATABLE, try_copies
 from marl_envs.config import EnvConfig, Opponent
 from marl_envs.loading.names import canonical_name
+from marl_envs.team import open_env
 
 log = logging.getLogger("marl")
 
@@ -34,15 +41,30 @@ def task_settings(base: dict[str, Any], settings: dict[str, Any]) -> TaskSetting
 
 
 def evaluation_task(config: TaskSettings, settings: dict[str, Any]) -> TaskSettings:
-    """The run's evaluation env, or the one in `settings`. Another env gets the training env's arguments."""
+    """Give the policy's evaluation env, or the one in `settings`. Another env starts without arguments."""
     base = config.model_dump(include=set(TaskSettings.model_fields) - {"eval_env", "eval_env_args"})
-    own = config.eval_env or config.env
-    if canonical_name(settings.get("env") or own or "") == own:
-        base |= {
-            "env": own,
-            "env_args": config.env_args if config.eval_env_args is None else config.eval_env_args,
-        }
+    own = config.eval_env or config.env or ""
+    wanted = canonical_name(str(settings.get("env") or own))
+    base["env"] = config.env or own or None
+    if wanted == own or (wanted != config.env and is_same(own, wanted)):
+        base["env"] = own or None
+        base["env_args"] = config.env_args if config.eval_env_args is None else config.eval_env_args
     return task_settings(base, settings)
+
+
+def for_env_args(
+    trained: Trained, source: str | Path, env_args: dict[str, Any] | None, env: str | None = None
+) -> Trained:
+    """Fit the policy from `source` to `env`, or else to its own, with these changes to its arguments."""
+    config = trained.config
+    if not (env or config.env):
+        raise InputError(f"{source} does not name its env. Give `env` too, with all of its `env_args`.")
+    settings = {f"env_args.{key}": value for key, value in (env_args or {}).items()}
+    task = evaluation_task(config, settings | {"env": env or config.env})
+    if not env:
+        before_importing(split_step(source)[0], config, ["env"])
+    with open_env(env_config(task), 1) as opened:
+        return replace(fitted_to(trained, opened.spec, task.env or ""), spec=opened.spec)
 
 
 def env_config(task: TaskSettings, evaluation: bool = False) -> EnvConfig:
@@ -66,18 +88,20 @@ def env_config(task: TaskSettings, evaluation: bool = False) -> EnvConfig:
 
 
 def with_copies_apart(task: Task, evaluation: bool = False) -> Task:
-    """`task`, with `isolate_envs` switched on if two copies of its env disturb each other in one process.
+    """`task`, with `isolate_envs` switched on unless two copies of its env are seen to keep apart.
 
     With `evaluation` it is the evaluation env that is tried. A task that sets the key is left as it is.
     """
     if task.isolate_envs is not None:
         return task
     verdict = try_copies(env_config(task, evaluation))
-    if verdict == "unrepeatable":
-        log.warning(f"{UNREPEATABLE} Results will vary from run to run. `marl-run check-env` says more.")
-    if verdict != "disturbed":
+    if verdict == "disturbed":
+        cause = DISTURBED
+    elif verdict == "unrepeatable":
+        cause = f"{UNREPEATABLE} Results will vary from run to run, and copies may disturb each other unseen."
+    else:
         return task
-    log.warning(f"{DISTURBED} So `isolate_envs` is switched on, and each copy gets a process.")
+    log.warning(f"{cause} So `isolate_envs` is switched on, and each copy gets a process.")
     return task.replaced(isolate_envs=True)
 
 

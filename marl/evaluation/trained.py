@@ -86,7 +86,9 @@ def load_trained(source: str | Path, checkpoint: Checkpoint = FINAL) -> Trained:
         any((path / name).exists() for name in inside) and not (path / "run.json").exists()
     ):
         if checkpoint not in (FINAL, "last"):
-            raise InputError(f"{source} is an export, which has no other checkpoint. Leave that out.")
+            raise InputError(
+                f"{source} is an export, which has no other checkpoint. Leave --checkpoint or @STEP out."
+            )
         return load_export(path)
     from marl.evaluation.stored import load_run
 

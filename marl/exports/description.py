@@ -11,6 +11,7 @@ import numpy as np
 
 import marl
 from marl.errors import InputError
+from marl.exports.portable import portable
 from marl.files import check_format
 from marl_envs.spec import Arrays, Layout, allocate
 
@@ -19,29 +20,52 @@ if TYPE_CHECKING:
     from marl.networks.base import AgentNetwork, Function
 
 FORMAT = "marl-run policy"
-FORMAT_VERSION = 2  # in which a row may be a whole team, with axes of any size
+FORMAT_VERSION = 3
 Description = dict[str, Any]
 STEP = "step"  # where this is an export's only function, its signature stands at the top of the description
+# Of the env's keys, those that say how the policy sees an env and is scored in it.
+_FOR_ACTING = {
+    *("team", "resize", "greyscale", "frame_stack", "images"),
+    *("team_reward", "max_episode_steps", "isolate_envs"),
+}
 
 
 def describe(config: Config, network: AgentNetwork) -> Description:
-    """`settings` holds what it takes to evaluate the policy, and nothing of how it was trained."""
-    from marl.config import stored  # which a program that only loads an export need not have
-
+    """Say what acting needs, and nothing of how or where the policy was trained."""
     held = {name: _signature(function, network) for name, function in network.functions().items()}
     return {
         "format": FORMAT,
-        "format_version": FORMAT_VERSION if "rows" in network.facts() else 1,
+        "format_version": FORMAT_VERSION,
         "written_by": f"marl-run {marl.__version__}",
         "about": network.about,
         "agents": list(network.spec.agents),
         **(held[STEP] if list(held) == [STEP] else {"functions": held}),
-        **network.facts(),
+        **portable(network.facts()),
         "observation_bounds": network.spec.native.get("observation_bounds", []),
-        "settings": stored.to_json(config.for_export()),
+        "settings": _settings(config),
         "sample_epsilon": config.epsilon.at(config.steps, config.steps),
         "env_spec": network.spec.to_json(),
     }
+
+
+def _settings(config: Config) -> dict[str, Any]:
+    """Pick the settings that acting needs. The env is named only where a registered id says all about it."""
+    # A program that only loads an export need not have these.
+    from marl.config.keys import TaskSettings
+    from marl.config.objects import is_private
+    from marl_envs.loading.resolve import is_user_code
+
+    left_out = TaskSettings.model_fields.keys() - _FOR_ACTING
+    settings = {key: value for key, value in config.for_export().items() if key not in left_out}
+    env = config.eval_env or config.env
+    arguments = config.env_args if config.eval_env_args is None else config.eval_env_args
+    if (
+        env
+        and not (is_user_code(env) or is_private(env) or arguments)
+        and config.opponents.lower() == "random"
+    ):
+        settings["env"] = env
+    return settings
 
 
 def signatures(description: Description) -> dict[str, Any]:

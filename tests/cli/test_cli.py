@@ -122,10 +122,9 @@ def test_from_training_to_an_export_and_back_through_a_dataset(cli, tmp_path):
     assert (tmp_path / "a.gif").exists() and (tmp_path / "credit.png").exists()
 
     assert "acts as the trainer does" in cli("export", run, "--format", "onnx", "--out", "policy")[1]
-    assert json.loads(cli("eval", "policy", "--episodes", 3, "--json")[1]) == scores
-    assert (
-        "Wrote 9 episodes" in cli("collect", "policy", "--episodes", 9, "--epsilon", 0.5, "--out", "d.h5")[1]
-    )
+    assert json.loads(cli("eval", "policy", "--env", UNEVEN, "--episodes", 3, "--json")[1]) == scores
+    flags = ["--env", UNEVEN, "--episodes", 9, "--epsilon", 0.5, "--out", "d.h5"]
+    assert "Wrote 9 episodes" in cli("collect", "policy", *flags)[1]
     code, out, _ = cli("train", "--set", "dataset=d.h5", "--out", "offline", *small)
     assert code == 0 and "marl-run eval offline --env" in out
 

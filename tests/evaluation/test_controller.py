@@ -56,8 +56,8 @@ def test_a_comparison_pairs_the_episodes(cli):  # noqa: F811
     found = json.loads(cli("eval", f"{HERE}:best", *flags, "--json")[1])["against"]
     assert found.pop("interval") == pytest.approx([gains.mean() - half, gains.mean() + half], abs=1e-3)
     wanted = {"return_mean": rival.return_mean, "gain": gains.mean(), "better": (gains > 0).sum(), "worse": 0}
-    assert found == pytest.approx(wanted) and half > 0
-    assert f"Gain {gains.mean():+.3g} (95% interval" in cli("eval", f"{HERE}:best", *flags)[1]
+    assert {key: found[key] for key in wanted} == pytest.approx(wanted) and half > 0
+    assert f"Gain {gains.mean():+.4g} (95% interval" in cli("eval", f"{HERE}:best", *flags)[1]
 
 
 def test_a_rival_plays_the_runs_own_env_and_the_episodes_of_its_best_checkpoint(tmp_path):

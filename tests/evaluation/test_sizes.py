@@ -36,7 +36,7 @@ def play(policy, env):
 @pytest.mark.parametrize("source", ["run", "policy.onnx"])
 def test_attention_plays_its_best_in_a_larger_team_with_more_entities_and_new_names(run, source):
     path, sizes = run.path.with_name(source), {"n": 4, "k": 5, "prefix": "robot"}
-    assert evaluate(path, 4, settings={"env_args": sizes}).return_mean == 8
+    assert evaluate(path, 4, settings={"env": ENV, "env_args": sizes}).return_mean == 8
     assert play(marl.load_policy(path), Largest(**sizes)) == 8
 
 

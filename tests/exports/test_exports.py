@@ -16,12 +16,13 @@ from marl.api.runs import named
 from marl.config.sources import override
 from marl.config.yaml_file import Document
 from marl.evaluation.scoring import evaluate
-from marl.exports import onnx_model
+from marl.exports import description, onnx_model
 from marl.networks import weights
 from marl.store import archive
 from marl.store.folder import RunFolder
 from marl.training import planning
-from tests.runs import UNEVEN, contents, flip, python
+from tests.runs import ROOT, UNEVEN, contents, flip, python
+from tests.support import make_config
 from tests.training.parts import Uneven
 
 FORMS = {
@@ -96,11 +97,14 @@ def test_every_form_of_network_exports(tmp_path, form):
     run = untrained(tmp_path / "run", **settings)
     paths = [run.export(tmp_path / kind, kind) for kind in ("savedmodel", "onnx")]
     expected = [run.evaluate(6, sample=sample).returns for sample in (False, True)]
+    env = {"env": RunFolder(run.path).config().env}
     shutil.rmtree(run.path)
     for path in paths:
         assert "normed" not in (path / "policy.json").read_text()
-        np.testing.assert_allclose(evaluate(path, 6).returns, expected[0], atol=1e-4)
-    np.testing.assert_allclose(evaluate(paths[1], 6, sample=True).returns, expected[1], atol=1e-4)
+        np.testing.assert_allclose(evaluate(path, 6, settings=env).returns, expected[0], atol=1e-4)
+    np.testing.assert_allclose(
+        evaluate(paths[1], 6, sample=True, settings=env).returns, expected[1], atol=1e-4
+    )
 
 
 def test_an_export_gives_the_trainers_actions_and_each_agent_can_act_alone(run, exports):
@@ -117,7 +121,7 @@ def test_onnx_evaluates_in_a_fresh_process_without_tensorflow(run, exports, tmp_
         "import atexit, sys; from marl.cli import main; "
         "atexit.register(lambda: print({'tensorflow', 'keras'} & set(sys.modules), file=sys.stderr)); main()"
     )
-    done = python("-c", script, "eval", alone, "--episodes", 2, "--json")
+    done = python("-c", script, "eval", alone, "--env", UNEVEN, "--episodes", 2, "--json")
     assert (done.returncode, done.stderr.splitlines()[-1]) == (0, "set()")
     assert json.loads(done.stdout)["returns"] == list(run.evaluate(2).returns)
 
@@ -130,6 +134,56 @@ def test_the_description_lists_what_the_files_take_and_give(exports):
     assert all(entry["meaning"] for side in ("inputs", "outputs") for entry in described[side].values())
     rows = {k: np.ones([50, *v["shape"][1:]], v["dtype"]) for k, v in described["inputs"].items()}
     assert onnx_model.load(exports["onnx"]).call("step", rows)["next_memory"].shape == (50, 8)
+
+
+OWN_CODE = """
+from marl.networks import Network
+from tests.envs.stubs import Stub
+import keras
+
+def make(api_key):
+    return Stub()
+
+class Net(Network):
+    def __init__(self, spec):
+        super().__init__(spec)
+        self.dense = keras.layers.Dense(4)
+
+    def call(self, inputs, training=False):
+        return self.dense(inputs.obs)
+"""
+
+
+def test_an_export_holds_neither_the_envs_arguments_nor_a_path(tmp_path):
+    own = tmp_path / "own.py"
+    own.write_text(OWN_CODE)
+    env = {"env": f"{own}:make", "env_args": {"api_key": "hunter2"}}
+    run = untrained(tmp_path / "run", algo="iql", network=f"{own}:Net", **env)
+    paths = [run.export(tmp_path / "out" / name) for name in ("saved", "p.onnx", "w.npz")]
+    for file in (file for file in (tmp_path / "out").rglob("*") if file.is_file()):
+        assert not any(secret in file.read_bytes() for secret in (b"hunter2", bytes(tmp_path), bytes(ROOT)))
+    with pytest.raises(InputError, match="does not name its env"):
+        evaluate(paths[1], 2)
+    assert evaluate(paths[1], 2, settings=env).returns == run.evaluate(2).returns
+
+
+@pytest.mark.parametrize(
+    ("settings", "named_env"),
+    [
+        ({}, "fast/simple_spread"),
+        ({"env_args": {"N": 2}}, None),
+        ({"env_args": {"N": 2}, "eval_env": "mpe/simple_spread", "eval_env_args": {}}, "mpe/simple_spread"),
+        ({"team": "agent_0", "opponents": "/runs/theirs"}, None),
+    ],
+)
+def test_an_export_names_only_a_registered_env_that_needs_nothing_else(settings, named_env):
+    config = make_config(algo="iql", env="fast/simple_spread", **settings)
+    assert description._settings(config).get("env") == named_env
+
+
+@pytest.mark.parametrize("name", ["savedmodel", "policy.onnx"])
+def test_an_export_of_format_3_plays_its_best(name):
+    assert evaluate(ROOT / "tests/fixtures/exports/v3" / name, 2).returns == (16, 16)
 
 
 def test_an_export_that_differs_from_the_trainer_is_not_written(run, tmp_path, monkeypatch):
