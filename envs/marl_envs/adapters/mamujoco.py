@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import io
+import math
 import re
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -40,6 +44,8 @@ class MujocoAdapter(ParallelAdapter):
             from gymnasium_robotics import mamujoco_v1
 
         scenario, _, division = task.partition("-")
+        if scenario.startswith("ManySegment"):
+            args["gym_env"] = _many_segments(scenario, division, args)
         super().__init__(mamujoco_v1.parallel_env(scenario, division, **args))
         _order_joints(self.core)
         self._robot = self.core.single_agent_env
@@ -55,6 +61,21 @@ class MujocoAdapter(ParallelAdapter):
     def render(self) -> np.ndarray | None:
         """A picture if `render_mode` is rgb_array. MuJoCo needs OpenGL for it, so it is never assumed."""
         return self._robot.render() if self._robot.render_mode == "rgb_array" else None
+
+
+def _many_segments(scenario: str, division: str, args: dict[str, Any]) -> Any:
+    """Build the robot from a file of its own. MaMuJoCo's copies would share one in the package's folder."""
+    import gymnasium
+    from gymnasium_robotics.envs.multiagent_mujoco import many_segment_ant, many_segment_swimmer, mujoco_multi
+
+    robot = scenario.removeprefix("ManySegment")
+    maker = many_segment_ant if robot == "Ant" else many_segment_swimmer
+    for_the_team = inspect.signature(mujoco_multi.MultiAgentMujocoEnv).parameters.keys() - {"render_mode"}
+    own = {key: value for key, value in args.items() if key not in for_the_team}
+    with tempfile.TemporaryDirectory() as folder:
+        path = str(Path(folder) / "robot.xml")
+        maker.gen_asset(n_segs=math.prod(map(int, division.split("x"))), asset_path=path)
+        return gymnasium.make(f"{robot}-v5", xml_file=path, **own)
 
 
 def _order_joints(env: Any) -> None:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
@@ -16,15 +19,23 @@ _STRIDE = np.uint64(0x9E3779B97F4A7C15)
 def compiled(function: Function) -> Function:
     """Compile a function on its first call, keep the machine code on disk, and run it without the GIL.
 
-    Numba renews the code when the function's own file changes, and misses a change in any other. So
-    compiled functions call only those of their own file. After changing a constant that they import,
-    delete the `__pycache__` beside them.
+    Numba renews the code only when the function's own file changes, although constants and functions from
+    other files are compiled into it. So it is kept under a name that changes with any twin's source, and
+    with any Python file in the function's own folder.
     """
+    folder = Path(function.__code__.co_filename).parent
+    function.__qualname__ += f"_{_fingerprint(folder)}"
     options = {"nogil": True, "error_model": "numpy"}  # NumPy's model does not test each divisor for zero
     try:
         return numba.njit(function, cache=True, **options)
     except RuntimeError:  # neither the package's folder nor the user's cache folder can be written to
         return numba.njit(function, **options)
+
+
+@functools.cache
+def _fingerprint(folder: Path) -> str:
+    sources = sorted({*Path(__file__).parent.rglob("*.py"), *folder.glob("*.py")})
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 
 
 @compiled

@@ -1,12 +1,12 @@
 """`jaxmarl:ID` against the same envs called directly. JAX's compiling is dear, so most of it is slow."""
 
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from marl_envs import InputError
-from marl_envs.check.probe import check_env
 from marl_envs.codec.actions import random_actions
 from marl_envs.codec.translator import Codec
 from marl_envs.config import EnvConfig
@@ -131,6 +131,8 @@ def test_smax_reports_a_win_and_tells_a_time_limit_from_a_defeat():
         ("smax", {"map": "2s3"}, "Did you mean '2s3z'"),
         ("smax", {"map": "3m", "num_allies": 4}, "num_allies does not go with a map"),
         ("switch_riddle", {"num_agent": 4}, "Did you mean 'num_agents'"),
+        ("MPE_simple_spread_v3", {"N": 6}, "no argument 'N'.*Use num_agents"),
+        ("MPE_simple_reference_v3", {"max_step": 6}, "Did you mean 'max_steps'"),
         ("switch_riddle", {"shaped_rewards": True}, "has no shaped rewards"),
     ],
 )
@@ -147,9 +149,56 @@ def test_a_missing_package_gives_its_install_command(monkeypatch):
 
 
 @slow
-def test_an_env_with_sides_is_warned_of():
-    problems = check_env(EnvConfig("jaxmarl:coin_game"), episodes=2).problems
-    assert any("play against each other" in problem.what for problem in problems)
+def test_an_env_with_sides_is_refused():
+    with pytest.raises(InputError, match="play against each other"):
+        one("jaxmarl:coin_game")
+
+
+@slow
+def test_facmacs_team_is_the_predators_alone():
+    with one("jaxmarl:MPE_simple_facmac_3a_v1", team=("adversary",)) as env:
+        assert env.spec.agents == ("adversary_0", "adversary_1", "adversary_2")
+        assert all(step.reward[0] >= 0 for step in play(env)[1])  # the prey's rewards are negative
+
+
+def toy(**attributes):
+    """A JaxMARL env of three steps that pays each agent 1. Agent "b" is done after the first."""
+    resolve("jaxmarl:smax")
+    import jax.numpy as jnp
+    from jaxmarl.environments.spaces import Discrete
+
+    def each(value):
+        return {"a": value, "b": value}
+
+    def step_env(key, t, actions):
+        dones = {"a": t == 2, "b": t >= 0, "__all__": t == 2}
+        return each(jnp.ones(1)), t + 1, each(1.0), dones, {}
+
+    return SimpleNamespace(
+        agents=["a", "b"],
+        action_space=lambda agent: Discrete(3),
+        reset=lambda key: (each(jnp.ones(1)), jnp.array(0)),
+        step_env=step_env,
+        get_avail_actions=lambda state: {"a": jnp.ones(2), "b": jnp.array([1, 0, 1])},
+        **attributes,
+    )
+
+
+def test_an_agents_own_flag_ends_its_life_and_a_mask_of_another_length_is_not_used(monkeypatch):
+    env = toy(max_steps=3)
+    monkeypatch.setattr("jaxmarl.make", lambda name, **args: env)
+    first, steps = play(one("jaxmarl:jaxnav", args={"toy": True}))
+    assert first["legal"][0].tolist() == [[1, 1, 1], [1, 0, 1]]
+    assert [step.observation["alive"][0].tolist() for step in steps] == [[1, 0]] * 3
+    assert ending(steps[-1]) == "truncated"
+
+
+def test_a_mabrax_robots_reward_counts_once_and_its_limit_truncates(monkeypatch):
+    env = toy(episode_length=6, action_repeat=2)
+    monkeypatch.setattr("jaxmarl.make", lambda name, **args: env)
+    monkeypatch.setattr("jaxmarl.registered_envs", ["hopper_3x1"])
+    _, steps = play(one("jaxmarl:hopper_3x1", args={"toy": True}))
+    assert (total(steps), ending(steps[-1])) == (3, "truncated")
 
 
 @slow

@@ -1,6 +1,7 @@
 """`mamujoco/…` against Gymnasium-Robotics called directly."""
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from marl_envs import InputError
 from marl_envs.adapters.mamujoco import TASKS
 from marl_envs.check.probe import check_env
 from marl_envs.config import EnvConfig
+from marl_envs.team import open_env
 from tests.envs.support import ROW, ending, one, play
 
 
@@ -47,6 +49,14 @@ def test_pushers_joints_that_share_a_name_have_one_order_in_every_copy():
         with one("mamujoco/Pusher-3p") as env:
             seen.add(env.reset(ROW, np.array([0]))["obs"].tobytes())
     assert len(seen) == 1
+
+
+def test_each_copy_of_a_robot_with_many_segments_is_built_from_a_file_of_its_own():
+    with open_env(EnvConfig("mamujoco/ManySegmentSwimmer-2x2", {"agent_obsk": 0, "frame_skip": 2}), 2) as env:
+        robots = [adapter.core.single_agent_env.unwrapped for adapter in env._batch.adapters]
+        assert (env.spec.control_sizes, robots[0].frame_skip) == ((2, 2), 2)
+    paths = {Path(robot.fullpath) for robot in robots}
+    assert len(paths) == 2 and not any(path.parent.exists() for path in paths)
 
 
 def test_an_unknown_task_is_refused():

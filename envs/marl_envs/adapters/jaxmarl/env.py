@@ -48,6 +48,7 @@ class JaxMarlEnv(BatchedEnv):
         self.states = _zeros(self.task.reset_shapes[0], num_envs)
         self._seeds = np.zeros(num_envs, np.uint32)
         self._clock = np.zeros(num_envs, np.int32)
+        self._alive = np.zeros((num_envs, self.spec.n_agents), bool)
         warm_up(self)
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
@@ -55,7 +56,7 @@ class JaxMarlEnv(BatchedEnv):
         self._seeds[rows], self._clock[rows] = seeds, 0
         task = self.task
         states, observation = _in_blocks(task.reset_many, _RESET_BLOCK, task.reset_shapes, self._seeds[rows])
-        self._store(rows, states)
+        self._store(rows, states, observation)
         return observation
 
     def step(self, rows: np.ndarray, actions: Arrays) -> Step:
@@ -71,9 +72,10 @@ class JaxMarlEnv(BatchedEnv):
             self._seeds[rows],
             self._clock[rows],
             states,
+            self._alive[rows],
             actions,
         )
-        self._store(rows, states)
+        self._store(rows, states, result.observation)
         rewards, paid = result.rewards, None
         if task.shares_reward:
             rewards, paid = shared_reward(rewards[:, 0], self.spec.n_agents)
@@ -90,7 +92,8 @@ class JaxMarlEnv(BatchedEnv):
         """A picture `[H, W, 3]` of env `row`, where its family has one."""
         return self.task.draw(jax.tree.map(lambda leaf: leaf[row], self.states))
 
-    def _store(self, rows: np.ndarray, states: Any) -> None:
+    def _store(self, rows: np.ndarray, states: Any, observation: Arrays) -> None:
+        self._alive[rows] = observation["alive"]
         for kept, new in zip(jax.tree.leaves(self.states), jax.tree.leaves(states), strict=True):
             kept[rows] = new
 

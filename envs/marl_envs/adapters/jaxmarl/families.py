@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import math
 import warnings
 from typing import Any
 
@@ -12,7 +14,7 @@ import numpy as np
 from jaxmarl.environments import overcooked, smax
 
 from marl_envs.adapters.jaxmarl.task import JaxArrays, Task
-from marl_envs.errors import InputError
+from marl_envs.errors import InputError, nearest
 from marl_envs.fast import checks, pictures
 from marl_envs.fast.smax import units
 from marl_envs.fast.smax.picture import draw_battle
@@ -27,6 +29,16 @@ _SCENARIO_KEYS = (
     "smacv2_position_generation",
     "smacv2_unit_type_generation",
 )
+_ROBOTS = ("ant_4x2", "halfcheetah_6x1", "hopper_3x1", "humanoid_9|8", "walker2d_2x3")
+_PARTICLE_PHYSICS = (  # what MPE reads from its `**kwargs`
+    *("rad", "moveable", "silent", "collide", "mass", "accel", "max_speed"),
+    *("u_noise", "c_noise", "damping", "contact_force", "contact_margin"),
+)
+_MPE_NAMES = {  # JaxMARL's names for the arguments of `mpe/*`
+    "N": "num_agents and num_landmarks",
+    "max_cycles": "max_steps",
+    "continuous_actions": "action_type=Continuous",
+}
 
 
 def make_task(env_id: str, args: dict[str, Any]) -> Task:
@@ -40,8 +52,26 @@ def make_task(env_id: str, args: dict[str, Any]) -> Task:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             return FirstOvercooked(jaxmarl.make(env_id, **args))
     families = {"overcooked_v2": Overcooked, "hanabi": Hanabi, "switch_riddle": SwitchRiddle}
-    family = Particles if env_id.startswith("MPE_") else families.get(env_id, Task)
-    return family(jaxmarl.make(env_id, **args))
+    if env_id in _ROBOTS:  # Brax would put the next episode's first observation in place of the last
+        return Robot(jaxmarl.make(env_id, **{"auto_reset": False, **args}))
+    env = jaxmarl.make(env_id, **args)
+    if env_id.startswith("MPE_"):
+        _check_particle_arguments(env_id, env, args)
+        return Chase(env) if "facmac" in env_id else Particles(env)
+    return families.get(env_id, Task)(env)
+
+
+def _check_particle_arguments(env_id: str, env: Any, args: dict[str, Any]) -> None:
+    """Refuse the arguments that MPE's `**kwargs` would take, and never read."""
+    signatures = (inspect.signature(cls.__init__) for cls in type(env).__mro__)
+    named = (p.name for s in signatures for p in s.parameters.values() if p.kind is p.POSITIONAL_OR_KEYWORD)
+    known = sorted({*named, *_PARTICLE_PHYSICS} - {"self"})
+    for key in args:
+        if key not in known:
+            hint = f" Use {_MPE_NAMES[key]}." if key in _MPE_NAMES else nearest(key, known)
+            raise InputError(
+                f"'jaxmarl:{env_id}' has no argument '{key}' (env_args).{hint}\nIt takes: {', '.join(known)}."
+            )
 
 
 def _battle_arguments(env_id: str, args: dict[str, Any]) -> dict[str, Any]:
@@ -166,3 +196,19 @@ class Particles(Task):
         return pictures.plane(
             [pictures.Disc(x, y, radius, tuple(colour)) for (x, y), radius, colour in bodies]
         )
+
+
+class Chase(Particles):
+    """FACMAC's predators. The env moves the prey itself."""
+
+    def team(self) -> list[str]:
+        return list(self.env.adversaries)
+
+
+class Robot(Task):
+    """MABrax: one robot whose joints are divided among agents."""
+
+    shares_reward = True
+
+    def time_limit(self) -> int:
+        return math.ceil(self.env.episode_length / self.env.action_repeat)

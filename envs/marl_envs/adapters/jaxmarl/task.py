@@ -41,7 +41,8 @@ class Task:
     offers_shaping = False
 
     def __init__(self, env: Any) -> None:
-        self.env, self.agents = env, list(env.agents)
+        self.env = env
+        self.agents = self.team()
         self.action_spaces = {agent: _action_space(env.action_space(agent)) for agent in self.agents}
         # Some envs declare other shapes than they give, so the spec goes by what a reset gives.
         self.spec = self.describe(jax.eval_shape(env.reset, jax.random.PRNGKey(0))[0])
@@ -50,7 +51,12 @@ class Task:
         actions = {key: np.zeros(shape, dtype) for key, (shape, dtype) in self.spec.action_layout().items()}
         self.reset_shapes = jax.eval_shape(self.reset, seed)
         states = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), self.reset_shapes[0])
-        self.step_shapes = jax.eval_shape(self.step, seed, clock, states, actions)
+        alive = np.ones(len(self.agents), bool)
+        self.step_shapes = jax.eval_shape(self.step, seed, clock, states, alive, actions)
+
+    def team(self) -> list[str]:
+        """The agents whose actions the env takes. It may move others itself."""
+        return list(self.env.agents)
 
     def describe(self, observations: Any) -> TeamSpec:
         """The spec, given the shapes of the env's first observations."""
@@ -67,7 +73,7 @@ class Task:
         return clock >= (self.time_limit() or np.inf)
 
     def living(self, state: Any) -> jax.Array:
-        """Which agents `[N]` are still in the episode."""
+        """Which agents `[N]` are in the episode, as far as `state` shows beside the env's own flags."""
         return jnp.ones(len(self.agents), bool)
 
     def masks(self, state: Any) -> JaxArrays | None:
@@ -90,14 +96,20 @@ class Task:
         observations, state = self.env.reset(_key(seed, 0))
         return state, self._observation(observations, state, self.living(state))
 
-    def step(self, seed: Any, clock: Any, state: Any, actions: Any) -> tuple[Any, Result]:
-        """Step number `clock`, counted from 1, of the episode with `seed`. Nothing resets by itself."""
-        own = {agent: self._own_action(i, actions) for i, agent in enumerate(self.agents)}
+    def step(self, seed: Any, clock: Any, state: Any, alive: Any, actions: Any) -> tuple[Any, Result]:
+        """Step number `clock`, counted from 1, of the episode with `seed`. Nothing resets by itself.
+
+        `alive [N]` marks the agents that were in the episode before the step.
+        """
+        own = {agent: jnp.zeros(self.env.action_space(agent).shape) for agent in self.env.agents}
+        own |= {agent: self._own_action(i, actions) for i, agent in enumerate(self.agents)}
         observations, state, rewards, dones, info = self.env.step_env(_key(seed, clock), state, own)
         truncated = dones["__all__"] & self.ran_out_of_time(state, clock)
         terminated = dones["__all__"] & ~truncated
         shaped = info["shaped_reward"] if self.offers_shaping else dict.fromkeys(self.agents, 0.0)
-        observation = self._observation(observations, state, self.living(state) & ~terminated)
+        flagged = self._stack({agent: dones.get(agent, False) for agent in self.agents}) > 0
+        stays = jnp.where(truncated, alive, ~flagged & ~terminated)  # the time limit sets every agent's flag
+        observation = self._observation(observations, state, self.living(state) & stays)
         return state, Result(
             observation, self._stack(rewards), self._stack(shaped), terminated, truncated, self.metrics(state)
         )
@@ -116,12 +128,15 @@ class Task:
             out["state"] = _flatten(observations["world_state"], self.spec.state_size)
         if self.spec.action_sizes:
             (width,) = self.spec.action_sizes
-            masks = self.masks(state) or {
-                agent: jnp.ones(getattr(space, "n", 1)) for agent, space in self.action_spaces.items()
-            }
-            legal = jnp.stack([_flatten(masks[agent], width) for agent in self.agents]) != 0
+            masks = self.masks(state) or {}
+            legal = jnp.stack([_flatten(self._mask(agent, masks), width) for agent in self.agents]) != 0
             out["legal"] = jnp.where(alive[:, None], legal, jnp.arange(width) == 0)
         return out
+
+    def _mask(self, agent: str, masks: JaxArrays) -> jax.Array:
+        """One of another length than the agent's choices is no mask: JaxNav's is for its two controls."""
+        choices = getattr(self.action_spaces[agent], "n", 1)
+        return masks[agent] if agent in masks and jnp.size(masks[agent]) == choices else jnp.ones(choices)
 
     def _stack(self, by_agent: Any) -> jax.Array:
         return jnp.stack([jnp.asarray(by_agent[agent], jnp.float32).reshape(()) for agent in self.agents])
