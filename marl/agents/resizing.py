@@ -24,7 +24,10 @@ def for_team(
         stand_ins: For each agent's name, the index in `spec` of the agent that it is like.
     """
     counts, ties = entity_counts(spec) | dict(entities), model.facts().get("tied_by")
-    changed = {"agents": len(stand_ins) != spec.n_agents, "entities": counts != entity_counts(spec)}
+    changed = {
+        "agents": sorted(stand_ins.values()) != list(range(spec.n_agents)),
+        "entities": counts != entity_counts(spec),
+    }
     for what in filter(changed.get, changed):
         if ties is None or ties[what]:
             raise TiedToSize(ties and ties[what])

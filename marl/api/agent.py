@@ -32,6 +32,7 @@ from marl.store import archive
 from marl.training import planning
 from marl.training.own_network import with_own_core
 from marl_envs import TeamSpec
+from marl_envs.codec.spaces import plain_key
 from marl_envs.spec import Arrays
 
 _REPLAY = "replay-" + "[0-9a-f]" * 8  # the folders that `save` makes, and may remove
@@ -70,7 +71,7 @@ class Agent:
     """
 
     _chosen: Arrays  # the action that awaits its outcome
-    _alive: np.ndarray  # [E, N], when it was chosen
+    _alive: np.ndarray  # [E, N], the agents that it was chosen for
     _step: int
     _updated_at: int
 
@@ -130,12 +131,11 @@ class Agent:
         if self._chosen and not deterministic:
             raise InputError("act was called twice. Call observe in between, or pass deterministic=True.")
         codecs = io.scratch() if deterministic else io.codecs
-        states = None if deterministic else io.split(state, "state")
-        seen = io.encode(codecs, io.split(observation, "observation"), io.split(info, "info"), states)
+        seen = io.encode(codecs, observation, info, state, learns=not deterministic)
         if deterministic:
             chosen = self._greedy.select(self._indices, seen | self._actor.carried, self._step)
         else:
-            self._alive = seen["alive"]
+            self._alive = seen["acting"]
             self._recorder.amend(self._indices, seen, self._actor.carried)
             chosen = self._chosen = self._actor.act(self._indices, seen, self._step)
         return io.decode(codecs, self._actor.actions_in(chosen), isinstance(observation, list))
@@ -156,13 +156,18 @@ class Agent:
         """
         if not self._chosen:
             raise InputError("observe has no action to go with. Call act first, without deterministic=True.")
-        io = self._translator
-        observations, done = io.outcomes(
-            observation, reward, terminated, truncated, self._config.team_reward, self._alive
+        seen, done = self._translator.outcomes(
+            self._config.team_reward,
+            self._alive,
+            observation=observation,
+            reward=reward,
+            terminated=terminated,
+            truncated=truncated,
+            info=info,
+            state=state,
         )
         if not self._config.own_reward:
             del done["own_reward"]
-        seen = io.encode(io.scratch(), observations, io.split(info, "info"), io.split(state, "state"))
         self._actor.rewarded(self._indices, done["reward"])
         self._recorder.add(self._indices, self._chosen | done, seen, self._actor.carried)
         self._chosen = {}
@@ -232,6 +237,8 @@ class Agent:
             "recorder": self._recorder.state(),
             "chosen": self._chosen,
             "alive": self._alive,
+            "waiting": self._translator.waiting,
+            "others": [plain_key(key, "The observations") for key in self._translator.others],
         }
         try:
             replay.mkdir(parents=True)
@@ -262,6 +269,8 @@ class Agent:
         agent._recorder.restore(state["recorder"])
         agent._step, agent._updated_at, agent._chosen = step, updated_at, state["chosen"]
         agent._alive = state.get("alive", agent._alive)
+        agent._translator.waiting = state.get("waiting", agent._translator.waiting)
+        agent._translator.others = list(state.get("others", ()))
         return agent
 
     def _build(self, config: Config, spec: TeamSpec, num_envs: int | None, bools: Any) -> None:
@@ -291,5 +300,4 @@ class Agent:
 
     def _restart(self, indices: np.ndarray) -> None:
         self._actor.reset(indices)
-        for row in indices:
-            self._translator.codecs[row].reset()
+        self._translator.reset(indices)

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from marl.api.outcomes import ending_of, rewards_of
 from marl.config.keys import TaskSettings
-from marl.errors import EnvError, InputError
+from marl.errors import InputError
 from marl_envs import TeamSpec
 from marl_envs.codec.native import spec_from_spaces
 from marl_envs.codec.translator import Codec
+from marl_envs.codec.values import check_names, number
 from marl_envs.spec import Arrays
 from marl_envs.team import team_rewards
 
@@ -27,7 +30,7 @@ def team_spec(
             return {agent: _space(space[agent]) for agent in agents}
         return dict.fromkeys(["agent"] if agents is None else agents, _space(space))
 
-    return spec_from_spaces(
+    spec = spec_from_spaces(
         by_agent(observations),
         by_agent(actions),
         None if state is None else _space(state),
@@ -38,6 +41,7 @@ def team_spec(
         images=task.images or (),
         max_episode_steps=task.max_episode_steps,
     )
+    return replace(spec, fits_spaces=True)
 
 
 def _space(value: Any) -> Any:
@@ -56,7 +60,12 @@ def bool_outline(actions: Any) -> Any:
 
 
 class Translator:
-    """One codec for each env. Without `num_envs`, values come and go with no batch around them."""
+    """One codec for each env. Without `num_envs`, values come and go with no batch around them.
+
+    Attributes:
+        waiting: `[E, N]`, the agents that are absent, although no flag has ended their lives.
+        others: The env's agents outside the team, as far as their observations have been given.
+    """
 
     def __init__(self, spec: TeamSpec, num_envs: int | None, bools: Any, stacks_frames: bool) -> None:
         self._spec, self._num_envs, self._stacks_frames = spec, num_envs, stacks_frames
@@ -65,6 +74,15 @@ class Translator:
         if self._team and not (isinstance(bools, dict) and set(bools) == set(spec.agents)):
             self._bools = dict.fromkeys(spec.agents, bools)
         self.codecs = [Codec(spec) for _ in range(num_envs or 1)]
+        self.waiting = np.zeros((len(self.codecs), spec.n_agents), bool)
+        self.others: list[Any] = []
+        self._acted_on: list[Mapping[Any, Any]] = [{} for _ in self.codecs]
+
+    def reset(self, rows: np.ndarray) -> None:
+        """Start a new episode in these envs."""
+        self.waiting[rows] = False
+        for row in rows:
+            self.codecs[row].reset()
 
     def split(self, value: Any, what: str) -> list[Any]:
         """One value for each env, from a list of them or from arrays with a leading axis."""
@@ -90,36 +108,19 @@ class Translator:
         """Codecs whose use leaves no trace in the stacked frames."""
         return copy.deepcopy(self.codecs) if self._stacks_frames else self.codecs
 
-    def encode(
-        self, codecs: list[Codec], observations: list[Any], infos: list[Any], states: list[Any] | None
-    ) -> Arrays:
-        """Arrays `[E, ...]`. Without `states`, only what acting needs."""
+    def encode(self, codecs: list[Codec], observation: Any, info: Any, state: Any, learns: bool) -> Arrays:
+        """Give the arrays `[E, ...]` to act on. Only a step that it `learns` from leaves a trace."""
         rows = []
-        for i, codec in enumerate(codecs):
-            try:
-                row = codec.encode(observations[i], infos[i])
-                if states is not None and self._spec.state_source == "env":
-                    if states[i] is None:
-                        raise InputError(
-                            "This agent was built with a state_space. Pass state= to act and observe."
-                        )
-                    blank = codec.blank(1)
-                    codec.write_state(blank, 0, states[i])
-                    row |= {key: array[0] for key, array in blank.items() if key.startswith("state")}
-                elif states is not None and states[i] is not None:
-                    raise InputError(
-                        "state would be ignored. Build the Agent with a state_space, or drop it."
-                    )
-            except EnvError as error:
-                raise InputError(str(error)) from None
-            rows.append(row)
-        arrays = {key: np.stack([row[key] for row in rows]) for key in rows[0]}
-        for key in arrays.keys() & {"obs", "state"}:
-            if not np.isfinite(arrays[key]).all():
-                raise InputError(
-                    f"The {'observation' if key == 'obs' else key} holds NaN or an infinite value."
-                )
-        return arrays
+        given = self._each(observation=observation, info=info, state=state)
+        for i, (codec, (own, infos, own_state)) in enumerate(zip(codecs, given, strict=True)):
+            named, infos = self._named(codec, own, infos, codec.keys)
+            state_arrays = self._state(codec, own_state) if learns else {}
+            if learns:
+                codec.note_masks(named, infos)
+                self._acted_on[i] = named
+            waiting = self._agents(self.waiting[i])
+            rows.append(codec.encode_named(named, infos, waiting=waiting) | state_arrays)
+        return _stack(rows)
 
     def decode(self, codecs: list[Codec], actions: Arrays, as_list: bool) -> Any:
         own = [
@@ -128,62 +129,62 @@ class Translator:
         ]
         return own[0] if self._num_envs is None else own if as_list else _stack(own)
 
-    def outcomes(
-        self, observation: Any, reward: Any, terminated: Any, truncated: Any, rule: str, alive: np.ndarray
-    ) -> tuple[list[Any], Arrays]:
-        """Each env's observations, and the arrays `[E]` of a step's reward and end flags.
+    def outcomes(self, rule: str, acted: np.ndarray, **given: Any) -> tuple[Arrays, Arrays]:
+        """Give the arrays `[E, ...]` of what is seen after a step, and of its rewards and end flags.
 
-        `rule` is the key `team_reward`, and `alive [E, N]` marks the agents that were there for the step.
+        Args:
+            rule: The key `team_reward`.
+            acted: `[E, N]`, the agents that were there for the step.
+            given: The observation, reward, terminated, truncated, info and state, in that order.
         """
-        given = {
-            "observation": observation,
-            "reward": reward,
-            "terminated": terminated,
-            "truncated": truncated,
-        }
-        each = zip(*(self.split(value, what) for what, value in given.items()), alive, strict=True)
-        seen, rewards, own, ended, cut = zip(*(self._outcome(rule, *values) for values in each), strict=True)
-        return list(seen), {
-            "reward": np.array(rewards, np.float32),
-            "own_reward": np.array(own, np.float32),
-            "terminated": np.array(ended),
-            "truncated": np.array(cut),
-        }
+        seen = []
+        done = []
+        for i, (codec, values) in enumerate(zip(self.scratch(), self._each(**given), strict=True)):
+            observation, reward, terminated, truncated, info, state = values
+            before = {key: self._acted_on[i].get(key) for key in self._agents(acted[i])}
+            named, infos = self._named(codec, observation, info, before)
+            if not self._team and isinstance(reward, Mapping):  # one agent's reward, in named parts
+                parts = [number(part, f"The reward '{name}'") for name, part in reward.items()]
+                reward = team_rewards(np.array([parts]), None, rule)[0] if parts else 0.0
+            reward, own = rewards_of(reward, codec, acted[i], rule, self.others)
+            waiting = self._agents(self.waiting[i])
+            end = ending_of(codec, named, terminated, truncated, before, waiting, self.others)
+            arrays = codec.encode_named(end.observations, infos, waiting=end.waiting, acts=False)
+            seen.append(arrays | self._state(codec, state))
+            done.append(
+                {
+                    "reward": np.float32(reward),
+                    "own_reward": own.astype(np.float32),
+                    "terminated": end.terminated,
+                    "truncated": end.truncated,
+                }
+            )
+        self.waiting = np.array([arrays["alive"] & ~arrays["acting"] for arrays in seen])
+        return _stack(seen), _stack(done)
 
-    def _outcome(
-        self, rule: str, observation: Any, reward: Any, terminated: Any, truncated: Any, alive: np.ndarray
-    ) -> tuple[Any, float, np.ndarray, bool, bool]:
-        """For one env: the observations of those who go on, the team's and the agents' rewards, and the end.
+    def _each(self, **given: Any) -> list[tuple[Any, ...]]:
+        """Give these values for one env after another."""
+        return list(zip(*(self.split(value, what) for what, value in given.items()), strict=True))
 
-        A team's episode ends when no agent goes on, and is a termination only if none ran out of time.
-        """
-        if not self._team and isinstance(reward, Mapping):
-            parts = np.array([[*map(float, reward.values())]])
-            reward = team_rewards(parts, None, rule)[0] if reward else 0.0
-        reward, own = rewards_of(reward, self.codecs[0].keys, alive, rule)
-        if not self._team or not (isinstance(terminated, Mapping) or isinstance(truncated, Mapping)):
-            return observation, reward, own, bool(terminated), bool(truncated) and not terminated
+    def _agents(self, marked: np.ndarray) -> list[Any]:
+        return [key for key, is_marked in zip(self.codecs[0].keys, marked, strict=True) if is_marked]
 
-        def flag(flags: Any, agent: Any) -> bool:
-            return bool(flags.get(agent) if isinstance(flags, Mapping) else flags)
+    def _named(self, codec: Codec, observation: Any, info: Any, expected: Collection[Any]) -> tuple[Any, Any]:
+        """Give observations and infos by agent. A new name in place of an `expected` one is misspelt."""
+        named, infos = codec.by_agent(observation, info)
+        if all(key in named for key in expected):
+            self.others += [key for key in named if key not in (*codec.keys, *self.others)]
+        check_names(named, [*codec.keys, *self.others], "the observations")
+        return named, infos
 
-        living = {agent: seen for agent, seen in observation.items() if not flag(terminated, agent)}
-        going = {agent: seen for agent, seen in living.items() if not flag(truncated, agent)}
-        return going or living, reward, own, not living, bool(living) and not going
-
-
-def rewards_of(given: Any, keys: list[Any], alive: np.ndarray, rule: str) -> tuple[float, np.ndarray]:
-    """The team's reward and the agents' `[N]`, from a dict by agent, or from one number that all get."""
-    if isinstance(given, Mapping):
-        if given and not given.keys() & set(keys):
-            raise InputError(f"The rewards name none of the agents, which are {keys}.")
-        own = np.array([float(given.get(key, 0.0)) for key in keys])
-        given = team_rewards(own[None], (alive | (own != 0))[None], rule)[0]
-    else:
-        own = np.full(len(keys), float(given))
-    if not np.isfinite(given):
-        raise InputError(f"The reward is {given}. It must be a finite number.")
-    return float(given), own
+    def _state(self, codec: Codec, state: Any) -> Arrays:
+        if self._spec.state_source == "env":
+            if state is None:
+                raise InputError("This agent was built with a state_space. Pass state= to act and observe.")
+            return codec.encode_state(state)
+        if state is not None:
+            raise InputError("state would be ignored. Build the Agent with a state_space, or drop it.")
+        return {}
 
 
 def _with_bools(action: Any, outline: Any) -> Any:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,19 +11,22 @@ from typing import Any
 import numpy as np
 
 from marl import batch as batches
-from marl.api.agent_io import rewards_of
+from marl.api.outcomes import Ending, ending_of, rewards_of
 from marl.api.runs import named
 from marl.buffers.episode_file import episode_file
-from marl.errors import EnvError, InputError
+from marl.errors import InputError
 from marl.evaluation.tasks import env_config, task_settings
 from marl.files import new_path
 from marl_envs import TeamSpec
 from marl_envs.codec.translator import Codec
+from marl_envs.codec.values import check_names
 from marl_envs.loading.names import nearest
 from marl_envs.spec import Arrays, Layout, allocate
-from marl_envs.team import open_env
+from marl_envs.vector.build import Builder
 
-_KEYS = ("observations", "actions", "rewards", "terminated", "infos", "states")
+log = logging.getLogger("marl")
+
+_KEYS = ("observations", "actions", "rewards", "terminated", "truncated", "infos", "states")
 
 
 def write_dataset(path: str | Path, episodes: Iterable[Mapping[str, Any]], env: Any, **settings: Any) -> Path:
@@ -32,35 +36,54 @@ def write_dataset(path: str | Path, episodes: Iterable[Mapping[str, Any]], env: 
         path: A new HDF5 file.
         episodes: Each is a dict. `actions` and `rewards` are lists with an entry for each step, and
             `observations` has one more, the last. `terminated` says that the task ended, and was not just
-            cut off. `infos` are needed where they hold masks, and `states` are optional; both go with
-            `observations`.
-        env: A name or a factory. It is opened for its spaces.
+            cut off. Like `truncated`, it is the last step's flag or dict of flags, or a list of each step's.
+            `infos` are needed where they hold masks, and `states` are optional; both go with `observations`.
+        env: A name or a factory. Only its spaces are read.
         settings: The env's keys, such as `env_args` and `team_reward`.
     """
     task, episodes = task_settings({}, named(settings | {"env": env})), list(episodes)
     if not episodes or not all(isinstance(episode, Mapping) for episode in episodes):
         raise InputError("episodes must be a list of dicts, each with observations, actions and rewards.")
     out = new_path(path, "The dataset")
-    with open_env(env_config(task), 1) as opened:
-        spec = opened.spec
+    for row, episode in enumerate(episodes):
+        _check_lengths(episode, row, needs_states="states" in episodes[0])
+    spec, agents = Builder(env_config(task)).declared(_as_list(episodes[0].get("states", [None]))[0])
     if "states" not in episodes[0]:
         spec = replace(spec, state_size=0, state_images=())
+    spec = replace(spec, max_episode_steps=_shorter(spec.max_episode_steps, task.max_episode_steps))
+    others = [agent for agent in agents if str(agent) not in spec.agents]
+    codec = Codec(replace(spec, masks={}, fits_spaces=True), has_opponents=bool(others))
+    clipped = []
     with episode_file(out, spec, task.team_reward, len(episodes), 1) as file:
         for row, episode in enumerate(episodes):
-            _check_lengths(episode, row, needs_states=spec.state_source == "env")
-            arrays = _encoded(episode, row, spec, file.layout, task.team_reward)
+            codec.reset()
+            steps = _Log(episode, codec, others, task.team_reward).steps()
+            arrays = _joined(steps, len(episode["actions"]), row, spec, file.layout)
             file.write(row, 0, {key: array[None] for key, array in arrays.items()})
+            clipped.append(codec.clipped_share)
+    if share := np.average(clipped, weights=[len(episode["actions"]) for episode in episodes]):
+        log.warning(f"{100 * share:.3g}% of the logged actions lay outside their bounds, and were clipped.")
     return out
 
 
+def _shorter(*limits: int | None) -> int | None:
+    return min(filter(None, limits), default=None)
+
+
 def _check_lengths(episode: Mapping[str, Any], row: int, needs_states: bool) -> None:
-    for key in episode.keys() - {*_KEYS, "truncated"}:
+    for key in episode.keys() - set(_KEYS):
         raise InputError(f"Episode {row} has '{key}'.{nearest(key, _KEYS)} Its keys are: {', '.join(_KEYS)}.")
     for key in {*_KEYS[:3], *["states"] * needs_states} - episode.keys():
         raise InputError(f"Episode {row} lacks '{key}'.")
+    if "states" in episode and not needs_states:
+        raise InputError(f"Episode {row} has 'states', and episode 0 has none. Give them for all or none.")
+    lists = [key for key in episode if key not in ("terminated", "truncated")]
+    for key in lists:
+        if not _is_list(episode[key]):
+            raise InputError(f"Episode {row} needs a list as its '{key}', with an entry for each step.")
     steps = len(episode["actions"])
-    for key in episode.keys() & {"rewards", "observations", "infos", "states"}:
-        needed = steps + (key != "rewards")
+    for key in lists:
+        needed = steps + (key not in ("actions", "rewards"))
         if len(episode[key]) != needed or not steps:
             raise InputError(
                 f"Episode {row} has {steps} actions and {len(episode[key])} {key}. It needs at least one "
@@ -68,46 +91,137 @@ def _check_lengths(episode: Mapping[str, Any], row: int, needs_states: bool) -> 
             )
 
 
-def _encoded(episode: Mapping[str, Any], row: int, spec: TeamSpec, layout: Layout, rule: str) -> Arrays:
-    steps, codec = len(episode["actions"]), Codec(spec)
-    arrays = allocate(layout | batches.step_layout(spec, own_reward=True), steps + 1)
-    for t in range(steps + 1):
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Sequence) or (not isinstance(value, Mapping) and np.ndim(value) > 0)
+
+
+def _as_list(value: Any) -> list[Any]:
+    """List the steps in `value`. A table gives its rows, and not the names of its columns."""
+    return list(value if isinstance(value, Sequence) else np.asarray(value))
+
+
+def _joined(steps: Iterator[Arrays], length: int, row: int, spec: TeamSpec, layout: Layout) -> Arrays:
+    """Give the arrays `[T, ...]` of the episode in `row`, with a place more for what is observed."""
+    arrays = allocate(layout | batches.step_layout(spec, own_reward=True), length + 1)
+    for t in range(length + 1):
         try:
-            step = _step(episode, t, codec, rule)
-        except (EnvError, InputError, ValueError, TypeError, LookupError) as error:
-            raise InputError(f"Episode {row}, step {t}, does not fit the env: {error}") from None
+            step = next(steps)
+        except (ValueError, TypeError, LookupError) as error:
+            raise InputError(f"Episode {row}, step {t}, does not fit the env. {error}") from None
         for key, value in step.items():
             arrays[key][t] = value
     for key in spec.action_layout():
         idle = -1 if key == "actions" else 0
         arrays[f"last_{key}"][:] = idle
         arrays[f"last_{key}"][1:] = np.where(arrays["acting"][:-1, :, None], arrays[key][:-1], idle)
-    arrays["last_reward"][1:], arrays["mask"][:] = arrays["reward"][:-1], True
-    arrays["terminated" if np.any(episode.get("terminated", False)) else "truncated"][steps - 1] = True
-    return {key: arrays[key][: steps + batches.is_observed(key)] for key in layout}
+    arrays["last_reward"][1:] = arrays["reward"][:-1]
+    arrays["mask"][:] = True
+    ending = "terminated" if arrays["terminated"][length] else "truncated"
+    arrays[ending][length - 1] = True
+    return {key: arrays[key][: length + batches.is_observed(key)] for key in layout}
 
 
-def _step(episode: Mapping[str, Any], t: int, codec: Codec, rule: str) -> dict[str, Any]:
-    step: dict[str, Any] = codec.encode(
-        episode["observations"][t], episode["infos"][t] if "infos" in episode else None
-    )
-    if codec.spec.state_source == "env":
-        blank = codec.blank(1)
-        codec.write_state(blank, 0, episode["states"][t])
-        step |= {key: array[0] for key, array in batches.select(blank, "state").items()}
-    if t < len(episode["actions"]):
-        actions = episode["actions"][t]
-        if isinstance(actions, Mapping) and codec.spec.native.get("form") != "single":
-            for key in np.compress(step["acting"], np.array(codec.keys, object)):
-                if actions.get(key) is None:
-                    raise InputError(f"agent '{key}' has an observation, and no action.")
-        step |= codec.encode_actions(actions)
-        step["reward"], step["own_reward"] = rewards_of(
-            episode["rewards"][t], codec.keys, step["alive"], rule
-        )
-    for key in step.keys() & {"obs", "state", "controls"}:
-        if not np.isfinite(step[key]).all():
-            raise InputError(
-                f"'{key}' holds NaN or an infinite value. Fill the gap, or split the episode there."
+class _Log:
+    """One episode as the env gave it. `others` are the agents outside the team."""
+
+    def __init__(self, episode: Mapping[str, Any], codec: Codec, others: list[Any], rule: str) -> None:
+        self._lists = {key: _as_list(value) for key, value in episode.items() if _is_list(value)}
+        self._episode = episode
+        self._codec = codec
+        self._others = others
+        self._rule = rule
+        self._length = len(episode["actions"])
+
+    def steps(self) -> Iterator[Arrays]:
+        """Give the arrays of each step, and then those of the final observation with `terminated`."""
+        codec = self._codec
+        end = Ending({})
+        for t in range(self._length + 1):
+            observations, infos = self._observed(t)
+            is_last = t == self._length
+            actions = {} if is_last else self._actions(t)
+            if not is_last:
+                observations = self._without_leavers(observations, actions, t)
+            end = self._ending(t, observations, end) if t else Ending(observations)
+            if not is_last:
+                codec.note_masks(end.observations, infos)
+            step = codec.encode_named(end.observations, infos, waiting=end.waiting, acts=not is_last)
+            if codec.spec.state_source == "env":
+                step |= codec.encode_state(self._lists["states"][t])
+            if is_last:
+                yield step | {"terminated": np.array(end.terminated)}
+            else:
+                yield step | self._done(t, step, actions)
+
+    def _observed(self, t: int) -> tuple[Mapping[Any, Any], Mapping[Any, Any] | None]:
+        infos = self._lists["infos"][t] if "infos" in self._lists else None
+        given = self._lists["observations"][t]
+        if isinstance(given, Mapping) and given and self._others:
+            given = {key: value for key, value in given.items() if key not in self._others}
+        observations, infos = self._codec.by_agent(given, infos)
+        check_names(observations, self._codec.keys, "the observations")
+        return observations, infos
+
+    def _actions(self, t: int) -> dict[Any, Any]:
+        actions = self._codec.named(self._lists["actions"][t], "the actions")
+        check_names(actions, [*self._codec.keys, *self._others], "the actions", extras=())
+        return {key: action for key, action in actions.items() if action is not None}
+
+    def _without_leavers(
+        self, observations: Mapping[Any, Any], actions: Mapping[Any, Any], t: int
+    ) -> dict[Any, Any]:
+        """Drop an agent's final observation: one that it does not act on, and that no other follows."""
+        following = self._lists["observations"][t + 1]
+        can_leave = isinstance(following, Mapping) and len(self._codec.keys) > 1
+        can_leave &= not self._codec.spec.turn_based
+        return {
+            key: value
+            for key, value in observations.items()
+            if key in actions or (value is not None and not (can_leave and following.get(key) is None))
+        }
+
+    def _ending(self, t: int, observations: Mapping[Any, Any], before: Ending) -> Ending:
+        """Read the flags of the step that led to observation `t`."""
+        terminated = self._flag("terminated", t - 1)
+        truncated = self._flag("truncated", t - 1)
+
+        def read(truncated: Any) -> Ending:
+            return ending_of(
+                self._codec,
+                observations,
+                terminated,
+                truncated,
+                before.observations,
+                before.waiting,
+                self._others,
             )
-    return step
+
+        end = read(truncated)
+        is_over = end.terminated or end.truncated
+        if t == self._length:
+            return end if is_over else read(True)._replace(waiting=end.waiting)
+        if is_over and not before.waiting:
+            raise InputError(
+                f"The episode ended with step {t - 1}, but the log goes on. Split it into two episodes there."
+            )
+        if is_over:  # for those who were present, while others are on a break
+            back = {key: value for key, value in observations.items() if key in before.waiting}
+            return Ending(back, before.waiting)
+        return end
+
+    def _flag(self, key: str, t: int) -> Any:
+        if len(self._lists.get(key, ())) == self._length:
+            return self._lists[key][t]
+        return self._episode.get(key, False) if t == self._length - 1 else False
+
+    def _done(self, t: int, seen: Arrays, actions: Mapping[Any, Any]) -> Arrays:
+        """Give the actions and rewards of step `t`, at which the agents had `seen` these arrays."""
+        codec = self._codec
+        acting = [key for key, acts in zip(codec.keys, seen["acting"], strict=True) if acts]
+        for key in acting:
+            if key not in actions:
+                raise InputError(f"Agent '{key}' has an observation, and no action.")
+        done = codec.encode_actions({key: actions[key] for key in acting}, seen.get("legal"), by_name=True)
+        present = seen["alive" if codec.spec.turn_based else "acting"]
+        reward, own = rewards_of(self._lists["rewards"][t], codec, present, self._rule, self._others)
+        return done | {"reward": np.array(reward), "own_reward": own}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import logging
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 
 from marl import batch as batches
 from marl.buffers import shards
+from marl.buffers.foreign import refuse_other_formats
 from marl.buffers.pymarl import PyMARLEpisodes
 from marl.buffers.replay import Sampled
 from marl.buffers.store import Chunk, gather, open_chunks
@@ -20,9 +21,10 @@ from marl.config.resolved import ReplaySettings
 from marl.errors import InputError, RunError
 from marl.files import read_json, write_json
 from marl_envs import TeamSpec
+from marl_envs.check.habits import masks_shown
+from marl_envs.codec.translator import Codec
+from marl_envs.compare import check_alike
 from marl_envs.spec import Arrays
-
-log = logging.getLogger("marl")
 
 _BLOCK_BYTES = 8_000_000
 
@@ -32,6 +34,7 @@ class Source:
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
+        refuse_other_formats(self.path)
         if not self.path.exists():
             raise InputError(f"The dataset {path} does not exist. Give an HDF5 file or a run folder.")
         self._files = _replay_files(self.path) if self.path.is_dir() else [_survey(self.path)]
@@ -39,6 +42,8 @@ class Source:
         if not self.lengths.any():
             raise InputError(f"The dataset {path} holds no steps. Give one that has episodes.")
         self.spec, self.team_reward = self._files[0].spec, self._files[0].team_reward
+        for file in self._files[1:]:
+            check_alike(self.spec, file.spec, str(file.path), with_state=True, owner="dataset")
         self.has_own_rewards = self._files[0].has_own_rewards
         self._step_bytes = batches.step_bytes(self.spec)
         # Twice replay's size, so that each of replay's shards stays one.
@@ -50,26 +55,44 @@ class Source:
         lengths = (file.lengths[rows] for file, rows in self._blocks)
         return int(sum(len(block) * (block.max() + 1) for block in lengths)) * self._step_bytes
 
+    def masks(self, spec: TeamSpec) -> dict[str, str]:
+        """Give `TeamSpec.masks` as the episodes show them, under the names of the agents in `spec`."""
+        found: dict[str, str] = {}
+        for file, rows in self._blocks if self.spec.action_sizes else ():
+            batch = file.read(rows)
+            acting = batch["acting"][:, :-1] & batch["mask"][..., None]
+            found |= masks_shown(self.spec, {"legal": batch["legal"][:, :-1], "acting": acting})
+            if len(found) == spec.n_agents:
+                break
+        return {
+            new: found[old] for old, new in zip(self.spec.agents, spec.agents, strict=True) if old in found
+        }
+
+    def doubtful_length(self) -> int | None:
+        """Give the greatest length, if all episodes of that length are `terminated` in PyMARL's layout.
+
+        Many envs set that flag at their time limit, and such a file cannot show which is meant.
+        """
+        file = self._files[0]
+        if isinstance(file, PyMARLEpisodes) and file.terminated[file.lengths == file.lengths.max()].all():
+            return int(file.lengths.max())
+        return None
+
     def copy(self, folder: Path, config: Config, spec: TeamSpec) -> None:
         """Write shards, and last of all their manifest."""
         entries: list[dict[str, Any]] = []
-        first, longest, doubtful = 0, self.lengths.max(), 0
+        first = 0
         for file, rows in self._blocks:
             batch = file.read(rows)
             lengths = batches.lengths(batch)
             if config.dataset_time_limit:
                 cut = batch["terminated"] & (lengths == config.dataset_time_limit)[:, None]
                 batch |= {"terminated": batch["terminated"] & ~cut, "truncated": batch["truncated"] | cut}
-            elif isinstance(file, PyMARLEpisodes):
-                doubtful += int(batch["terminated"][lengths == longest].sum())
+            if spec.n_controls:
+                batch |= _as_the_env_ran(batch, spec)
             entries.append(shards.write_shard(folder, first, batch, spec, config.team_reward))
             first += len(lengths)
         write_json(folder / shards.MANIFEST, shards.manifest(entries))
-        if doubtful:
-            log.warning(
-                f"{doubtful:,} episodes of {self.path.name} are marked terminated at its greatest length. "
-                f"If that is a time limit, set dataset_time_limit={longest}, so that their values bootstrap."
-            )
 
 
 class Dataset(Sampled):
@@ -113,6 +136,16 @@ class Dataset(Sampled):
         return [len(self._lengths), self._lengths.total()]
 
 
+def _as_the_env_ran(batch: Arrays, spec: TeamSpec) -> Arrays:
+    """Clip the controls of a batch to their bounds."""
+    least, greatest = Codec(spec).control_limits()
+    acted = batch["acting"][:, :-1, :, None]
+    last = batch["last_controls"].copy()
+    last[:, 1:] = np.where(acted, last[:, 1:].clip(least, greatest), last[:, 1:])
+    controls = np.where(acted, batch["controls"].clip(least, greatest), batch["controls"])
+    return {"controls": controls, "last_controls": last}
+
+
 def _survey(path: Path) -> StoredEpisodes:
     with opened(path) as file:
         own = str(file.attrs.get("format")) == shards.FORMAT or "spec" in file.attrs or "mask" in list(file)
@@ -124,7 +157,7 @@ def _replay_files(run: Path) -> list[StoredEpisodes]:
     if not (folder / shards.MANIFEST).exists():
         raise InputError(
             f"The dataset {run} is a folder with no replay in it. Give a run of an algorithm with replay, "
-            f"or store its episodes with `marl-run collect {run}`."
+            f"or store its episodes with `marl-run collect {shlex.quote(str(run))}`."
         )
     manifest, files = read_json(folder / shards.MANIFEST, shards.FORMAT_VERSION), []
     try:

@@ -52,7 +52,7 @@ def episode_file(
     path: Path, spec: TeamSpec, team_reward: str, episodes: int, rows_at_once: int
 ) -> Iterator[EpisodeFile]:
     """The file appears at `path` only once it is whole."""
-    with atomic(path) as temporary:
+    with atomic(path, new=True) as temporary:
         file = h5py.File(temporary, "w", locking=False, rdcc_nbytes=0)  # uncached: a full disk shows at once
         try:
             describe(file, spec, team_reward)

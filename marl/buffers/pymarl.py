@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import h5py
 import numpy as np
 
@@ -14,6 +16,10 @@ class PyMARLEpisodes(StoredEpisodes):
     """`filled` counts observations, so an episode of L steps fills L + 1. One never `terminated` was cut."""
 
     legal_key = "avail_actions"
+
+    def __init__(self, path: Path, file: h5py.File) -> None:
+        self.terminated = np.zeros(0, bool)  # for each row
+        super().__init__(path, file)
 
     def _survey(self, file: h5py.File) -> tuple[TeamSpec, tuple[int, ...]]:
         rows, slots, agents, obs = self._shape(file, "obs", "episodes", "T + 1", "agents", "features")
@@ -29,6 +35,7 @@ class PyMARLEpisodes(StoredEpisodes):
         filled = self._count(file, "filled", rows)
         steps = np.arange(file["filled"].shape[1] - 1)
         ends = self._take(file, "terminated", rows, steps < filled[:, None], (), bool)
+        self.terminated = np.append(self.terminated, ends.any(axis=1))
         return np.where(ends.any(axis=1), (ends.cumsum(axis=1) == 0).sum(axis=1) + 1, (filled - 1).clip(0))
 
     def _arrays(self, file: h5py.File, rows: slice, seen: np.ndarray) -> Arrays:

@@ -30,7 +30,8 @@ def opened(path: Path) -> Iterator[h5py.File]:
     except (OSError, RuntimeError, KeyError) as error:
         raise InputError(
             f"The dataset {path} is damaged, or is not an HDF5 file ({error}). "
-            "Give a file from `marl-run collect`, a file in PyMARL's layout, or a run folder."
+            "Give a file from `marl-run collect` or marl.write_dataset, a file in PyMARL's layout, or a run "
+            "folder."
         ) from None
 
 

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from marl.errors import EnvError, InputError, TiedToSize
+from marl.errors import InputError, TiedToSize
 from marl.evaluation.trained import Trained
 from marl_envs.codec.native import stem
 from marl_envs.codec.resize import counts_in, entity_counts, stand_in
 from marl_envs.codec.translator import Codec
+from marl_envs.codec.values import NOT_AGENTS, check_names, number
 from marl_envs.spec import Arrays
 
 log = logging.getLogger("marl")
 
 _ENV = np.zeros(1, np.intp)
-_NO_AGENTS = ("world_state", "state", "__all__")  # what envs put beside the agents' observations
 
 
 class Policy:
@@ -26,10 +26,11 @@ class Policy:
 
     def __init__(self, trained: Trained, sample: bool = False, seed: int | None = None) -> None:
         self._trained, self._sample, self._seed = trained, sample, seed
-        self._agent, self._codec = trained.agent(1, sample, seed), Codec(trained.spec)
+        self._agent = trained.agent(1, sample, seed)
+        self._codec = Codec(trained.spec, trained.picked_a_side)
         self._steps = np.zeros(trained.spec.n_agents, int)  # how many each agent has been through
         self._rewards: dict[int, float] = {}  # by step, for agents that join late
-        self._ignored: set[Any] = set(_NO_AGENTS)
+        self._ignored: set[Any] = set(NOT_AGENTS)
         self._counts = entity_counts(trained.spec)
 
     @property
@@ -60,17 +61,20 @@ class Policy:
         network that communicates, and `muzero`, need all live agents in one call. Where the weights fit, the
         agents may be others than in training, and see other numbers of entities.
         `infos` is needed where it holds the action masks, and the team's last `reward` by a policy that was
-        trained with `last_reward`.
+        trained with `last_reward`. A value that does not fit its space is refused, as is a missing mask.
         """
+        reward = number(reward, "The reward")
         self._follow(observations)
-        observation = {key: array[None] for key, array in self._codec.encode(observations, infos).items()}
-        self._check_finite(observation)
+        named, infos = self._codec.by_agent(observations, infos)
+        if not self._agent.selector.acts_alone and len(self.agents) > 1:
+            self._check_whole(named)
+            named = {key: value for key, value in named.items() if value is not None}
+        observation = {key: array[None] for key, array in self._codec.encode_named(named, infos).items()}
         if self._agent.selector.acts_alone:
             present = observation["alive"][0]
             self._catch_up(present)
         else:
             present = np.ones(len(self.agents), bool)
-            self._check_whole(observations)
         if "last_reward" in self._agent.selector.model.layouts.get("step", ()):
             self._rewards[self._steps[present].max(initial=0)] = reward
         chosen = self._agent.actions_in(self._step(observation, present, reward))
@@ -104,6 +108,9 @@ class Policy:
                 why = f" {tied}"
         unknown = [key for key in new if key not in self._codec.keys]
         if unknown and any(key in observations for key in self._codec.keys):
+            is_anyone_missing = any(key not in observations for key in self._codec.keys)
+            if is_anyone_missing and not self._trained.picked_a_side:  # then it may be that one, misspelt
+                check_names(unknown, self._codec.keys, "the observations")
             self._ignored.update(unknown)
             if strangers := list(filter(self._may_join, unknown)):
                 names = ", ".join(map(str, strangers))
@@ -116,7 +123,8 @@ class Policy:
     def _become(self, trained: Trained) -> None:
         """Go on as another team. The agents that stay keep their state."""
         old, old_codec, old_steps = self._agent, self._codec, self._steps
-        self._agent, self._codec = trained.agent(1, self._sample, self._seed), Codec(trained.spec)
+        self._agent = trained.agent(1, self._sample, self._seed)
+        self._codec = Codec(trained.spec, trained.picked_a_side)
         self._steps, self._counts = np.zeros(trained.spec.n_agents, int), entity_counts(trained.spec)
         if old.selector.explorer and self._agent.selector.explorer:
             self._agent.selector.explorer.rng = old.selector.explorer.rng
@@ -128,14 +136,6 @@ class Policy:
                 for name, array in _of_agents(old.carried).items():
                     self._agent.carried[name][0, new] = array[0, before]
 
-    def _check_finite(self, observation: Arrays) -> None:
-        for agent in (
-            np.flatnonzero(~np.isfinite(observation["obs"][0]).all(-1)) if "obs" in observation else ()
-        ):
-            raise EnvError(
-                f"The observation of agent '{self.agents[agent]}' holds NaN or infinity. Give finite numbers."
-            )
-
     def _catch_up(self, present: np.ndarray) -> None:
         """Take agents that join late through the steps that they missed, as absent ones, as training does."""
         now = self._steps[present].max(initial=0)
@@ -146,13 +146,9 @@ class Policy:
             absent["alive"][:] = absent["acting"][:] = False
             self._step(absent, present & (self._steps == step), self._rewards.get(step, 0.0))
 
-    def _check_whole(self, observations: Any) -> None:
+    def _check_whole(self, observations: Mapping[Any, Any]) -> None:
         """An agent that is left out counts as dead. Refuse that where it cannot be meant."""
-        if (
-            not isinstance(observations, Mapping)
-            or self._agent.spec.turn_based
-            or self._trained.spec.n_agents == 1
-        ):
+        if self._agent.spec.turn_based:
             return
         keys = dict(zip(self.agents, self._codec.keys, strict=True))
         needed = self._agent.selector.model.facts().get(

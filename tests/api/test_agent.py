@@ -159,3 +159,24 @@ def test_the_mean_team_reward_is_that_of_training():
         agent.act(seen)
         agent.observe(seen, rewards)
         assert agent._actor.carried["last_reward"] == [expected]
+
+
+def test_values_from_the_loop_are_checked_and_its_policy_knows_of_masks():
+    agent = marl.Agent("iql", stubs.vector(2), stubs.Stub.does, agents=["a_0", "a_1"], core="none")
+    seen = dict.fromkeys(["a_0", "a_1", "rival"], np.zeros(2))
+    infos = dict.fromkeys(seen, {"action_mask": [0, 0, 1]})  # noqa: RUF024
+    assert agent.act(seen, infos) == {"a_0": 2, "a_1": 2}
+    for given, message in [
+        ({"reward": {"a_0": 1, "a1": 1}}, "Did you mean 'a_1'"),
+        ({"reward": "1"}, "finite number"),
+        ({"terminated": "False"}, "True or False"),
+        ({"truncated": {"a1": True}}, "no agent 'a1'"),
+        ({"observation": seen | {"a_1": None}}, "'a_1' is None"),
+        ({"observation": {"a_0": [0, 0], "a1": [0, 0]}}, "no agent 'a1'"),
+    ]:
+        with pytest.raises(marl.InputError, match=message):
+            agent.observe(**{"observation": seen, "reward": 0} | given)
+    agent.observe({}, dict.fromkeys(seen, 1), dict.fromkeys(seen, False), dict.fromkeys(seen, True))
+    for act in (agent.act, agent.policy().act):
+        with pytest.raises(marl.InputError, match="no action mask"):
+            act(seen)

@@ -114,7 +114,7 @@ def test_a_runs_replay_serves_without_its_evicted_rows_or_its_memory(tmp_path, m
 
 
 @pytest.mark.parametrize("bare", [False, True])
-def test_pymarl_endings_are_told_apart(tmp_path, caplog, bare):
+def test_pymarl_endings_are_told_apart(tmp_path, bare):
     arrays = pymarl()
     stored = {k: v[..., 0] if bare and v.shape[-1] == 1 else v for k, v in arrays.items()}
     read = everything(write(tmp_path / "d.h5", stored, compression="gzip"), tmp_path / "copy")
@@ -127,7 +127,6 @@ def test_pymarl_endings_are_told_apart(tmp_path, caplog, bare):
     assert read["alive"][1, :, 1].tolist() == [True, True, False, False, False]
     assert read["last_actions"][1, :, 1, 0].tolist() == [-1, *arrays["actions"][1, :2, 1, 0], -1, -1]
     assert read["legal"].any(axis=-1).all()
-    assert "dataset_time_limit=4" in caplog.text
 
 
 def test_a_time_limit_marked_as_terminated_can_be_made_to_bootstrap(tmp_path, caplog):

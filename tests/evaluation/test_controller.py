@@ -41,7 +41,7 @@ def test_it_gets_the_envs_own_observation_or_a_batched_envs_row():
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("always_nine", "gave 9 for agent 'agent_0'"), ("copy", "failed.*")]
+    ("name", "message"), [("always_nine", "action 9 of agent 'agent_0'"), ("copy", "failed.*")]
 )
 def test_its_faults_are_named(name, message):
     with pytest.raises(marl.EnvError, match=message):
@@ -72,7 +72,7 @@ def test_a_rival_plays_the_runs_own_env_and_the_episodes_of_its_best_checkpoint(
 def test_it_plays_the_opponents(tmp_path, linear):
     sides = {"env": "tests.envs.stubs:Largest", "team": "agent_0", "steps": 10}
     assert rows(train(tmp_path / "a", LINEAR, opponents=f"{HERE}:best", **sides))[-1]["step"] == 10
-    with pytest.raises(marl.EnvError, match="agent_1 cannot do 9"):
+    with pytest.raises(marl.EnvError, match="action 9 of agent 'agent_1'"):
         train(tmp_path / "b", LINEAR, opponents=f"{HERE}:always_nine", **sides)
 
 

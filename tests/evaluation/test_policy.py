@@ -36,7 +36,7 @@ def test_no_known_agent_is_an_error():
 
 
 def test_nan_is_blamed_on_the_agents_observation():
-    with pytest.raises(marl.EnvError, match="agent 'agent_1' holds NaN"):
+    with pytest.raises(marl.EnvError, match=r"agent 'agent_1'.*holds NaN"):
         Policy(trained(stubs.Stub)).act({"agent_0": SEEN, "agent_1": SEEN * np.nan})
 
 
@@ -68,3 +68,16 @@ def test_one_agent_can_forget_while_the_others_go_on():
     assert np.array_equal(memories[0][1], memories[1][1]) and not np.allclose(memories[0][0], memories[1][0])
     with pytest.raises(marl.InputError, match="no agent 'agent_2'"):
         policy.reset("agent_2")
+
+
+@pytest.mark.parametrize(
+    ("observations", "infos", "words"),
+    [
+        ({"agent_0": SEEN, "agent_1": None}, None, "'agent_1' is None"),
+        ({"agent_0": SEEN, "agnet_1": SEEN}, None, "Did you mean 'agent_1'"),
+        ({"agent_0": SEEN}, {"agent_0": {"action_mask": [0, 0, 0]}}, "no legal action"),
+    ],
+)
+def test_a_slip_that_would_cost_an_agent_its_action_is_refused(observations, infos, words):
+    with pytest.raises(marl.InputError, match=words):
+        Policy(trained(stubs.Stub)).act(observations, infos)

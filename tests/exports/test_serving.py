@@ -45,6 +45,22 @@ def test_it_plays_a_larger_team_and_imports_nothing_else(exported):
     assert (done.stderr, json.loads(done.stdout)) == ("", exported[1])
 
 
+@pytest.mark.parametrize(
+    ("program", "command"),
+    [
+        ("marl.load_policy(sys.argv[1], sample=True)", "with: pip install ."),
+        (
+            "from marl_envs.codec.images import ImageFormat\n"
+            "ImageFormat({'high': 255, 'shape': [8, 8, 3]}, [4, 4], False)",
+            "with: pip install pillow",
+        ),
+    ],
+)
+def test_what_needs_more_names_the_command_at_load(exported, program, command):
+    done = python("-c", f"{ONLY}import marl\n{program}", exported[0])
+    assert "InputError" in done.stderr and done.stderr.strip().endswith(command)
+
+
 def test_its_description_has_the_observations_bounds(exported):
     assert json.loads(exported[0].with_suffix(".json").read_text())["observation_bounds"] == [
         {"agents": ["zone_0", "zone_1"], "boxes": {"obs": {"low": [0, None], "high": [60, 5]}}}

@@ -13,6 +13,7 @@ from marl_envs.adapters.base import Adapter, Outcome
 from marl_envs.codec.actions import random_actions
 from marl_envs.codec.native import spec_from_spaces, stem
 from marl_envs.codec.translator import Codec
+from marl_envs.codec.values import Misfit
 from marl_envs.config import Opponent
 from marl_envs.errors import EnvError, InputError, nearest
 
@@ -64,6 +65,12 @@ def pick_a_side(agents: Sequence[Any]) -> str:
     return f"Pick a side with team: {options}. If they do cooperate, name them all in team."
 
 
+def info_of(infos: Mapping[Any, Any], agent: Any) -> Mapping[Any, Any]:
+    """Give an agent's own info or, where the env has one info for all agents, that one."""
+    is_by_agent = all(isinstance(info, Mapping) for info in infos.values())
+    return infos.get(agent, {} if is_by_agent else infos)
+
+
 class OneSide(Adapter):
     """An env as one side sees it. A step lasts until someone of the team is to act again.
 
@@ -79,13 +86,13 @@ class OneSide(Adapter):
         self.observation_spaces, self.action_spaces = inner.observation_spaces, inner.action_spaces
         self.traits = inner.traits
         self._inner, self._team, self._opponent = inner, set(team), opponent
-        if opponent is None:
-            others = [agent for agent in inner.action_spaces if agent not in team]
-            self._codec = Codec(spec_from_spaces(self.observation_spaces, self.action_spaces, team=others))
+        others = [agent for agent in inner.action_spaces if agent not in team]
+        self._codec = Codec(spec_from_spaces(self.observation_spaces, self.action_spaces, team=others))
 
     def reset(self, seed: int) -> Outcome:
         """Start an episode from `seed`, and play the opponents until someone of the team is to act."""
         self._rng = np.random.default_rng([seed, 1])  # a stream apart from the env's own
+        self._codec.reset()
         if self._opponent is not None:
             self._opponent.reset()
         self._seen: set[Any] = set()
@@ -110,6 +117,8 @@ class OneSide(Adapter):
         out = self._team_view(Outcome(last.observations, last.infos, last.alive, rewards))
         out.terminated = last.terminated or (not out.alive and (last.truncated or self._seen == self._team))
         out.truncated = last.truncated and not out.terminated
+        if self._opponent is not None and self._codec.spec.n_controls:
+            out.infos = {**out.infos, "opponents_clipped": self._codec.clipped_share}
         return out
 
     def state(self) -> Any:
@@ -132,7 +141,7 @@ class OneSide(Adapter):
             else:
                 self._pending_team_reward = (self._pending_team_reward or 0.0) + outcome.rewards
             waiting = self._team.isdisjoint(outcome.observations) and not self._team.isdisjoint(outcome.alive)
-            if outcome.ended or not waiting:
+            if outcome.ended or not (self.turn_based and waiting):
                 return
             outcome = self._inner.step(self._opponent_actions())
 
@@ -155,16 +164,22 @@ class OneSide(Adapter):
         observations = {a: value for a, value in self._last.observations.items() if a not in self._team}
         if not observations:
             return {}
-        infos = {agent: self._last.infos.get(agent, {}) for agent in observations}
+        infos = {agent: info_of(self._last.infos, agent) for agent in observations}
+        arrays = self._codec.blank(1, state=False)
+        self._codec.write(arrays, 0, observations, infos, ())
+        seen = {key: array[0] for key, array in arrays.items()}
         if self._opponent is None:
-            arrays = self._codec.encode(observations, infos)
-            return self._codec.decode(random_actions(self._codec.spec, arrays, self._rng))
+            drawn = {key: x.tolist() for key, x in random_actions(self._codec.spec, seen, self._rng).items()}
+            return self._codec.deliver(drawn.get("actions"), drawn.get("controls"))
         actions = self._opponent.act(observations, infos, self._opponents_rewards)
         self._opponents_rewards = {}
         missing = [agent for agent in observations if agent not in actions]
         if missing:
             raise EnvError(f"The opponents' policy gave no action for {missing}. It must play all of them.")
-        return {agent: actions[agent] for agent in observations}
+        try:
+            return self._codec.fitted({agent: actions[agent] for agent in observations}, seen.get("legal"))
+        except Misfit as error:
+            raise EnvError(f"The opponents' policy gave a wrong action. {error}") from None
 
     def _team_view(self, outcome: Outcome) -> Outcome:
         team = self._team

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, Literal
 
 import numpy as np
 
 from marl_envs.codec.spaces import Description, Path, assemble, dotted, leaves, pick
+from marl_envs.codec.values import Misfit, array_of, choices_of, entries
 from marl_envs.spec import MASK_KEYS, Arrays, TeamSpec
 
 
@@ -32,9 +33,10 @@ class _Choices:
         return np.array(values, self._space["dtype"]).reshape(self._space["shape"])
 
     def encode(self, value: Any) -> np.ndarray:
-        choices = np.reshape(value, self.count).astype(np.int64) - self._starts
-        self._check(choices.tolist())
-        return choices
+        return choices_of(value, self._space)
+
+    def fitted(self, value: Any) -> tuple[Any, bool]:
+        return self.decode(self.encode(value).tolist()), False
 
     def legal(self, mask: Any) -> np.ndarray:
         if mask is None:
@@ -62,6 +64,7 @@ class _Controls:
         bounded = (self._high - self._low) < 2.0**62  # an integer Box has its type's limits for "no bound"
         low, high = np.where(bounded, self._low, -1), np.where(bounded, self._high, 1)
         self._centre, self._radius = (high + low) / 2, (high - low) / 2
+        self.limits = np.where(bounded, [[-1], [1]], [self._low, self._high])  # of the controls
 
     def decode(self, controls: Sequence[float]) -> np.ndarray:
         if not all(map(math.isfinite, controls)):
@@ -71,7 +74,15 @@ class _Controls:
         return values.astype(self._dtype).reshape(self._shape)
 
     def encode(self, value: Any) -> np.ndarray:
-        return (np.reshape(value, self.count) - self._centre) / np.where(self._radius > 0, self._radius, 1)
+        values = self.fitted(value)[0].ravel()
+        return (values - self._centre) / np.where(self._radius > 0, self._radius, 1)
+
+    def fitted(self, value: Any) -> tuple[Any, bool]:
+        is_whole = self._dtype.kind != "f"
+        given = array_of(value, self._shape, whole=is_whole).ravel()
+        values = np.clip(given, self._low, self._high)
+        is_clipped = not np.allclose(given, values, rtol=0 if is_whole else 1e-6, atol=0)  # beyond rounding
+        return values.astype(self._dtype).reshape(self._shape), is_clipped
 
 
 class ActionFormat:
@@ -112,14 +123,43 @@ class ActionFormat:
         """What fills the place of an agent that does not act, where the env wants one action each."""
         return self.decode([0] * len(self.sizes), [0.0] * self.n_controls)
 
+    def fitted(self, action: Any, legal: np.ndarray | None = None) -> tuple[Any, bool]:
+        """Check a user's `action`, and give it as the env runs it, and whether it had to be clipped.
+
+        Raises Misfit if it is no value of the space, or if `legal [sum(sizes)]` forbids it.
+        """
+        values = []
+        choices: list[int] = []
+        is_clipped = False
+        for (path, leaf, _), given in zip(self._leaves, _leaf_values(action, self._space), strict=True):
+            try:
+                value, clipped = leaf.fitted(given)
+            except Misfit as error:
+                raise Misfit(f"in field '{dotted(path, '')}', {error}" if path else str(error)) from None
+            values.append(value)
+            is_clipped |= clipped
+            if isinstance(leaf, _Choices):
+                choices += leaf.encode(value).tolist()
+        if legal is not None and choices and not legal[np.add(choices, branch_starts(self.sizes))].all():
+            raise Misfit("the action mask forbids it")
+        return assemble(self._space, iter(values)), is_clipped
+
     def encode(self, action: Any, out: Arrays, agent: int) -> None:
-        """Write the env's own `action` into `out["actions"][agent]` and `out["controls"][agent]`."""
+        """Write an `action` from `fitted` into `out["actions"][agent]` and `out["controls"][agent]`."""
         for path, leaf, at in self._leaves:
             if leaf.count:
                 out[leaf.array][agent, at] = leaf.encode(pick(action, path))
 
-    def legal(self, mask: Any) -> np.ndarray:
-        """`[sum(sizes)]` from a mask that is flat, or nested as Gymnasium's `sample` takes it."""
+    def control_limits(self) -> np.ndarray:
+        """Give `[2, n_controls]`: the least and the greatest controls that the env runs as they are."""
+        limits = [leaf.limits for _, leaf, _ in self._leaves if isinstance(leaf, _Controls)]
+        return np.concatenate([np.zeros((2, 0)), *limits], axis=1)
+
+    def legal(self, mask: Any, strict: bool = False) -> np.ndarray:
+        """`[sum(sizes)]` from a mask that is flat, or nested as Gymnasium's `sample` takes it.
+
+        With `strict` it may hold only 0 and 1. Otherwise any other number is read as 1.
+        """
         nested = isinstance(mask, Mapping) or (
             self._space["kind"] == "Tuple" and not isinstance(mask, np.ndarray) and not np.isscalar(mask[0])
         )
@@ -132,6 +172,8 @@ class ActionFormat:
             raise ValueError(f"it has {flat.size} entries for {sum(self.sizes)} choices")
         if flat.dtype.kind == "f" and not np.isfinite(flat).all():
             raise ValueError("it holds NaN or infinity, where 1 marks a legal action and 0 an illegal one")
+        if flat.dtype.kind in "US" or (strict and not np.isin(array_of(flat, None), (0, 1)).all()):
+            raise ValueError("it must hold 1 for each legal action, and 0 for each other")
         return flat != 0
 
 
@@ -160,6 +202,19 @@ def random_actions(spec: TeamSpec, observation: Arrays, rng: np.random.Generator
         shape = (*observation["alive"].shape, spec.n_controls)
         actions["controls"] = rng.uniform(-1, 1, shape).astype(np.float32)
     return actions
+
+
+def _leaf_values(action: Any, space: Description) -> Iterator[Any]:
+    """Give the values in a nested `action`, in the order of `leaves`. It must hold no others."""
+    if space["kind"] not in ("Dict", "Tuple"):
+        yield action
+        return
+    found = entries(action, space)
+    if len(action) > len(found):
+        unknown = action.keys() - {key for key, _, _ in found}
+        raise Misfit(f"its space has no entry {unknown.pop()!r}")
+    for _, value, child in found:
+        yield from _leaf_values(value, child)
 
 
 def _entry(mask: Any, path: Path) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from marl_envs.codec.spaces import Description
+from marl_envs.errors import InputError
 
 
 class ImageFormat:
@@ -24,6 +25,8 @@ class ImageFormat:
         self._grey = greyscale and channels == 3
         self._size = (resize[1], resize[0]) if resize and tuple(resize) != (height, width) else None
         self.shape = (*(resize or (height, width)), 1 if self._grey else channels)
+        if self._grey or self._size:
+            _check_pillow()
 
     def convert(self, value: Any) -> np.ndarray:
         """The env's own image `value` as uint8 `[H, W, C]`. Raises ValueError if it breaks its space."""
@@ -54,6 +57,16 @@ class ImageFormat:
             method = Image.Resampling.BOX if self.high == 255 else Image.Resampling.NEAREST
             planes = [plane.resize(self._size, method) for plane in planes]
         return np.dstack([np.asarray(plane) for plane in planes])
+
+
+def _check_pillow() -> None:
+    """A program that only serves an export may lack it."""
+    try:
+        import PIL  # noqa: F401
+    except ImportError:
+        raise InputError(
+            "Resizing an image, or making it grey, needs Pillow.\nInstall it with: pip install pillow"
+        ) from None
 
 
 def _channels_first(shape: tuple[int, ...]) -> bool:

@@ -56,20 +56,33 @@ def stand_in(spec: TeamSpec, agent: Any) -> int | None:
 def with_agents(spec: TeamSpec, stand_ins: Mapping[Any, int]) -> TeamSpec:
     """A team of these agents, each with the spaces of the agent in `spec` whose index it is given."""
     indices = list(stand_ins.values())
+    likes = {str(key): spec.agents[i] for key, i in stand_ins.items()}
     native = spec.native and spec.native | {
         "agents": [
             spec.native["agents"][i] | {"key": key, "position": position}
             for position, (key, i) in enumerate(stand_ins.items())
-        ]
+        ],
+        "observation_bounds": [
+            each | {"agents": [name for name, like in likes.items() if like in each["agents"]]}
+            for each in spec.native.get("observation_bounds", ())
+        ],
     }
     return replace(
         spec,
+        masks={name: spec.masks[like] for name, like in likes.items() if like in spec.masks},
         agents=tuple(map(str, stand_ins)),
         groups=tuple(spec.groups[i] for i in indices),
         control_sizes=tuple(spec.control_sizes[i] for i in indices),
         parts=tuple(replace(p, agent=j) for j, i in enumerate(indices) for p in spec.parts if p.agent == i),
         native=native,
     )
+
+
+def with_habits_of(spec: TeamSpec, trained: TeamSpec) -> TeamSpec:
+    """Give the team of `spec` what training learnt of the masks and observations of the team `trained`."""
+    likes = {name: stand_in(trained, name) for name in spec.agents}
+    masks = with_agents(trained, {name: i for name, i in likes.items() if i is not None}).masks
+    return replace(spec, masks=masks, fits_spaces=trained.fits_spaces)
 
 
 def with_entities(spec: TeamSpec, counts: Mapping[str, int]) -> TeamSpec:

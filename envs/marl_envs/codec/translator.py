@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -10,7 +9,8 @@ import numpy as np
 
 from marl_envs.codec.actions import ActionFormat, branch_starts, mask_in
 from marl_envs.codec.native import native_of, observation_encoders, state_encoder
-from marl_envs.errors import EnvError, EnvWarning, nearest
+from marl_envs.codec.values import Misfit, check_observation
+from marl_envs.errors import EnvError, nearest
 from marl_envs.feeds import feed_of
 from marl_envs.spec import Arrays, TeamSpec, allocate
 
@@ -18,13 +18,15 @@ from marl_envs.spec import Arrays, TeamSpec, allocate
 class Codec:
     """The translator for one env. It needs only the spec, and remembers stacked frames and who acts.
 
-    `encode` and `decode` serve a loop of the user's own. Training goes through `blank`, `write` and
-    `deliver`, which do the same work in place on a batch.
+    `encode`, `encode_state`, `encode_actions` and `decode` serve a loop of the user's own, and refuse what
+    does not fit. Training goes through `blank`, `write` and `deliver`, which work in place on a batch.
     """
 
-    def __init__(self, spec: TeamSpec) -> None:
+    def __init__(self, spec: TeamSpec, has_opponents: bool = False) -> None:
+        """`has_opponents` says that a tuple may hold entries for agents outside the team."""
         self.spec = spec
-        native = native_of(spec)
+        self._has_opponents = has_opponents
+        native = self._native = native_of(spec)
         self.keys = [agent["key"] for agent in native["agents"]]
         self._positions = [agent["position"] for agent in native["agents"]]
         self._form = self._reply_form = native["form"]
@@ -32,7 +34,8 @@ class Codec:
         self._state, _ = state_encoder(native)
         # PettingZoo's tutorials pair a mask with an observation whose space describes the latter alone.
         self._is_bare = [agent["observation"]["kind"] != "Dict" for agent in native["agents"]]
-        self._needs_mask = bool(native.get("mask_method") and spec.action_sizes)
+        bounds = native.get("observation_bounds", ()) if spec.fits_spaces else ()
+        self._bounds = {name: each["boxes"] for each in bounds for name in each["agents"]}
         self._formats = [ActionFormat(agent["action"]) for agent in native["agents"]]
         self._layout, self._feed = spec.observation_layout(), feed_of(spec)
         starts = branch_starts(spec.action_sizes)
@@ -47,10 +50,18 @@ class Codec:
         self._acting = list(range(spec.n_agents))
         self._dead_action = native.get("dead_action")  # SMAX's dead see zeros, and must still send this
         self._dead: list[Any] = []
+        self._fitted = self._clipped = 0  # counts of a user's actions
         self._nothing = [()] * spec.n_agents  # the choices, or controls, of a team that has none
 
+    @property
+    def clipped_share(self) -> float:
+        """The share of a user's actions since the last `reset` that lay outside their bounds."""
+        return self._clipped / max(self._fitted, 1)
+
     def reset(self, agent: int | None = None) -> None:
-        """Forget the frames of the last episode, or only those of the agent with this index."""
+        """Forget the last episode, or only the frames of the agent with this index."""
+        if agent is None:
+            self._fitted = self._clipped = 0
         for encoder in self._encoders if agent is None else [self._encoders[agent]]:
             encoder.reset()
         if self._state and agent is None:
@@ -64,36 +75,118 @@ class Codec:
                 self._encoders[i] = theirs[key]
 
     def encode(self, observations: Any, infos: Any = None) -> Arrays:
-        """Arrays `[N, ...]` as in `TeamSpec.observation_layout`, less the state.
+        """Check a user's observations, and give arrays `[N, ...]` as in `observation_layout`, less the state.
 
         An agent that is left out is not alive, or in a turn-based game is waiting for its turn.
         Agents outside the spec are ignored.
         """
+        return self.encode_named(*self.by_agent(observations, infos))
+
+    def encode_named(
+        self,
+        observations: Mapping[Any, Any],
+        infos: Mapping[Any, Any] | None,
+        *,
+        waiting: Collection[Any] = (),
+        acts: bool = True,
+    ) -> Arrays:
+        """Do as `encode` does, for what `by_agent` gave.
+
+        Args:
+            waiting: The agents that are left out, but alive.
+            acts: Whether actions will be chosen. If not, a mask may be missing or empty.
+        """
+        if self._dead_action is not None:
+            given = (key for key in self.keys if observations.get(key) is not None)
+            self._dead = [key for key in given if not np.any(observations[key])]
+            observations = {key: value for key, value in observations.items() if key not in self._dead}
+        if self.spec.turn_based and len(observations) > 1:
+            observations = self._movers(observations, infos or {})
+        self.check(observations, infos, acts)
+        out = self.blank(1, state=False)
+        try:
+            self.write(out, 0, observations, infos or {}, self.keys if self.spec.turn_based else waiting)
+            out = self._feed.checked(out) if self._feed else out
+        except EnvError as error:
+            raise Misfit(str(error)) from None
+        for agent in np.flatnonzero(~np.isfinite(out["obs"][0]).all(-1)) if "obs" in out else ():
+            raise Misfit(f"The observation of agent '{self.keys[agent]}' holds NaN or infinity.")
+        if "legal" in out:
+            self._check_choice(out["legal"][0], acts)
+        return {key: array[0] for key, array in out.items()}
+
+    def check(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None, acts: bool) -> None:
+        """Refuse observations and masks that do not fit, and a missing mask if the agent `acts`."""
+        for i, key in enumerate(self.keys):
+            if key not in observations:
+                continue
+            if observations[key] is None:
+                raise Misfit(
+                    f"The observation of agent '{key}' is None. Give one that fits its space or, if the "
+                    "agent has left, a dict without it."
+                )
+            self._check(i, observations[key], (infos or {}).get(key), acts, infos is not None)
+
+    def encode_state(self, state: Any) -> Arrays:
+        """Check a user's global `state`, and give its arrays."""
+        out = self.blank(1)
+        try:
+            check_observation(state, self._native["state"], {}, "state")
+            self.write_state(out, 0, state)
+        except EnvError as error:
+            raise Misfit(f"The state does not fit its space: {error}.") from None
+        return {key: array[0] for key, array in out.items() if key.startswith("state")}
+
+    def by_agent(self, observations: Any, infos: Any) -> tuple[Mapping[Any, Any], Mapping[Any, Any] | None]:
+        """Turn observations and infos in any of the env's forms into dicts by agent, and note that form."""
         pair = observations if self._form == "dict" and isinstance(observations, tuple) else ()
         if len(pair) == 2 and isinstance(pair[0], Mapping) and pair[0].keys() & set(self.keys):
-            raise EnvError("These are the env's (observations, infos). Pass them as two arguments.")
+            raise Misfit("These are the env's (observations, infos). Pass them as two arguments.")
         by_name = self._form != "single" and isinstance(observations, Mapping)
         self._reply_form = "dict" if by_name else self._form
         if not by_name and self._form == "dict":
             self._reply_form = "single" if self.spec.n_agents == 1 else "tuple"
-        observations, infos = self._by_agent(observations), self._infos_by_agent(infos)
+        observations = self.named(observations, "observations")
+        infos = None if infos is None else self._infos_by_agent(infos)
         if observations and not any(key in observations for key in self.keys):
-            raise EnvError(
+            raise Misfit(
                 f"The observations are those of {list(observations)}, but the team is {self.keys}."
                 + nearest(str(next(iter(observations))), self.spec.agents)
             )
-        if not self.spec.native:
-            observations, infos = _lift_masks(observations, infos)
-        self._warn_of_missing_masks(observations, infos)
-        if self._dead_action is not None:
-            self._dead = [key for key in self.keys if key in observations and not np.any(observations[key])]
-            observations = {key: value for key, value in observations.items() if key not in self._dead}
-        if self.spec.turn_based and len(observations) > 1:
-            observations = self._movers(observations, infos)
-        out = self.blank(1, state=False)
-        self.write(out, 0, observations, infos, self.keys if self.spec.turn_based else ())
-        out = self._feed.checked(out) if self._feed else out
-        return {key: array[0] for key, array in out.items()}
+        return (observations, infos) if self.spec.native else _lift_masks(observations, infos)
+
+    def named(self, values: Any, what: str) -> Mapping[Any, Any]:
+        """Turn a value for each agent, in the form of the last observations, into a dict by agent."""
+        if self._reply_form == "single":
+            return {self.keys[0]: values}
+        return values if isinstance(values, Mapping) else self.listed(values, what)
+
+    def listed(self, values: Any, what: str) -> Mapping[Any, Any]:
+        """Turn a list with a value for each agent of the team, or of the whole env, into a dict by agent."""
+        count = len(values) if isinstance(values, list | tuple) or np.ndim(values) else 0
+        if count == len(self.keys):
+            return dict(zip(self.keys, values, strict=True))
+        if count <= max(self._positions) or not self._has_opponents:
+            raise Misfit(f"Expected an entry in {what} for each of {self.keys}, but got {count}.")
+        return {key: values[position] for key, position in zip(self.keys, self._positions, strict=True)}
+
+    def note_masks(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None) -> None:
+        """Bring `spec.masks` up to date with a step that is learnt from.
+
+        Infos that are left out altogether, after masks have been seen, are a slip for `check` to refuse.
+        """
+        masks = self.spec.masks
+        for i, key in enumerate(self.keys):
+            if observations.get(key) is None or not self._formats[i].sizes:
+                continue
+            mask = self._mask(i, *self._unpaired(i, observations[key], (infos or {}).get(key)))
+            habit = "never" if mask is None else "always"
+            if masks.setdefault(str(key), habit) != habit and (mask is not None or infos is not None):
+                masks[str(key)] = "sometimes"
+
+    def own_mask(self, observation: Arrays, agent: int) -> np.ndarray:
+        """Give an agent's flat mask from arrays `[N, ...]`, without the padding for other agents' actions."""
+        return np.asarray(observation["legal"][agent, self._columns[agent]], np.int8)
 
     def decode(self, actions: Arrays) -> Any:
         """The env's own actions, from arrays `[N, ...]`, in the form that the last `encode` was given.
@@ -111,18 +204,41 @@ class Codec:
             return listed[0]
         return listed if self._reply_form == "smac" else tuple(listed)
 
-    def encode_actions(self, actions: Any) -> Arrays:
-        """Arrays `[N, ...]` as in `TeamSpec.action_layout`; zeros for agents that are left out."""
-        if self._reply_form == "single":
-            actions = {self.keys[0]: actions}
-        elif not isinstance(actions, Mapping):
-            whole_team = len(actions) == len(self.keys)
-            actions = dict(zip(self.keys, actions, strict=True)) if whole_team else self._by_agent(actions)
+    def encode_actions(self, actions: Any, legal: np.ndarray | None = None, by_name: bool = False) -> Arrays:
+        """Check a user's actions, and give arrays `[N, ...]` as in `TeamSpec.action_layout`.
+
+        Agents that are left out get zeros. `legal [N, A]` holds the masks that the actions must keep to.
+        They are in the form of the last observations or, with `by_name`, in a dict by agent.
+        """
         out = allocate(self.spec.action_layout())
-        for i, key in enumerate(self.keys):
-            if actions.get(key) is not None:
-                self._formats[i].encode(actions[key], out, i)
+        for key, action in self.fitted(actions if by_name else self.named(actions, "actions"), legal).items():
+            agent = self.keys.index(key)
+            self._formats[agent].encode(action, out, agent)
         return out
+
+    def fitted(self, actions: Mapping[Any, Any], legal: np.ndarray | None = None) -> dict[Any, Any]:
+        """Check a user's actions by agent, and give them as the env runs them. It counts the clipped ones."""
+        fitted = {}
+        for i, key in enumerate(self.keys):
+            if key not in actions:
+                continue
+            try:
+                own_legal = None if legal is None else legal[i, self._columns[i]]
+                fitted[key], is_clipped = self._formats[i].fitted(actions[key], own_legal)
+            except Misfit as error:
+                raise Misfit(
+                    f"The action {actions[key]!r} of agent '{key}' does not fit its space: {error}."
+                ) from None
+            self._fitted += 1
+            self._clipped += is_clipped
+        return fitted
+
+    def control_limits(self) -> np.ndarray:
+        """Give `[2, N, C]`: the least and the greatest controls that the env runs as they are."""
+        limits = np.zeros((2, self.spec.n_agents, self.spec.n_controls), np.float32)
+        for i, own in enumerate(self._formats):
+            limits[:, i, : own.n_controls] = own.control_limits()
+        return limits
 
     def blank(self, count: int, *, state: bool = True) -> Arrays:
         """Arrays `[count, ...]` for `write`: every agent acts, sees zeros and may do all that it can."""
@@ -149,9 +265,8 @@ class Codec:
         for i, key in enumerate(self.keys):
             value = observations.get(key)
             if value is not None:
-                encoder, info = self._encoders[i], infos.get(key)
-                if self._is_bare[i] and isinstance(value, Mapping) and "observation" in value:
-                    value, info = value["observation"], value if mask_in(value) is not None else info
+                encoder = self._encoders[i]
+                value, info = self._unpaired(i, value, infos.get(key))
                 encoder.write(value, out, (at, i))
                 if (info or encoder.mask_key) and self._formats[i].sizes:
                     self._write_mask(out["legal"][at, i], i, self._mask(i, value, info))
@@ -175,57 +290,89 @@ class Codec:
         choices, controls = choices or self._nothing, controls or self._nothing
         return {self.keys[i]: self._formats[i].decode(choices[i], controls[i]) for i in self._acting}
 
-    def _warn_of_missing_masks(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> None:
-        def warn(source: str, remedy: str) -> None:
-            risk = "is given no mask, so it may choose illegal actions"
-            warnings.warn(
-                f"This team was trained with {source}, but {risk}.\n{remedy}", EnvWarning, stacklevel=4
+    def _check(self, agent: int, observation: Any, info: Any, acts: bool, has_infos: bool) -> None:
+        """Refuse an agent's observation or mask. An env that broke its spaces in training may go on so."""
+        name = self.spec.agents[agent]
+        is_strict = self.spec.fits_spaces is not False
+        observation, info = self._unpaired(agent, observation, info)
+        space = self._native["agents"][agent]["observation"]
+        try:
+            if is_strict:
+                check_observation(observation, space, self._bounds.get(name, {}))
+        except Misfit as error:
+            raise Misfit(
+                f"The observation of agent '{name}' does not fit its space: {error}.\n"
+                "Give a value that fits, or change the space so that it holds every value."
+            ) from None
+        if not self._formats[agent].sizes:
+            return
+        mask = self._mask(agent, observation, info)
+        if mask is not None:
+            self._write_mask(self._free[agent].copy(), agent, mask, is_strict)
+        elif acts and (remedy := self._missing_mask(agent, has_infos)):
+            raise Misfit(
+                f"Agent '{name}' is given no action mask, and without one it may choose illegal actions.\n"
+                + remedy
             )
 
-        if self._needs_mask and all(mask_in(x) is None for x in (*infos.values(), *observations.values())):
-            warn("the env's action_masks()", 'Pass {"action_mask": env.action_masks()} as infos.')
-        for i, key in enumerate(self.keys):
-            entry, value = self._encoders[i].mask_key, observations.get(key)
-            if entry and isinstance(value, Mapping) and self._mask(i, value, infos.get(key)) is None:
-                warn(f"'{entry}' in its observations", "Keep that entry in each agent's observation.")
+    def _missing_mask(self, agent: int, has_infos: bool) -> str | None:
+        """Say where the mask that an agent lacks should come from, or give None if it needs none."""
+        if key := self._encoders[agent].mask_key:
+            return f"Keep the entry '{key}' in its observation."
+        if self._native.get("mask_method"):
+            return 'Pass {"action_mask": env.action_masks()} as infos.'
+        if self._form == "smac":
+            return "Pass env.get_avail_actions() as infos."
+        habit = self.spec.masks.get(self.spec.agents[agent])
+        if habit == "always" or (habit == "sometimes" and not has_infos):
+            return "Training saw masks, so pass the env's infos too, with each agent's 'action_mask'."
+        return None
+
+    def _check_choice(self, legal: np.ndarray, acts: bool) -> None:
+        """Refuse a branch of `legal [N, A]` that allows nothing. If nobody acts, it allows choice 0."""
+        starts = branch_starts(self.spec.action_sizes)
+        stuck = ~np.logical_or.reduceat(legal, starts, axis=1)
+        if acts and stuck.any():
+            raise Misfit(
+                f"Agent '{self.keys[np.argwhere(stuck)[0, 0]]}' has no legal action.\n"
+                "Its action mask must allow at least one. If the agent has left, leave it out."
+            )
+        legal[:, starts] |= stuck
+
+    def _unpaired(self, agent: int, observation: Any, info: Any) -> tuple[Any, Any]:
+        """Split an observation that is paired with a mask, which its space does not describe."""
+        if self._is_bare[agent] and isinstance(observation, Mapping) and "observation" in observation:
+            return observation["observation"], observation if mask_in(observation) is not None else info
+        return observation, info
 
     def _mask(self, agent: int, observation: Any, info: Any) -> Any:
         key = self._encoders[agent].mask_key
-        if key and observation.get(key) is not None:
+        if key and isinstance(observation, Mapping) and observation.get(key) is not None:
             return observation[key]
         return mask_in(info)
 
-    def _write_mask(self, legal: np.ndarray, agent: int, mask: Any) -> None:
+    def _write_mask(self, legal: np.ndarray, agent: int, mask: Any, strict: bool = False) -> None:
         if mask is None:
             return
         try:
             if not self.spec.native and len(self.spec.action_sizes) == 1:
                 mask = np.pad(mask, (0, len(legal) - len(mask)))
-            legal[self._columns[agent]] = self._formats[agent].legal(mask)
+            legal[self._columns[agent]] = self._formats[agent].legal(mask, strict)
         except (ValueError, TypeError, LookupError) as error:
             name = self.keys[agent]
-            raise EnvError(f"The action_mask of agent '{name}' does not fit its actions: {error}.") from None
-
-    def _by_agent(self, values: Any) -> Mapping[Any, Any]:
-        if self._reply_form == "single":
-            return {self.keys[0]: values}
-        if isinstance(values, Mapping):
-            return values
-        if len(values) <= max(self._positions):
-            raise EnvError(f"Expected an entry for each of {self.keys}, but got {len(values)}.")
-        return {key: values[position] for key, position in zip(self.keys, self._positions, strict=True)}
+            raise Misfit(f"The action_mask of agent '{name}' does not fit its actions: {error}.") from None
 
     def _infos_by_agent(self, infos: Any) -> Mapping[Any, Any]:
-        if infos is None or len(infos) == 0:
+        if len(infos) == 0:
             return {}
         if self._reply_form == "single":
-            return {self.keys[0]: infos}
+            return {self.keys[0]: infos if isinstance(infos, Mapping) else {"action_mask": infos}}
         infos = mask_in(infos, infos)  # one info for the whole team may hold every agent's mask
         if infos is None:
             return {}
         return {
             key: info if isinstance(info, Mapping) else {"action_mask": info}
-            for key, info in self._by_agent(infos).items()
+            for key, info in self.named(infos, "infos").items()
         }
 
     def _movers(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> dict[Any, Any]:
@@ -246,8 +393,10 @@ def _is_dead_unit(out: Arrays, at: int, agent: int) -> bool:
 
 
 def _lift_masks(
-    observations: Mapping[Any, Any], infos: Mapping[Any, Any]
-) -> tuple[dict[Any, Any], dict[Any, Any]]:
+    observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None
+) -> tuple[Mapping[Any, Any], Mapping[Any, Any] | None]:
     """Splits PettingZoo's {"observation", "action_mask"} dicts, for a spec that describes no spaces."""
     pairs = {key: v for key, v in observations.items() if isinstance(v, Mapping) and "observation" in v}
-    return {**observations, **{key: v["observation"] for key, v in pairs.items()}}, {**infos, **pairs}
+    if not pairs:
+        return observations, infos
+    return {**observations, **{key: v["observation"] for key, v in pairs.items()}}, {**(infos or {}), **pairs}

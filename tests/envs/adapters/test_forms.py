@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 from examples.warehouse import make_env
 from marl_envs.codec.translator import Codec
-from marl_envs.errors import EnvWarning
+from marl_envs.errors import InputError
 from tests.envs import stubs
 from tests.envs.support import ROW, choose, ending, one, play, total
 
@@ -145,18 +145,18 @@ def test_a_mask_comes_from_the_action_masks_method(factory):
     assert env.reset(ROW, ROW)["legal"].all()
     assert env.step(ROW, choose(3)).observation["legal"].tolist() == [[[1, 1, 1, 0]]]
     assert Codec(env.spec).encode([0], {"action_mask": [0, 1, 1, 1]})["legal"].tolist() == [[0, 1, 1, 1]]
-    with pytest.warns(EnvWarning, match="given no mask"):
+    with pytest.raises(InputError, match=r"no action mask(?s:.*)action_masks"):
         Codec(env.spec).encode([0], {})
 
 
-def test_a_mask_that_is_left_out_of_an_observation_draws_a_warning():
+def test_a_mask_that_is_left_out_of_an_observation_is_refused():
     observations, _ = make_env().reset(seed=0)
     codec = Codec(one(make_env).spec)
     assert not codec.encode(observations)["legal"].all()
     bare = {
         agent: {k: v for k, v in own.items() if k != "action_mask"} for agent, own in observations.items()
     }
-    with pytest.warns(EnvWarning, match="'action_mask' in its observations"):
+    with pytest.raises(InputError, match="'action_mask' in its observation"):
         codec.encode(bare)
 
 

@@ -133,7 +133,7 @@ def test_bare_and_tuple_forms_come_back_as_they_came():
 
 @pytest.mark.parametrize("value", [3, -1, 0.5, float("nan")])
 def test_a_discrete_value_outside_its_space_is_refused(value):
-    with pytest.raises(EnvError, match="from 0 to 2"):
+    with pytest.raises(EnvError, match=r"from 0 to 2|NaN"):
         single(spaces.Discrete(3)).encode(value)
 
 

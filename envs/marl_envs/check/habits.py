@@ -1,0 +1,104 @@
+"""Find, by a little random play, what an env does that its spaces do not say.
+
+A served policy needs to know it: whether masks come with the observations, and whether those keep to their
+spaces, so that one which does not is the caller's mistake.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from marl_envs.codec.actions import random_actions
+from marl_envs.codec.translator import Codec
+from marl_envs.codec.values import Misfit
+from marl_envs.config import EnvConfig
+from marl_envs.errors import EnvError
+from marl_envs.feeds import feed_of
+from marl_envs.spec import Arrays, TeamSpec
+from marl_envs.team import TeamEnv, TeamStep, launches_a_game, open_env
+
+_ROW = np.zeros(1, np.intp)
+_EPISODES = 3
+_STEPS = 200
+_BATCHED_STEPS = 16  # only its masks are looked for
+
+
+def with_habits(spec: TeamSpec, config: EnvConfig) -> TeamSpec:
+    """Fill in `masks` and `fits_spaces` for the env of `config`, whose team is `spec`."""
+    if launches_a_game(spec):  # which is too slow to try, and always has masks
+        return spec
+    tried = replace(spec, masks={}, fits_spaces=True)
+    codec = Codec(tried)
+    fits = None
+    with _opened(config) as env:
+        for observation, step in islice(_random_play(env), _BATCHED_STEPS if spec.batched else _STEPS):
+            own = env.own_observations(0)
+            if step and (step.terminated[0] or step.truncated[0]):
+                continue
+            if own is None:
+                tried.masks.update(masks_shown(spec, observation))
+                continue
+            infos = env.own_infos(0) or {}
+            codec.note_masks(own, infos)
+            try:
+                codec.check(own, infos, acts=False)
+                fits = fits is not False
+            except Misfit:
+                fits = False
+    masks = {agent: habit for agent, habit in tried.masks.items() if habit != "never"}
+    return replace(spec, masks=masks, fits_spaces=fits)
+
+
+def masks_shown(spec: TeamSpec, observation: Arrays) -> dict[str, str]:
+    """Give `TeamSpec.masks` for the agents to whom arrays `[..., N, ...]` forbid one of their actions.
+
+    Only a batched env's arrays, or PyMARL's, show that a mask is always there.
+    """
+    if "legal" not in observation or feed_of(spec):  # a feed's padding is forbidden without a mask
+        return {}
+    free = Codec(spec).blank(1)["legal"][0]
+    forbids = (free & ~observation["legal"]).any(axis=-1) & observation["acting"]
+    groups = np.compress(forbids.reshape(-1, spec.n_agents).any(axis=0), spec.groups)
+    habit = "always" if spec.batched or not spec.native else "sometimes"
+    return {agent: habit for agent, group in zip(spec.agents, spec.groups, strict=True) if group in groups}
+
+
+def runs_out_after(steps: int, config: EnvConfig) -> bool | None:
+    """Tell whether an episode that ends after so many `steps` has run out of time, or give None."""
+    with _opened(config) as env:
+        limit = env.spec.max_episode_steps
+        if launches_a_game(env.spec):
+            return steps == limit
+        length = 0
+        for _, step in islice(_random_play(env), _EPISODES * (steps + 2)):
+            length = length + 1 if step else 0
+            if step and length == steps and not step.terminated[0]:
+                return bool(step.truncated[0])
+            if length == steps and steps == (limit or steps):  # the task itself ends there
+                return False
+    return None if limit is None else steps >= limit
+
+
+def _opened(config: EnvConfig) -> TeamEnv:
+    """Open one copy of the env, against random opponents. A call that hangs can be ended only in a worker."""
+    return open_env(replace(config, opponents=None), 1, None if config.timeout else 0)
+
+
+def _random_play(env: TeamEnv) -> Iterator[tuple[Arrays, TeamStep | None]]:
+    """Give each observation of a few episodes, with the step that led to it."""
+    rng = np.random.default_rng(0)
+    with suppress(EnvError):  # the run itself reports the fault, if it meets it
+        for seed in range(_EPISODES):
+            observation = env.reset(_ROW, _ROW + seed)
+            yield observation, None
+            while True:
+                step = env.step(_ROW, random_actions(env.spec, observation, rng))
+                observation = step.observation
+                yield observation, step
+                if step.terminated[0] or step.truncated[0]:
+                    break

@@ -1,0 +1,105 @@
+"""Read the rewards and end flags of one step, from a user's own loop or logs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from marl_envs.codec.translator import Codec
+from marl_envs.codec.values import EVERYONE, check_names, flag, number
+from marl_envs.team import team_rewards
+
+
+class Ending(NamedTuple):
+    """Who goes on after a step.
+
+    Attributes:
+        observations: Those of the agents that act next, or would if time had not run out.
+        waiting: The agents that are absent, although no flag has ended their lives.
+    """
+
+    observations: Mapping[Any, Any]
+    waiting: Collection[Any] = ()
+    terminated: bool = False
+    truncated: bool = False
+
+
+def rewards_of(
+    given: Any, codec: Codec, present: np.ndarray, rule: str, others: Collection[Any] = ()
+) -> tuple[float, np.ndarray]:
+    """Give the team's reward and the agents' `[N]`, from one for each agent or from one that all get.
+
+    Args:
+        present: `[N]`, the agents that were there for the step.
+        rule: The key `team_reward`.
+        others: The env's agents outside the team.
+    """
+    named = _by_agent(given, codec, others, "the rewards")
+    if named is None:
+        reward = number(given, "The reward")
+        return reward, np.full(len(codec.keys), reward)
+    check_names(named, [*codec.keys, *others], "the rewards", extras=())
+    own = np.array([number(named.get(key, 0), f"The reward of agent '{key}'") for key in codec.keys])
+    return float(team_rewards(own[None], (present | (own != 0))[None], rule)[0]), own
+
+
+def ending_of(
+    codec: Codec,
+    observations: Mapping[Any, Any],
+    terminated: Any,
+    truncated: Any,
+    before: Mapping[Any, Any],
+    waiting: Collection[Any] = (),
+    others: Collection[Any] = (),
+) -> Ending:
+    """Read a step's flags, each of which is one for the team or one for each agent.
+
+    The episode ends when every agent that is present has a flag, and is a termination only if none of them
+    ran out of time. Where time ran out and the env gave no final observation, the one before stands in.
+
+    Args:
+        observations: By agent, after the step.
+        before: The observations that were acted on.
+        waiting: Those of the `Ending` before.
+        others: The env's agents outside the team.
+    """
+    ended, are_own = _flags(terminated, codec, others, "terminated")
+    late, are_own_too = _flags(truncated, codec, others, "truncated")
+    if isinstance(terminated, Mapping) and terminated.get(EVERYONE):  # many envs set it at a time limit too
+        ended -= late - _flags({**terminated, EVERYONE: False}, codec, others, "terminated")[0]
+    seen = {key: value for key, value in observations.items() if key in codec.keys}
+    present = [key for key in codec.keys if key in before or seen.get(key) is not None]
+    going = [key for key in (*present, *waiting) if key not in ended | late]
+    if not (ended | late) or any(key in going for key in present) or (going and not present):
+        seen = {key: value for key, value in seen.items() if key not in ended | late}
+        absent = [key for key in going if key not in seen]
+        return Ending(seen, absent if are_own or are_own_too else ())
+    cut = [key for key in present or waiting if key not in ended]
+    if not cut:
+        final = {} if are_own else {key: value for key, value in seen.items() if value is not None}
+        return Ending(final, terminated=True)
+    final = {key: seen[key] for key in cut if seen.get(key) is not None}
+    final = final or {key: before[key] for key in cut if key in before}
+    return Ending(final, [key for key in going if key not in final], truncated=True)
+
+
+def _flags(given: Any, codec: Codec, others: Collection[Any], what: str) -> tuple[set[Any], bool]:
+    """Give the agents that a flag is set for, and whether each agent has a flag of its own."""
+    named = _by_agent(given, codec, others, what)
+    if named is None:
+        return set(codec.keys if flag(given, what) else ()), False
+    check_names(named, [*codec.keys, *others], what, extras=[EVERYONE])
+    flagged = {key for key, value in named.items() if flag(value, f"{what} for {key!r}")}
+    return set(codec.keys) if EVERYONE in flagged else flagged & set(codec.keys), True
+
+
+def _by_agent(given: Any, codec: Codec, others: Collection[Any], what: str) -> Mapping[Any, Any] | None:
+    """Give a dict or a list with a value for each agent as a dict, and None for a single value."""
+    if isinstance(given, Mapping):
+        return given
+    is_list = isinstance(given, list | tuple) or np.ndim(given) > 0
+    if not is_list or len(codec.keys) + len(others) == 1:
+        return None
+    return None if len(given) == 1 else codec.listed(given, what)
