@@ -68,7 +68,11 @@ def check_alike(
         with_state: Whether the global state is used too.
         owner: What the message calls the source of `stored`, such as "policy" or "dataset".
     """
+    # Bare arrays hold controls from -1 to 1. As episodes they suit any bounds; a policy would serve them so.
+    any_units = owner == "dataset" and not stored.native
     for difference in differences(stored, found):
+        if any_units and difference.topic == "actions" and not difference.is_size:
+            continue
         if with_state or difference.topic != "state":
             raise InputError(
                 f"{name} does not fit the {owner}: {difference.text(owner)}. "
@@ -120,11 +124,9 @@ def _compared(stored: TeamSpec, found: TeamSpec) -> Iterator[Difference]:
         seen = _observed(stored, like), _observed(found, agent)
         if not _is_one_divided(*seen) and not _is_one_divided(*reversed(seen)):
             yield from _fields("observations", f"the observation{whose}", *seen)
-        if stored.native and found.native:
-            done = _actions(stored, like), _actions(found, agent)
-        else:
-            done = _flat_actions(stored, like), _flat_actions(found, agent)
-        yield from _fields("actions", f"the action{whose}", *done)
+        if found.native:  # a batched env that describes no spaces maps the arrays onto its own
+            read = _actions if stored.native else _flat_actions
+            yield from _fields("actions", f"the action{whose}", read(stored, like), read(found, agent))
 
 
 def _fields(topic: str, where: str, stored: Fields, found: Fields) -> Iterator[Difference]:

@@ -23,6 +23,7 @@ from marl.evaluation.policy import Policy
 from marl.evaluation.trained import Trained, load_trained
 from marl.store.code import before_importing
 from marl_envs.check.copies import DISTURBED, UNREPEATABLE, try_copies
+from marl_envs.codec.resize import with_habits_of
 from marl_envs.config import EnvConfig, Opponent
 from marl_envs.loading.names import canonical_name
 from marl_envs.team import open_env
@@ -64,7 +65,8 @@ def for_env_args(
     if not env:
         before_importing(split_step(source)[0], config, ["env"])
     with open_env(env_config(task), 1) as opened:
-        return replace(fitted_to(trained, opened.spec, task.env or ""), spec=opened.spec)
+        fitted = fitted_to(trained, opened.spec, task.env or "")
+        return replace(fitted, spec=with_habits_of(opened.spec, trained.spec))
 
 
 def env_config(task: TaskSettings, evaluation: bool = False) -> EnvConfig:

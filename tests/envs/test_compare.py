@@ -46,10 +46,6 @@ UNLIKE = {
         team(state_space=fields(x=PAIR, y=PAIR)),
         team(state_space=fields(y=PAIR, x=PAIR)),
     ),
-    "upper bound.* is 2.0": (
-        TeamSpec(agents=("a", "b"), obs_size=2, control_sizes=(1, 1)),
-        team(does=Box(-1, 2)),
-    ),
 }
 HALVES = tuple(Part(name, i, "obs", at, at + 1) for i in range(2) for at, name in enumerate("xy"))
 ALIKE = {
@@ -81,3 +77,11 @@ def test_another_meaning_is_refused_and_named(cause):
 def test_what_leaves_the_meaning_alone_fits(case):
     assert check_alike(*ALIKE[case], "env") is None
     assert check_alike(*reversed(ALIKE[case]), "env") is None
+
+
+def test_controls_without_bounds_suit_any_as_episodes_but_not_as_a_policy():
+    bare, env = TeamSpec(agents=("a", "b"), obs_size=2, control_sizes=(1, 1)), team(does=Box(0, 100))
+    check_alike(bare, env, "env", owner="dataset")
+    check_alike(env, bare, "the dataset")
+    with pytest.raises(InputError, match="lower bound"):
+        check_alike(bare, env, "env")

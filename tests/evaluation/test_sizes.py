@@ -54,6 +54,14 @@ def test_the_setting_that_ties_a_policy_to_its_size_is_named(settings, sizes, ti
         evaluate(run.path, 1, settings={"env_args": sizes})
 
 
+def test_renamed_agents_are_refused_where_the_policy_goes_by_their_ids(tmp_path):
+    run = marl.train(algo="iql", out=tmp_path, **UNTRAINED)
+    with pytest.raises(marl.InputError, match="agent_id: true"):
+        evaluate(run.path, 1, settings={"env_args": {"prefix": "robot"}})
+    with pytest.raises(marl.EnvError, match="robot_0"):
+        marl.load_policy(run).act(Largest(prefix="robot").reset(seed=0)[0])
+
+
 def test_the_default_network_without_ids_takes_any_team(tmp_path):
     run = marl.train(algo="iql", agent_id=False, out=tmp_path, **UNTRAINED)
     assert marl.load_policy(run).act(Largest(n=5).reset(seed=0)[0]).keys() == set(Largest(n=5).names)
