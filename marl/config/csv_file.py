@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import csv
+import io
 import itertools
-import json
 import math
 import re
 import unicodedata
@@ -13,12 +13,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from marl.config.text_file import decode
 from marl.errors import InputError
 
 NUMBER = re.compile(r"[-+\u2212]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")
 SAMPLED_ROWS = 100  # the rows in which a header and the delimiter are looked for
 _DELIMITERS = ",;\t"
-_MAYBE_THOUSANDS = re.compile(r"[-+\u2212]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_THOUSANDS = re.compile(r"[-+\u2212]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}([.,' \u00a0\u202f])[0-9]{3}(?:\1[0-9]{3})*")
 
 
@@ -32,7 +33,7 @@ class Row(NamedTuple):
 def read_columns(
     path: str | Path, kinds: Mapping[str, type], optional: Collection[str] = ()
 ) -> list[tuple[int, dict[str, Any]]]:
-    """The number and the named values of each row below the header.
+    """Give the number and the named values of each row below the header.
 
     Args:
         path: A file whose header has these names, in any order and case. Other columns are left out.
@@ -55,19 +56,22 @@ def read_columns(
         for name in kinds:
             if names.count(name) > 1:
                 raise ValueError(f"row {header.number} names the column '{name}' twice. Keep one.")
-        numbers = Numbers()
-        readers = {str: _text, int: numbers.read_whole, float: numbers.read}
-        records = []
-        for row in itertools.filterfalse(is_header, rows):  # files that were joined repeat their header
+        body = list(itertools.filterfalse(is_header, rows))  # files that were joined repeat their header
+        for row in body:
             if len(row.cells) > len(names):
                 raise ValueError(
                     f"row {row.number} has {len(row.cells)} columns, and the header has {len(names)}. "
                     f"Put quotes around a cell that holds {delimiter!r}, and give each column a name."
                 )
-            values = {name: readers[kind](row, names.index(name)) for name, kind in kinds.items()}
-            records.append((row.number, values))
+        numbers = Numbers()
+        readers = {str: _text, int: numbers.read_whole, float: numbers.read}
+        # The fractions come first, since their decimal mark says what a whole number such as 5.000 means.
+        columns = {
+            name: [readers[kinds[name]](row, names.index(name)) for row in body]
+            for name in sorted(kinds, key=lambda name: kinds[name] is not float)
+        }
         numbers.check_unambiguous(delimiter)
-        return records
+        return [(row.number, {name: columns[name][i] for name in kinds}) for i, row in enumerate(body)]
 
 
 @contextmanager
@@ -82,7 +86,7 @@ def reading(path: str | Path) -> Iterator[None]:
 
 
 def find_delimiter(path: str | Path, is_expected: Callable[[Row], bool]) -> str:
-    """Comma, semicolon or tab: the one that makes the most of the first rows look as expected."""
+    """Choose comma, semicolon or tab: whichever makes the most of the first rows look as expected."""
 
     def expected_rows(delimiter: str) -> int:
         return sum(map(is_expected, itertools.islice(read_rows(path, delimiter), SAMPLED_ROWS)))
@@ -91,37 +95,33 @@ def find_delimiter(path: str | Path, is_expected: Callable[[Row], bool]) -> str:
 
 
 def read_rows(path: str | Path, delimiter: str) -> Iterator[Row]:
-    """The rows that are not blank."""
-    with Path(path).open("rb") as raw:
-        start = raw.read(4)
-    if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+    """Give the rows that are not blank."""
+    raw = Path(path).read_bytes()
+    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise ValueError("this is a workbook or an archive. Save the sheet as CSV.")
-    # Bytes of another encoding do no harm in a title; in a cell that is read they are refused.
-    with Path(path).open(encoding=json.detect_encoding(start), errors="replace", newline="") as file:
-        number = 0
-        try:
-            for number, row in enumerate(csv.reader(file, delimiter=delimiter, skipinitialspace=True), 1):
-                cells = [cell.strip() for cell in row]
-                while cells and not cells[-1]:
-                    cells.pop()
-                if cells:
-                    yield Row(number, cells)
-        except csv.Error as error:
-            raise ValueError(f"row {number + 1} is not CSV ({error}). Look for an unclosed quote.") from None
+    lines = io.StringIO(decode(raw), newline="")
+    number = 0
+    try:
+        for number, row in enumerate(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1):
+            cells = [cell.strip() for cell in row]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                yield Row(number, cells)
+    except csv.Error as error:
+        raise ValueError(f"row {number + 1} is not CSV ({error}). Look for an unclosed quote.") from None
 
 
 class Numbers:
     """Reads the numbers of one file, which has decimal points or decimal commas but never both."""
 
     def __init__(self) -> None:
-        self._first_rows: dict[str, int] = {}  # of each decimal mark
-        self._doubtful: tuple[str, str] | None = None  # the place and text of a cell such as 1,250
-        self._mark_is_certain = False
-        self._separators: set[str] = set()  # known to separate thousands
-        self._assumed: dict[str, str] = {}  # taken to do so, each with the refusal if nothing confirms it
+        self._first: dict[str, tuple[Row, int]] = {}  # the first cell with each mark
+        self._separators: dict[str, tuple[Row, int]] = {}  # the same for those taken to separate thousands
+        self._could_be_thousands = True  # as long as every number with a mark is like 1,250
 
     def read(self, row: Row, column: int) -> float:
-        """The number in a cell, whose column counts from 0. 85% is 0.85."""
+        """Read the number in a cell, whose column counts from 0. 85% is 0.85."""
         cell = _cell(row, column)
         digits = cell.removesuffix("%").rstrip()
         if not NUMBER.fullmatch(digits):
@@ -131,63 +131,47 @@ class Numbers:
             )
         for mark in ".,":
             if mark in digits:
-                self._note_mark(mark, digits, row, column)
+                self._first.setdefault(mark, (row, column))
+                self._could_be_thousands = self._could_be_thousands and bool(_THOUSANDS.fullmatch(digits))
+        if len(self._first) > 1:
+            raise ValueError(
+                f"row {self._first['.'][0].number} has a decimal point and row {self._first[','][0].number} "
+                "a decimal comma. Use one of them throughout, and no thousands separators."
+            )
         value = float(digits.replace(",", ".").replace("\u2212", "-"))
         if not math.isfinite(value):
             raise ValueError(f"{_place(row, column)}: {cell[:40]} is too large. Scale the numbers.")
         return value / 100 if cell.endswith("%") else value
 
     def read_whole(self, row: Row, column: int) -> int:
-        """The whole number in a cell, which may be written as 5000, 5000.0, 5e3 or 5,000."""
+        """Read a whole number, such as 5000, 5000.0, 5e3 or, unless the comma is the decimal mark, 5,000."""
         cell = _cell(row, column)
-        refusal = (
-            f"{_place(row, column)}: {cell[:40]} is not a plain whole number. "
-            "Write one such as 5000, with no thousands separators."
-        )
         grouped = _GROUPED.fullmatch(cell)
-        if grouped and not (self._mark_is_certain and grouped[1] in self._first_rows):
-            if _MAYBE_THOUSANDS.fullmatch(cell):
-                self._assumed.setdefault(grouped[1], refusal)
-            else:
-                self._separators.add(grouped[1])
+        if grouped and grouped[1] not in self._first:
+            self._separators.setdefault(grouped[1], (row, column))
             return int(cell.replace(grouped[1], ""))
         value = self.read(row, column)
         if value % 1:
-            raise ValueError(refusal)
+            raise ValueError(
+                f"{_place(row, column)}: {cell[:40]} is not a plain whole number. "
+                "Write one such as 5000, with no thousands separators."
+            )
         return int(value)
 
     def check_unambiguous(self, delimiter: str) -> None:
-        """Refuse a file in which every mark could separate thousands, unless it has the usual points."""
-        for mark, refusal in self._assumed.items():
-            other_is_decimal = self._mark_is_certain and mark not in self._first_rows
-            if mark not in self._separators and not other_is_decimal:
-                raise ValueError(refusal)
-        usual = delimiter != ";" and "." in self._first_rows
-        if self._doubtful and not self._mark_is_certain and not usual:
-            place, cell = self._doubtful
-            raise ValueError(
-                f"{place}: {cell} could be a decimal or a grouped number. "
-                "Drop the thousands separators, or show one more decimal place."
-            )
-
-    def _note_mark(self, mark: str, digits: str, row: Row, column: int) -> None:
-        self._first_rows.setdefault(mark, row.number)
-        if len(self._first_rows) > 1:
-            raise ValueError(
-                f"row {self._first_rows['.']} has a decimal point and row {self._first_rows[',']} a decimal "
-                "comma. Use one of them throughout, and no thousands separators."
-            )
-        if self._mark_is_certain or not _MAYBE_THOUSANDS.fullmatch(digits):
-            self._mark_is_certain = True
-        elif self._doubtful is None:
-            self._doubtful = _place(row, column), digits
+        """Refuse marks that could all separate thousands, unless they are the usual ones with `delimiter`."""
+        usual = "," if delimiter == ";" else "."
+        for mark, (row, column) in self._first.items():
+            if mark in self._separators or (mark != usual and self._could_be_thousands):
+                row, column = self._separators.get(mark, (row, column))
+                raise ValueError(
+                    f"{_place(row, column)}: {row.cells[column]} could be a decimal or a grouped number. "
+                    "Drop the thousands separators, or show one more decimal place."
+                )
 
 
 def _text(row: Row, column: int) -> str:
-    cell = _cell(row, column)
-    if "\ufffd" in cell:
-        raise ValueError(f"{_place(row, column)}: the text is in an unknown encoding. Save it as CSV UTF-8.")
-    return unicodedata.normalize("NFC", cell)  # an é is one letter, however it was typed
+    return unicodedata.normalize("NFC", _cell(row, column))  # an é is one letter, however it was typed
 
 
 def _cell(row: Row, column: int) -> str:

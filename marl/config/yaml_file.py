@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,34 +10,54 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from yaml.composer import Composer
+from yaml.constructor import SafeConstructor
+from yaml.cyaml import CParser
+from yaml.resolver import BaseResolver
 
+from marl.config.text_file import decode
 from marl.errors import InputError
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 100_000  # after aliases are expanded
 
-_DIGITS = r"[0-9]+(?:_[0-9]+)*"
-_INTEGER = re.compile(rf"[-+]?{_DIGITS}")
-_NUMBER = re.compile(rf"[-+]?(?:{_DIGITS}\.?(?:{_DIGITS})?|\.{_DIGITS})(?P<exponent>[eE][-+]?[0-9]{{1,3}})?")
-_PREFIXED = re.compile(r"[-+]?0(?:x[0-9a-fA-F]+|o[0-7]+|b[01]+)")
-_GROUPED = re.compile(r"[-+]?[0-9][0-9.]*(?:[,' \u00a0\u202f][0-9][0-9.]*)+(?:[eE][-+]?[0-9]+)?")
-_WORDS = {
-    **dict.fromkeys(["true", "yes", "on"], True),
-    **dict.fromkeys(["false", "no", "off"], False),
-    **dict.fromkeys(["", "~", "null"], None),
-    **dict.fromkeys([".inf", "+.inf"], float("inf")),
-    "-.inf": float("-inf"),
-    ".nan": float("nan"),
+_TAG = "tag:yaml.org,2002:"
+_SIGN = "[-+\u2212]?"
+_DIGITS = "[0-9]+(?:_[0-9]+)*"
+# What text without quotes means; the first match counts. YAML 1.1 would read 5e-4 as text, and 1:30 as 90.
+_RESOLVERS = {
+    "octal": rf"{_SIGN}0_?{_DIGITS}",
+    "grouped": rf"{_SIGN}[0-9][0-9.]*(?:[,' \xa0\u202f][0-9][0-9.]*)+(?:[eE][-+]?[0-9]+)?",
+    "curly": "(?s:[“”‘’„].*)",
+    f"{_TAG}null": "(?i:~|null|)|None",
+    f"{_TAG}bool": "(?ai:true|false|yes|no|on|off)",
+    f"{_TAG}int": rf"{_SIGN}(?:{_DIGITS}|0x[0-9a-fA-F]+|0o[0-7]+|0b[01]+)",
+    f"{_TAG}float": rf"{_SIGN}(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})(?:[eE][-+]?[0-9]{{1,3}})?"
+    r"|(?ai:[-+]?\.inf|\.nan)",
 }
+_MISTAKES = {
+    "octal": "could be octal or decimal. Drop the leading zero, or quote it as text.",
+    "grouped": "could be a decimal, a grouped number or a list. Write 0.5, 1_000 or [1, 2], or quote it as "
+    "text.",
+    "curly": "has curly quotes. Use straight quotes, or none.",
+}
+_INDENTED = "a tab or no-break space is used to indent. Indent with spaces."
+_TOO_DEEP = f"values nest more than {MAX_DEPTH} deep, or an alias holds itself."
 # Settings and arguments have names. Only the keys of a mapping inside an argument may be numbers or booleans.
 _INSIDE_ARGUMENT = re.compile(r"_args\.[^.]+\.")
 _TYPED_KEY = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]+)?|true|false")
 _BARE_COLOUR = re.compile(r"[ \t]+(#[0-9a-fA-F]{6})[ \t]*$", re.MULTILINE)
-# Tabs and no-break spaces that libyaml would refuse or take for text, though they look like nothing.
-_BLANK_LINE = re.compile(r"^[\t\xa0][ \t\xa0]*(?=#|$)", re.MULTILINE)
-_BLANKS = re.compile(r"(?<=:)[ \t\xa0]+|(?<![ \t\xa0])[ \t\xa0]++(?=#|$)", re.MULTILINE)
-_INDENTED = "a tab or no-break space is used to indent. Indent with spaces."
+# Tabs and no-break spaces look like spaces, but libyaml refuses them or takes them for text.
+_STRAY_BLANKS = re.compile(
+    r"""(?<=:)[ \t\xa0]+                                           # after a colon
+    | (?<![ \t\xa0])[ \t\xa0]++(?=\#|$)                            # before a comment or a line's end
+    | (?P<kept>
+        (?<!\w)(?P<quote>["']).*?(?P=quote)                        # but not within quotes
+        | [|>][-+]?\ *\n(?P<indent>\ +).*(?:\n(?:(?P=indent).*)?)* # or within a block
+    )""",
+    re.MULTILINE | re.VERBOSE,
+)
 
 
 @dataclass
@@ -58,15 +77,18 @@ def read_mapping(path: Path) -> Document:
         raise InputError(f"Cannot read {path}: {error.strerror}. Give the path of a YAML file.") from None
     if len(data) > MAX_BYTES:
         raise InputError(f"{path} is larger than {MAX_BYTES:,} bytes, the limit for a config file.")
-    reader = _Reader(str(path), "", is_file=True)
-    # Bytes of another encoding do no harm in a comment; in a value they are refused.
-    values = reader.read(data.decode(json.detect_encoding(data), errors="replace"))
+    try:
+        text = decode(data)
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+    loader = _Loader(text, str(path), "", is_file=True)
+    values = loader.read()
     if not isinstance(values, dict | None):
         raise InputError(
             f"{path}, line 1: expected `key: value` lines, with a space after each colon, "
             "such as `algo: qmix`."
         )
-    return Document(values or {}, reader.places)
+    return Document(values or {}, loader.places)
 
 
 def read_value(text: str, source: str, key: str = "") -> Any:
@@ -76,16 +98,17 @@ def read_value(text: str, source: str, key: str = "") -> Any:
         source: What messages call the place of the text.
         key: The dotted key that the value is for.
     """
-    return _Reader(source, key, is_file=False).read(text)
+    return _Loader(text, source, key, is_file=False).read()
 
 
 def dump(values: dict[str, Any]) -> str:
-    """YAML that `read_mapping` reads back to the same values."""
-    return yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+    """Write YAML that `read_mapping` reads back to the same values."""
+    text = yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+    return text.replace("\xa0", r"\_")  # the dumper puts double quotes around any text with one
 
 
 def as_stored(arguments: dict[str, Any], key: str) -> Any:
-    """`arguments` as a config file will give them back: tuples are lists. Any other change is refused."""
+    """Give `arguments` as a config file will give them back, with lists for tuples. Refuse other changes."""
 
     def listed(value: Any) -> Any:
         if isinstance(value, dict):
@@ -106,106 +129,87 @@ def as_stored(arguments: dict[str, Any], key: str) -> Any:
 
 
 class _Dumper(yaml.SafeDumper):
+    """Quotes any text that `_Loader` or another YAML reader would take for something else."""
+
     def represent_str(self, data: str) -> yaml.ScalarNode:
-        try:
-            plain = _plain_scalar(data) == data and data.replace("\n", "").isprintable()
-        except ValueError:
-            plain = False
-        style = '"' if not plain else "|" if "\n" in data else None
-        return self.represent_scalar("tag:yaml.org,2002:str", data, style=style)
+        style = '"' if not data.replace("\n", "").isprintable() else "|" if "\n" in data else None
+        return self.represent_scalar(f"{_TAG}str", data, style=style)
 
     def represent_float(self, data: float) -> yaml.ScalarNode:
         if abs(data) >= 1e16 and data not in (float("inf"), float("-inf")):  # 1e+16 would read as an integer
-            return self.represent_scalar("tag:yaml.org,2002:float", f"{data:.1f}")
+            return self.represent_scalar(f"{_TAG}float", f"{data:.1f}")
         return super().represent_float(data)
 
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
 
-_Dumper.add_representer(str, _Dumper.represent_str)
-_Dumper.add_representer(float, _Dumper.represent_float)
+class _Loader(Composer, CParser, SafeConstructor, BaseResolver):  # type: ignore[misc]
+    """Parses with libyaml, and notes each key's line. It composes in Python, where depth can be limited."""
 
-
-def _plain_scalar(text: str) -> Any:
-    if text.lower() in _WORDS or text == "None":
-        return _WORDS.get(text.lower())
-    number = text.replace("\u2212", "-")
-    if _INTEGER.fullmatch(number):
-        if re.match(r"[-+]?0[0-9_]", number):
-            raise ValueError(f"{text} could be octal or decimal. Drop the leading zero, or quote it as text.")
-        return int(number)
-    if _PREFIXED.fullmatch(number):
-        return int(number, 0)
-    if match := _NUMBER.fullmatch(number):
-        exact = Decimal(number)
-        return int(exact) if match["exponent"] and exact == int(exact) else float(number)
-    if _GROUPED.fullmatch(number):
-        raise ValueError(
-            f"{text} could be a decimal, a grouped number or a list. "
-            "Write 0.5, 1_000 or [1, 2], or quote it as text."
-        )
-    if text[0] in "“”‘’„":
-        raise ValueError(f"{text} has curly quotes. Use straight quotes, or none.")
-    return text
-
-
-def _holds_all(node: yaml.Node, text: str) -> bool:
-    """False for plain text of which YAML would drop a part, such as `#ff0000` or `room #2`."""
-    return not isinstance(node, yaml.ScalarNode) or bool(node.style) or node.value == text.strip()
-
-
-class _Reader:
-    def __init__(self, source: str, key: str, is_file: bool) -> None:
+    def __init__(self, text: str, source: str, key: str, is_file: bool) -> None:
         self.places: dict[str, str] = {}
-        self._source, self._key, self._is_file, self._count = source, key, is_file, 0
+        self._source = source
+        self._key = key
+        self._is_file = is_file
+        self._depth = 0
+        self._count = 0
+        self._given = re.sub(r"\r\n?", "\n", text).rstrip("\x1a")
+        self._text = _STRAY_BLANKS.sub(lambda found: found["kept"] or " " * len(found[0]), self._given)
+        if control := yaml.reader.Reader.NON_PRINTABLE.search(self._text):
+            line = self._text.count("\n", 0, control.start())
+            raise self._error(line, "this is not text. Save the file as UTF-8.")
+        CParser.__init__(self, self._text)
+        Composer.__init__(self)
+        SafeConstructor.__init__(self)
+        BaseResolver.__init__(self)
 
-    def read(self, text: str) -> Any:
-        text = _BLANK_LINE.sub("", re.sub(r"\r\n?", "\n", text).rstrip("\x1a"))
+    def read(self) -> Any:
+        """Give the value of the text's one document."""
+        nodes: list[Any] = []
         try:
-            documents = yaml.compose_all(self._checked(text), yaml.CSafeLoader)
-            nodes = [node for node in documents if node.value != "" or getattr(node, "style", "")]
+            while self.check_node():
+                nodes.append(self.get_node())
         except yaml.MarkedYAMLError as error:
-            line = error.problem_mark.line if error.problem_mark else 0
-            tabbed = re.match(rf"(?:.*\n){{{line}}} *[\t\xa0]", text)
-            problem = _INDENTED if tabbed else f"{error.problem}. Check the indentation, colons and quotes."
-            raise self._error(line, problem) from None
+            raise self._syntax_error(error) from None
+        nodes = [node for node in nodes if node.value != "" or node.style]
         if len(nodes) > 1:
             raise self._error(nodes[1].start_mark.line, "a second document starts here. Keep one to a file.")
-        if not self._is_file and text.strip() and not (nodes and _holds_all(nodes[0], text)):
-            return text.strip()
+        whole = self._given.strip()
+        if not self._is_file and whole and not (nodes and _holds_all(nodes[0], whole)):
+            return whole
         return self._value(nodes[0], "", 0) if nodes else None
 
-    def _checked(self, text: str) -> str:
-        """The text with plain spaces between its scalars. Tags are refused, and so is deep nesting."""
-        if control := yaml.reader.Reader.NON_PRINTABLE.search(text):
-            line = text.count("\n", 0, control.start())
-            raise self._error(line, "this is not text. Save the file as UTF-8.")
-        spaced = _BLANKS.sub(lambda blanks: " " * len(blanks[0]), text)
-        characters, depth = list(spaced), 0
-        for event in yaml.parse(spaced, yaml.CSafeLoader):
-            assert event.start_mark and event.end_mark
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            self._check_depth(depth, event.start_mark.line)
-            if getattr(event, "tag", None):
-                raise self._error(event.start_mark.line, "YAML tags are not supported. Write a plain value.")
-            if isinstance(event, yaml.ScalarEvent):
-                start, end = event.start_mark.index, event.end_mark.index
-                if event.style in ("|", ">"):
-                    start = text.find("\n", start)  # the content begins below the header
-                characters[start:end] = text[start:end]
-                if self._is_file and start == end and (colour := _BARE_COLOUR.match(spaced, end)):
-                    problem = f"{colour[1]} would be a comment. Put it in quotes, or a space after the #."
-                    raise self._error(event.start_mark.line, problem)
-        return "".join(characters)
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """Refuse a tag, deep nesting and a colour that would be lost, and otherwise compose as usual."""
+        event = self.peek_event()
+        line = event.start_mark.line
+        if self._depth > MAX_DEPTH:
+            raise self._error(line, _TOO_DEEP)
+        if getattr(event, "tag", None):
+            raise self._error(line, "YAML tags are not supported. Write a plain value.")
+        is_empty = isinstance(event, yaml.ScalarEvent) and not (event.value or event.style)
+        if self._is_file and is_empty and (colour := _BARE_COLOUR.match(self._text, event.end_mark.index)):
+            problem = f"{colour[1]} would be a comment. Put it in quotes, or a space after the #."
+            raise self._error(line, problem)
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
 
-    def _check_depth(self, depth: int, line: int) -> None:
-        if depth > MAX_DEPTH:
-            raise self._error(line, f"values nest more than {MAX_DEPTH} deep, or an alias holds itself.")
+    def _syntax_error(self, error: yaml.MarkedYAMLError) -> InputError:
+        line = error.problem_mark.line if error.problem_mark else 0
+        rest = self._text.split("\n", line)[-1].lstrip(" ")
+        if rest.startswith(("\t", "\xa0")):
+            return self._error(line, _INDENTED)
+        if rest.startswith("```"):
+            return self._error(line, "``` marks a block in Markdown, and is not YAML. Remove such lines.")
+        return self._error(line, f"{error.problem}. Check the indentation, colons and quotes.")
 
     def _value(self, node: yaml.Node, path: str, depth: int) -> Any:
         line = node.start_mark.line
-        self._check_depth(depth, line)
+        if depth > MAX_DEPTH:
+            raise self._error(line, _TOO_DEEP)
         self._count += 1
         if self._count > MAX_VALUES:
             raise self._error(line, f"there are more than {MAX_VALUES:,} values once aliases are expanded.")
@@ -213,12 +217,21 @@ class _Reader:
             return self._mapping(node, path, depth)
         if isinstance(node, yaml.SequenceNode):
             return [self._value(item, path, depth + 1) for item in node.value]
-        if "\ufffd" in node.value:
-            raise self._error(line, "the text is in an unknown encoding. Save the file as UTF-8.")
         try:
-            return node.value if getattr(node, "style", None) else _plain_scalar(node.value)
+            return self._scalar(node)
         except ValueError as error:
             raise self._error(line, f"{path[:-1]}: {error}" if path else str(error)) from None
+
+    def _scalar(self, node: yaml.Node) -> Any:
+        if node.tag in _MISTAKES:
+            raise ValueError(f"{node.value} {_MISTAKES[node.tag]}")
+        if node.tag in (f"{_TAG}int", f"{_TAG}float"):
+            node.value = node.value.replace("\u2212", "-")
+        if node.tag == f"{_TAG}float" and "e" in node.value.lower():
+            exact = Decimal(node.value)
+            if exact == int(exact):  # so that `steps: 1e6` is a count
+                return int(exact)
+        return self.construct_object(node)
 
     def _mapping(self, node: yaml.MappingNode, path: str, depth: int) -> dict[Any, Any]:
         merged: dict[Any, Any] = {}
@@ -232,7 +245,7 @@ class _Reader:
             if name.startswith("\xa0") and not key.style:
                 raise self._error(line, _INDENTED)
             if typed_keys and not key.style and _TYPED_KEY.fullmatch(name):
-                name = _plain_scalar(name)
+                name = self._scalar(key)
             if name == "<<":
                 sources = self._value(item, path, depth + 1)
                 for source in sources if isinstance(sources, list) else [sources]:
@@ -251,3 +264,15 @@ class _Reader:
 
     def _error(self, line: int, message: str) -> InputError:
         return InputError(f"{self._place(line)}: {message}")
+
+
+def _holds_all(node: yaml.Node, text: str) -> bool:
+    """Tell whether YAML kept all of `text`. It drops a part of plain text such as `#ff0000` or `room #2`."""
+    return not isinstance(node, yaml.ScalarNode) or bool(node.style) or node.value == text
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+_Dumper.add_representer(float, _Dumper.represent_float)
+for _tag, _pattern in _RESOLVERS.items():
+    for _kind in (_Loader, _Dumper):
+        _kind.add_implicit_resolver(_tag, re.compile(rf"(?:{_pattern})\Z"), None)

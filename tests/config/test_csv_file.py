@@ -22,6 +22,7 @@ def read(tmp_path):
     "content",
     [
         PLAIN,
+        PLAIN.encode("cp1252"),
         PLAIN.replace("Ü", "U\u0308"),
         PLAIN.replace(",", "\t").encode("utf-16"),
         "\ufeffsep=;\r\nMay, 1;;\r\n\r\nValue;Step;Method\r\n0,5;1,0E+03;Ünal\r\n;;\r\n1,250;2000;B\r\n",
@@ -50,11 +51,11 @@ def test_rows_are_numbered_as_in_a_spreadsheet(read):
         (HEADER + "A,1,0,5", "row 2 has 4 columns"),
         (HEADER + "A,1", "row 2, column 3: the cell is empty"),
         (HEADER + "A,1.5,1", "1.5 is not a plain whole number"),
-        (HEADER + 'A,"10,000",1', "10,000 is not a plain whole number"),
+        (HEADER + "A,500.000,1\nA,1000.000,2", "row 2, column 2: 500.000 could be a decimal or a grouped"),
         (HEADER + 'A,1,950\nA,2,"1,250"', "row 3, column 3: 1,250 could be a decimal or a grouped number"),
         ("method;step;value\nA;1;1.250", "1.250 could be a decimal or a grouped number"),
         (HEADER + "A,1,1e999", "too large"),
-        (PLAIN.encode("cp1252"), "row 2, column 1: .*CSV UTF-8"),
+        (b"method,step,value\n\x81,1,1", "unknown encoding"),
     ],
 )
 def test_what_is_ambiguous_is_refused_with_row_and_cause(read, content, message):

@@ -27,6 +27,8 @@ def read(tmp_path):
         ),
         TEXT.replace("\n", "\r\n"),
         TEXT.replace("\n", "\r"),
+        TEXT.replace("\n", "\n \t\n"),
+        TEXT.replace("qmix", "qmix\u00a0# a comment"),
         TEXT.replace("\n", "\t\n"),
         TEXT.replace(": ", ":\t"),
         TEXT.replace(": ", ":\u00a0"),
@@ -89,7 +91,7 @@ def test_scalars_mean_what_people_mean(text, value):
         ("a: 1\n---\nb: 2", 3, "second document"),
         ("a: !!python/object/apply:os.getcwd []", 1, "tags"),
         ("a: “qmix”", 1, "curly"),
-        ("a: café".encode("cp1252"), 1, "encoding"),
+        ("```yaml\na: 1\n```", 1, "Markdown"),
         (b"a: 1\n\x00\x01", 2, "not text"),
         ("a: " + "[" * 50, 1, "20 deep"),
         pytest.param("a: " + "[" * 500_000, 1, "nest", id="bottomless"),
@@ -105,7 +107,7 @@ def test_what_is_ambiguous_is_refused_with_file_line_and_cause(read, text, line,
     ("text", "value"),
     [
         ("|\n  #.#\n   #\t# \n  a:   b\n\t", "#.#\n #\t# \na:   b\n"),
-        ("|-\u00a0\n  x\t\n  \t\n  y", "x\t\n\t\ny"),
+        ("|-\n  x:\u00a0a\n  x\t\n  \t\n  y", "x:\u00a0a\nx\t\n\t\ny"),
         ("'a:\t\u00a0b\t# c'", "a:\t\u00a0b\t# c"),
         ('"one\n  # two"', "one # two"),
         ("a\u00a0b\u00a0", "a\u00a0b"),
@@ -113,6 +115,12 @@ def test_what_is_ambiguous_is_refused_with_file_line_and_cause(read, text, line,
 )
 def test_the_inside_of_a_scalar_is_left_as_written(read, text, value):
     assert read(f"é😀:\t1\nkey: {text}\nlast: 2") == {"é😀": 1, "key": value, "last": 2}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("text", ["café", "±", "µ × 2°", "€"])
+def test_short_text_keeps_its_letters_and_signs(read, encoding, text):
+    assert read(f"# coding: cp1252\na: {text}\n".encode(encoding)) == {"a": text}
 
 
 def test_only_keys_inside_an_argument_are_numbers(read):
