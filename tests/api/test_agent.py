@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 import pytest
@@ -5,6 +8,7 @@ from gymnasium import spaces
 
 import marl
 from tests.envs import stubs
+from tests.fixtures import make_agent
 
 SMALL = {"hidden_size": 16, "lr": 0.01, "batch_splits": 1}
 CUE = {"cue": spaces.Discrete(2), "noise": spaces.Box(0, 1, (2,))}
@@ -180,3 +184,11 @@ def test_values_from_the_loop_are_checked_and_its_policy_knows_of_masks():
     for act in (agent.act, agent.policy().act):
         with pytest.raises(marl.InputError, match="no action mask"):
             act(seen)
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_an_agent_that_was_saved_in_each_format_acts_as_it_did(version):
+    folder = Path(make_agent.__file__).parent / "agents" / version
+    actions = marl.Agent.load(folder).act(make_agent.SEEN, deterministic=True)
+    wanted = json.loads((folder / "actions.json").read_text())
+    assert {name: action.item() for name, action in actions.items()} == pytest.approx(wanted)
