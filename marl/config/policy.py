@@ -26,6 +26,8 @@ class PolicyConfig(OwnRewardSettings, CriticSettings, OnPolicyConfig):
     """Let the critic predict returns in running standard units. Advantages stay in raw units."""
     initial_std: PositiveFloat = 0.5
     """The first standard deviation of continuous actions, whose range counts as -1 to 1."""
+    squash: bool = False
+    """Whether a control is the tanh of the network's output. A warm start takes this from its source."""
 
     def resolved(self, spec: TeamSpec) -> Self:
         config = self.filled(critic="shared" if spec.obs_images or self.encoder else "obs")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from marl.config.common import Config
 from marl.config.policy import PolicyConfig
 from marl.networks.critic import BuiltInCritic, ValueNetwork
@@ -20,13 +22,13 @@ def q_network(config: Config, spec: TeamSpec) -> TeamNetwork:
 
 def policy_network(config: PolicyConfig, spec: TeamSpec) -> TeamNetwork:
     """The agents' network of a policy-gradient algorithm."""
-    head = PolicyHead(spec, Groups(spec, config.sharing).of_agent, config.initial_std)
+    head = PolicyHead(spec, Groups(spec, config.sharing).of_agent, config.initial_std, config.squash)
     return _with_head(config, spec, head)
 
 
-def squashed_network(config: Config, spec: TeamSpec) -> TeamNetwork:
+def squashed_network(config: Any, spec: TeamSpec) -> TeamNetwork:
     """The agents' network of an off-policy actor-critic."""
-    return _with_head(config, spec, SquashedHead(spec))
+    return _with_head(config, spec, SquashedHead(spec, config.squash))
 
 
 def value_network(config: PolicyConfig, spec: TeamSpec) -> ValueNetwork:

@@ -14,6 +14,7 @@ from marl.ops.distributions import ActionDistribution, SquashedDistribution
 from marl_envs import TeamSpec
 
 _LOG_STD_RANGE = -5.0, 0.5
+_LARGEST_CONTROL = 0.9999  # the inverse of tanh is infinite at 1
 
 
 class Head:
@@ -64,13 +65,15 @@ class QHead(Head):
 class PolicyHead(Head):
     """Scores are the parameters of an `ActionDistribution`, whose deviations do not depend on the input.
 
-    `groups [N]` gives the number of the network that each agent uses.
+    `groups [N]` gives the number of the network that each agent uses. With `squash` a mean is the tanh of
+    an output.
     """
 
     gain = 0.01
 
-    def __init__(self, spec: TeamSpec, groups: np.ndarray, initial_std: float) -> None:
+    def __init__(self, spec: TeamSpec, groups: np.ndarray, initial_std: float, squash: bool = False) -> None:
         self._sizes, self._groups = spec.action_sizes, groups
+        self._squash = squash
         self._used = used_controls(spec)
         self.outputs = sum(spec.action_sizes) + spec.n_controls
         if spec.n_controls:
@@ -80,6 +83,9 @@ class PolicyHead(Head):
     def scores(self, outputs: Tensor, inputs: Tensors) -> Tensor:
         if not self.log_std:
             return outputs
+        if self._squash:
+            logits = sum(self._sizes)
+            outputs = tf.concat([outputs[:, :logits], tf.tanh(outputs[:, logits:])], axis=1)
         group = tf.one_hot(tf.gather(self._groups, inputs["agent"]), len(self.log_std))
         return tf.concat([outputs, group @ tf.stack(self.log_std)], axis=1)
 
@@ -93,12 +99,16 @@ class PolicyHead(Head):
 
 
 class SquashedHead(Head):
-    """Scores are logits, then means, then log standard deviations. A control is the tanh of a draw."""
+    """Scores are logits, then means, then log standard deviations. A control is the tanh of a draw.
+
+    Without `squash` an output is the likeliest control itself, as in a `PolicyHead`.
+    """
 
     gain = 0.01
 
-    def __init__(self, spec: TeamSpec) -> None:
+    def __init__(self, spec: TeamSpec, squash: bool = True) -> None:
         self._sizes, self._used = spec.action_sizes, used_controls(spec)
+        self._squash = squash
         self.outputs = sum(spec.action_sizes) + 2 * spec.n_controls
 
     def scores(self, outputs: Tensor, inputs: Tensors) -> Tensor:
@@ -107,7 +117,14 @@ class SquashedHead(Head):
             return outputs
         low, high = _LOG_STD_RANGE
         log_std = low + (high - low) * tf.sigmoid(outputs[:, -controls:] + 1.5)  # it starts near 0.6
-        return tf.concat([outputs[:, :-controls], log_std], axis=1)
+        if self._squash:
+            return tf.concat([outputs[:, :-controls], log_std], axis=1)
+        logits = sum(self._sizes)
+        own = outputs[:, logits:-controls]
+        means = tf.atanh(tf.clip_by_value(own, -_LARGEST_CONTROL, _LARGEST_CONTROL))
+        # The true slope is huge near a bound, and 0 beyond it.
+        means = own + tf.stop_gradient(means - own)
+        return tf.concat([outputs[:, :logits], means, log_std], axis=1)
 
     def greedy(self, scores: Tensor, inputs: Tensors) -> Tensors:
         used = tf.gather(self._used, inputs["agent"])

@@ -31,7 +31,7 @@ class BCConfig(DatasetSettings, ReplayConfig):
     smoothing: Fraction = 0.03
     """The share of each discrete choice that is spread over all legal ones, so that a warm start explores."""
     squash: bool = False
-    """Make a control the tanh of the network's output, as an off-policy actor that starts from this needs."""
+    """Whether a control is the tanh of the network's output. A warm start takes this from its source."""
 
     def resolved(self, spec: TeamSpec) -> Self:
         if not self.dataset:

@@ -39,6 +39,8 @@ class DDPGConfig(CriticSettings, DatasetSettings, ReplayConfig):
     """How the target copy follows the trained one."""
     bc_weight: NonNegativeFloat | None = None
     """Weight of the actors' squared distance from the stored actions; by default 1 with a `dataset`."""
+    squash: bool = True
+    """Whether a control is the tanh of the network's output. A warm start takes this from its source."""
 
     usual_noise: ClassVar[ActionNoise | None] = ActionNoise(start=0.5, end=0.1)
 

@@ -25,6 +25,7 @@ class HAPPOConfig(MAPPOConfig):
 
 
 class MATConfig(PPOConfig):
+    squash: bool = fixed(False)
     learner: None = fixed(None)
     learner_args: dict[str, Any] = fixed({})
     network: Literal["default"] = fixed("default")
@@ -48,6 +49,7 @@ class COMAConfig(ActorCriticConfig):
     own_reward: float = fixed(0.0)
     normalise_values: bool = fixed(False)
     initial_std: float = fixed(0.5)
+    squash: bool = fixed(False)
 
     activation: Activation = "relu"
     reward: Scaling = Scaling(standardise=True)

@@ -99,7 +99,7 @@ def _by_network(settings: dict[str, Any], spec: TeamSpec) -> Iterator[tuple[str,
 
 def _by_env(settings: dict[str, Any], spec: TeamSpec) -> Iterator[tuple[str, str]]:
     if not spec.n_controls:
-        yield "initial_std", "the actions are discrete"
+        yield from ((key, "the actions are discrete") for key in ("initial_std", "squash"))
     if spec.n_agents == 1:
         yield from ((key, "there is only one agent") for key in ("agent_id", "sharing"))
     limit = spec.max_episode_steps

@@ -98,7 +98,8 @@ def test_onnx_searches_in_a_fresh_process_without_tensorflow(run, onnx):
 
 @pytest.mark.slow
 def test_it_collects_episodes(onnx, tmp_path):
-    assert collect(onnx, tmp_path / "episodes.h5", 3, epsilon=0.5).returns == (18, 18, 18)
+    env = {"env": "tests.envs.stubs:LeaverJoiner"}
+    assert collect(onnx, tmp_path / "episodes.h5", 3, epsilon=0.5, settings=env).returns == (18, 18, 18)
 
 
 @pytest.mark.slow
@@ -110,7 +111,8 @@ def test_images_masks_and_turns_export(env, settings, tmp_path):
     for kind in ("savedmodel", "onnx"):
         path = run.export(tmp_path / kind, kind)
         for sample in (False, True):
-            assert evaluate(path, 4, sample=sample).returns == run.evaluate(4, sample=sample).returns
+            played = evaluate(path, 4, sample=sample, settings={"env": f"tests.envs.stubs:{env}"})
+            assert played.returns == run.evaluate(4, sample=sample).returns
 
 
 @pytest.mark.slow

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import marl
-from marl.store import archive
 from tests.tasks import Diagonal, Peak, Ridge
 
 
@@ -47,7 +46,7 @@ def test_only_a_high_alpha_leaves_the_equilibrium_that_is_near_the_start(setting
         "reward": {"standardise": False},
     }
     start = marl.train(steps=1, out=tmp_path / "start", **settings).export(tmp_path / "start.npz")
-    weights = archive.read_weights(start)
+    weights = dict(np.load(start))
     for name in (name for name in weights if name.startswith("agent/") and "/head/" in name):
         weights[name] = np.log(np.float32([0.6, 0.2, 0.2])) if name.endswith("bias") else 0 * weights[name]
     np.savez(tmp_path / "tilted.npz", **weights)

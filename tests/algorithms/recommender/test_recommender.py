@@ -172,7 +172,8 @@ def test_a_frozen_table_stays_as_it_was_read_and_needs_its_file_no_more(frozen, 
     assert any(name.startswith("explore") for name in tables) and set(tables.values()) == {TABLE.tobytes()}
     assert not any(name.startswith(("target", "optimizer")) for name in tables)
     assert outcome(marl.resume(killed(frozen, tmp_path / "copy", keep=1), progress=False)) == outcome(frozen)
-    assert evaluate(frozen.export(tmp_path / "policy.onnx"), 6) == frozen.evaluate(6)
+    env = RunFolder(frozen.path).config().model_dump(include={"env", "env_args"})
+    assert evaluate(frozen.export(tmp_path / "policy.onnx"), 6, settings=env) == frozen.evaluate(6)
 
 
 @pytest.mark.xdist_group("frozen")
