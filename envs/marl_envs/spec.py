@@ -79,7 +79,7 @@ class TeamSpec:
         turn_based: Whether a live agent can be waiting for its turn.
         max_episode_steps: The time limit, where one is known.
         native: Plain JSON from which a `Codec` translates the env's own observations and actions.
-        masks: The agents that training saw action masks for, and whether "always" or "sometimes".
+        masks: The agents that training saw action masks for, and whether "always", "sometimes" or "never".
         fits_spaces: Whether the env's observations kept to their spaces in a trial, where that is known.
         batched: Whether the env steps all its copies at once, so that steps are cheap. The toolkit sets it.
     """

@@ -86,6 +86,7 @@ class GymAdapter(Adapter):
     def restart(self, seed: int) -> tuple[Any, Any]:
         """Reset the env itself, and give its observation and info."""
         self._quirks.forget_episode()
+        self._quirks.seed(seed)
         if self._seeds_on_reset:
             result = self.env.reset(seed=seed)
         else:

@@ -24,6 +24,9 @@ class Quirks:
     def forget_episode(self) -> None:
         """Clear whatever the env's own `reset` leaves behind."""
 
+    def seed(self, seed: int) -> None:
+        """Seed the generators that the env's own `reset(seed)` leaves out."""
+
     def only_ran_out_of_time(self) -> bool:
         """Whether the termination that the env has just reported is a time limit."""
         return False
@@ -93,6 +96,12 @@ class _CooperativePong(Quirks):
             core.env.render_mode = core._kwargs["render_mode"] = "rgb_array"
 
 
+class _MobileEnv(Quirks):
+    def seed(self, seed: int) -> None:
+        for stream, owner in enumerate((self.core, self.core.arrival, self.core.movement)):
+            owner.rng = np.random.default_rng([seed, stream])
+
+
 class _SmacLite(Quirks):
     def forget_episode(self) -> None:
         self.core.last_actions = np.zeros_like(self.core.last_actions)  # they are part of the state
@@ -105,6 +114,7 @@ _BY_MODULE = {
     "lbforaging.": _Foraging,
     "rware.": _RobotWarehouse,
     "minatar.": _MinAtar,
+    "mobile_env.": _MobileEnv,
     "ale_py.": _Atari,
     "pettingzoo.butterfly.knights_archers_zombies.": _Zombies,
     "pettingzoo.butterfly.cooperative_pong.": _CooperativePong,

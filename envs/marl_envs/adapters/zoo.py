@@ -129,6 +129,7 @@ class ParallelAdapter(_ZooAdapter):
     def restart(self, seed: int) -> tuple[Mapping[Any, Any], Mapping[Any, Any]]:
         """Reset the env itself, and give its observations and infos."""
         self._quirks.forget_episode()
+        self._quirks.seed(seed)
         result = self.env.reset(seed=seed)
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[0], Mapping)):
             raise EnvError("reset() must return (observations, infos), two dicts by agent.")
@@ -192,6 +193,7 @@ class TurnAdapter(_ZooAdapter):
     def restart(self, seed: int) -> None:
         """Reset the env itself."""
         self._quirks.forget_episode()
+        self._quirks.seed(seed)
         self.env.reset(seed=seed)
 
     def step(self, actions: dict[Any, Any]) -> Outcome:

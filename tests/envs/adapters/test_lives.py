@@ -1,5 +1,7 @@
 """Agents' lives follow the env's own flags, in every kind of env, as in its library's plain loop."""
 
+from types import SimpleNamespace
+
 import gymnasium
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from pettingzoo.utils.conversions import parallel_to_aec
 from marl_envs.check.probe import check_env
 from marl_envs.config import EnvConfig
 from tests.envs import stubs
-from tests.envs.support import choose, ending, one, play, total
+from tests.envs.support import choose, ending, one, play, total, trace
 
 CLOCK, TWO = spaces.Discrete(9), spaces.Discrete(2)
 
@@ -128,6 +130,19 @@ def test_dicts_by_agent_keep_their_registered_time_limit_and_their_info():
     _, steps = play(env)
     assert (env.spec.agents, env.spec.max_episode_steps) == (Shifts.names, 4)
     assert (total(steps), ending(steps[-1]), steps[-1].metrics) == (7, "truncated", {0: {"hour": 4}})
+
+
+def test_mobile_envs_own_generators_follow_the_episodes_seed():
+    class Mobile(DictShifts):
+        __module__ = "mobile_env.core.base"
+        arrival, movement = SimpleNamespace(), SimpleNamespace(rng=np.random.default_rng(0))
+
+        def step(self, actions):
+            seen, rewards, *rest = super().step(actions)
+            return seen, dict.fromkeys(rewards, self.movement.rng.random()), *rest
+
+    env = one(Mobile)
+    assert trace(env, 1) == trace(env, 1) != trace(env, 2)
 
 
 def test_dict_spaces_with_one_reward_are_one_agents():

@@ -63,9 +63,9 @@ def make_task(env_id: str, args: dict[str, Any]) -> Task:
 
 def _check_particle_arguments(env_id: str, env: Any, args: dict[str, Any]) -> None:
     """Refuse the arguments that MPE's `**kwargs` would take, and never read."""
-    signatures = (inspect.signature(cls.__init__) for cls in type(env).__mro__)
+    signatures = (inspect.signature(cls) for cls in type(env).__mro__)
     named = (p.name for s in signatures for p in s.parameters.values() if p.kind is p.POSITIONAL_OR_KEYWORD)
-    known = sorted({*named, *_PARTICLE_PHYSICS} - {"self"})
+    known = sorted({*named, *_PARTICLE_PHYSICS})
     for key in args:
         if key not in known:
             hint = f" Use {_MPE_NAMES[key]}." if key in _MPE_NAMES else nearest(key, known)
