@@ -113,6 +113,6 @@ def test_with_a_timeout_an_env_gets_a_worker_which_ends_even_in_native_code(tmp_
 
 
 def test_an_env_file_that_exits_as_it_loads_is_a_failure(tmp_path):
-    (tmp_path / "env.py").write_text("import sys\nsys.exit()\n")
+    (tmp_path / "env.py").write_text("import sys\nsys.exit(0)\n")
     with pytest.raises(marl.EnvError, match=r"sys.exit\(0\) while it was being loaded"):
         train(tmp_path / "run", LINEAR, env=f"{tmp_path}/env.py:make")

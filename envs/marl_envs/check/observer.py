@@ -73,7 +73,8 @@ class Observer(BatchedEnv):
             report.warn(
                 "All agents always get the same reward. The check cannot tell whether each gets a share of "
                 "the team's reward, or a copy of it.",
-                f"For shares, keep team_reward at sum. For copies, set it to mean, or returns are {n} times too large.",
+                "For shares, keep team_reward at sum. For copies, set it to mean, since their sum is "
+                f"{n} times the team's reward.",
             )
         report.local_rewards = self._local_steps > self._rewarded_steps / 2
 
