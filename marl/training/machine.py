@@ -10,11 +10,14 @@ from marl.store.folder import RunFolder
 
 
 def describe_runtime(kernels: str) -> dict[str, Any]:
-    """The name of the update's `kernels`, and the threads, oneDNN setting and device that are in effect."""
+    """Describe the update's `kernels` with their CPU form, and the threads, oneDNN setting and device."""
     import tensorflow as tf
 
+    from marl.kernels.native import library
+
     threads = tf.config.threading.get_intra_op_parallelism_threads()
-    return {"kernels": kernels, "threads": threads, "onednn": uses_onednn(), "device": device_name()}
+    runtime = {"kernels": kernels, "threads": threads, "onednn": uses_onednn(), "device": device_name()}
+    return runtime | ({"cpu_form": library.load().form} if kernels == "native" else {})
 
 
 def record_runtime(folder: RunFolder, now: dict[str, Any]) -> list[str]:

@@ -8,8 +8,10 @@ from __future__ import annotations
 import math
 import sys
 import tracemalloc
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -82,14 +84,29 @@ def check_memory(needs: Mapping[str, int]) -> None:
     """Refuse a run whose `needs`, in bytes by the keys that would lower them, exceed this machine."""
     total, available, whose = sum(needs.values()), psutil.virtual_memory().total, "this machine has"
     if sys.platform == "linux":
-        allowed, _ = psutil.Process().rlimit(psutil.RLIMIT_AS)
-        if 0 < allowed < available:
-            available, whose = allowed, "this process is limited to"
+        for allowed in (psutil.Process().rlimit(psutil.RLIMIT_AS)[0], *cgroup_limits()):
+            if 0 < allowed < available:
+                available = allowed
+                whose = "this process is limited to"
     if total > available:
         raise InputError(
             f"The run needs about {total / 1e9:,.1f} GB of memory, and {whose} {available / 1e9:,.1f} GB. "
             f"Lower {max(needs, key=needs.__getitem__)}."
         )
+
+
+def cgroup_limits(root: Path = Path("/")) -> Iterator[int]:
+    """Give the memory limits of this process's cgroup and those above it, as Slurm and Docker set them."""
+    listing = root / "proc/self/cgroup"
+    for line in listing.read_text().splitlines() if listing.exists() else ():
+        _, controllers, name = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        mount, file = (controllers, "memory.limit_in_bytes") if controllers else ("", "memory.max")  # v1, v2
+        group = Path(name.lstrip("/"))
+        for folder in (group, *group.parents):
+            with suppress(OSError, ValueError):  # a group with no limit has no such file, or says "max"
+                yield int((root / "sys/fs/cgroup" / mount / folder / file).read_text())
 
 
 def _batch_steps(config: Config, settings: Mapping[str, Any], spec: TeamSpec) -> int:
