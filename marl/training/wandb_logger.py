@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import logging
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from marl.config.common import Config
@@ -17,6 +19,30 @@ from marl.training.callbacks import Callback
 log = logging.getLogger("marl")
 
 _SECONDS_TO_FINISH = 60
+# Left to itself, W&B also sends the git remote and diff, the code, the command, the host and its packages.
+_ONLY_CONFIG_AND_ROWS: dict[str, Any] = {
+    "console": "off",
+    "host": "",
+    "disable_git": True,
+    "disable_code": True,
+    "save_code": False,
+    "disable_job_creation": True,
+    "x_disable_meta": True,
+    "x_disable_machine_info": True,
+    "x_disable_stats": True,
+    "x_save_requirements": False,
+}
+_SECRET_NAME = re.compile(
+    r"key|token|secret|passw|passphrase|pwd|auth|credential|cookie|signature|licen[cs]e|dsn", re.I
+)
+_SECRET_VALUE = re.compile(
+    r"://[^/\s]*@"  # a URL with a user
+    r"|(key|token|secret|passw\w*|pwd|auth|sig\w*)[\"']?\s*[=:]"  # a query or a connection string
+    r"|^(bearer|basic) |-----BEGIN"
+    r"|(?=[a-z+]*\d)(?=[\d+]*[a-z])[a-z\d+]{20,}",  # a long run of letters and digits
+    re.I,
+)
+HIDDEN = "(hidden)"
 
 
 @contextmanager
@@ -32,6 +58,33 @@ def wandb_logger(config: Config, folder: RunFolder) -> Iterator[list[Callback]]:
         status = 0
     finally:
         logger.close(status)
+
+
+def shared_settings(config: Config) -> dict[str, Any]:
+    """Give the settings for W&B: without arguments that look like secrets, and with files by name alone."""
+    return {
+        key: _shared(value, key.endswith("_args")) for key, value in config.model_dump(mode="json").items()
+    }
+
+
+def _shared(value: Any, is_argument: bool) -> Any:
+    if isinstance(value, dict):
+        return {
+            name: HIDDEN if is_argument and _is_secret(name, item) else _shared(item, is_argument)
+            for name, item in value.items()
+        }
+    if isinstance(value, list):
+        return [_shared(item, is_argument) for item in value]
+    if not isinstance(value, str):
+        return value
+    text = Path(value).name if Path(value).is_absolute() else value
+    return HIDDEN if is_argument and _SECRET_VALUE.search(text) else text
+
+
+def _is_secret(name: str, value: Any) -> bool:
+    """Judge by the name. A small number or a switch, such as `num_keys: 3`, is no secret."""
+    is_harmless = value is None or (isinstance(value, int | float) and abs(value) < 1000)
+    return bool(_SECRET_NAME.search(name)) and not is_harmless
 
 
 class _Logger:
@@ -53,11 +106,13 @@ class _Logger:
                 project=config.wandb_project,
                 id=folder.record()["wandb_id"],
                 dir=folder.path,
-                config=config.model_dump(mode="json"),
+                config=shared_settings(config),
                 allow_val_change=True,  # `resume --steps` changes the total
                 resume=None if offline else "allow",
                 reinit="create_new",  # the calling program may have a W&B run of its own
-                settings=wandb.Settings(console="off", quiet=True, finish_timeout=_SECONDS_TO_FINISH),
+                settings=wandb.Settings(
+                    quiet=True, finish_timeout=_SECONDS_TO_FINISH, **_ONLY_CONFIG_AND_ROWS
+                ),
             )
             self._run.define_metric("*", step_metric="step")
             self._first_new = self._run.step

@@ -1,4 +1,7 @@
 import json
+import socket
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -8,7 +11,10 @@ from wandb.proto.wandb_internal_pb2 import Record
 import marl
 from marl import extras
 from marl.store.folder import RunFolder
+from marl.training.wandb_logger import HIDDEN, shared_settings
+from tests.envs.stubs import Stub
 from tests.runs import resume, rows, status, train
+from tests.support import make_config
 from tests.sweeps import support
 
 pytestmark = pytest.mark.usefixtures("linear")
@@ -74,6 +80,36 @@ def test_the_latest_offline_log_has_every_row_once(tmp_path, offline):
     (file,) = (run.path / "wandb/latest-run").glob("*.wandb")
     assert history(file) == run.metrics()
     assert {log.name for log in run.path.glob("wandb/offline-*/*.wandb")} == {file.name}
+
+
+def test_wandb_gets_no_secret_and_nothing_about_the_machine(tmp_path, offline, monkeypatch):
+    for name in ("WANDB_X_DISABLE_META", "WANDB_X_DISABLE_MACHINE_INFO"):
+        monkeypatch.delenv(name)
+    args = {
+        "api_key": "hunter2",
+        "plant": {"url": "mqtt://me:hunter2@plant", "num_keys": 3},
+        "map": "hunter1",
+    }
+    run = train(tmp_path / "run", IDLE, env=lambda **_: Stub(), env_args=args, wandb_project="test")
+    (file,) = (run.path / "wandb/latest-run").glob("*.wandb")
+    sent = file.read_bytes()
+    assert b"hunter1" in sent and b"num_keys" in sent
+    for private in ("hunter2", socket.gethostname(), sys.executable, "requirements.txt"):
+        assert private.encode() not in sent
+    assert not list((run.path / "wandb/latest-run/files").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("args", "shared"),
+    [
+        ({"PIN_token": 123456, "auth": {"user": "me"}}, {"PIN_token": HIDDEN, "auth": HIDDEN}),
+        ({"feeds": ["plant?token=abc", "north"]}, {"feeds": [HIDDEN, "north"]}),
+        ({"id": "3f9a" * 8, "map_name": "10m_vs_11m"}, {"id": HIDDEN, "map_name": "10m_vs_11m"}),
+        ({"prices": str(Path("prices.csv").absolute())}, {"prices": "prices.csv"}),
+    ],
+)
+def test_arguments_that_look_like_secrets_are_hidden(args, shared):
+    assert shared_settings(make_config(algo="vdn", env="x", env_args=args))["env_args"] == shared
 
 
 def test_rows_that_wandb_has_are_not_sent_again_and_its_failure_is_a_warning(
