@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from marl.api.policies import load_policy
     from marl.api.runs import Run, resume, train
     from marl.evaluation.policy import Policy
-    from marl.evaluation.scoring import Evaluation
+    from marl.evaluation.summary import Evaluation
     from marl.reports.formats import Table
     from marl.reports.report import Report, report
     from marl.sweeps.api import SweepResult, sweep
@@ -38,7 +38,7 @@ __all__ = [
 
 _HOMES = {
     "Agent": "api.agent",
-    "Evaluation": "evaluation.scoring",
+    "Evaluation": "evaluation.summary",
     "Policy": "evaluation.policy",
     "Report": "reports.report",
     "Run": "api.runs",

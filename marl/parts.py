@@ -13,6 +13,7 @@ from typing import Any
 from marl.config.common import Config
 from marl.config.objects import resolve
 from marl.errors import InputError, one_line
+from marl_envs.loading.copies import source_of
 from marl_envs.loading.names import nearest
 
 
@@ -39,7 +40,7 @@ class Kind:
                 f"There is no {key} '{name}'.{nearest(name, list(self.built_in))} "
                 f"Use {listed}your own as my_{key}.py:My{key.title()}."
             )
-        if place.endswith(".py") and not Path(place).is_file():
+        if place.endswith(".py") and not source_of(Path(place)).is_file():
             raise InputError(f"The {key}'s file {place} is missing. Put it back there, or correct `{key}`.")
 
     def load(self, name: str) -> Any:

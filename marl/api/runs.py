@@ -19,16 +19,21 @@ from marl.config.sources import override, read_config
 from marl.config.yaml_file import Document
 from marl.errors import InputError
 from marl.evaluation.collection import collect
-from marl.evaluation.scoring import Evaluation, evaluate
+from marl.evaluation.scoring import evaluate
+from marl.evaluation.summary import Evaluation
+from marl.files import TEMPORARY
+from marl.runners.curriculum import pinned
 from marl.runtime import onednn_allowed
 from marl.runtime.devices import device_name
+from marl.store import code
 from marl.store.checkpoints import Checkpoints
-from marl.store.code import before_importing, keep_code
 from marl.store.folder import RunFolder
 from marl.store.metrics import read_rows
 from marl.training import planning
 from marl.training.assembly import assembled
 from marl.training.callbacks import Callback, checked
+from marl.training.continuation import given_keys
+from marl.training.kept_warnings import WarningKeeper
 from marl.training.metric_check import check_metric
 from marl.training.warm_start import starting_weights
 from marl_envs.loading.names import canonical_name
@@ -68,7 +73,7 @@ class Run:
         *,
         env: Any = None,
         seed: int = 0,
-        checkpoint: str = "last",
+        checkpoint: str | int = "final",
         sample: bool = False,
         video: str | Path | None = None,
     ) -> Evaluation:
@@ -78,7 +83,7 @@ class Run:
         """
         return evaluate(self.path, episodes, seed, checkpoint, sample, _other_env(env), video)
 
-    def export(self, out: str | Path, format: str | None = None, *, checkpoint: str = "last") -> Path:
+    def export(self, out: str | Path, format: str | None = None, *, checkpoint: str | int = "final") -> Path:
         """Write the policy as "savedmodel" or "onnx", or the weights as "npz". `out` implies the default."""
         return export(self.path, out, format, checkpoint).path
 
@@ -90,7 +95,7 @@ class Run:
         env: Any = None,
         seed: int = 0,
         epsilon: float = 0.0,
-        checkpoint: str = "last",
+        checkpoint: str | int = "final",
     ) -> Evaluation:
         """Store episodes in a new HDF5 file, for the key `dataset`, and give their scores."""
         return collect(self.path, out, episodes, seed, epsilon, checkpoint, _other_env(env))
@@ -121,26 +126,34 @@ def train(
 def start(
     document: Document, out: str | Path | None, progress: bool, callbacks: Iterable[Callback] = ()
 ) -> Run:
-    config, callbacks = parse_config(document), checked(callbacks)
-    with forgiving_output(), onednn_allowed(config.onednn), RunFolder.claimed(out, config) as folder:
+    config = parse_config(document)
+    callbacks = checked(callbacks)
+    with forgiving_output(), WarningKeeper() as warnings, ExitStack() as stack:
+        stack.enter_context(onednn_allowed(config.onednn))
+        folder = stack.enter_context(RunFolder.claimed(out, config))
+        files = code.read_code(config)
+        stack.enter_context(code.current_code(config, files))
         config, spec = planning.plan(config)
         warn_of_ignored(document, config.model_dump(), spec)
         check_metric(config)
         needs = planning.check_room(config, spec, folder)
         initial = starting_weights(config, spec)
-        folder.create(config, spec)
-        keep_code(folder, config)
+        folder.create(config, spec, given_keys(document))
+        warnings.keep_in(folder)
+        code.keep_code(folder, files)
+        stack.enter_context(code.copied_code(folder, config))
         planning.copy_dataset(config, spec, folder)
-        with assembled(config, spec, folder) as training:
-            if initial:
-                training.start_from(initial)
-            if progress:
-                task = config.dataset or config.env
-                print(
-                    f"Training {config.algo} on {task} in {folder.path}, on the {device_name()}. {needs}",
-                    file=sys.stderr,
-                )
-            training.run(progress, callbacks)
+        training = stack.enter_context(assembled(config, spec, folder))
+        code.keep_code(folder, code.read_code(config))  # loading it may have put more folders on sys.path
+        if initial:
+            training.start_from(initial)
+        if progress:
+            task = config.dataset or config.env
+            print(
+                f"Training {config.algo} on {task} in {folder.path}, on the {device_name()}. {needs}",
+                file=sys.stderr,
+            )
+        training.run(progress, callbacks)
     return Run(folder.path)
 
 
@@ -148,6 +161,7 @@ def resume(
     run: str | Path,
     *,
     steps: int | None = None,
+    take_edits: bool = False,
     progress: bool = True,
     callbacks: Iterable[Callback] = (),
     **objects: Any,
@@ -155,47 +169,67 @@ def resume(
     """Go on with a run from its last checkpoint, up to its own total or to a new total of `steps`.
 
     Args:
+        take_edits: Go on with your files as they are now, and not with the run's own copies of them.
         callbacks: As for `train`. A run does not remember them.
         objects: `env`, `mixer`, `network` and the like again, if another program passed them as objects.
     """
-    folder, callbacks = RunFolder.existing(run), checked(callbacks)
-    with forgiving_output(), folder.locked(), ExitStack() as stack:
-        config, spec = folder.config(), folder.spec()
+    folder = RunFolder.existing(run)
+    callbacks = checked(callbacks)
+    with forgiving_output(), folder.locked(), WarningKeeper() as warnings, ExitStack() as stack:
+        config = folder.config()
+        spec = folder.spec()
         stack.enter_context(onednn_allowed(config.onednn))
         old_total = config.steps
         if steps in (None, old_total) and folder.status == "finished":
-            log.warning(
-                f"{folder.path} has finished its {old_total:,} steps. To extend it, give a larger --steps."
-            )
+            _say_finished(folder, old_total)
             return Run(folder.path)
-        had_one = folder.status in ("finished", "stopped", "interrupted")
-        if had_one and Checkpoints(folder.checkpoints).last_step() is None:
+        checkpoints = Checkpoints(folder.checkpoints)
+        if folder.status in ("finished", "stopped", "interrupted") and checkpoints.last_step() is None:
             raise InputError(f"The checkpoints of {folder.path} are gone. Restore them from a copy to go on.")
         if steps is not None and steps != old_total:
             config = _retargeted(config, steps, folder)
         config = _with_objects(config, objects).with_actors()  # the runner's keys may have been edited
-        edited = before_importing(folder.path, config)
+        files = code.read_code(config, code.ALL_KEYS if take_edits else code.uncopied_keys(folder, config))
+        stack.enter_context(code.current_code(config, files))
+        stack.enter_context(code.run_code(folder.path, config, [] if take_edits else code.ALL_KEYS))
         planning.recheck(config, spec)
-        initial = None if Checkpoints(folder.checkpoints).newest_first() else starting_weights(config, spec)
+        initial = None if checkpoints.newest_first() else starting_weights(config, spec)
         planning.check_room(config, spec, folder)
         planning.copy_dataset(config, spec, folder)
-        with assembled(config, spec, folder) as training:
-            if not training.restore() and initial:
-                training.start_from(initial)
-            folder.keep_warnings(edited)
-            if config.steps != old_total:
-                folder.set_status("running")
-                folder.write_config(config)
-                log.warning(
-                    f"The learning-rate schedule is stretched from {old_total:,} steps to {config.steps:,}."
-                )
-            if progress:
-                print(
-                    f"Resuming {folder.path} from step {training.step:,}, on the {device_name()}.",
-                    file=sys.stderr,
-                )
-            training.run(progress, callbacks)
+        training = stack.enter_context(assembled(config, spec, folder))
+        if not training.restore() and initial:
+            training.start_from(initial)
+        for remains in folder.path.rglob(f"*{TEMPORARY}"):  # of a process that was killed
+            remains.unlink()
+        warnings.keep_in(folder)
+        code.replace_code(folder, files, training.step)
+        stack.enter_context(code.copied_code(folder, config))
+        if config.steps != old_total:
+            _extend(folder, config, old_total)
+        if progress:
+            print(
+                f"Resuming {folder.path} from step {training.step:,}, on the {device_name()}.",
+                file=sys.stderr,
+            )
+        training.run(progress, callbacks)
     return Run(folder.path)
+
+
+def _say_finished(folder: RunFolder, total: int) -> None:
+    log.warning(f"{folder.path} has finished its {total:,} steps. To extend it, give a larger --steps.")
+    for file in code.edited_files(folder):
+        log.warning(f"{file} has been edited since. To train with the edit, start a new run.")
+
+
+def _extend(folder: RunFolder, config: Config, old_total: int) -> None:
+    """Give a run its new total. A finished one keeps its last checkpoint, and the one that it delivered."""
+    if folder.status == "finished":
+        delivered = folder.record().get("final", {}).get("step")
+        for step in {old_total, old_total if delivered is None else delivered}:
+            folder.keep_checkpoint(step)
+    folder.set_status("running")
+    folder.write_config(config)
+    log.warning(f"The learning-rate schedule is stretched from {old_total:,} steps to {config.steps:,}.")
 
 
 def named(settings: dict[str, Any]) -> dict[str, Any]:
@@ -235,4 +269,8 @@ def _retargeted(config: Config, steps: int, folder: RunFolder) -> Config:
             f"--steps is the new total, and {folder.path} has taken {done or 0:,} steps already. "
             "Give a larger whole number."
         )
-    return config.replaced(steps=int(steps), lr_schedule=config.lr_schedule.stretched(steps / config.steps))
+    return config.replaced(
+        steps=int(steps),
+        lr_schedule=config.lr_schedule.stretched(steps / config.steps),
+        env_schedule={name: pinned(schedule, config.steps) for name, schedule in config.env_schedule.items()},
+    )

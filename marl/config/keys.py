@@ -17,7 +17,7 @@ from pydantic import (
 
 from marl.config.base import Section, follows
 from marl.config.limits import check_pixels
-from marl.config.schedule import ArgumentSchedule, Schedule
+from marl.config.schedule import ArgumentSchedules, Schedule
 from marl.config.sections import (
     Epsilon,
     Exploration,
@@ -115,8 +115,8 @@ class RunSettings(Section):
     """The longest time between checkpoints. 0 turns these off."""
     keep_checkpoints: PositiveInt | Literal["all"] = 3
     """How many of the latest checkpoints to keep, besides the best and the final one; or `all`."""
-    env_schedule: dict[str, ArgumentSchedule] = {}
-    """A schedule for each named one of `env_args` during training. Evaluation does not follow it."""
+    env_schedule: ArgumentSchedules = {}
+    """A schedule for each named one of `env_args`, dotted if nested. Evaluation does not follow it."""
     init_from: str | None = None
     """A run folder or `.npz` file whose weights this run starts from."""
     init_only: Literal["agent"] | None = None

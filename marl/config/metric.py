@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+
+from marl_envs.metrics import SUMMED, reduction_text
 
 RETURN = "return"
 WIN_RATE = "battle_won"
@@ -26,6 +28,12 @@ def short_name(key: str) -> str:
             return name
     name = key.removeprefix(_INFO)
     return key if name in _KEYS else name
+
+
+def number_text(value: float, digits: int = 4, sign: str = "") -> str:
+    """Round to `digits` significant ones, and write a large number in full, as in -29,210."""
+    rounded = float(f"{value:.{digits}g}")
+    return f"{rounded:{sign},.15g}"
 
 
 @dataclass(frozen=True)
@@ -58,9 +66,14 @@ class Metric:
     def is_win_rate(self) -> bool:
         return self.name.removeprefix("info_") == WIN_RATE
 
-    def text(self, value: float) -> str:
-        """The title and a value, such as `win rate 85%`."""
-        return f"{self.title} {value:.0%}" if self.is_win_rate else f"{self.title} {value:.4g}"
+    def text(self, value: float, summed: Collection[str] = SUMMED) -> str:
+        """Give the title and a value, such as `win rate 85%` or `cost 9 (sum over the episode)`."""
+        if self.is_win_rate:
+            return f"{self.title} {value:.0%}"
+        text = f"{self.title} {number_text(value)}"
+        if self.name in _TITLES or self.name.startswith("eval_"):
+            return text
+        return f"{text} ({reduction_text(self.name, summed)})"
 
     def score(self, row: Mapping[str, float]) -> float | None:
         """Its value in a row, signed so that more is better. None if the row lacks it."""
@@ -73,6 +86,6 @@ def shown_metrics(metric: Metric, row: Mapping[str, float]) -> list[Metric]:
     return [shown for shown in (metric, *others) if shown.key in row]
 
 
-def evaluation_text(metric: Metric, row: Mapping[str, float]) -> str:
+def evaluation_text(metric: Metric, row: Mapping[str, float], summed: Collection[str] = SUMMED) -> str:
     """An evaluation in a few words, such as `win rate 85%, return 1.8`."""
-    return ", ".join(shown.text(row[shown.key]) for shown in shown_metrics(metric, row))
+    return ", ".join(shown.text(row[shown.key], summed) for shown in shown_metrics(metric, row))

@@ -6,8 +6,8 @@ import hashlib
 import inspect
 import re
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -62,6 +62,16 @@ def passed(values: Iterable[Any]) -> dict[str, Any]:
 
 def adopt(objects: dict[str, Any]) -> None:
     _GIVEN.update(objects)
+
+
+@contextmanager
+def withheld(names: Iterable[str]) -> Iterator[None]:
+    """Within the block, import these names even if objects were passed under them."""
+    objects = {name: _GIVEN.pop(name) for name in names if name in _GIVEN}
+    try:
+        yield
+    finally:
+        _GIVEN.update(objects)
 
 
 def given(name: str, what: str) -> Any:

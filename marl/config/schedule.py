@@ -4,10 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from marl.config.base import Section
 
@@ -94,3 +102,19 @@ class ArgumentSchedule(Schedule):
         if isinstance(values, Mapping) and not values.get("points") and not {"start", "end"} <= values.keys():
             raise ValueError("give both `start` and `end`, or `points`.")
         return values
+
+
+def _by_dotted_name(schedules: Any) -> Any:
+    """Turn `{"config": {"length": SCHEDULE}}` into `{"config.length": SCHEDULE}`."""
+    if not isinstance(schedules, Mapping):
+        return schedules
+    flat = {}
+    for name, value in schedules.items():
+        if isinstance(value, Mapping) and value and all(isinstance(x, Mapping) for x in value.values()):
+            flat |= {f"{name}.{inner}": x for inner, x in _by_dotted_name(value).items()}
+        else:
+            flat[str(name)] = value
+    return flat
+
+
+ArgumentSchedules = Annotated[dict[str, ArgumentSchedule], BeforeValidator(_by_dotted_name)]

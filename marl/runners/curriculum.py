@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, cast
@@ -9,29 +10,70 @@ from typing import Any, cast
 import numpy as np
 
 from marl.config.common import Config
+from marl.config.schedule import ArgumentSchedule
+from marl.errors import InputError
 from marl_envs.config import EnvConfig
 from marl_envs.spec import Arrays
 from marl_envs.team import TeamEnv, TeamStep
 
 _STAGES = 20  # in which a schedule goes from its start to its end; each one builds the env anew
+_LATEST_END = 0.95  # of the run, so that the last value is trained on
 
 Arguments = tuple[tuple[str, float], ...]
 
 
 def scheduled_arguments(config: Config, step: int) -> Arguments:
-    """The names and values of the scheduled arguments for an episode that starts at this step of the run."""
+    """Give the scheduled arguments' names and values for an episode that starts at this step of the run."""
     found = []
     for name, schedule in config.env_schedule.items():
-        span = schedule.points[-1][0] if schedule.points else schedule.steps or config.steps
-        stage = step * _STAGES // max(span, 1)
-        value = schedule.at(stage * max(span, 1) / _STAGES, config.steps)
+        stage = min(step * _STAGES // _end_step(schedule, config.steps), _STAGES)
+        value = schedule.at(stage * _span(schedule, config.steps) / _STAGES, config.steps)
         found.append((name, round(value) if schedule.whole else value))
     return tuple(found)
 
 
+def all_stages(config: Config) -> list[Arguments]:
+    """List each set of arguments that the run will train with, in order."""
+    ends = [_end_step(schedule, config.steps) for schedule in config.env_schedule.values()]
+    starts = {math.ceil(stage * end / _STAGES) for end in ends for stage in range(_STAGES + 1)}
+    stages = [scheduled_arguments(config, step) for step in sorted(starts) if step < config.steps]
+    return list(dict.fromkeys(stages))
+
+
+def pinned(schedule: ArgumentSchedule, total: int) -> ArgumentSchedule:
+    """Give a schedule that ends where this one does in a run of `total` steps, whatever the total becomes."""
+    return schedule if schedule.points else schedule.filled(steps=_end_step(schedule, total))
+
+
+def _span(schedule: ArgumentSchedule, total: int) -> int:
+    if schedule.points:
+        return schedule.points[-1][0]
+    return total if schedule.steps is None else schedule.steps
+
+
+def _end_step(schedule: ArgumentSchedule, total: int) -> int:
+    """Give the step from which the last value holds."""
+    span = _span(schedule, total)
+    return max(min(span, int(_LATEST_END * total)) if span <= total else span, 1)
+
+
 def with_arguments(env: EnvConfig, arguments: Arguments) -> EnvConfig:
-    """The env, with these arguments laid over its own."""
-    return replace(env, args=env.args | dict(arguments))
+    """Lay these arguments over the env's own. A dotted name reaches into an argument that is a mapping."""
+    args = env.args
+    for name, value in arguments:
+        args = _with_value(args, name, value)
+    return replace(env, args=args)
+
+
+def _with_value(args: dict[Any, Any], name: str, value: float) -> dict[Any, Any]:
+    keys = {str(key): key for key in args}  # some may be numbers
+    outer, dot, inner = name.partition(".")
+    if name in keys or not dot:
+        return args | {keys.get(name, name): value}
+    key = keys.get(outer, outer)
+    if not isinstance(args.get(key) or {}, dict):
+        raise InputError(f"The argument {outer} is no mapping, so it has no '{inner}' to schedule.")
+    return args | {key: _with_value(args.get(key) or {}, inner, value)}
 
 
 def open_scheduled(open_env: Callable[[EnvConfig], TeamEnv], env: EnvConfig, config: Config) -> TeamEnv:

@@ -15,7 +15,7 @@ from marl.errors import InputError, RunError
 from marl.files import atomic, check_format
 from marl_envs.spec import Arrays
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _TRAINED = "runner/learning/variables/eval/"  # where a checkpoint holds the trained weights
 
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import logging
+import shlex
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from marl.errors import InputError, RunError
-from marl.files import TEMPORARY
 from marl.store import archive
 from marl_envs.spec import Arrays
 
@@ -44,8 +44,6 @@ class Checkpoints:
         for step in self.steps()[:-newest]:
             if step not in kept:
                 self.path(step).unlink()
-        for path in self._folder.glob(f"*{TEMPORARY}"):
-            path.unlink()
 
     def write_best(self, weights: Arrays) -> None:
         archive.write_weights(self.best, weights)
@@ -77,14 +75,13 @@ class Checkpoints:
         if failures:
             raise RunError(
                 f"{next(iter(failures.values()))} No earlier checkpoint is whole either. Restore the file "
-                f"from a copy, or start a new run from the weights with init_from={self._folder.parent}."
+                "from a copy, or start a new run from the weights with "
+                f"init_from={shlex.quote(str(self._folder.parent))}."
             )
         return False
 
     def weights(self, which: str = "last") -> tuple[Arrays, Path]:
         """The trained weights of the `last` or `best` checkpoint, and its path. The run may be live."""
-        if which not in ("last", "best", "final"):
-            raise InputError(f"There is no checkpoint '{which}'. Use 'last' or 'best'.")
         failure = None
         for _ in range(3):  # a live run may delete what was just listed
             for path in [self.best] if which == "best" else self.newest_first():

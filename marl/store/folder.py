@@ -8,8 +8,10 @@ import logging
 import os
 import platform
 import re
+import shlex
 import shutil
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
@@ -23,7 +25,7 @@ from marl.config import yaml_file
 from marl.config.common import Config
 from marl.config.sources import read_config
 from marl.errors import InputError
-from marl.files import TEMPORARY, nearest_existing, read_json, write_json, write_text
+from marl.files import TEMPORARY, final_name, nearest_existing, read_json, write_json, write_text
 from marl.store import archive
 from marl.store.checkpoints import Checkpoints
 from marl.store.completeness import check_whole, last_key
@@ -36,6 +38,7 @@ log = logging.getLogger("marl")
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 _LOCK = ".lock"
 _SECONDS_FOR_STATUS = 0.1  # `is_held` takes a free lock for a moment, which must not turn a trainer away
+_NOTING = threading.RLock()  # a warning may come from any thread
 _PACKAGES = ("tensorflow", "keras", "numpy", "gymnasium", "pettingzoo", "mpe2", "h5py")
 
 
@@ -50,6 +53,10 @@ class RunFolder:
         self.tensorboard = self.path / "tensorboard"
         self.code = self.path / "code"
         self.curve = self.path / "curve.png"
+
+    @property
+    def resume_command(self) -> str:
+        return f"marl-run resume {shlex.quote(str(self.path))}"
 
     def exists(self) -> bool:
         return self.record_file.is_file()
@@ -86,9 +93,10 @@ class RunFolder:
         if os.path.lexists(self.record_file):
             raise InputError(
                 f"{self.path} already holds a run, which is never overwritten. "
-                f"Choose another --out, or go on with `marl-run resume {self.path}`."
+                f"Choose another --out, or go on with `{self.resume_command}`."
             )
         names = {entry.name for entry in self.path.glob("*")}
+        names = {final_name(name) + TEMPORARY * name.endswith(TEMPORARY) for name in names}
         # What a trainer leaves if it is killed while it creates the folder.
         remains = {_LOCK, "config.yaml", f"config.yaml{TEMPORARY}", f"run.json{TEMPORARY}"}
         if self.path.is_file() or (names and not {_LOCK} <= names <= remains):
@@ -138,14 +146,17 @@ class RunFolder:
         except OSError:
             return None
 
-    def create(self, config: Config, spec: TeamSpec) -> None:
+    def create(self, config: Config, spec: TeamSpec, given_keys: Sequence[str] = ()) -> None:
+        """Write a new run's settings and record. `given_keys` are the keys that its command gave."""
         versions = {"marl-run": marl.__version__, "python": platform.python_version()}
         for package in _PACKAGES:
             with suppress(metadata.PackageNotFoundError):
                 versions[package] = metadata.version(package)
         record = {
             "format_version": FORMAT_VERSION,
+            "created_in_format": FORMAT_VERSION,
             "status": "starting",
+            "given_keys": list(given_keys),
             "team_reward": config.team_reward,
             "state_source": spec.state_source,
             "versions": versions,
@@ -172,7 +183,8 @@ class RunFolder:
         self.note(status=status)
 
     def note(self, **entries: Any) -> None:
-        write_json(self.record_file, self.record() | entries)
+        with _NOTING:
+            write_json(self.record_file, self.record() | entries)
 
     @property
     def warnings(self) -> list[str]:
@@ -181,11 +193,12 @@ class RunFolder:
 
     def keep_warnings(self, texts: list[str]) -> None:
         """Add to `warnings` those of `texts` that it lacks."""
-        if texts:
-            self.note(warnings=list(dict.fromkeys([*self.warnings, *texts])))
+        with _NOTING:
+            if texts:
+                self.note(warnings=list(dict.fromkeys([*self.warnings, *texts])))
 
     def record(self) -> dict[str, Any]:
-        return upgraded_record(read_json(self.record_file, FORMAT_VERSION))
+        return upgraded_record(read_json(self.record_file, FORMAT_VERSION), self.path)
 
     def checkpoint_files(self) -> dict[int, Path]:
         """Give the file of each step whose weights the run holds, oldest first."""

@@ -185,6 +185,8 @@ def _prepare(
     folder = SweepFolder(out)
     if folder.has_runs() and bool(folder.search) != bool(searcher):
         raise InputError(f"{folder.path} holds a {'grid' if searcher else 'search'}. Choose another --out.")
+    if searcher:
+        folder.check_code(folder.recorded, spec.objects)
     if ray_address:
         _check_cluster(spec, points, ray_address)
     _check(spec, points, seeds, folder)
@@ -204,7 +206,9 @@ def _indexed(spec: Sweep, index: int) -> tuple[Point, int]:
 
 
 def _place(spec: Sweep, folder: SweepFolder) -> list[Cell]:
-    return folder.place([(point.choices, point.settings(seed)) for point, seed in spec.grid_runs])
+    cells = folder.place([(point.choices, point.settings(seed)) for point, seed in spec.grid_runs])
+    folder.check_code(cells, spec.objects)
+    return cells
 
 
 def _join(spec: Sweep, folder: SweepFolder) -> list[Cell]:

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
+from types import SimpleNamespace
 from typing import Any
 
 from marl.config import stored
 from marl.config.metric import Metric
 from marl.config.sources import read_config
 from marl.errors import InputError
-from marl.files import TEMPORARY, read_json, write_json
+from marl.files import final_name, read_json, write_json
+from marl.store.code import edited_files, edited_objects
 from marl.store.folder import RunFolder
 from marl.store.metrics import read_rows
 
@@ -55,10 +57,10 @@ class SweepFolder:
 
     def read(self) -> None:
         """Take up the runs that have begun. A cell that was only planned keeps no claim to its folder."""
-        names = {entry.name for entry in self.path.glob("*")}
+        names = {final_name(entry.name) for entry in self.path.glob("*")}
         # A listing may miss a record that another job is writing, but then it is there afterwards.
         if not self.record_file.exists():
-            if self.path.is_file() or names - {".lock", self.record_file.name + TEMPORARY}:
+            if self.path.is_file() or names - {".lock", self.record_file.name}:
                 raise InputError(
                     f"{self.path} exists, and is neither empty nor a sweep. Choose another --out."
                 )
@@ -147,6 +149,18 @@ class SweepFolder:
                 if stored.is_complete(values) and stored.predates(values, ["device"]):
                     return {"label": None, "metric": None, "device": "auto"} | values | own
         return cell.config
+
+    def check_code(self, cells: Iterable[Cell], passed: Mapping[str, Any]) -> None:
+        """Refuse to add to these cells' runs if a file of theirs, or a `passed` object, was edited."""
+        for cell in cells:
+            if self.status(cell) is None:
+                continue
+            run = self.run(cell)
+            for name in (*edited_files(run), *edited_objects(run, SimpleNamespace(**cell.config), passed)):
+                raise InputError(
+                    f"{name} has been edited since the run in {run.path} began, and one sweep must not mix "
+                    f"versions. Choose another --out, or undo the edit: the run's copy is in {run.code}."
+                )
 
     def run(self, cell: Cell) -> RunFolder:
         return RunFolder(self.path / cell.path)

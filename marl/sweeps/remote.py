@@ -15,6 +15,7 @@ from marl.config import yaml_file
 from marl.errors import EnvError, InputError, RunError, one_line
 from marl.runners.ray.bundle import CodeBundle
 from marl.runners.ray.remote_object import RayError, RemoteObject, get, is_ready, put
+from marl.store.code import copies_of
 from marl.store.folder import RunFolder
 from marl.sweeps import job, mirror
 from marl.training.callbacks import Watcher
@@ -32,7 +33,8 @@ class RemoteJob:
     def __init__(self, arguments: dict[str, Any], log: Path) -> None:
         self._run, self._log = RunFolder(arguments["out"]), log
         self._settings, self._rivals = absolute_paths(arguments["settings"]), arguments["rivals"]
-        self._bundle = CodeBundle.pack(self._settings, data_paths(self._settings))
+        own = copies_of(self._run) if self._run.exists() else []
+        self._bundle = CodeBundle.pack(self._settings, data_paths(self._settings), own)
         self._lock = ExitStack()
         self._lock.enter_context(self._run.locked())
         self._placements, self._has_news, self._interrupted = 0, False, False
@@ -118,6 +120,7 @@ class _Node:
         if earlier:
             config = self._files.relocated(yaml_file.read_mapping(run.config_file).values)
             run.config_file.write_text(yaml_file.dump(config), encoding="utf-8")
+            run.note(code_origins=self._files.relocated(run.record().get("code_origins", {})))
         self._mirror = mirror.Mirror(run.path)
         log = self._files.scratch / "log"
         with log.open("ab") as file:
@@ -168,7 +171,7 @@ class _Node:
 
     def _copy(self, last: bool = False) -> None:
         for name, content in self._mirror.changes(last):
-            if name == "config.yaml" and content:  # with the paths of the sweep's own machine
+            if name in ("config.yaml", "run.json") and content:  # with the paths of the sweep's own machine
                 content = content.replace(self._files.root.encode(), b"")
             self._outbox.put((name, content))
         self._copied_at = time.monotonic()

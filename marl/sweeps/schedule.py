@@ -60,13 +60,16 @@ class Scheduler:
             for path, cell in unique.items()
             if path not in self.failures and self._folder.status(cell) not in DONE
         )
+        for cell in unique.values():
+            self._pass_on_warnings(cell)
         totals = {cell.path: parse_config(Document(cell.config)).steps for cell in waiting}
         live: dict[str, Job] = {}
         try:
             while (waiting or live) and not self._stop.number:
                 if waiting and len(live) < self._jobs:
                     cell = waiting.popleft()
-                    live[cell.path] = self._start(cell, rivals or [])
+                    if self._may_start(cell):
+                        live[cell.path] = self._start(cell, rivals or [])
                 elif ended := next((path for path, process in live.items() if process.has_ended()), None):
                     self._note(unique[ended], live[ended].failure())
                     live.pop(ended).close()
@@ -84,6 +87,16 @@ class Scheduler:
             for process in live.values():
                 process.close()
         self._stop.check()
+
+    def _may_start(self, cell: Cell) -> bool:
+        """Fail a new run if code was edited while the sweep ran. Those that have begun have their copies."""
+        try:
+            if not self._folder.run(cell).exists():
+                self._folder.check_code(self._folder.cells(planned=True), {})
+        except InputError as error:
+            self.failures[cell.path] = str(error)
+            self._view.say(f"{cell.path}: not started")
+        return cell.path not in self.failures
 
     def _start(self, cell: Cell, rivals: list[dict[int, float]]) -> Job:
         run = self._folder.run(cell)

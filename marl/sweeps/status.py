@@ -38,6 +38,10 @@ class RunStatus:
     metric: str = "return"
     evaluation: dict[str, float] = field(default_factory=dict)
     """The latest evaluation's row."""
+    summed: list[str] = field(default_factory=list)
+    """The numbers in `info` that are sums over an episode. The others are its last step's."""
+    final_step: int | None = None
+    """The checkpoint that the run delivers."""
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -46,7 +50,7 @@ class RunStatus:
 
     @property
     def scores(self) -> str:
-        return evaluation_text(Metric.parse(self.metric), self.evaluation)
+        return evaluation_text(Metric.parse(self.metric), self.evaluation, self.summed)
 
 
 def status(path: Path) -> tuple[dict[str, Any], str]:
@@ -74,16 +78,20 @@ def run_status(folder: RunFolder) -> RunStatus:
     elif state in _RESUMABLE and alive:
         state = "starting"
     rows = read_rows(folder.metrics_file)
+    last_step = Checkpoints(folder.checkpoints).last_step()
+    final_step = record.get("final", {}).get("step")
     return RunStatus(
         str(folder.path),
         state,
         alive,
         step=int(rows[-1]["step"]) if rows else 0,
         steps=config.get("steps"),
-        checkpoint_step=Checkpoints(folder.checkpoints).last_step(),
+        checkpoint_step=last_step,
         idle_seconds=max(0, round(time.time() - folder.metrics_file.stat().st_mtime)) if rows else None,
         metric=str(Metric.parse(config.get("metric"))),
         evaluation=next((row for row in reversed(rows) if "eval_return_mean" in row), {}),
+        summed=list(record.get("summed", {})),
+        final_step=last_step if final_step is None else final_step,
         warnings=record.get("warnings", []),
     )
 
@@ -97,9 +105,11 @@ def _run_text(run: RunStatus) -> str:
         lines.append(f"Evaluation: {run.scores} at step {run.evaluation['step']:,}")
     if run.checkpoint_step is not None:
         lines.append(f"Checkpoint: step {run.checkpoint_step:,}")
+    if run.final_step != run.checkpoint_step:
+        lines.append(f"Final:      step {run.final_step:,}")
     lines += [f"Warning:    {warning}" for warning in run.warnings]
     if run.status in _RESUMABLE:
-        lines.append(f"Go on with: marl-run resume {run.path}")
+        lines.append(f"Go on with: {RunFolder(run.path).resume_command}")
     return "\n".join(lines)
 
 

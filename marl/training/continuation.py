@@ -2,36 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import shlex
 from typing import Any
 
 from marl.algorithms import parse_config
+from marl.config.common import Config
+from marl.config.sources import flattened
 from marl.config.yaml_file import Document
 from marl.errors import InputError
 from marl.store.folder import RunFolder
 from marl.training.paths import absolute_paths
 
 
+def given_keys(document: Document) -> list[str]:
+    """List the dotted keys for which a command has a value, and does not leave the choice to us."""
+    return sorted(
+        key
+        for key, value in flattened(document.values).items()
+        if value not in (None, "auto") or key.partition(".")[0].endswith("_args")
+    )
+
+
 def check_same_settings(document: Document, folder: RunFolder) -> None:
-    """Refuse settings that the run in `folder` does not have, since resuming would ignore them."""
-    given = absolute_paths(parse_config(document).model_dump(mode="json"))
-    stored = folder.config().model_dump(mode="json")
-    for key, new, old in _differences(document.values, given, stored):
-        remedy = "Choose another --out for a new run."
-        if key == "steps":
-            remedy = f"To change its total: marl-run resume {folder.path} --steps {new}"
-        raise InputError(f"--resume: {folder.path} has {key} {old!r}, and this command has {new!r}. {remedy}")
+    """Refuse a command that describes another run than the one in `folder`.
+
+    The keys that this command or the run's first one gave are compared. Other defaults may have changed.
+    """
+    config = parse_config(document)
+    keys = {*given_keys(document), *folder.record().get("given_keys", [])}
+    given = _by_key(config)
+    resolved = _by_key(config.resolved(folder.spec()))
+    stored = _by_key(folder.config())
+    for key in given | stored:
+        was_given = any(f"{key}.".startswith(f"{other}.") for other in keys)
+        new = resolved.get(key, "nothing")
+        old = stored.get(key, "nothing")
+        if was_given and old not in (new, given.get(key, "nothing")):
+            remedy = "Choose another --out for a new run."
+            if key == "steps":
+                remedy = f"To change its total: marl-run resume {shlex.quote(str(folder.path))} --steps {new}"
+            raise InputError(
+                f"--resume: {folder.path} has {key} {old!r}, and this command has {new!r}. {remedy}"
+            )
 
 
-def _differences(
-    written: dict[str, Any], given: dict[str, Any], stored: dict[str, Any], prefix: str = ""
-) -> Iterator[tuple[str, Any, Any]]:
-    """Each key that was `written` and has another value in the run. Defaults may have changed since."""
-    for key in (key for key in written if key in given):
-        new: Any = given[key]
-        old: Any = stored.get(key)
-        is_section = all(isinstance(value, dict) for value in (written[key], new, old))
-        if is_section and not key.endswith("_args"):
-            yield from _differences(written[key], new, old, f"{prefix}{key}.")
-        elif new not in (old, None, "auto"):
-            yield prefix + key, new, old
+def _by_key(config: Config) -> dict[str, Any]:
+    return flattened(absolute_paths(config.model_dump(mode="json")))

@@ -8,23 +8,26 @@ from contextlib import suppress
 import numpy as np
 
 from marl.config.common import Config
+from marl.config.metric import Metric
 from marl.errors import NotFinite, RunError
 from marl.files import atomic
 from marl.store.checkpoints import Checkpoints
 from marl.store.folder import RunFolder
+from marl.training.final import beats
+from marl_envs import TeamSpec
+from marl_envs.check.bounds import wide_bounds
 
 Row = dict[str, float]
 
 _VALUE_KEYS = ("q_mean", "value_mean")
 _TOO_LARGE = 100  # times the largest return that the run has seen
 _ROWS_TO_WARN = 3
-NO_BETTER, FELL = "The final policy is no better than random", "The final policy is far below the best"
+NO_BETTER = "The final policy is no better than random"
 UNTRAINED = (
     "The run ended before its first update, so the policy is untrained. Raise `steps`, or lower "
     "`warmup_steps` or `num_envs`: replay waits for episodes to end."
 )
 FAULTY_BATCH = "nonfinite_batch.npz"
-ABOUT_THE_END = (NO_BETTER, FELL, UNTRAINED)  # these lapse when a run is extended
 
 
 class ValueWatch:
@@ -58,28 +61,16 @@ class ValueWatch:
         ]
 
 
-def verdicts(evaluations: list[Row], random_returns: tuple[float, ...]) -> list[str]:
-    """Warnings about the last of a run's `evaluations`, given random play's returns on the same episodes."""
-    last, best = evaluations[-1], max(evaluations, key=lambda row: row["eval_return_mean"])
-    final, peak, random = last["eval_return_mean"], best["eval_return_mean"], float(np.mean(random_returns))
-    random_error = float(np.std(random_returns)) / math.sqrt(len(random_returns))
-    found = []
-    if final <= random + math.hypot(_standard_error(last), random_error):
-        found.append(
-            f"{NO_BETTER}: it scores {final:.4g}, and random play {random:.4g}, over "
-            f"{last['eval_episodes']} episodes. Train for longer, and see what `marl-run check-env` says."
-        )
-    noise = 3 * math.hypot(_standard_error(last), _standard_error(best))
-    if peak > random and peak - final > max(noise, 0.2 * (peak - random)):
-        found.append(
-            f"{FELL}: it scores {final:.4g}, after {peak:.4g} at step {best['step']:,}. Give "
-            "`--checkpoint best` to eval and export, or train again with a lower `lr`."
-        )
-    return found
-
-
-def _standard_error(evaluation: Row) -> float:
-    return evaluation["eval_return_std"] / math.sqrt(evaluation["eval_episodes"])
+def no_better_than_random(final: Row, random: Row, metric: Metric, spec: TeamSpec) -> list[str]:
+    """Warn if the `final` policy's evaluation does not beat that of `random` play on the same episodes."""
+    if metric.key not in final or metric.key not in random or beats(final, random, metric):
+        return []
+    advice = wide_bounds(spec) or "Train for longer, and see what `marl-run check-env` says."
+    return [
+        f"{NO_BETTER}: it has {metric.text(final[metric.key])}, and random play "
+        f"{metric.text(random[metric.key])}, over {final['eval_episodes']} episodes. "
+        + " ".join(advice.splitlines())
+    ]
 
 
 def explained(error: NotFinite, step: int, folder: RunFolder) -> RunError:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from contextlib import suppress
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -19,14 +20,16 @@ from marl.config.common import Config
 from marl.config.metric import CPU_SECONDS, Metric
 from marl.errors import EnvError, NotFinite, RunError
 from marl.evaluation.scoring import episode_seeds, play
+from marl.evaluation.summary import Evaluation
 from marl.networks import weights
 from marl.runners.base import Runner
+from marl.runners.collector import FIRST_TRAINING_SEED
 from marl.runners.retries import Failures
 from marl.runners.system import stream
 from marl.store.checkpoints import Checkpoints
 from marl.store.folder import RunFolder
 from marl.store.metrics import MetricsWriter, read_rows
-from marl.training import health
+from marl.training import final, health
 from marl.training.callbacks import Callback, Watcher, ask_to_stop
 from marl.training.curve import draw_curve
 from marl.training.machine import describe_runtime, record_runtime
@@ -34,10 +37,13 @@ from marl.training.progress import ProgressView
 from marl.training.signals import Stopped, StopRequest
 from marl.training.wandb_logger import wandb_logger
 from marl.training.warm_start import Start, agent_weights
+from marl_envs.metrics import SUMMED, WHEN_REPORTED, is_flag
 from marl_envs.spec import Arrays
 from marl_envs.team import TeamEnv
 
 log = logging.getLogger("marl")
+
+_LEAST_FRESH_EPISODES = 10
 
 
 class Training:
@@ -62,6 +68,7 @@ class Training:
         self._last = {"log": 0, "eval": -1, "checkpoint": 0}  # the step at which each was last done
         self._metric = Metric.parse(config.metric)
         self._best: float | None = None
+        self._evaluations: list[dict[str, float]] = []
         self._callbacks: list[Callback] = []
         self._ending = False  # a callback has asked to stop; checkpoints keep this, so a kill cannot undo it
         self._seconds = self._logged_seconds = 0.0
@@ -87,15 +94,18 @@ class Training:
             self._failures.count = state.get("env_failures", 0)
             self._runner.restore(state["runner"], source)
             position[:] = state["metrics_position"]
-            self._last, self._best = state["last"], state["best_return"]
+            self._last = state["last"]
+            self._best = state["best_return"]
             self._seconds, self._logged_seconds = state["seconds"], state["logged_seconds"]
             self._ending = state.get("ending", False)
             self._cpu_zero = time.process_time() - state.get("cpu_seconds", 0.0)
 
         found = self._checkpoints.restore(restore)
         self._metrics.rewind(position, self.step)
-        for row in read_rows(self._folder.metrics_file):
+        rows = read_rows(self._folder.metrics_file)
+        for row in rows:
             self._values.add(row)
+        self._evaluations = [row for row in rows if "eval_return_mean" in row]
         self._release_replay()
         return found
 
@@ -103,9 +113,8 @@ class Training:
         if self._ending and self._folder.status == "stopped":  # that stop is over, and the run is to go on
             self._ending, self._zero = False, time.monotonic() - self._seconds
             self.checkpoint()
-        earlier = [text for text in self._folder.warnings if not text.startswith(health.ABOUT_THE_END)]
-        self._folder.note(status="running", warnings=earlier)
-        path = self._folder.path
+        self._note_start()
+        command = self._folder.resume_command
         self._warn(record_runtime(self._folder, describe_runtime(self._learning.updater.backend.name)))
         with (
             wandb_logger(self._config, self._folder) as loggers,
@@ -115,12 +124,11 @@ class Training:
             self._zero, self._saved_at = time.monotonic() - self._seconds, time.monotonic()
             try:
                 self._loop(view)
-                if self.step == self._config.steps:
-                    self._warn(self._verdicts())
+                self._conclude()
             except Stopped:
                 self.checkpoint()
                 self._finish("interrupted")
-                view.say(f"Stopped at step {self._runner.step:,}. Go on with: marl-run resume {path}")
+                view.say(f"Stopped at step {self._runner.step:,}. Go on with: {command}")
                 raise self._stop.exception() from None
             except Exception as error:
                 with suppress(RunError):  # the disk may be full
@@ -128,7 +136,7 @@ class Training:
                         self.checkpoint()
                         view.say(
                             f"The env failed, and step {self.step:,} is saved. To survive failures, set "
-                            f"env_retries in the run's config.yaml. Go on with: marl-run resume {path}"
+                            f"env_retries in the run's config.yaml. Go on with: {command}"
                         )
                 with suppress(RunError):
                     self._folder.set_status("failed")
@@ -140,24 +148,92 @@ class Training:
             if self.step < self._config.steps:
                 view.say(f"A callback stopped the run at step {self.step:,}.")
 
+    def _note_start(self) -> None:
+        """Mark the run as running. What was said about its final policy lapses."""
+        record = self._folder.record()
+        lapsed = record.get("final", {}).get("warnings", [])
+        best = final.ranked(self._evaluations, self._metric)[:1]
+        self._folder.note(
+            status="running",
+            warnings=[text for text in self._folder.warnings if text not in lapsed],
+            summed=dict.fromkeys(SUMMED, self.step) | record.get("summed", {}),
+            best_step=record.get("best_step", best[0]["step"] if best else None),
+        )
+        self._note_interim_final()
+
     def _warn(self, texts: list[str]) -> None:
         for text in texts:
             log.warning(text)
-        self._folder.keep_warnings(texts)
 
-    def _verdicts(self) -> list[str]:
-        """What is wrong with the finished run. Random play on the evaluation's episodes is the yardstick."""
-        if not self._learning.updates:
-            return [health.UNTRAINED]
-        evaluations = [row for row in read_rows(self._folder.metrics_file) if "eval_return_mean" in row]
-        if not (self._eval_env and evaluations):
-            return []
-        env, seeds = self._eval_env, episode_seeds(self._config.seed, self._config.eval_episodes or 1)
-        agent = TeamAgent(Uniform(env.spec, stream(self._config.seed, "random play")), env.num_envs)
+    def _note_interim_final(self) -> None:
+        """Record what the run delivers if it gets no further. Its own evaluations must do for that."""
+        record = self._folder.record()
+        choice = final.Final(warnings=[] if self._learning.updates else [health.UNTRAINED])
+        if record.get("best_step") is not None and final.has_fallen(self._evaluations, self._metric):
+            choice.step = record["best_step"]
+            choice.warnings.append(final.fall_warning(self._evaluations, self._metric, record["best_step"]))
+        if record.get("final") != asdict(choice):
+            self._folder.note(final=asdict(choice))
+
+    def _conclude(self) -> None:
+        """Choose the policy that the run delivers, and say what is wrong with it."""
+        choice = final.Final(**self._folder.record()["final"])
+        env = self._eval_env
+        with suppress(EnvError):  # the run itself is whole
+            if env and choice.step is not None:
+                choice = self._best_on_fresh_episodes(env)
+            if env and self._learning.updates and self.step == self._config.steps:
+                step = self.step if choice.step is None else choice.step
+                for row in (row for row in self._evaluations if row["step"] == step):
+                    random = self._random_play(env)
+                    choice.warnings += health.no_better_than_random(row, random, self._metric, env.spec)
+        self._folder.note(final=asdict(choice))
+        self._warn(choice.warnings)
+
+    def _best_on_fresh_episodes(self, env: TeamEnv) -> final.Final:
+        """Score the candidates on new episodes, since the best of a run's evaluations is partly luck."""
+        config = self._config
+        metric = self._metric
+        episodes = max(2 * (config.eval_episodes or 1), _LEAST_FRESH_EPISODES)
+        seeds = stream(config.seed, "final policy").integers(FIRST_TRAINING_SEED, size=episodes)
+        variables = self._learning.updater.weights
+        last_weights = self._weights()
+        fresh = {}
         try:
-            return health.verdicts(evaluations, play(env, agent, seeds, self._stop.check).returns)
-        except EnvError:
-            return []  # the run itself is whole
+            for step in final.candidates(self._evaluations, metric, self._folder.checkpoint_files()):
+                arrays, path = self._folder.weights(step)
+                weights.load(variables, arrays, str(path))
+                row = self._greedy_play(env, seeds)
+                if metric.key in row:
+                    fresh[step] = row
+        finally:
+            weights.load(variables, last_weights, "the last checkpoint")
+        scores = {str(step): row[metric.key] for step, row in fresh.items()}
+        choice = final.Final(episodes=episodes, scores=scores)
+        step = final.chosen(fresh, metric, self.step)
+        if step != self.step:
+            choice.step = step
+            choice.warnings.append(final.fall_warning(self._evaluations, metric, step))
+        return choice
+
+    def _greedy_play(self, env: TeamEnv, seeds: np.ndarray) -> dict[str, float]:
+        agent = TeamAgent(self._selector(env.spec, self._config), env.num_envs)
+        return self._as_row(play(env, agent, seeds, self._stop.check))
+
+    def _random_play(self, env: TeamEnv) -> dict[str, float]:
+        seeds = episode_seeds(self._config.seed, self._config.eval_episodes or 1)
+        agent = TeamAgent(Uniform(env.spec, stream(self._config.seed, "random play")), env.num_envs)
+        return self._as_row(play(env, agent, seeds, self._stop.check))
+
+    def _as_row(self, result: Evaluation) -> dict[str, float]:
+        """Give an evaluation's entries in a row. A flag or a sum that no episode reported this time is 0."""
+        row = dict.fromkeys(_flags_and_sums(self._evaluations), 0.0)
+        if self._metric.name in SUMMED:
+            row[self._metric.key] = 0.0
+        row |= {f"eval_info_{key}": value for key, value in result.info.items()}
+        row |= {f"eval_info_{key}_episodes": count for key, count in result.info_counts.items()}
+        keys = ("return_mean", "return_std", "length_mean", "episodes")
+        return row | {f"eval_{key}": getattr(result, key) for key in keys}
 
     def _loop(self, view: ProgressView) -> None:
         config, runner = self._config, self._runner
@@ -232,23 +308,17 @@ class Training:
         return row
 
     def _evaluate(self, env: TeamEnv) -> dict[str, float]:
-        seeds = episode_seeds(self._config.seed, self._config.eval_episodes or 1)
-        result = play(
-            env, TeamAgent(self._selector(env.spec, self._config), env.num_envs), seeds, self._stop.check
-        )
-        row = self._row() | {f"eval_info_{key}": value for key, value in result.info.items()}
-        row |= {f"eval_info_{key}_episodes": count for key, count in result.info_counts.items()}
-        row |= {
-            f"eval_{key}": getattr(result, key)
-            for key in ("return_mean", "return_std", "length_mean", "episodes")
-        }
+        scores = self._greedy_play(env, episode_seeds(self._config.seed, self._config.eval_episodes or 1))
+        row = self._row() | scores
         row[CPU_SECONDS] = round(time.process_time() - self._cpu_zero, 1)
         self._metrics.write(row)
+        self._evaluations.append(row)
         score = self._metric.score(row)
         if score is not None and (self._best is None or score >= self._best):
             self._best = score
             self._checkpoints.write_best(self._weights())
             self._folder.note(best_step=self.step)
+        self._note_interim_final()
         self._last["eval"] = self._runner.step
         return row
 
@@ -272,10 +342,10 @@ class Training:
         }
         self._checkpoints.write(self._runner.step, state)
         if self._config.keep_checkpoints != "all":
-            self._checkpoints.prune(
-                self._config.keep_checkpoints, self._folder.record().get("kept_steps", [])
-            )
+            kept = self._folder.record().get("kept_steps", [])
+            self._checkpoints.prune(self._config.keep_checkpoints, kept)
         self._release_replay()
+        self._note_interim_final()
 
     def _release_replay(self) -> None:
         self._learning.buffer.release(self._checkpoints.needed_files(self._config.resumable_checkpoints))
@@ -289,3 +359,14 @@ class Training:
 
     def _draw(self) -> None:
         draw_curve(read_rows(self._folder.metrics_file), self._config, self._folder.curve)
+
+
+def _flags_and_sums(evaluations: list[dict[str, float]]) -> list[str]:
+    """Name the keys of these rows that count as 0 in an episode that does not report them."""
+    values: dict[str, list[bool]] = {}
+    for row in evaluations:
+        for key, value in row.items():
+            if key.startswith("eval_info_") and not key.endswith((WHEN_REPORTED, "_episodes")):
+                is_sum = key.removeprefix("eval_info_") in SUMMED
+                values.setdefault(key, []).append(is_sum or is_flag(value) or key + WHEN_REPORTED in row)
+    return [key for key, answers in values.items() if all(answers)]

@@ -8,7 +8,7 @@ from typing import Any
 
 from marl.agents.controller import is_controller
 from marl.config.objects import CODE_KEYS
-from marl.store.checkpoints import Checkpoints
+from marl.evaluation.naming import FINAL, located
 from marl.store.folder import RunFolder
 from marl_envs.loading.names import canonical_name
 
@@ -32,11 +32,12 @@ def data_paths(settings: dict[str, Any]) -> list[str]:
     """The files and folders, code aside, that a run reads. `settings` is from `absolute_paths`."""
     paths = list(settings.get("ray_files") or [])
     for key in _data_keys(settings):
-        run = RunFolder(settings[key])
+        path, checkpoint = located(settings[key], FINAL)
+        run = RunFolder(path)
         if not run.exists():
             paths.append(settings[key])
             continue
-        needed = [run.replay] if key == "dataset" else Checkpoints(run.checkpoints).newest_first()[:1]
+        needed = [run.replay] if key == "dataset" else [run.weights(checkpoint)[1], run.code]
         paths += map(str, [run.record_file, run.config_file, *needed])
     return paths
 

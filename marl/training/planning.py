@@ -19,19 +19,22 @@ from marl.config.common import Config
 from marl.config.limits import check_products
 from marl.config.sources import flattened
 from marl.errors import EnvError, InputError
-from marl.evaluation.fit import check_alike
 from marl.evaluation.tasks import env_config, with_copies_apart
 from marl.extras import require
 from marl.files import nearest_existing
-from marl.runners.curriculum import scheduled_arguments, with_arguments
+from marl.runners.curriculum import all_stages, with_arguments
 from marl.runners.ray.bundle import check_files
 from marl.runners.ray.connection import check_address
 from marl.runtime import start_tensorflow
 from marl.store.folder import RunFolder
+from marl.training.dataset_facts import with_masks, with_time_limit
 from marl.training.own_network import with_own_core
 from marl.training.paths import absolute_paths
 from marl.training.warm_start import initial_weights, with_source_network
 from marl_envs import TeamSpec
+from marl_envs.check.bounds import wide_bounds
+from marl_envs.check.habits import with_habits
+from marl_envs.compare import check_alike
 from marl_envs.team import launches_a_game, open_env
 
 log = logging.getLogger("marl")
@@ -50,6 +53,8 @@ def plan(config: Config) -> tuple[Config, TeamSpec]:
     config = _resolved(with_own_core(config, spec), spec)
     _check_given_weights(config, spec)
     _check_schedule(config, spec)
+    if caution := wide_bounds(spec):
+        log.warning(caution)
     if config.eval_env or config.eval_env_args is not None:
         try:
             check_alike(spec, probe(config, evaluation=True), f"eval_env {config.eval_env or config.env}")
@@ -64,6 +69,7 @@ def recheck(config: Config, spec: TeamSpec) -> None:
     parts.check_names(config)
     if not config.dataset:
         check_alike(spec, probe(config), config.env or "", with_state=True)
+        _check_schedule(config, spec)
     if config.eval_episodes:
         check_alike(spec, probe(config, evaluation=True), config.eval_env or config.env or "")
 
@@ -97,6 +103,7 @@ def copy_dataset(config: Config, spec: TeamSpec, folder: RunFolder) -> None:
 
 def check_room(config: Config, spec: TeamSpec, folder: RunFolder) -> str:
     """Refuse a run that cannot fit this machine, and otherwise say what it needs."""
+    config = config.replaced(keep_checkpoints=config.resumable_checkpoints)
     disk, memory = config.needs(spec)
     sizes = [key for key in fields_of(type(config)) if key.startswith("buffer_")]
     held = disk - config.replaced(checkpoint_every=0).needs(spec)[0]
@@ -145,18 +152,16 @@ def _check_given_weights(config: Config, spec: TeamSpec) -> None:
 
 
 def _check_schedule(config: Config, spec: TeamSpec) -> None:
-    """Open the env as `env_schedule` has it at the start, half way and at the end."""
-    steps = (0, config.steps // 2, config.steps) if config.env_schedule else ()
-    for arguments in dict.fromkeys(scheduled_arguments(config, step) for step in steps):
+    """Open the env at each stage of `env_schedule`, and refuse one whose spaces differ."""
+    for arguments in all_stages(config):
         name = f"The env with {', '.join(f'{key}={value}' for key, value in arguments)}"
         try:
             with open_env(with_arguments(env_config(config), arguments), 1) as env:
                 found = env.spec
         except (EnvError, InputError) as error:
-            raise InputError(
-                f"env_schedule: {name} cannot be built. {error}\n"
-                "For an argument that counts something, add `whole: true` to its schedule."
-            ) from None
+            are_whole = all(schedule.whole for schedule in config.env_schedule.values())
+            hint = "" if are_whole else "\nFor an argument that counts something, add `whole: true`."
+            raise InputError(f"env_schedule: {name} cannot be built. {error}{hint}") from None
         try:
             check_alike(spec, found, name, with_state=True)
         except InputError as error:
@@ -198,7 +203,7 @@ def _look_at_env(config: Config, evaluation: bool = False) -> tuple[Config, Team
         )
         config = config.replaced(resize=(84, 84))
         spec = probe(config, evaluation)
-    return config, spec
+    return config, with_habits(spec, env_config(config, evaluation))
 
 
 def _look_at_dataset(config: Config) -> tuple[Config, TeamSpec]:
@@ -220,6 +225,8 @@ def _look_at_dataset(config: Config) -> tuple[Config, TeamSpec]:
     if config.env or config.eval_env:
         config, spec = _look_at_env(config, evaluation=True)
         check_alike(stored, spec, config.eval_env or config.env or "", owner="dataset")
+    config = with_time_limit(config, source)
+    spec = with_masks(spec, source)
     limit = spec.max_episode_steps or config.dataset_time_limit
     if not limit:  # the longest episode sizes the batches, but shortens no horizon
         config = config.replaced(gamma=config.gamma)

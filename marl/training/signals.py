@@ -102,7 +102,8 @@ def _explain(over: threading.Event) -> None:
     place = stack[-1]
     log.warning(
         f"Stopping, but waiting for {'the env' if in_env else 'an update or a checkpoint'} (in {place.name}, "
-        f"{place.filename}, line {place.lineno}). A second signal stops at once, without a new checkpoint."
+        f"{place.filename}, line {place.lineno}). A second signal stops at once, without a new checkpoint.",
+        extra={"transient": True},
     )
 
 

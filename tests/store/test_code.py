@@ -3,64 +3,186 @@
 import json
 import logging
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 import marl
 from marl import InputError
 from marl.evaluation.scoring import evaluate
+from marl.runners.ray.bundle import CodeBundle
+from marl.store.code import read_code, run_code
 from marl.store.folder import RunFolder
+from marl.store.passed import source_of_object
+from marl.sweeps.api import dry_run
+from marl.sweeps.folder import SweepFolder
+from marl.sweeps.progress import SweepView
+from marl.sweeps.schedule import Scheduler
+from marl.sweeps.spec import Sweep
+from marl.training.signals import StopRequest
+from marl_envs.loading.imports import own_files
 from marl_envs.loading.names import load_object
 from tests.runs import LINEAR, resume, train
 
 pytestmark = pytest.mark.usefixtures("linear")
 
 ENV = """
+from pathlib import Path
 from tests.envs.stubs import Stub
 
 class Mine(Stub):
     def reward(self, agent, action):
         from my_wages import WAGE
-        return WAGE
+        return WAGE * float(Path(__file__).with_name("factor.txt").read_text())
 """
 
 
 @pytest.fixture
 def own(tmp_path, monkeypatch):
-    """A folder with an env in two files, and a third that it does not import."""
+    """A folder with an env in two files, its data, and a file that it does not import."""
     monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
-    for name, text in {"my_env.py": ENV, "my_wages.py": "WAGE = 1.0\n", "plots.py": ""}.items():
+    files = {"my_env.py": ENV, "my_wages.py": "WAGE = 1.0\n", "factor.txt": "3", "plots.py": ""}
+    for name, text in files.items():
         (tmp_path / name).write_text(text)
     yield tmp_path
     for name in ("my_env", "my_wages"):
         sys.modules.pop(name, None)
 
 
-@pytest.mark.parametrize("name", ["{}/my_env.py:Mine", "my_env:Mine"])
-def test_an_edited_file_is_named_on_eval_and_resume_and_its_copy_is_kept(own, caplog, name):
+def returns(run, after=-1):
+    """The returns of training and evaluation. An episode pays ten wages, times the number in a data file."""
+    rows = [row for row in run.metrics() if row["step"] > after]
+    return {row[key] for row in rows for key in ("return_mean", "eval_return_mean") if key in row}
+
+
+def hashes(run):
+    return RunFolder(run).record()["code"]
+
+
+@pytest.mark.parametrize(("name", "workers"), [("{}/my_env.py:Mine", 1), ("my_env:Mine", 0)])
+def test_a_run_goes_on_with_its_copy_after_an_edit_or_a_move(own, caplog, name, workers):
     caplog.set_level(logging.INFO, "marl")
-    run = train(own / "run", LINEAR, env=name.format(own), steps=20)
-    assert {path.name for path in (run.path / "code/env").iterdir()} == {"my_env.py", "my_wages.py"}
-    (own / "plots.py").write_text("# changed")
-    run.evaluate(1)
-    assert f"Importing env {name.format(own)}, which {run.path} names." in caplog.text
-    assert "has been edited" not in caplog.text
-
+    run = train(own / "run", LINEAR, env=name.format(own), steps=20, workers=workers)
+    assert set(hashes(run)["env"]) >= {"my_env.py", "my_wages.py"} and "plots.py" not in hashes(run)["env"]
     (own / "my_wages.py").write_text("WAGE = 2.0\n")
-    run.evaluate(1)
-    resume(run, steps=40)
-    warning = f"{own / 'my_wages.py'} has been edited"
-    assert caplog.text.count(warning) == 2 and RunFolder(run.path).warnings[0].startswith(warning)
-    assert (run.path / "code/env/my_wages.py").read_text() == "WAGE = 1.0\n"
+    (own / "my_env.py").rename(own / "moved.py")
+    assert returns(resume(run, steps=40)) == {30}
+    assert f"Importing env {name.format(own)}, which {run.path} names." in caplog.text
+    said = " ".join(RunFolder(run.path).warnings)
+    assert f"{own / 'my_wages.py'} has been edited, so the run's own copy" in said
+    assert f"{own / 'my_env.py'} is gone" in said
 
 
-def test_an_edited_encoder_is_named_when_its_policy_is_loaded(own, caplog):
+def test_a_flag_takes_the_edit_and_the_run_is_then_neither_version(own):
+    settings = LINEAR | {"env": f"{own}/my_env.py:Mine", "steps": 20}
+    run = train(own / "run", settings)
+    first = hashes(run)
+    (own / "my_wages.py").write_text("WAGE = 2.0\n")
+    mended = train(own / "mended", settings)
+    assert returns(mended) == {60}, "this process has imported the first version"
+    assert returns(resume(run, steps=40, take_edits=True), after=20) == {60}
+    assert first != hashes(run) != hashes(mended) != first
+    assert (run.path / "code/before-step-20/env/my_wages.py").read_text() == "WAGE = 1.0\n"
+    assert any(text.startswith("From step 20 on") for text in RunFolder(run.path).warnings)
+    (own / "my_wages.py").write_text("WAGE = 5.0\n")
+    assert returns(resume(run, steps=60), after=20) == {60}
+
+
+def test_an_edit_during_a_run_reaches_the_next_run_and_not_that_one(own):
+    settings = LINEAR | {"env": f"{own}/my_env.py:Mine", "steps": 20}
+    run = train(own / "a", settings, callbacks=[lambda _: (own / "my_wages.py").write_text("WAGE = 2.0\n")])
+    assert returns(run) == {30} and returns(train(own / "b", settings)) == {60}
+
+
+def test_a_damaged_copy_is_refused_unless_its_original_is_whole(own):
+    run = train(own / "run", LINEAR, env=f"{own}/my_env.py:Mine", steps=20)
+    (run.path / "code/env/my_wages.py").write_text("WAGE = 7.0\n")
+    assert returns(resume(run, steps=30)) == {30}
+    (own / "my_wages.py").write_text("WAGE = 2.0\n")
+    with pytest.raises(InputError, match="--take-edits"):
+        resume(run, steps=40)
+
+
+def test_an_opponents_rule_is_part_of_the_code(own):
+    (own / "rule.py").write_text("from my_wages import WAGE\ndef act(observation): return 0\n")
+    code = read_code(SimpleNamespace(env="CartPole-v1", opponents=f"{own}/rule.py:act"))
+    assert {key: set(files) for key, files in code.items()} == {"opponents": {"rule.py", "my_wages.py"}}
+
+
+def test_each_way_of_importing_is_followed(own):
+    files = {
+        "main.py": "import numpy, marl, json\nfrom pkg import a\nregister(entry_point='entry:Env')\n"
+        "def later(name): return importlib.import_module(f'maps.{name}')\n",
+        "pkg/__init__.py": "",
+        "pkg/a.py": "from . import b\nfrom .deep.c import *\n",
+        "pkg/b.py": "not python (",
+        "pkg/deep/c.py": "",
+        "entry.py": "",
+        "maps/small.py": "",
+    }
+    for name, text in (files | {"pkg/unused.py": ""}).items():
+        (own / name).parent.mkdir(parents=True, exist_ok=True)
+        (own / name).write_text(text)
+    assert own_files(f"{own}/main.py:Env") == {name: own / name for name in files}
+
+
+def test_a_scripts_class_is_known_by_what_it_uses_and_not_by_the_rest(own):
+    script = (
+        "import my_wages\nSEED = {seed}\nBETA = {beta}\ndef bonus(): return {sign}BETA * my_wages.WAGE\n"
+        "class Mine:\n    built = {seed}\n"
+        "    def reward(self):\n        Mine.built += 1\n        return bonus()\n"
+    )
+
+    def source(name, seed=1, beta=0.5, sign=""):
+        (own / name).write_text(script.format(seed=seed, beta=beta, sign=sign))
+        return source_of_object(load_object(f"{own / name}:Mine"))
+
+    assert source("a.py") == source("b.py", seed=2)
+    assert source("c.py", beta=0.6) != source("a.py") != source("d.py", sign="-")
+    assert "my_wages" in source("a.py")[1]
+
+
+def test_a_policy_is_built_from_the_runs_copy_of_its_encoder(own, caplog):
     file = own / "encoder.py"
     file.write_text("import keras\nclass Encoder(keras.layers.Identity): pass\n")
     run = train(own / "run", LINEAR, encoder=f"{file}:Encoder", steps=20)
-    file.write_text(file.read_text() + "# changed\n")
+    file.write_text("raise SystemError")
+    with run_code(run.path, RunFolder(run).config()):
+        assert load_object(f"{file}:Encoder").__name__ == "Encoder"
+    with pytest.raises(InputError, match="SystemError"):
+        load_object(f"{file}:Encoder")
+    caplog.clear()
     marl.load_policy(run)
     assert f"{file} has been edited" in caplog.text
+
+
+def test_a_cluster_is_sent_the_runs_copy(own):
+    run = train(own / "run", LINEAR, env=f"{own}/my_env.py:Mine", steps=20)
+    (own / "my_wages.py").write_text("WAGE = 2.0\n")
+    (own / "my_env.py").unlink()
+    config = RunFolder(run).config()
+    with run_code(run.path, config):
+        sent = CodeBundle.pack(config.model_dump(), []).files
+        here = CodeBundle.for_this_machine().own
+    assert sent[str(own / "my_wages.py")] == b"WAGE = 1.0\n" and sent[str(own / "my_env.py")] == ENV.encode()
+    assert run.path / "code/env/my_wages.py" in [copy.path for copy in here]
+
+
+def test_a_sweep_refuses_to_add_to_runs_whose_code_was_edited(own):
+    base = {"algo": "vdn", "env": f"{own}/my_env.py:Mine"}
+    folder = SweepFolder(own / "sweep")
+    (cell,) = folder.place([({}, Sweep({"base": base, "seeds": [1]}).points[0].settings(1))])
+    folder.save()
+    train(folder.run(cell).path, LINEAR, env=base["env"], steps=20)
+    assert "finished" in dry_run({"base": base, "seeds": [1]}, folder.path)
+    (own / "my_wages.py").write_text("WAGE = 2.0\n")
+    with pytest.raises(InputError, match=r"my_wages\.py has been edited since the run"):
+        marl.sweep({"base": base, "seeds": [1]}, out=folder.path)
+
+    (new,) = folder.place([({}, cell.config | {"seed": 2})])  # as if the sweep were still under way
+    scheduler = Scheduler(folder, 1, None, SweepView(False), StopRequest())
+    scheduler.run([new])
+    assert "has been edited" in scheduler.failures[new.path]
 
 
 def test_a_run_that_names_the_standard_library_is_refused_before_the_call(finished, tmp_path):

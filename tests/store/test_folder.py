@@ -46,7 +46,7 @@ def test_a_finished_folder(unbroken):
 def test_the_last_and_best_checkpoints_score_as_they_did_in_training(unbroken):
     scores = [row for row in unbroken.run.metrics() if "eval_return_mean" in row]
     episodes, means = scores[0]["eval_episodes"], [row["eval_return_mean"] for row in scores]
-    assert unbroken.run.evaluate(episodes).return_mean == means[-1]
+    assert unbroken.run.evaluate(episodes, checkpoint="last").return_mean == means[-1]
     with opened(unbroken.run.path, episodes, 0, "best") as (env, agent):
         assert play(env, agent, episode_seeds(0, episodes)).return_mean == max(means) > min(means)
 

@@ -5,7 +5,10 @@ import shutil
 import pytest
 
 import marl
+from marl.runners.curriculum import all_stages, scheduled_arguments
+from tests.envs.stubs import Stub
 from tests.runs import LINEAR, at_steps, outcome, resume, rows, train
+from tests.support import make_config
 
 pytestmark = pytest.mark.usefixtures("linear")
 
@@ -40,6 +43,7 @@ def test_a_twin_follows_it(tmp_path):
     ("schedule", "message"),
     [
         ({"N": {"start": 2, "end": 4, "whole": True}}, "chain runs with init_only"),
+        ({"N": {"shape": "piecewise", "points": [[0, 3], [80, 4], [160, 3]], "whole": True}}, "with N=4"),
         ({"max_cycles": {"start": 2, "end": 5}}, "whole: true"),
         ({"max_cycle": {"start": 2, "end": 4}}, "max_cycle"),
         ({"max_cycles": {"end": 4}}, "both `start` and `end`"),
@@ -49,3 +53,30 @@ def test_a_schedule_that_cannot_work_is_refused_at_the_start(schedule, message, 
     with pytest.raises(marl.InputError, match=message):
         train(tmp_path / "run", STUB, env="fast/simple_spread", env_schedule=schedule)
     assert not (tmp_path / "run").exists()
+
+
+def test_the_end_is_trained_on_and_an_extended_run_stays_there(tmp_path):
+    schedule = {"length": {"start": 1, "end": 2, "whole": True}}
+    run = train(tmp_path, STUB, env_schedule=schedule, steps=100, num_envs=1, log_every=10)
+    assert (lengths(run)[0], lengths(run)[-1]) == (1, 2)
+    assert set(lengths(resume(run, steps=400))[10:]) == {2}
+
+
+@pytest.mark.parametrize("span", [{}, {"steps": 2000}])
+def test_every_stage_comes_before_the_run_ends(span):
+    schedule = {"level": {"start": 0, "end": 20, "whole": True} | span}
+    config = make_config(algo="vdn", env="x", steps=2000, env_schedule=schedule)
+    assert [value for ((_, value),) in all_stages(config)] == list(range(21))
+    assert [scheduled_arguments(config, step)[0][1] for step in (94, 95, 1899, 1900)] == [0, 1, 19, 20]
+
+
+@pytest.mark.parametrize("schedule", [{"config": LONGER}, {"config.length": LONGER["length"]}])
+def test_a_nested_argument_follows_it(schedule, tmp_path):
+    def make(config):
+        assert config["map"] == "small"
+        return Stub(config["length"])
+
+    args = {"config": {"length": 5, "map": "small"}}
+    run = train(tmp_path, STUB, env=make, env_args=args, env_schedule=schedule, steps=260)
+    assert (lengths(run)[0], lengths(resume(run, steps=300))[-1]) == (3, 7)
+    assert set(lengths(run, "eval_length_mean")) == {5}

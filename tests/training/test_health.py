@@ -1,13 +1,19 @@
 """A run says so when it goes wrong, and only then."""
 
 import json
+import logging
+import warnings
 
 import pytest
 
+from marl.config.metric import Metric
 from marl.store.folder import RunFolder
+from marl.sweeps.status import status
 from marl.training import health
+from marl_envs.errors import EnvWarning
+from tests.envs.stubs import Stub
 from tests.runs import LINEAR, UNEVEN, resume, train
-from tests.support import make_config
+from tests.support import PAIR, make_config
 
 
 def evaluation(step, mean, std=0.0):
@@ -15,20 +21,19 @@ def evaluation(step, mean, std=0.0):
 
 
 @pytest.mark.parametrize(
-    ("curve", "std", "expected"),
-    [
-        ([200, 500, 500], 0, []),
-        ([200, 500, 480], 10, []),
-        ([200, 500, 294], 60, [health.FELL]),
-        ([60, 90, 60], 50, []),  # a fall within the noise
-        ([21, 20, 23], 10, [health.NO_BETTER]),
-        ([21, 500, 9], 1, [health.NO_BETTER, health.FELL]),
-        ([9, 15, 9], 0, [health.NO_BETTER]),  # the best is not worth going back to
-    ],
+    ("mean", "std", "is_flat"), [(500, 0, False), (26, 10, False), (24, 10, True), (9, 1, True)]
 )
-def test_verdicts_on_curves_where_random_play_scores_22(curve, std, expected):
-    found = health.verdicts([evaluation(i, mean, std) for i, mean in enumerate(curve)], (12.0, 32.0) * 12)
-    assert [text.partition(":")[0] for text in found] == expected
+def test_a_policy_must_beat_random_play_by_the_standard_error(mean, std, is_flat):
+    """Two standard errors of 10 / 5 make 2.83."""
+    found = health.no_better_than_random(evaluation(0, mean, std), evaluation(0, 22, 10), Metric(), PAIR)
+    assert bool(found) == is_flat
+
+
+def test_the_runs_metric_is_what_must_beat_random_play():
+    careful = evaluation(0, 5) | {"eval_info_crashes": 1}
+    random = evaluation(0, 22) | {"eval_info_crashes": 9}
+    assert not health.no_better_than_random(careful, random, Metric.parse("-crashes"), PAIR)
+    assert health.no_better_than_random(random, careful, Metric.parse("-crashes"), PAIR)
 
 
 @pytest.mark.parametrize(
@@ -59,12 +64,34 @@ def test_a_run_keeps_its_warnings_until_they_no_longer_hold(tmp_path, linear, ca
     run = train(tmp_path, LINEAR, steps=20, warmup_steps=100, **settings)
     assert json.loads((run.path / "run.json").read_text())["warnings"] == [health.UNTRAINED]
     assert health.UNTRAINED in caplog.text
-    assert RunFolder(resume(run, steps=1500).path).warnings == []
+    caplog.clear()
+    run.export(tmp_path / "weights.npz")
+    assert health.UNTRAINED in caplog.text
+    (text,) = RunFolder(resume(run, steps=1500).path).warnings
+    assert text.startswith("The learning-rate schedule is stretched")
+
+
+@pytest.mark.filterwarnings("default")
+def test_every_warning_is_kept_from_before_the_folder_exists_and_in_each_run_of_a_process(tmp_path, linear):
+    def make():
+        warnings.warn("The map is old.", EnvWarning, stacklevel=1)
+        warnings.warn("Call it otherwise.", DeprecationWarning, stacklevel=1)
+        return Stub()
+
+    def watch(row):
+        logging.getLogger("marl_envs").warning("The game was restarted.")
+        logging.getLogger("marl").warning("Still waiting.", extra={"transient": True})
+
+    for name in "ab":
+        run = train(tmp_path / name, LINEAR, env=make, steps=20, callbacks=[watch])
+        *kept, verdict = RunFolder(run).warnings
+        assert kept == ["The map is old.", "The game was restarted."] and verdict.startswith("The ")
+        assert "Warning:    The map is old." in status(run.path)[1]
 
 
 def test_a_run_that_learns_nothing_or_explodes_says_so(tmp_path, linear):
     run = train(tmp_path / "flat", LINEAR, env="tests.envs.stubs:Stub", steps=100)
     (text,) = RunFolder(run.path).warnings
-    assert text.startswith(f"{health.NO_BETTER}: it scores 10, and random play 10")
+    assert text.startswith(f"{health.NO_BETTER}: it has return 10, and random play return 10")
     run = train(tmp_path / "wild", LINEAR, lr=0.04, steps=90, lr_schedule={"shape": "constant"})
     assert RunFolder(run.path).warnings[0].startswith("The values have exploded: loss is")

@@ -1,5 +1,7 @@
 """The score of a run, its evaluation at step 0, and going on after a requeue."""
 
+from itertools import chain, repeat
+
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -19,7 +21,7 @@ SCORED = IDLE | {"env": "tests.sweeps.parts:Winning", "eval_episodes": 1, "num_e
 @pytest.mark.parametrize(("metric", "bests"), [(None, 5), ("battle_won", 2), ("-eval_info_battle_won", 1)])
 def test_the_metric_picks_the_best_checkpoint(tmp_path, monkeypatch, metric, bests):
     """The five evaluations' win rates are 0.1, 0.9, 0.5, 0.4 and 0.3, and their returns are equal."""
-    written, wins = [], iter([0.1, 0.9, 0.5, 0.4, 0.3])
+    written, wins = [], chain([0.1, 0.9, 0.5, 0.4], repeat(0.3))
     monkeypatch.setattr(Checkpoints, "write_best", lambda *_: written.append(1))
     monkeypatch.setattr(
         "marl.training.loop.play", lambda *_: Evaluation(1, 0, 1, 1, (1,), {"battle_won": next(wins)})
@@ -27,6 +29,13 @@ def test_the_metric_picks_the_best_checkpoint(tmp_path, monkeypatch, metric, bes
     run = train(tmp_path, SCORED, metric=metric)
     assert [row["step"] for row in run.metrics() if "eval_return_mean" in row] == [0, 10, 20, 30, 40]
     assert len(written) == bests
+
+
+def test_a_flag_that_no_episode_of_an_evaluation_reports_is_0(tmp_path, monkeypatch):
+    infos = chain([{"crashed": 1.0, "fuel": 3.5}], repeat({}))
+    monkeypatch.setattr("marl.training.loop.play", lambda *_: Evaluation(1, 0, 1, 1, (1,), next(infos)))
+    last = train(tmp_path, SCORED).metrics()[-1]
+    assert last["eval_info_crashed"] == 0 and "eval_info_fuel" not in last
 
 
 def test_a_metric_that_the_env_never_reports_is_refused_before_training(tmp_path):
@@ -38,7 +47,7 @@ def test_a_metric_that_the_env_never_reports_is_refused_before_training(tmp_path
 def test_the_score_comes_first_and_a_win_rate_is_always_shown():
     row = {"eval_return_mean": 1.5, "eval_info_battle_won": 0.85, "eval_info_crashes": 2}
     assert evaluation_text(Metric(), row) == "return 1.5, win rate 85%"
-    assert evaluation_text(Metric.parse("-crashes"), row) == "crashes 2, return 1.5, win rate 85%"
+    assert evaluation_text(Metric.parse("-crashes"), row) == "crashes 2 (last step), return 1.5, win rate 85%"
 
 
 @pytest.mark.parametrize("released", [False, True])
@@ -55,12 +64,20 @@ def test_tags_have_groups_unless_the_run_began_without(tmp_path, released):
 
 def test_a_requeued_job_must_have_its_runs_settings(tmp_path):
     settings = SCORED | {"epsilon": {"end": 0.1}, "env_args": {"wage": 2}, "kernels": "auto"}
+    settings |= {"label": "mine", "seed": 0}
     folder = RunFolder(train(tmp_path, settings).path)
     check_same_settings(Document(settings), folder)
     for change, message in [
         ({"epsilon": {"end": 0.2}}, "has epsilon.end 0.1, and this command has 0.2"),
         ({"env_args": {}}, "has env_args"),
         ({"steps": 80}, "--steps 80"),
+        ({"epsilon": {}}, "has epsilon.end 0.1"),
+        ({"env_args": {"wage": 2, "map": None}}, "has env_args.map 'nothing'"),
+        ({"label": None}, "has label 'mine', and this command has None"),
     ]:
         with pytest.raises(InputError, match=message):
             check_same_settings(Document(settings | change), folder)
+    for removed in ("label", "env_args", "hidden_size", "checkpoint_every"):
+        with pytest.raises(InputError, match=f"has {removed}"):
+            check_same_settings(Document({key: x for key, x in settings.items() if key != removed}), folder)
+    check_same_settings(Document({key: x for key, x in settings.items() if key != "seed"}), folder)

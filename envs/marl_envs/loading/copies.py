@@ -66,8 +66,9 @@ def using(copies: Sequence[Copy]) -> Iterator[bool]:
     Modules that this process made from other versions of the files come back afterwards.
     """
     before = active()
+    contents = {copy: _content(copy.path) for copy in copies}
     loaded = _loaded(copies)
-    is_stale = any(_source_of_module(module) != _content(copy.path) for module, copy in loaded.values())
+    is_stale = any(_source_of_module(module) != contents[copy] for module, copy in loaded.values())
     is_swapped = is_stale or any(copy.differs() for copy in copies)
     set_aside = _unload(copies) if is_swapped else {}
     activate([*copies, *before])
@@ -75,7 +76,7 @@ def using(copies: Sequence[Copy]) -> Iterator[bool]:
         yield is_swapped
     finally:
         for module, copy in _loaded(copies).values():
-            _sources[module] = (module.__spec__, _content(copy.path))
+            _sources[module] = (module.__spec__, contents[copy])
         activate(before)
         if is_swapped:
             _unload(copies)

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import os
-import site
+import re
 import sys
-import sysconfig
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
 import marl
-import marl_envs
 from marl.config.objects import CODE_KEYS
 from marl.errors import InputError
 from marl.runtime.scratch import Scratch
+from marl_envs.loading import copies
+from marl_envs.loading.copies import Copy
+from marl_envs.loading.imports import Files, is_own, own_files, own_modules
 
 _MOST_BYTES = 1_000_000_000
 _LARGEST_PACKAGE_FILE = 20_000_000
@@ -32,6 +32,7 @@ class CodeBundle:
         folder: The sender's working folder.
         import_path: The sender's `sys.path`.
         home: The user's home folder, if the node is the sender's own machine and nothing needs to travel.
+        own: The run's copies of its code, for a node that is the sender's own machine.
         version: The sender's version of marl-run, which the node must have too.
     """
 
@@ -40,30 +41,42 @@ class CodeBundle:
     folder: str = field(default_factory=os.getcwd)
     import_path: list[str] = field(default_factory=lambda: [os.path.abspath(p) for p in sys.path])  # noqa: PTH100
     home: str | None = None
+    own: list[Copy] = field(default_factory=list)
     version: str = marl.__version__
 
     @classmethod
     def for_this_machine(cls) -> CodeBundle:
         """An empty bundle, for actors that can read the user's files where they are."""
-        return cls(home=str(Path.home()))
+        return cls(home=str(Path.home()), own=copies.active())
 
     @classmethod
-    def pack(cls, settings: Mapping[str, Any], data: Sequence[str]) -> CodeBundle:
-        """Read the paths in `data`, and the code around what `settings` name or this program imported."""
-        folders = {folder for key in CODE_KEYS for folder in _folders_of(settings.get(key) or "")}
-        imported = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-        own = {Path(file).absolute() for file in imported if isinstance(file, str) and _is_own(file)}
-        paths = {file for folder in folders for file in _code_in(folder)}
-        paths |= {file for folder in {file.parent for file in own} for file in _code_in(folder, 0)}
-        paths |= {file for name in data for file in (Path(name), *_files_in(Path(name)))}
-        paths = {path for path in paths if path.is_file()}
+    def pack(
+        cls, settings: Mapping[str, Any], data: Sequence[str], own: Sequence[Copy] | None = None
+    ) -> CodeBundle:
+        """Read the user's code and the paths in `data`.
+
+        The code is the run's `own` copies, by default those in use, and what else `settings` name.
+        The files beside it go too, since it may find some by names that it computes.
+        """
+        own = copies.active() if own is None else own
+        code = _named_code(settings) | {copy.name: copy.original for copy in own}
+        paths = {file for name in data for file in (Path(name), *_files_in(Path(name)))}
+        imported = own_modules(list(sys.modules), [])  # which an object from a script may need
+        paths |= {*_files_beside(code, depth=1), *_files_beside(imported, depth=0)}
+        sources = {path: path for path in (*paths, *code.values(), *imported.values()) if path.is_file()}
+        sources |= {copy.original: copy.path for copy in reversed(own)}
+        paths = set(sources.values())
         if (size := sum(path.stat().st_size for path in paths)) > _MOST_BYTES:
             raise InputError(
                 f"{size / 1e9:.1f} GB of files would go to each node, and the limit is 1 GB. The largest is "
                 f"{max(paths, key=lambda path: path.stat().st_size)}. Put such data on the nodes yourself."
             )
-        bundle = cls({str(path): path.read_bytes() for path in sorted(paths)}, tuple(data))
-        bundle.import_path = [entry for entry in (*bundle.import_path, bundle.folder) if _is_own(entry)]
+        bundle = cls(
+            {str(path): source.read_bytes() for path, source in sorted(sources.items())}, tuple(data)
+        )
+        roots = [str(file.parents[name.count("/")]) for name, file in code.items()]
+        places = dict.fromkeys([*bundle.import_path, bundle.folder, *roots])
+        bundle.import_path = [entry for entry in places if is_own(entry)]
         return bundle
 
     def unpack(self) -> UnpackedBundle:
@@ -99,6 +112,7 @@ class UnpackedBundle:
         Path(self.root + bundle.folder).mkdir(parents=True, exist_ok=True)
         os.chdir(self.root + bundle.folder)
         sys.path[:0] = [self.root + entry for entry in bundle.import_path]
+        copies.activate(bundle.own)
 
     def relocated(self, value: Any) -> Any:
         """Settings with the absolute paths of files that travelled changed to where they now lie."""
@@ -108,7 +122,8 @@ class UnpackedBundle:
             return [self.relocated(item) for item in value]
         if isinstance(value, str) and value.startswith("/"):
             file = value.rpartition(":")[0] if ".py:" in value else value
-            if file in self._files or any(Path(file).is_relative_to(place) for place in self._data):
+            is_run = re.sub(r"@[\d,_]+$", "", file) + "/run.json" in self._files
+            if is_run or file in self._files or any(Path(file).is_relative_to(x) for x in self._data):
                 return self.root + value
         return value
 
@@ -124,47 +139,27 @@ def check_files(names: Iterable[str]) -> None:
             raise InputError(f"ray_files: {name} does not exist. Correct the path, or remove it.")
 
 
-def _is_own(path: str) -> bool:
-    """Whether a path lies outside what is installed, and so cannot be expected on the nodes."""
-    return not (path + os.sep).startswith(_INSTALLED) and "site-packages" not in path
+def _named_code(settings: Mapping[str, Any]) -> Files:
+    names = [str(settings.get(key) or "") for key in (*CODE_KEYS, "opponents")]
+    return {path: file for name in names for path, file in own_files(name).items()}
 
 
-_INSTALLED = tuple(
-    str(folder) + os.sep
-    for folder in (
-        *(sysconfig.get_path(kind) for kind in ("stdlib", "platstdlib", "scripts")),
-        *site.getsitepackages(),
-        *(Path(package.__file__ or "").parent for package in (marl, marl_envs)),
-    )
-)
+def _files_beside(code: Files, depth: int) -> Iterator[Path]:
+    """Give what `_code_in` finds in each file's outermost package, or else in its folder."""
+    for folder in {file.parents[max(name.count("/") - 1, 0)] for name, file in code.items()}:
+        yield from _code_in(folder, depth)
 
 
-def _folders_of(name: str) -> list[Path]:
-    """Where the code behind `file.py:Name` or `module:Name` lies, unless it is installed."""
-    source = name.removeprefix("gym:").rpartition(":")[0]
-    if source.endswith(".py"):
-        return [Path(source).expanduser().resolve().parent]
-    found = source and PathFinder.find_spec(source.partition(".")[0], [*sys.path, str(Path.cwd())])
-    if not found:
-        return []
-    places = found.submodule_search_locations or [str(Path(found.origin or "").parent)]
-    return [Path(place).absolute() for place in places if _is_own(place)]
-
-
-def _code_in(folder: Path, depth: int = 1) -> Iterator[Path]:
-    """All of a package, with its data. Of another folder, its Python files and those `depth` levels down."""
-    if _is_package(folder):
+def _code_in(folder: Path, depth: int) -> Iterator[Path]:
+    """Give all of a package, with its data. Of another folder, give its Python files to `depth` levels."""
+    if os.path.isfile(folder / "__init__.py"):  # noqa: PTH113 (false where it cannot be read)
         files = _files_in(folder, _is_clutter)
         yield from (file for file in files if file.is_file() and file.stat().st_size <= _LARGEST_PACKAGE_FILE)
         return
     yield from folder.glob("*.py")
     for inner in folder.glob("*/") if depth else ():
-        if inner.name.isidentifier() and _is_own(str(inner)):
+        if inner.name.isidentifier() and is_own(inner):
             yield from _code_in(inner, depth - 1)
-
-
-def _is_package(folder: Path) -> bool:
-    return os.path.isfile(folder / "__init__.py")  # noqa: PTH113 (false where it cannot be read)
 
 
 def _is_clutter(path: Path) -> bool:

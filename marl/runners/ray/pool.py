@@ -95,7 +95,10 @@ class ActorPool:
                     "See `ray status`, and free some CPUs or lower `actors`."
                 )
             if waited > 60 and not told:
-                log.warning(f"Still waiting for {len(waiting)} of {len(self._members)} actors to start.")
+                log.warning(
+                    f"Still waiting for {len(waiting)} of {len(self._members)} actors to start.",
+                    extra={"transient": True},
+                )
                 told = True
             for reference in ray.wait(list(waiting), timeout=0.5)[0]:
                 try:
@@ -135,7 +138,7 @@ class ActorPool:
             return None
         if member.starting:
             member.starting = None
-            log.warning(f"Actor {member.index} is back at work.")
+            log.warning(f"Actor {member.index} is back at work.", extra={"transient": True})
             return None
         member.rollouts += 1
         return Arrival(member.index, member.requests.pop(reference), result, len(ready) - 1)

@@ -1,0 +1,68 @@
+"""The source of a class or function that a script passes, apart from the rest of that script.
+
+A script is often edited only for its seed or its `out`, and that makes no other method.
+"""
+
+from __future__ import annotations
+
+import inspect
+import re
+from functools import partial
+from typing import Any
+
+
+def source_of_object(value: Any) -> tuple[str, list[str]]:
+    """Give the source of `value` and of what it uses from its module, and the other modules that it uses.
+
+    The source is empty if Python does not have all of it, as for code that was typed at a prompt.
+    """
+    while isinstance(value, partial):
+        value = value.func
+    home = getattr(value, "__module__", None)
+    sources: list[str] = []
+    constants: dict[str, Any] = {}
+    modules: set[str] = set()
+    seen: set[int] = set()
+    waiting: list[tuple[str, Any]] = [("", value)]
+    while waiting:
+        name, item = waiting.pop()
+        item = item.fget if isinstance(item, property) else getattr(item, "__func__", item)
+        if isinstance(item, bool | int | float | str):
+            constants[name] = item
+        elif id(item) in seen:
+            continue
+        elif inspect.ismodule(item):
+            modules.add(item.__name__)
+        elif (inspect.isclass(item) or inspect.isfunction(item)) and item.__module__ != home:
+            modules.add(str(item.__module__))
+        elif inspect.isclass(item):
+            waiting += [(key, x) for key, x in vars(item).items() if callable(x) or not key.startswith("__")]
+            waiting += [("", base) for base in item.__bases__]
+        elif inspect.isfunction(item):
+            try:
+                sources.append(source := _source(item))
+            except OSError:
+                return "", []
+            words = sorted(set(re.findall(r"\w+", source)) & _names_in(item.__code__))
+            waiting += [(word, item.__globals__[word]) for word in words if word in item.__globals__]
+        seen.add(id(item))
+    text = "\n".join(sorted(sources))
+    fixed = [f"{name} = {x!r}\n" for name, x in sorted(constants.items()) if not _is_assigned(name, text)]
+    return "".join(fixed) + text, sorted(modules)
+
+
+def _source(function: Any) -> str:
+    if function.__name__ == "<lambda>" or function.__code__.co_filename.startswith("<string"):
+        # A lambda shares its line with the call of `train`, and generated code has no lines.
+        return f"# uses {', '.join(sorted(_names_in(function.__code__)))}\n"
+    return inspect.getsource(function)
+
+
+def _names_in(code: Any) -> set[str]:
+    inner = [_names_in(constant) for constant in code.co_consts if inspect.iscode(constant)]
+    return set(code.co_names).union(*inner)
+
+
+def _is_assigned(name: str, source: str) -> bool:
+    """Tell a counter or another value that the code itself changes."""
+    return bool(re.search(rf"\.{re.escape(name)}\s*[-+*/]?=(?!=)|global .*\b{re.escape(name)}\b", source))
