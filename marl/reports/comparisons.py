@@ -11,12 +11,12 @@ from marl.reports.groups import Task
 
 
 def is_flat(task: Task) -> bool:
-    """Whether its bounds are equal, so that nothing says if the task was solved or never learnt."""
+    """Tell whether a task's bounds are equal, so that nothing says if it was solved or never learnt."""
     return bool(task.scored) and len(set(task.bounds)) == 1
 
 
 def normalised(task: Task, method: str) -> np.ndarray:
-    """A method's final scores `[seeds]` on a task, scaled so that the worse bound is 0 and the better 1."""
+    """Scale a method's final scores `[seeds]` so that the task's worse bound is 0 and the better 1."""
     low, high = task.bounds
     scores = (task.scored[method].final - low) / (high - low)
     return scores if task.metric.sign > 0 else 1 - scores
@@ -26,7 +26,8 @@ class Comparison:
     """Methods that all have a finished run on each of some tasks."""
 
     def __init__(self, number: int, tasks: list[Task], methods: list[str]) -> None:
-        self.number, self.tasks = number, tasks
+        self.number = number
+        self.tasks = tasks
         self.scores = {method: [normalised(task, method) for task in tasks] for method in methods}
         self.iqm = {method: statistics.iqm_interval(self.scores[method]) for method in methods}
         self.methods = sorted(methods, key=lambda method: -round(self.iqm[method].value, 9))
@@ -36,7 +37,7 @@ class Comparison:
         }
 
     def runs(self, method: str) -> str:
-        """How many of a method's runs count, as `6` or `5 of 6`."""
+        """Say how many of a method's runs count, as `6` or `5 of 6`."""
         counted = sum(map(len, self.scores[method]))
         expected = sum(len(task.scored[method].expected) for task in self.tasks)
         return str(counted) if counted == expected else f"{counted} of {expected}"
@@ -57,12 +58,12 @@ class Comparison:
 
 
 def alike(steps: list[int]) -> bool:
-    """Whether runs of these lengths are equally long. Other toolkits stop a little past a round number."""
+    """Tell whether runs of these lengths are equally long. Other toolkits stop near a round number."""
     return min(steps) >= 0.97 * max(steps)
 
 
 def compare(tasks: list[Task]) -> list[Comparison]:
-    """For each set of tasks that methods share, all that have them. None is averaged over other tasks."""
+    """Compare methods on each set of tasks that they share. None is averaged over other tasks."""
     tasks = [task for task in tasks if not is_flat(task)]
     methods = sorted({method for task in tasks for method in task.scored})
     having = {method: {i for i, task in enumerate(tasks) if method in task.scored} for method in methods}

@@ -65,7 +65,7 @@ class Table:
     formulas: Formulas = ()
 
     def to_csv(self) -> str:
-        """The table at full precision, with three columns for each estimate."""
+        """Write the table at full precision, with three columns for each estimate."""
         heading: list[Cell] = []
         for column, cell in zip(self.columns, self.rows[0], strict=True):
             name = column.lower().replace(" ", "_")
@@ -76,13 +76,13 @@ class Table:
         return file.getvalue()
 
     def to_markdown(self) -> str:
-        """The table in GitHub's Markdown, with its caption below."""
+        """Write the table in GitHub's Markdown, with its caption below."""
         heading, *rows = (f"| {' | '.join(row)} |" for row in self._texts(self._markdown, "**{}**"))
         caption = self._markdown(_one_line(self.caption))
         return "\n".join([heading, "|---" * len(self.columns) + "|", *rows, "", caption, ""])
 
     def to_latex(self) -> str:
-        """A `tabular` that needs no package, with the caption above it as a comment."""
+        """Write a `tabular` that needs no package, with the caption above it as a comment."""
         heading, *rows = (" & ".join(row) + r" \\" for row in self._texts(self._latex, r"\textbf{{{}}}"))
         kinds: dict[type, str] = {str: "l", Result: "c"}
         sides = "".join(kinds.get(type(cell), "r") for cell in self.rows[0])
@@ -90,7 +90,7 @@ class Table:
         return "\n".join([*start, heading, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
 
     def to_html(self) -> str:
-        """A `table` element, without the caption."""
+        """Write a `table` element, without the caption."""
         heading, *rows = self._texts(self._html, "<strong>{}</strong>")
         kinds = ["" if isinstance(cell, str) else ' class="number"' for cell in self.rows[0]]
 
@@ -98,7 +98,8 @@ class Table:
             inner = "".join(f"<{tag}{kind}>{cell}</{tag}>" for kind, cell in zip(kinds, cells, strict=True))
             return f"<tr>{inner}</tr>\n"
 
-        head, body = line(heading, "th"), "".join(line(row, "td") for row in rows)
+        head = line(heading, "th")
+        body = "".join(line(row, "td") for row in rows)
         return f'<table id="{self.name}">\n<thead>{head}</thead>\n<tbody>\n{body}</tbody></table>'
 
     def __str__(self) -> str:
@@ -119,7 +120,7 @@ class Table:
         return to_html(text, self.formulas)
 
     def _texts(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:
-        """The heading, then the rows."""
+        """Write the cells of the heading, and then those of each row."""
 
         def written(cell: Cell) -> str:
             escaped = escape(_one_line(text(cell)))
@@ -129,7 +130,7 @@ class Table:
 
 
 def text(cell: Cell) -> str:
-    """A cell for reading: numbers have three or four digits, and an interval follows in brackets."""
+    """Write a cell for reading: numbers have three or four digits, and an interval follows in brackets."""
     if isinstance(cell, Result):
         return cell.text
     if isinstance(cell, str | int):
@@ -143,12 +144,12 @@ def text(cell: Cell) -> str:
 
 
 def decimals(size: float) -> int:
-    """The decimal places that give a number of this size three digits."""
+    """Count the decimal places that give a number of this size three digits."""
     return max(0, 2 - math.floor(math.log10(size))) if size > 1e-12 else 2
 
 
 def number(value: float, digits: int) -> str:
-    """A number with so many decimal places, and a true minus sign."""
+    """Write a number with so many decimal places, and a true minus sign."""
     return f"{value:z.{digits}f}".replace("-", "−")
 
 

@@ -76,11 +76,12 @@ class Group:
     @property
     def seeds(self) -> str:
         """How many runs count, as `3` or `2 of 3`."""
-        counted, expected = len(self.runs), len(self.expected)
+        counted = len(self.runs)
+        expected = len(self.expected)
         return str(counted) if counted == expected else f"{counted} of {expected}"
 
     def problems(self) -> Iterable[tuple[int | str, str]]:
-        """Each seed that does not count or is in doubt, with the reason."""
+        """Give each seed that does not count or is in doubt, with the reason."""
         for seed in sorted(self.expected, key=seed_order):
             same = [record for record in self.records if record.seed == seed]
             if problem := same[0].problem if same else MISSING:
@@ -130,7 +131,7 @@ class Task:
         return self.fixed_bounds or self.data_bounds
 
     def under(self, metric: ReportedMetric) -> Task:
-        """The same methods, by another metric."""
+        """Score the same methods by another metric."""
         groups = [
             replace(group, records=[replace(record, metric=metric) for record in group.records])
             for group in self.groups
@@ -139,7 +140,7 @@ class Task:
 
 
 def split(items: Iterable[T], key: Callable[[T], Any]) -> list[list[T]]:
-    """The items with each value of `key`, in the order of those values."""
+    """Group the items by `key`, in the order of its values."""
     parts: dict[Any, list[T]] = {}
     for item in items:
         parts.setdefault(key(item), []).append(item)
@@ -147,7 +148,7 @@ def split(items: Iterable[T], key: Callable[[T], Any]) -> list[list[T]]:
 
 
 def unique(names: list[str], pattern: str = "{} #{}") -> list[str]:
-    """The names, with numbers on those that occur more than once."""
+    """Number the names that occur more than once."""
     return [
         pattern.format(name, names[: i + 1].count(name)) if names.count(name) > 1 else name
         for i, name in enumerate(names)

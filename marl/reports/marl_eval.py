@@ -17,10 +17,12 @@ from marl.reports.records import Record
 
 
 def marl_eval(comparisons: list[Comparison]) -> tuple[dict[str, Any], list[str]]:
-    """The data, and notes on what had to change to suit marl-eval."""
-    data, notes = {}, []
+    """Lay the runs out for marl-eval. Give the data, and notes on what had to change."""
+    data = {}
+    notes = []
     for comparison in comparisons:
-        tasks, methods = comparison.tasks, sorted(comparison.methods)
+        tasks = comparison.tasks
+        methods = sorted(comparison.methods)
         cells = [task.scored[method].runs for task in tasks for method in methods]
         runs = [run for cell in cells for run in cell]
         seeds = {len(cell) for cell in cells}
@@ -52,7 +54,7 @@ def marl_eval(comparisons: list[Comparison]) -> tuple[dict[str, Any], list[str]]
 
 
 def _names(methods: list[str]) -> list[str]:
-    """marl-eval refuses commas, and ignores case."""
+    """Rename the methods for marl-eval, which refuses commas and ignores case."""
     names = [method.replace(",", ";") for method in methods]
     numbered = unique([name.lower() for name in names])
     return [name if name.lower() == other else other for name, other in zip(names, numbered, strict=True)]
@@ -66,7 +68,7 @@ def _shared_metrics(runs: list[Record]) -> list[str]:
 
 
 def _entries(run: Record, points: int, metrics: list[str]) -> dict[str, Any]:
-    """Step 0, and the evaluations that lie nearest to `points` evenly spaced steps."""
+    """Pick step 0, and the evaluations that lie nearest to `points` evenly spaced steps."""
     evaluated = run.evaluations[:, 0]
     wanted = np.linspace(0, evaluated[-1], points + 1)
     steps = evaluated[np.abs(evaluated - wanted[:, None]).argmin(axis=1)]

@@ -61,7 +61,7 @@ class Page:
         self.figures[name] = figure
 
     def files(self) -> dict[str, bytes]:
-        """The content of each file, by its path within the report."""
+        """Render each file, and give its content by its path within the report."""
         files: dict[str, bytes] = {}
         for name, table in self.tables.items():
             texts = {"csv": table.to_csv(), "md": table.to_markdown(), "tex": table.to_latex()}
@@ -81,7 +81,7 @@ class Page:
 
 
 def image(figure: PaperFigure, png: bytes, description: str) -> str:
-    """An `img` element that holds the picture itself."""
+    """Write an `img` element that holds the picture itself."""
     wide = ' class="wide"' if figure.get_figwidth() > COLUMN else ""
     data = base64.b64encode(png).decode()
     return f'<img{wide} alt="{escape(description)}" src="data:image/png;base64,{data}">'

@@ -117,7 +117,7 @@ class Record:
         return None if np.isfinite(self.table[:, 2]).all() else "an evaluation is not a finite number"
 
     def holds(self, other: Record) -> bool:
-        """Whether `other` is this run again, or an earlier copy of it. Timings are not compared."""
+        """Tell whether `other` is this run again, or an earlier copy of it. Timings are not compared."""
         if self.origin and self.series.keys().isdisjoint(other.series):
             return True  # another of its metrics, from a file of its own
         theirs = other.evaluations[:, ::2]
@@ -125,14 +125,14 @@ class Record:
 
 
 def as_series(rows: Any) -> np.ndarray:
-    """Rows of step, seconds and value as `[points, 3]`. None becomes NaN, and text is a TypeError."""
+    """Stack rows of step, seconds and value as `[points, 3]`. None becomes NaN; text is a TypeError."""
     if any(len(row) != 3 or not {*map(type, row)} <= {int, float, type(None)} for row in rows):
         raise TypeError("a value is not a number")
     return np.array(rows, float).reshape(-1, 3)
 
 
 def curves_text(records: list[Record]) -> str:
-    """A curves file: each set of settings once, followed by its runs, one a line."""
+    """Write a curves file: each set of settings once, followed by its runs, one a line."""
     runs: dict[tuple[str, str], list[str]] = {}
     for record in sorted(records, key=lambda record: seed_order(record.seed)):
         about = {name: getattr(record, name) for name in _GROUP_TEXTS if getattr(record, name)}
@@ -146,12 +146,12 @@ def curves_text(records: list[Record]) -> str:
 
 
 def seed_order(seed: int | str) -> tuple[bool, int | str]:
-    """A key that sorts numbered seeds before named ones."""
+    """Sort numbered seeds before named ones."""
     return isinstance(seed, str), seed
 
 
 def _stored(record: Record) -> dict[str, Any]:
-    """The returns go in `rows`. The other metrics go in `logs`, side by side where their steps agree."""
+    """Put the returns in `rows`, and the other metrics in `logs`, side by side where their steps agree."""
     rows: list[tuple[Any, ...]] = []
     logs: dict[bytes, dict[str, Any]] = {}
     for name, table in sorted(record.series.items()):
@@ -168,7 +168,7 @@ def _stored(record: Record) -> dict[str, Any]:
 
 
 def read_curves(path: Path) -> list[Record]:
-    """The runs that a curves file stores."""
+    """Read the runs that a curves file stores."""
     data: dict[str, Any] = read_json(path, FORMAT_VERSION)
     try:
         records = [_restored(group, run) for group in data["groups"] for run in group["runs"]]

@@ -126,14 +126,15 @@ def _warn_of_problems(tasks: list[Task]) -> None:
 
 
 def _usual_band(tasks: list[Task]) -> str:
-    """With up to four seeds, Student's interval always reaches past them all, and fills the plot."""
+    """Choose the default band. With up to four seeds, Student's interval would fill the plot."""
     fewest = min(len(group.runs) for task in tasks for group in task.scored.values())
     return "interval" if fewest >= _SEEDS_FOR_INTERVAL else "stderr"
 
 
 def _summary(tasks: list[Task]) -> str:
     groups = [group for task in tasks for group in task.groups]
-    runs, methods = sum(len(group.runs) for group in groups), len({group.label for group in groups})
+    runs = sum(len(group.runs) for group in groups)
+    methods = len({group.label for group in groups})
     absent = sum(len(group.expected) for group in groups) - runs
     return f"Tasks: {len(tasks)}. Methods: {methods}. Finished runs: {runs}. Missing or unfinished: {absent}."
 
@@ -164,7 +165,7 @@ def _page(arrangement: Arrangement, style: Style, comparisons: list[Comparison],
 
 
 def _add_overview(page: Page, figure: str, table: str, tasks: list[Task], looks: Looks, band: str) -> None:
-    """The figure and the table for a paper, under these names, if any run has the tasks' metric."""
+    """Add the figure and the table for a paper, under these names, if any run has the tasks' metric."""
     tasks = [task for task in tasks if task.scored]
     if not tasks:
         return

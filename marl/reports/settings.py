@@ -46,7 +46,7 @@ _FOLLOWERS = {
 
 
 def from_config(config: Mapping[str, Any]) -> Settings:
-    """The settings that can change a result, with the evaluation env and its arguments spelt out."""
+    """Keep the settings that can change a result, and spell out the evaluation env and its arguments."""
     values = {key: value for key, value in config.items() if key not in _NO_EFFECT and key != "team_reward"}
     values["algo"] = values["algo"].strip().lower()
     values["eval_env"] = values.get("eval_env") or values.get("env") or values["dataset"]
@@ -88,7 +88,7 @@ def with_sacred_task(settings: Settings) -> Settings:
 
 
 def dotted(values: Mapping[str, Any]) -> Iterable[tuple[str, Any]]:
-    """The items of nested settings by dotted key, with whole numbers as integers."""
+    """Flatten nested settings to dotted keys, with whole numbers as integers."""
     for key, value in flattened(values).items():
         yield key, int(value) if isinstance(value, float) and value.is_integer() else value
 
@@ -110,18 +110,18 @@ def shorten_paths(everyone: Sequence[Settings]) -> None:
 
 
 def task_of(settings: Settings) -> Settings:
-    """The env that a run was scored on, with its arguments and rules."""
+    """Pick out the env that a run was scored on, with its arguments and rules."""
     rules = {key: settings[key] for key, usual in _RULES.items() if settings.get(key, usual) != usual}
     return {key: value for key, value in settings.items() if key.startswith("eval_env")} | rules
 
 
 def identity(settings: Settings, keys: Iterable[str] | None = None) -> str:
-    """A text that is equal for equal settings, or for equal values of `keys`."""
+    """Write a text that is equal for equal settings, or for equal values of `keys`."""
     return json.dumps(settings if keys is None else [settings.get(key) for key in keys], sort_keys=True)
 
 
 def differing(variants: Sequence[Settings]) -> list[str]:
-    """The keys with more than one value. A key that an older release did not record is no difference."""
+    """List the keys with more than one value. A key that a run did not record is no difference."""
 
     def values(key: str) -> set[str]:
         optional = "_args." in key or ".parts." in key
@@ -131,7 +131,7 @@ def differing(variants: Sequence[Settings]) -> list[str]:
 
 
 def label_keys(variants: Sequence[Settings], fewest: bool = False) -> list[str]:
-    """The differing keys, less defaults that only follow another or, with `fewest`, all that add nothing."""
+    """List the differing keys, less defaults that follow another or, with `fewest`, all that add nothing."""
     keys = differing(variants)
     followers = {follower for key in keys for follower in (*_FOLLOWERS.get(key, ()), CODE + key)}
     chosen: list[str] = []
@@ -146,7 +146,7 @@ def label_keys(variants: Sequence[Settings], fewest: bool = False) -> list[str]:
 
 
 def describe(settings: Settings, keys: Iterable[str], rounded: bool = False) -> str:
-    """These keys as `lr=0.001, core=none`. `rounded` cuts long fractions, such as a search draws."""
+    """Write these keys as `lr=0.001, core=none`. `rounded` cuts long fractions, such as a search draws."""
 
     def text(key: str) -> str:
         value = settings.get(key, "default")

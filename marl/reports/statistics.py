@@ -25,8 +25,9 @@ class Estimate(NamedTuple):
 
 
 def mean(values: np.ndarray) -> Estimate:
-    """The mean of `[seeds]` with Student's t interval. One seed gives no interval."""
-    n, centre = len(values), float(values.mean())
+    """Average `[seeds]`, with Student's t interval. One seed gives no interval."""
+    n = len(values)
+    centre = float(values.mean())
     if n < 2:
         return Estimate(centre)
     half = float(stdtrit(n - 1, _QUANTILE) * values.std(ddof=1) / np.sqrt(n))
@@ -34,41 +35,46 @@ def mean(values: np.ndarray) -> Estimate:
 
 
 def band(values: np.ndarray, kind: str) -> np.ndarray:
-    """The line and the ends of a band `[points, 3]` from the seeds' `values [seeds, points]`.
+    """Compute the line and the ends of a band `[points, 3]` from the seeds' `values [seeds, points]`.
 
     The ends are NaN with one seed. With two, Student's interval would be 12.7 times as wide as the gap
     between them, so their range stands in for it.
     """
-    n, centre = len(values), values.mean(axis=0)
+    n = len(values)
+    centre = values.mean(axis=0)
     if n == 1 or kind == "none":
         low = high = np.full_like(centre, np.nan)
     elif kind == "quartiles":
         low, centre, high = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
     elif kind == "seeds" or n == 2:
-        low, high = values.min(axis=0), values.max(axis=0)
+        low = values.min(axis=0)
+        high = values.max(axis=0)
     else:
         error = values.std(axis=0, ddof=1) / np.sqrt(n)
         half = error * stdtrit(n - 1, _QUANTILE) if kind == "interval" else error
-        low, high = centre - half, centre + half
+        low = centre - half
+        high = centre + half
     return np.stack([centre, low, high], axis=-1)
 
 
 def iqm(scores: Scores) -> np.ndarray:
-    """The mean less the outer quarters, rounded down to whole runs: `[..., seeds]` to `[...]`."""
+    """Average the scores less their outer quarters, rounded down to whole runs: `[..., seeds]` to `[...]`."""
     pooled = np.concatenate(scores, axis=-1)
     weights = np.concatenate([np.full(s.shape[-1], 1 / s.shape[-1] / len(scores)) for s in scores])
-    cut, order = len(weights) // 4 / len(weights), pooled.argsort(axis=-1)
+    cut = len(weights) // 4 / len(weights)
+    order = pooled.argsort(axis=-1)
     kept = np.diff(weights[order].cumsum(axis=-1).clip(cut, 1 - cut), prepend=cut)
     return (np.take_along_axis(pooled, order, axis=-1) * kept).sum(axis=-1) / (1 - 2 * cut)
 
 
 def iqm_interval(scores: Scores, resamples: int = _RESAMPLES) -> Estimate:
-    """The IQM ± t standard errors from a bootstrap that resamples the seeds within each task.
+    """Estimate the IQM ± t standard errors by a bootstrap that resamples the seeds within each task.
 
     The bootstrap's own percentiles are far too narrow with few seeds. So each task's share of its variance
     is raised by n / (n − 1), and t has the Welch-Satterthwaite degrees of freedom of those shares.
     """
-    centre, n = float(iqm(scores)), np.array([len(s) for s in scores])
+    centre = float(iqm(scores))
+    n = np.array([len(s) for s in scores])
     if n.min() < 2:
         return Estimate(centre)
     rng = np.random.default_rng(0)
@@ -82,15 +88,16 @@ def iqm_interval(scores: Scores, resamples: int = _RESAMPLES) -> Estimate:
 
 
 def profile(scores: Scores, thresholds: np.ndarray) -> np.ndarray:
-    """The share of runs that score above each threshold, with Wilson's interval: `[thresholds, 3]`."""
+    """Estimate the share of runs above each threshold, with Wilson's interval: `[thresholds, 3]`."""
     share = np.mean([(s[:, None] > thresholds).mean(axis=0) for s in scores], axis=0)
     k = ndtri(_QUANTILE) ** 2 * sum(1 / len(s) for s in scores) / len(scores) ** 2  # z² / n
-    centre, half = share + k / 2, np.sqrt(k * share * (1 - share) + k**2 / 4)
+    centre = share + k / 2
+    half = np.sqrt(k * share * (1 - share) + k**2 / 4)
     return np.stack([share, (centre - half) / (1 + k), (centre + half) / (1 + k)], axis=-1)
 
 
 def improvement(first: Scores, second: Scores) -> Estimate:
-    """The probability that a run of `first` beats one of `second` on a random task. A tie counts half.
+    """Estimate the probability that a run of `first` beats one of `second` on a random task. Ties count half.
 
     The interval holds each value p that lies within 1.96 deviations of the estimate, by the variance that
     p itself implies (Newcombe 2006). Unlike a bootstrap's, it keeps a width when one method always wins.

@@ -66,18 +66,18 @@ class Style:
 
 
 def folded(name: str) -> str:
-    """A name as it is compared: without case, and with single spaces."""
+    """Fold a name for comparing: lower case, and single spaces."""
     return " ".join(name.casefold().split())
 
 
 def lookup(entries: Mapping[str, T], names: Iterable[str]) -> T | None:
-    """The entry for the first of `names` that has one. A name as written wins over one in another case."""
+    """Find the entry for the first of `names` that has one. A name as written wins over another case."""
     loose = {folded(key): value for key, value in entries.items()}
     return next((entries.get(name, loose[folded(name)]) for name in names if folded(name) in loose), None)
 
 
 def read_style(path: str | Path | None, given: Mapping[str, Any]) -> Style:
-    """The style in the YAML file at `path`, if there is one, with the keys in `given` laid over it."""
+    """Read the YAML file at `path`, if there is one, and lay the keys in `given` over it."""
     document = Document({}) if path is None else read_mapping(Path(path).expanduser())
     readers: dict[str, Callable[[Any], Any]] = {
         "tasks": _order,

@@ -17,7 +17,7 @@ from marl.reports.statistics import Estimate, mean
 
 
 def results(name: str, tasks: list[Task], methods: list[str], band: str) -> Table:
-    """The table for a paper: a row for each method, and its final value on each task."""
+    """Build the table for a paper: a row for each method, and its final value on each task."""
     columns = [_column(task, methods, band) for task in tasks]
     headings = ["Method", *(task.title for task in tasks)]
     rows: list[list[Cell]] = [[method, *cells] for method, *cells in zip(methods, *columns, strict=True)]
@@ -37,12 +37,12 @@ def results(name: str, tasks: list[Task], methods: list[str], band: str) -> Tabl
 
 
 def _episodes(groups: Iterable[Group]) -> list[int]:
-    """The numbers of episodes in their runs' evaluations, as far as those are known."""
+    """List the numbers of episodes in their runs' evaluations, as far as those are known."""
     return sorted({run.episodes for group in groups for run in group.runs if run.episodes})
 
 
 def _column(task: Task, methods: list[str], band: str) -> list[Result]:
-    """Each method's result on a task, all with the same number of decimal places."""
+    """Write each method's result on a task, all with the same number of decimal places."""
     found = {
         method: Result(*statistics.band(group.final[:, None], band)[0].tolist())
         for method, group in task.scored.items()
@@ -129,7 +129,7 @@ def scores(tasks: list[Task]) -> Table:
 
 
 def _cpu_minutes(group: Group) -> Cell:
-    """The mean CPU time of a seed's trainer, if every run has logged it."""
+    """Average the CPU time of the seeds' trainers, if every run has logged it."""
     if not group.runs or not all(CPU_SECONDS in run.series for run in group.runs):
         return math.nan
     return float(np.mean([run.series[CPU_SECONDS][-1, 2] for run in group.runs])) / 60

@@ -18,14 +18,14 @@ _BANDS = {
 
 
 def axis_label(metric: Metric, team_reward: str = "") -> str:
-    """The metric with its unit."""
+    """Name the metric with its unit."""
     if metric.name == RETURN:
         return f"team return ({team_reward} over agents)" if team_reward else "team return"
     return f"{metric.title} (%)" if metric.is_win_rate else metric.title
 
 
 def legend_title(groups: list[Group], band: str) -> str:
-    """What the lines and bands are, above entries that end with their number of seeds."""
+    """Say what the lines and bands are, above entries that end with their number of seeds."""
     counts = {len(group.runs) for group in groups}
     line, around = _BANDS[band]
     if band == "interval" and 2 in counts:
@@ -34,7 +34,7 @@ def legend_title(groups: list[Group], band: str) -> str:
 
 
 def caption(tasks: list[Task], band: str, in_table: bool) -> str:
-    """A paper's caption for the curves of these tasks, or for the table of their final values."""
+    """Write a paper's caption for the curves of these tasks, or for the table of their final values."""
     metric = tasks[0].metric
     counts = sorted({len(group.runs) for task in tasks for group in task.scored.values()})
     seeds = str(counts[0]) if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"

@@ -36,7 +36,7 @@ class BuildError(Exception):
 
 
 def library_path() -> Path:
-    """Where the library of the present source belongs. A change to the source changes the name."""
+    """Give the path where the library of the present source belongs. A change to it changes the name."""
     digest = hashlib.sha256()
     for path in [Path(__file__), *sorted(SOURCE.glob("*.[ch]"))]:
         digest.update(path.read_bytes())
@@ -44,7 +44,7 @@ def library_path() -> Path:
 
 
 def system_compiler() -> list[str] | None:
-    """The command in `CC`, or else `cc`, if it can compile C."""
+    """Give the command in `CC`, or else `cc`, if it can compile C."""
     command = shlex.split(os.environ.get("CC") or "cc")
     try:
         _run([*command, "-fsyntax-only", SOURCE / "ops.c"])
@@ -54,7 +54,7 @@ def system_compiler() -> list[str] | None:
 
 
 def compiler() -> list[str]:
-    """The system's compiler or, without one, that of the package `ziglang`."""
+    """Give the system's compiler or, without one, that of the package `ziglang`."""
     command = system_compiler()
     if command:
         return command

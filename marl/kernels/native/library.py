@@ -46,7 +46,7 @@ def load() -> Library:
 
 @cache
 def why_unavailable() -> str | None:
-    """What keeps the library from loading, or None once it is loaded."""
+    """Say what keeps the library from loading. Give None once it is loaded."""
     try:
         load()
     except (build.BuildError, OSError, tf.errors.OpError) as error:

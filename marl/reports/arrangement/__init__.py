@@ -69,7 +69,7 @@ def arrange(records: list[Record], metric: Metric | None = None, style: Style | 
 
 
 def _chosen(items: list[T], names_of: Callable[[T], list[str]], wanted: dict[str, int], key: str) -> list[T]:
-    """The items that the style's `key` names, or all of them if it names none."""
+    """Keep the items that the style's `key` names, or all of them if it names none."""
     kept = [item for item in items if not wanted or lookup(wanted, names_of(item)) is not None]
     if wanted and not kept:
         known = "; ".join(names_of(item)[0] for item in items)

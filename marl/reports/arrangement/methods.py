@@ -15,7 +15,7 @@ _LEAST_SHARE = 0.95  # of the steps of an outside method's longest seed, for a s
 
 
 def group_by_method(records: list[Record]) -> list[Group]:
-    """The methods among the runs of one task, still without labels."""
+    """Group the runs of one task into methods, which have no labels yet."""
     groups = []
     for same in split(records, lambda r: (r.origin, r.settings["algo"], str(r.team_reward), r.label)):
         # Runs without settings may spell their task in several ways.
@@ -47,7 +47,7 @@ def _mark_short_seeds(records: list[Record]) -> None:
 
 def _distinct(records: list[Record]) -> list[Record]:
     def rank(record: Record) -> tuple[object, ...]:
-        """The finished runs of a seed come first, in the order given, and then the one that got furthest."""
+        """Put a seed's finished runs first, in the order given, and then the one that got furthest."""
         progress = (-len(record.evaluations), record.status == MISSING) if record.problem else ()
         return seed_order(record.seed), progress
 

@@ -15,7 +15,7 @@ log = logging.getLogger("marl")
 
 
 def choose_metric(records: list[Record], asked: str | None) -> Metric:
-    """The metric that was `asked` for, or else the runs' own. A CSV file's values are named after it."""
+    """Choose the metric that was `asked` for, or else the runs' own. Name a CSV file's values after it."""
     unnamed = [record for record in records if record.origin == CSV and UNNAMED in record.series]
     others = [record for record in records if record not in unnamed and record.series]
     metric = Metric.parse(asked) if asked else _usual_metric(others)

@@ -20,7 +20,7 @@ TaskRuns = tuple[Task, list[Record]]
 
 
 def group_by_task(records: list[Record], style: Style) -> list[TaskRuns]:
-    """Each task, still without its groups, and its runs. Tasks that a style labels alike are one."""
+    """Group the runs into tasks, which have no methods yet. Tasks that a style labels alike are one."""
     only_named = [record for record in records if not record.has_settings]
     by_env = _split_by_env([record for record in records if record.has_settings])
     parts = [part for _, part in by_env]
@@ -102,14 +102,14 @@ def _label(env: Settings) -> str:
 
 
 def _short_names(env: Settings) -> list[str]:
-    """The end of an env's name or, if it has arguments, those that are names, such as a map's."""
+    """List the end of an env's name or, if it has arguments, those that are names, such as a map's."""
     if env.keys() <= {"eval_env", *TASK_CODE}:
         return [re.split("[/:]", env["eval_env"])[-1]]
     return sorted({value for key, value in env.items() if "_args." in key and isinstance(value, str)})
 
 
 def _titles(envs: list[Settings]) -> list[str]:
-    """Where the tasks are one env and differ only in a name, such as a map's, those names."""
+    """Title the tasks by their maps, or a similar argument, if they differ in nothing else."""
     keys = differing(envs)
     if len(keys) != 1 or "_args." not in keys[0]:
         return []
@@ -119,7 +119,7 @@ def _titles(envs: list[Settings]) -> list[str]:
 
 
 def _warn_of_lone_tasks(tasks: list[TaskRuns]) -> None:
-    """Outside results that meet none of our runs most likely have another name for the task."""
+    """Warn of outside results that meet none of our runs. Most likely they name the task otherwise."""
     ours = [task.label for task, runs in tasks if not all(run.origin for run in runs)]
     alone = [task.label for task, runs in tasks if all(run.origin for run in runs)]
     if ours and alone:

@@ -20,7 +20,8 @@ from marl.reports.formulas import Formulas, typeset
 Look = dict[str, Any]  # the colour, marker and dashes of a line
 Looks = dict[str, Look]  # by method
 
-COLUMN, PAGE = 3.3, 6.75  # the widths in inches of one column of a paper, and of both
+COLUMN = 3.3  # the width in inches of one column of a paper
+PAGE = 6.75  # and of both
 # Okabe and Ito's colours, which the colour-blind can tell apart, and then three of Paul Tol's.
 _COLORS: tuple[str, ...] = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _COLORS += ("#882255", "#999933", "#332288")
@@ -55,7 +56,7 @@ class PaperFigure(Figure):
 
 
 def method_looks(arrangement: Arrangement) -> Looks:
-    """One look for each method in all figures. A colour that the style gives to one goes to no other."""
+    """Choose each method's look for all figures. A colour that the style gives to one goes to no other."""
     chosen = {color.lower() for color in arrangement.colors.values()}
     colors = itertools.cycle([color for color in _COLORS if color.lower() not in chosen] or _COLORS)
     return {
@@ -87,7 +88,7 @@ def typeset_maths(figure: Figure, formulas: Formulas) -> None:
 
 
 def one_panel(height: float, title: str) -> tuple[PaperFigure, Axes]:
-    """A figure one column wide, whose panel keeps its `height` however long the title is."""
+    """Make a figure one column wide, whose panel keeps its `height` however long the title is."""
     lines = textwrap.wrap(title, 46, max_lines=4, placeholder=" …")
     figure = PaperFigure(figsize=(COLUMN, height + 0.13 * len(lines)), layout="constrained")
     figure.suptitle("\n".join(lines), fontsize=8)
@@ -95,7 +96,7 @@ def one_panel(height: float, title: str) -> tuple[PaperFigure, Axes]:
 
 
 def draw_band(axes: Axes, x: np.ndarray, estimates: np.ndarray, look: Look, opacity: float) -> None:
-    """A line through `x [points]` within its band, from the value and both ends `[points, 3]`."""
+    """Draw a line through `x [points]` within its band, from the value and both ends `[points, 3]`."""
     value, low, high = estimates.T
     every = max(1, len(x) // 8)
     earlier = sum(line.get_marker() != "None" for line in axes.lines)
@@ -109,7 +110,7 @@ def draw_band(axes: Axes, x: np.ndarray, estimates: np.ndarray, look: Look, opac
 
 
 def add_legend(figure: Figure, entries: dict[str, Look], title: str | None = None) -> None:
-    """One legend below all panels, in as few rows as fit. The figure grows to make room for it."""
+    """Add one legend below all panels, in as few rows as fit. The figure grows to make room for it."""
     handles = [Line2D([], [], **look) for look in entries.values()]
     for rows in range(1, len(entries) + 1):
         columns = -(-len(entries) // rows)

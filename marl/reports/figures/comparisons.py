@@ -17,9 +17,10 @@ _MOST_PAIRS = 15
 
 @style.context(canvas.PAPER)
 def profiles(comparison: Comparison, looks: Looks) -> PaperFigure:
-    """The share of each method's runs that score above each threshold."""
+    """Draw the share of each method's runs that score above each threshold."""
     scores = np.concatenate([s for method in comparison.methods for s in comparison.scores[method]])
-    start, end = scores.min() - 0.05, max(1, scores.max())  # below the lowest score every share is 1
+    start = scores.min() - 0.05  # below the lowest score every share is 1
+    end = max(1, scores.max())
     start = max(0, start) if scores.min() >= 0 else start
     figure, axes = canvas.one_panel(2.3, _title(comparison))
     thresholds = np.linspace(start, end, 500, endpoint=False)
@@ -35,7 +36,7 @@ def profiles(comparison: Comparison, looks: Looks) -> PaperFigure:
 
 @style.context(canvas.PAPER)
 def iqm(comparison: Comparison, looks: Looks) -> PaperFigure:
-    """Each method's interquartile mean, with its interval."""
+    """Draw each method's interquartile mean, with its interval."""
     bars = [(f"{m} ({comparison.runs(m)} runs)", comparison.iqm[m], looks[m]) for m in comparison.methods]
     bounds = "\nby the data's own bounds" if comparison.unbounded else ""
     return _intervals(bars, _title(comparison), f"IQM of {_scores(comparison)}{bounds}")
@@ -43,7 +44,7 @@ def iqm(comparison: Comparison, looks: Looks) -> PaperFigure:
 
 @style.context(canvas.PAPER)
 def improvement(comparison: Comparison, looks: Looks) -> PaperFigure:
-    """Every pair or, where they are too many, the best method against each other one."""
+    """Draw every pair of methods or, where they are too many, the best against each other one."""
     bars = [
         (f"{x} ({comparison.runs(x)}) > {y} ({comparison.runs(y)})", probability, looks[x])
         for (x, y), probability in comparison.improvement.items()

@@ -21,9 +21,10 @@ _MOST_POINTS = 1000  # of a curve, whose seeds may each have steps of their own
 
 
 def seed_curves(group: Group) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Steps `[points]` that all seeds span, and each seed's seconds and values there `[seeds, points]`."""
+    """Give the steps `[points]` that all seeds span, and the seconds and values there `[seeds, points]`."""
     tables = [run.table for run in group.runs]
-    first, last = max(table[0, 0] for table in tables), min(table[-1, 0] for table in tables)
+    first = max(table[0, 0] for table in tables)
+    last = min(table[-1, 0] for table in tables)
     steps = np.unique(np.concatenate([table[:, 0] for table in tables]).clip(min(first, last), last))
     if len(steps) > _MOST_POINTS:
         steps = np.linspace(steps[0], last, _MOST_POINTS)
@@ -33,7 +34,7 @@ def seed_curves(group: Group) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 @style.context(canvas.PAPER)
 def all_tasks(tasks: list[Task], looks: Looks, band: str) -> PaperFigure:
-    """A panel for each task, over one legend. With one task it is a column wide, and otherwise a page."""
+    """Draw a panel for each task, over one legend. One task is a column wide, and several a page."""
     rows = math.ceil(len(tasks) / _MOST_COLUMNS)
     columns = math.ceil(len(tasks) / rows)
     width = canvas.COLUMN if columns == 1 else canvas.PAGE
@@ -54,7 +55,8 @@ def all_tasks(tasks: list[Task], looks: Looks, band: str) -> PaperFigure:
     entries = {}
     for method, look in looks.items():
         groups = [task.scored[method] for task in tasks if method in task.scored]
-        counted, expected = sum(len(g.runs) for g in groups), sum(len(g.expected) for g in groups)
+        counted = sum(len(g.runs) for g in groups)
+        expected = sum(len(g.expected) for g in groups)
         if groups:
             entries[method if counted == expected else f"{method} ({counted} of {expected} runs)"] = look
     canvas.add_legend(figure, entries)
@@ -62,7 +64,7 @@ def all_tasks(tasks: list[Task], looks: Looks, band: str) -> PaperFigure:
 
 
 def timed(task: Task) -> dict[str, Group]:
-    """The methods whose wall time is known."""
+    """Select the methods whose wall time is known."""
     return {
         method: group
         for method, group in task.scored.items()
@@ -72,13 +74,12 @@ def timed(task: Task) -> dict[str, Group]:
 
 @style.context(canvas.PAPER)
 def one_task(task: Task, looks: Looks, band: str, by_time: bool = False) -> PaperFigure:
-    """Each method's curve against steps or wall time, over a legend that counts the seeds."""
+    """Draw each method's curve against steps or wall time, over a legend that counts the seeds."""
     figure, axes = canvas.one_panel(2.3, task.label)
     groups = timed(task) if by_time else task.scored
     if by_time:
         longest = max(run.table[-1, 1] for group in groups.values() for run in group.runs)
-        unit, size = ("hours", 3600) if longest > 10_800 else ("minutes", 60)
-        unit, size = (unit, size) if longest > 300 else ("seconds", 1)
+        unit, size = _time_unit(longest)
         _draw_curves(axes, task, looks, band, unit_seconds=size)
         axes.set_xlabel(f"wall time ({unit})")
     else:
@@ -88,6 +89,13 @@ def one_task(task: Task, looks: Looks, band: str, by_time: bool = False) -> Pape
     entries = {f"{method} ({group.seeds})": looks[method] for method, group in groups.items()}
     canvas.add_legend(figure, entries, wording.legend_title(list(groups.values()), band))
     return figure
+
+
+def _time_unit(longest: float) -> tuple[str, int]:
+    """Choose the unit, and its length in seconds, for an axis that ends at `longest` seconds."""
+    if longest > 10_800:
+        return "hours", 3600
+    return ("minutes", 60) if longest > 300 else ("seconds", 1)
 
 
 def _draw_curves(axes: Axes, task: Task, looks: Looks, band: str, unit_seconds: int | None = None) -> None:
@@ -111,7 +119,8 @@ def _draw_curves(axes: Axes, task: Task, looks: Looks, band: str, unit_seconds: 
         }
         axes.annotate(name, (0.02, level), va="bottom", color="#555555", size=6, parse_math=False, **place)
     levels = [*task.data_bounds, *task.references.values()]
-    low, high = min(levels), max(levels)
+    low = min(levels)
+    high = max(levels)
     if task.metric.is_win_rate:
         axes.set(ylim=(-0.03, 1.03), yticks=np.linspace(0, 1, 6))
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}"))

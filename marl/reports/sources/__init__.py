@@ -14,7 +14,7 @@ from marl.reports.sources import marl_eval, runs, sacred, spreadsheet
 
 
 def read_sources(sources: list[Path]) -> list[Record]:
-    """Every run that these files and folders hold, in the order given."""
+    """Read every run that these files and folders hold, in the order given."""
     records = [record for source in sources for record in _read_source(source.expanduser())]
     shorten_paths([record.settings for record in records if not record.origin])
     return records
@@ -66,7 +66,7 @@ def _read_json(path: Path) -> list[Record]:
 
 
 def _folders(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    """`folder` and all below it, through links too, but not into runs."""
+    """Walk `folder` and all below it, through links too, but not into runs."""
     if folder.resolve() in seen:
         return
     seen.add(folder.resolve())

@@ -19,8 +19,9 @@ from marl.files import read_json
 from marl.reports.records import MISSING, Record, as_series
 from marl.reports.reductions import LAST, SUM
 from marl.reports.settings import code_settings, from_config, identity
+from marl.store import migrate
 
-_RUN_FORMAT = _SWEEP_FORMAT = 2  # the newest that are understood here
+_SWEEP_FORMAT = 1  # the newest that is understood here
 _FOLDERS = re.compile(r"(?<![^\s'\"(=])(?:/|[A-Za-z]:\\)(?:[^\s/\\]+[/\\])+")  # of an absolute path
 
 
@@ -42,7 +43,7 @@ def reading(path: Path) -> Iterator[None]:
 
 def read_run(folder: Path) -> Record:
     """Read the run that `train` wrote in `folder`, finished or not."""
-    record = read_json(folder / "run.json", _RUN_FORMAT)
+    record = migrate.upgraded_record(read_json(folder / "run.json", migrate.FORMAT_VERSION))
     config = read_mapping(folder / "config.yaml").values
     with reading(folder / "metrics.jsonl"):
         logged = _read_metrics(folder / "metrics.jsonl")
@@ -112,7 +113,7 @@ def _short_names(keys: Collection[str]) -> dict[str, str]:
 
 
 def _names(config: dict[str, Any], folder: PurePath) -> dict[str, Any]:
-    """What a run calls itself and its score. A sweep writes the name of its config into its path."""
+    """Find what a run calls itself and its score. A sweep writes the name of its config into its path."""
     configs = [part.removeprefix("config=") for part in folder.parts if part.startswith("config=")]
     return {
         "label": str(config.get("label") or ""),

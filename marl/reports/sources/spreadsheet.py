@@ -19,7 +19,7 @@ Curves = dict[str, dict[int, float]]  # by metric, then by step
 
 
 def read_results(path: Path) -> list[Record]:
-    """A run for each method, task and seed in the file."""
+    """Give a record for each method, task and seed in the file."""
     runs: dict[tuple[str, str, int | str], Curves] = {}
     spellings: dict[str, str] = {}  # a name in another case is the same name
     for number, row in read_columns(path, _COLUMNS, optional=["metric"]):
@@ -48,6 +48,6 @@ def read_results(path: Path) -> list[Record]:
 
 
 def _seed(text: str) -> int | str:
-    """A seed only tells runs apart, so it may be a name. A spreadsheet may show 1 as 1.0."""
+    """Read a seed, which may be a name. A spreadsheet may show 1 as 1.0."""
     number = re.fullmatch(r"([0-9]{1,30})([.,]0{1,2})?", text)
     return int(number[1]) if number else text
