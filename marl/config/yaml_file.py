@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 from yaml.composer import Composer
 from yaml.constructor import SafeConstructor
-from yaml.cyaml import CParser
+from yaml.cyaml import CParser  # type: ignore[attr-defined]
 from yaml.resolver import BaseResolver
 
 from marl.config.text_file import decode
@@ -144,7 +144,7 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
-class _Loader(Composer, CParser, SafeConstructor, BaseResolver):  # type: ignore[misc]
+class _Loader(Composer, CParser, SafeConstructor, BaseResolver):
     """Parses with libyaml, and notes each key's line. It composes in Python, where depth can be limited."""
 
     def __init__(self, text: str, source: str, key: str, is_file: bool) -> None:
@@ -182,7 +182,7 @@ class _Loader(Composer, CParser, SafeConstructor, BaseResolver):  # type: ignore
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         """Refuse a tag, deep nesting and a colour that would be lost, and otherwise compose as usual."""
-        event = self.peek_event()
+        event: Any = self.peek_event()
         line = event.start_mark.line
         if self._depth > MAX_DEPTH:
             raise self._error(line, _TOO_DEEP)
