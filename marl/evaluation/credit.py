@@ -179,8 +179,8 @@ def _draw(credit: Credit, config: Config, path: Path) -> None:
     if len(credit.agents) <= _MOST_NAMED:
         lines = figure.axes[0].lines
         legend = figure.legend(lines, [""] * len(lines), loc="outside lower center", ncols=5, frameon=False)
-        for label, agent in zip(legend.texts, credit.agents, strict=True):
-            label.set(text=agent, parse_math=False)
+        for text, agent in zip(legend.texts, credit.agents, strict=True):
+            text.set(text=agent, parse_math=False)
     units = "; values in standardised rewards" * config.reward.standardise
     figure.suptitle(
         f"{config.algo}: one greedy episode, return {number_text(credit.rewards.sum())}{units}", fontsize=11

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import zipfile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,12 +47,12 @@ def write(path: Path, arrays: Arrays, config: Config, spec: TeamSpec) -> None:
         "shortened": [key for key, value in settings.items() if portable(value) != value],
         "env_spec": spec.to_json(),
     }
-    about = {
+    about: dict[str, Any] = {
         "format_version": np.array(FORMAT_VERSION),
         _DESCRIPTION: np.frombuffer(json.dumps(description).encode(), np.uint8),
     }
     with path.open("wb") as file:
-        np.savez(file, **about, **arrays)
+        np.savez(file, **(about | arrays))
 
 
 def is_described(path: Path) -> bool:
