@@ -23,8 +23,9 @@ def command(
     assignments: options.Assignments = None,
 ) -> None:
     """Store a policy's episodes, to learn from with --set dataset=FILE.h5. --set takes the env's keys."""
+    from marl.config.metric import number_text
     from marl.evaluation.collection import collect
-    from marl.evaluation.summary import clipped_text, number_text
+    from marl.evaluation.summary import clipped_text
     from marl.training.planning import size_text
 
     settings = options.settings(assignments, env=env)

@@ -40,9 +40,10 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """Score a policy. --set takes the env's keys, such as env_args.N or team_reward."""
+    from marl.config.metric import number_text
     from marl.evaluation.credit import plot_credit
     from marl.evaluation.scoring import evaluate, evaluate_rival
-    from marl.evaluation.summary import metric_lines, number_text
+    from marl.evaluation.summary import metric_lines
     from marl.evaluation.video import video_path
     from marl.files import new_path
 
@@ -100,7 +101,7 @@ def _comparison(own: Evaluation, rival: Evaluation) -> dict[str, Any]:
 
 def _gain_text(paired: dict[str, Any]) -> str:
     """Put a `_comparison` into a sentence."""
-    from marl.evaluation.summary import number_text
+    from marl.config.metric import number_text
 
     gain, *ends = (number_text(x, sign="+") for x in (paired["gain"], *(paired["interval"] or ())))
     interval = f" (95% interval {ends[0]} to {ends[1]})" if ends else ""

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from marl.cli import options
+from marl.cli.outcome import print_outcome
 from marl.errors import InputError
-
-if TYPE_CHECKING:
-    from marl import Run
-    from marl.config.metric import Metric
 
 
 def command(
@@ -53,37 +49,3 @@ def command(
         else:
             run = runs.start(document, out, progress=True)
     print_outcome(run)
-
-
-def print_outcome(run: Run) -> None:
-    from marl.config.metric import RETURN, Metric, shown_metrics
-    from marl.config.yaml_file import read_mapping
-    from marl.store.folder import RunFolder
-
-    rows = run.metrics()
-    path = Path(os.path.relpath(run.path)) if run.path.is_relative_to(Path.cwd()) else run.path
-    if rows and "eval_return_mean" in (row := rows[-1]):
-        spread = round(row["eval_return_std"], 10)
-        print(
-            f"Greedy team return after {row['step']:,} steps: {row['eval_return_mean']:.4g} "
-            f"(standard deviation {spread:.3g} over {row['eval_episodes']} episodes)"
-        )
-        settings = read_mapping(RunFolder(run.path).config_file).values
-        for metric in shown_metrics(Metric.parse(settings.get("metric")), row):
-            if metric.name != RETURN:
-                print(f"Greedy {metric.text(row[metric.key])} over {row['eval_episodes']} episodes")
-        _print_best(rows, Metric.parse(settings.get("metric")), path)
-    else:
-        print(f"Trained without evaluation. Score it with: marl-run eval {path} --env ENV")
-    print(f"Run:   {path}\nCurve: {path / 'curve.png'}")
-
-
-def _print_best(rows: list[dict[str, float]], metric: Metric, path: Path) -> None:
-    """Name the best checkpoint if it scored above the last one."""
-    scored = [(score, row["step"], row) for row in rows if (score := metric.score(row)) is not None]
-    best, step, row = max(scored, key=lambda entry: entry[:2], default=(0, 0, {}))
-    if scored and best > scored[-1][0]:
-        print(
-            f"The best checkpoint, of step {step:,}, had {metric.text(row[metric.key])}. "
-            f"Check it on new episodes: marl-run eval {path} --checkpoint best"
-        )

@@ -13,14 +13,15 @@ import numpy as np
 from marl.agents.agent import TeamAgent
 from marl.algorithms import RECIPES
 from marl.config.common import Config
+from marl.config.metric import number_text
 from marl.errors import InputError
 from marl.evaluation.episodes import episode_limit, play_episodes
 from marl.evaluation.naming import FINAL, Checkpoint, located
 from marl.evaluation.scoring import episode_seeds, opened
-from marl.evaluation.summary import number_text
 from marl.files import as_text, atomic
 from marl.parts import MIXERS
 from marl.runners.recorder import Recorder
+from marl.store.code import NETWORK_KEYS, run_code
 from marl.store.folder import RunFolder
 from marl_envs import TeamSpec
 from marl_envs.compare import check_alike
@@ -69,12 +70,13 @@ def plot_credit(
             f"--credit plots each agent's Q-values, and cannot for {config.algo}. "
             f"Use a run of: {', '.join(having)}."
         )
-    if config.mixer:
-        MIXERS.check_name(config.mixer)
     with opened(run, 1, seed, checkpoint, settings=settings) as (env, agent):
         check_alike(spec, env.spec, "The env", with_state=bool(config.mixer))
         episode = _record(env, agent, episode_seeds(seed, 1))
-    credit = _assess(config, spec, episode, *folder.weights(checkpoint))
+    with run_code(run, config, (*NETWORK_KEYS, "mixer")):
+        if config.mixer:
+            MIXERS.check_name(config.mixer)
+        credit = _assess(config, spec, episode, *folder.weights(checkpoint))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:

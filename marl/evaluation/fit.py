@@ -9,8 +9,6 @@ from marl_envs.codec.native import native_of
 from marl_envs.codec.resize import entity_counts, stand_in
 from marl_envs.compare import check_alike, differences, goes_by_name
 
-__all__ = ["check_alike", "fitted_to"]
-
 
 def fitted_to(trained: Trained, spec: TeamSpec, name: str) -> Trained:
     """Give the policy for the env `name`. Each agent plays as it does when a `Policy` is given its name."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +21,11 @@ from marl.evaluation.episodes import play_episodes
 from marl.evaluation.fit import fitted_to
 from marl.evaluation.naming import FINAL, Checkpoint, split_step
 from marl.evaluation.summary import Evaluation, summarised
-from marl.evaluation.tasks import env_config, evaluation_task, task_settings, with_copies_apart
+from marl.evaluation.tasks import env_code, env_config, evaluation_task, task_settings, with_copies_apart
 from marl.evaluation.trained import load_trained
 from marl.evaluation.video import video_path, write_video
 from marl.runners.collector import FIRST_TRAINING_SEED
 from marl.runners.system import stream
-from marl.store.code import before_importing
 from marl.store.folder import RunFolder
 from marl_envs.team import TeamEnv, open_evaluation_env
 
@@ -103,41 +102,43 @@ def opened(
     checkpoint: Checkpoint = FINAL,
     sample: bool = False,
     settings: dict[str, Any] | None = None,
-    rules: dict[str, Any] | None = None,
+    host: str | Path | None = None,
 ) -> Iterator[tuple[TeamEnv, TeamAgent]]:
-    """A run, an export, a controller or "random", and its env.
+    """Open a run, an export, a controller or "random", and its env, with `settings` laid over that.
 
-    `settings` are laid over its task's, and `rules` then replace whole keys.
+    With a `host`, which is another policy, it plays in that one's env and by that one's rules.
     """
     if num_envs < 1 or seed < 0:
         raise InputError("The number of episodes must be at least 1, and the seed at least 0.")
-    task = task_settings({}, settings or {})
+    settings = settings or {}
+    given = task_settings({}, settings)
     controller = Controller(str(policy)) if is_controller(policy) else None
     trained = load_trained(policy, checkpoint) if _is_trained(policy) else None
-    if trained:
-        task = evaluation_task(trained.config, settings or {})
-        if "env" not in (settings or {}):
-            key = "eval_env" if trained.config.eval_env else "env"
-            before_importing(split_step(policy)[0], trained.config, [key])
-    elif checkpoint not in (FINAL, "last"):
+    if not trained and checkpoint not in (FINAL, "last"):
         raise InputError(f"The policy {policy} has no checkpoints. Leave --checkpoint out.")
-    task = task.replaced(**rules or {})
-    if trained and not task.env:
+    config = trained.config if trained else None
+    task = evaluation_task(config, settings) if config else given
+    if host:
+        config = _config_of(host)
+        hosts = evaluation_task(config, settings) if config else given
+        task = task.replaced(**{key: getattr(hosts, key) for key in _RULES})
+    if config and not task.env:
         raise InputError(
-            f"{policy} does not name its env. Give --env, with any arguments as --set env_args.NAME=VALUE "
-            "and any opponents as --set opponents=POLICY."
+            f"{host or policy} does not name its env. Give --env, with any arguments as "
+            "--set env_args.NAME=VALUE and any opponents as --set opponents=POLICY."
         )
     if controller:  # it needs the env's own observations, and may keep state anywhere
         task = task.replaced(isolate_envs=False)
         num_envs = 1
-    task = with_copies_apart(task) if num_envs > 1 else task
-    with open_evaluation_env(env_config(task), num_envs) as env:
-        if trained:
-            yield env, fitted_to(trained, env.spec, task.env or "").agent(env.num_envs, sample, seed)
-        elif controller:
-            yield env, TeamAgent(Controlled(controller, env), env.num_envs)
-        else:
-            yield env, TeamAgent(Uniform(env.spec, np.random.default_rng(seed)), env.num_envs)
+    with env_code(host or policy, config, settings) if config else nullcontext():
+        task = with_copies_apart(task) if num_envs > 1 else task
+        with open_evaluation_env(env_config(task), num_envs) as env:
+            if trained:
+                yield env, fitted_to(trained, env.spec, task.env or "").agent(env.num_envs, sample, seed)
+            elif controller:
+                yield env, TeamAgent(Controlled(controller, env), env.num_envs)
+            else:
+                yield env, TeamAgent(Uniform(env.spec, np.random.default_rng(seed)), env.num_envs)
 
 
 def evaluate(
@@ -164,13 +165,16 @@ def evaluate_rival(
     rival: str, policy: str, episodes: int, seed: int, checkpoint: Checkpoint, settings: dict[str, Any]
 ) -> Evaluation:
     """Score `rival` greedily in the env, and on the episodes, that `evaluate` gives to `policy`."""
-    if _is_trained(policy):
-        task = evaluation_task(load_trained(policy, checkpoint).config, settings)
-    else:
-        task = task_settings({}, settings)
-    rules = {key: getattr(task, key) for key in _RULES}
-    with opened(rival, min(episodes, MOST_ENVS), seed, settings=settings, rules=rules) as (env, agent):
+    with opened(rival, min(episodes, MOST_ENVS), seed, settings=settings, host=policy) as (env, agent):
         return play(env, agent, _seeds_for(policy, episodes, seed, checkpoint))
+
+
+def _config_of(policy: str | Path) -> Config | None:
+    """Give the settings of a run or an export. A rule has none."""
+    if not _is_trained(policy):
+        return None
+    run = RunFolder(split_step(policy)[0])
+    return run.config() if run.exists() else load_trained(policy).config
 
 
 def _is_trained(policy: str | Path) -> bool:

@@ -15,7 +15,7 @@ from marl.evaluation.naming import Checkpoint
 from marl.exports.description import Description
 from marl.runtime import onednn_allowed, start_tensorflow
 from marl.runtime.settings import own_settings
-from marl.store.code import NETWORK_KEYS, before_importing
+from marl.store.code import NETWORK_KEYS, run_code
 from marl.store.folder import RunFolder
 from marl_envs import TeamSpec
 
@@ -40,12 +40,11 @@ def load_run(source: str | Path, checkpoint: Checkpoint) -> tuple[Config, TeamSp
 def load_network(folder: RunFolder, checkpoint: Checkpoint) -> tuple[Config, AgentNetwork]:
     config, spec = folder.config(), folder.spec()
     arrays, path = folder.weights(checkpoint)
-    before_importing(folder.path, config, NETWORK_KEYS)
     with onednn_allowed(config.onednn):
         start_tensorflow()
     from marl.networks import weights
 
-    with own_settings(config.seed):
+    with run_code(folder.path, config, NETWORK_KEYS), own_settings(config.seed):
         network = RECIPES[config.algo].build_network(config, spec)
     own = {name: array for name, array in arrays.items() if name.startswith("agent/")}
     weights.load(weights.named_variables({"agent": network}), own, str(path))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from marl.config.metric import number_text
 from marl_envs.metrics import SUMMED, average_metrics, reduction, reduction_text
 
 
@@ -56,12 +57,6 @@ def summarised(
         },
         clipped=clipped,
     )
-
-
-def number_text(value: float, digits: int = 4, sign: str = "") -> str:
-    """Round to `digits` significant ones, and write a large number in full, as in -29,210."""
-    rounded = float(f"{value:.{digits}g}")
-    return f"{rounded:{sign},.15g}"
 
 
 def metric_lines(result: Evaluation) -> Iterator[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import logging
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,7 +22,7 @@ from marl.evaluation.fit import fitted_to
 from marl.evaluation.naming import split_step
 from marl.evaluation.policy import Policy
 from marl.evaluation.trained import Trained, load_trained
-from marl.store.code import before_importing
+from marl.store.code import run_code
 from marl_envs.check.copies import DISTURBED, UNREPEATABLE, try_copies
 from marl_envs.codec.resize import with_habits_of
 from marl_envs.config import EnvConfig, Opponent
@@ -53,6 +54,15 @@ def evaluation_task(config: TaskSettings, settings: dict[str, Any]) -> TaskSetti
     return task_settings(base, settings)
 
 
+def env_code(
+    source: str | Path, config: TaskSettings, settings: dict[str, Any]
+) -> AbstractContextManager[None]:
+    """Import the run's own copies of the evaluation env and the opponents, unless `settings` name those."""
+    keys = [] if "env" in settings else ["eval_env" if config.eval_env else "env"]
+    keys += [] if "opponents" in settings else ["opponents"]
+    return run_code(split_step(source)[0], config, keys)
+
+
 def for_env_args(
     trained: Trained, source: str | Path, env_args: dict[str, Any] | None, env: str | None = None
 ) -> Trained:
@@ -62,9 +72,10 @@ def for_env_args(
         raise InputError(f"{source} does not name its env. Give `env` too, with all of its `env_args`.")
     settings = {f"env_args.{key}": value for key, value in (env_args or {}).items()}
     task = evaluation_task(config, settings | {"env": env or config.env})
-    if not env:
-        before_importing(split_step(source)[0], config, ["env"])
-    with open_env(env_config(task), 1) as opened:
+    with (
+        run_code(split_step(source)[0], config, [] if env else ["env"]),
+        open_env(env_config(task), 1) as opened,
+    ):
         fitted = fitted_to(trained, opened.spec, task.env or "")
         return replace(fitted, spec=with_habits_of(opened.spec, trained.spec))
 

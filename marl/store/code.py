@@ -175,11 +175,6 @@ def run_code(owner: str | Path, config: Any, keys: Iterable[str] = ALL_KEYS) -> 
         yield
 
 
-def before_importing(owner: str | Path, config: Any, keys: Iterable[str] = ALL_KEYS) -> None:
-    with run_code(owner, config, keys):
-        pass
-
-
 @contextmanager
 def _using(files: list[Copy], config: Any, keys: Iterable[str]) -> Iterator[None]:
     """An object that was passed from another version of its module gives way to the one in `files`."""

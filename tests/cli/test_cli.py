@@ -16,8 +16,6 @@ import pytest
 
 import marl
 from marl.cli import main
-from marl.cli.train import _print_best
-from marl.config.metric import Metric
 from tests.runs import (
     LINEAR,
     ROOT,
@@ -221,10 +219,3 @@ def test_a_run_goes_on_when_its_progress_and_its_workers_prints_have_no_reader(t
 def test_output_in_an_encoding_without_greek_letters_is_no_crash(cli, monkeypatch):
     monkeypatch.setattr(sys, "stdout", stream := io.TextIOWrapper(io.BytesIO(), encoding="cp1252"))
     assert cli("list", "algos")[0] == 0 and b"Q(?)" in stream.buffer.getvalue()
-
-
-@pytest.mark.parametrize(("returns", "is_named"), [([1, 5, 2], True), ([1, 5, 5], False)])
-def test_the_best_checkpoint_is_named_when_it_beat_the_last(returns, is_named, tmp_path, capsys):
-    evaluations = [{"step": 1000 * i, "eval_return_mean": x} for i, x in enumerate(returns)]
-    _print_best(evaluations, Metric.parse(None), tmp_path)
-    assert ("The best checkpoint, of step 1,000," in capsys.readouterr().out) == is_named

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from marl.cli.evaluate import _comparison, _gain_text
+from marl.config.metric import number_text
 from marl.evaluation.credit import Credit, _draw
-from marl.evaluation.summary import metric_lines, number_text, summarised
+from marl.evaluation.summary import metric_lines, summarised
 from tests.support import make_config
 
 

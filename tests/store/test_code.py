@@ -9,7 +9,7 @@ import pytest
 
 import marl
 from marl import InputError
-from marl.evaluation.scoring import evaluate
+from marl.evaluation.scoring import evaluate, evaluate_rival
 from marl.runners.ray.bundle import CodeBundle
 from marl.store.code import read_code, run_code
 from marl.store.folder import RunFolder
@@ -67,6 +67,9 @@ def test_a_run_goes_on_with_its_copy_after_an_edit_or_a_move(own, caplog, name, 
     (own / "my_wages.py").write_text("WAGE = 2.0\n")
     (own / "my_env.py").rename(own / "moved.py")
     assert returns(resume(run, steps=40)) == {30}
+    assert (
+        run.evaluate(1).return_mean == evaluate_rival("random", run.path, 1, 0, "final", {}).return_mean == 30
+    )
     assert f"Importing env {name.format(own)}, which {run.path} names." in caplog.text
     said = " ".join(RunFolder(run.path).warnings)
     assert f"{own / 'my_wages.py'} has been edited, so the run's own copy" in said
