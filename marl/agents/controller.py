@@ -39,13 +39,14 @@ class Controller:
 
     def __init__(self, rule: str | Callable[..., Any]) -> None:
         self.name = rule if isinstance(rule, str) else getattr(rule, "__name__", repr(rule))
-        self.rule = load_object(rule, what="rule") if isinstance(rule, str) else rule
+        self.rule: Any = load_object(rule, what="rule") if isinstance(rule, str) else rule
         is_class = inspect.isclass(self.rule)
         if not callable(self.rule) or (is_class and "__call__" not in dir(self.rule)):
             raise InputError(f"{self.name} is no function, nor a class with __call__. {_CONTRACT}")
         self._snapshot = None if is_class else Snapshot(self.rule)
         self._takes_agent = is_class and _takes(self.rule, "agent")
-        self._takes_info = _takes(self.rule.__call__ if is_class else self.rule, "info")
+        call = self.rule.__call__ if is_class else self.rule  # type: ignore[operator]
+        self._takes_info = _takes(call, "info")
         self.reset()
 
     def reset(self) -> None:
@@ -110,7 +111,7 @@ class Controlled(ActionSelector):
 
     def _view(self, row: int, seen: Arrays) -> tuple[dict[Any, Any], dict[Any, Any]]:
         """Give the observations and infos of the acting agents in env `row`, whose arrays are `seen`."""
-        acting = {self._codec.keys[i]: i for i in np.flatnonzero(seen["acting"])}
+        acting = {self._codec.keys[i]: i for i in np.flatnonzero(seen["acting"]).tolist()}
         own = self._env.own_observations(row)
         if own is not None:
             infos = self._env.own_infos(row) or {}

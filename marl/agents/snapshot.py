@@ -29,7 +29,7 @@ class Snapshot:
     def __init__(self, function: Callable[..., Any]) -> None:
         shared: list[Any] = []
 
-        class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        class Pickler(cloudpickle.Pickler):
             def persistent_id(self, value: Any) -> int | None:
                 if not _is_shared(value):
                     return None

@@ -22,7 +22,7 @@ from marl.config.yaml_file import Document
 from marl.errors import InputError
 from marl.evaluation.policy import Policy
 from marl.evaluation.trained import Trained
-from marl.files import check_format, write_error
+from marl.files import write_error
 from marl.runners.collector import exploring_agent
 from marl.runners.recorder import Recorder
 from marl.runtime import onednn_allowed, start_tensorflow
@@ -35,7 +35,6 @@ from marl_envs import TeamSpec
 from marl_envs.codec.spaces import plain_key
 from marl_envs.spec import Arrays
 
-_FORMAT_VERSION = 2  # which adds the masks that were seen, and the agents on a break
 _REPLAY = "replay-" + "[0-9a-f]" * 8  # the folders that `save` makes, and may remove
 # Keys for envs, evaluation and run folders, none of which an Agent has.
 _NOT_OURS = (
@@ -230,7 +229,6 @@ class Agent:
             raise InputError(f"{folder} holds something other than a saved Agent. Choose another path.")
         replay = folder / f"replay-{uuid.uuid4().hex[:8]}"
         state = {
-            "format_version": _FORMAT_VERSION,
             "config": stored.to_json(self._config.model_dump()),
             "spec": self._actor.spec.to_json(),
             "loop": [self._batched, self._bools, self._step, self._updated_at, replay.name],
@@ -261,7 +259,6 @@ class Agent:
                 f"{path} is not a saved Agent: it has no agent.npz. For a run folder, use load_policy."
             )
         state, agent = archive.read_state(file), cls.__new__(cls)
-        check_format(file, state.get("format_version", 1), _FORMAT_VERSION)
         num_envs, bools, step, updated_at, replay = state["loop"]
         config = parse_config(Document(stored.from_json(state["config"])), is_stored=True)
         agent._build(config, TeamSpec.from_json(state["spec"]), num_envs, bools)

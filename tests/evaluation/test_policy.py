@@ -81,3 +81,16 @@ def test_one_agent_can_forget_while_the_others_go_on():
 def test_a_slip_that_would_cost_an_agent_its_action_is_refused(observations, infos, words):
     with pytest.raises(marl.InputError, match=words):
         Policy(trained(stubs.Stub)).act(observations, infos)
+
+
+def test_a_run_and_its_export_know_that_training_saw_masks_in_info(tmp_path):
+    env = {"env": "tests.envs.stubs:NoLegalAction", "env_args": {"at": -1}}
+    run = marl.train(
+        algo="iql", core="none", steps=4, eval_episodes=1, out=tmp_path / "run", progress=False, **env
+    )
+    observations, infos = stubs.NoLegalAction().reset(seed=0)
+    for source in (run, run.export(tmp_path / "policy.onnx")):
+        policy = marl.load_policy(source)
+        assert policy.act(observations, infos).keys() == observations.keys()
+        with pytest.raises(marl.InputError, match="no action mask"):
+            policy.act(observations)

@@ -1,78 +1,51 @@
-"""Translates between one env's own observations and actions and the toolkit's arrays."""
+"""Translates between the observations and actions in a user's own code and the toolkit's arrays."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
-from marl_envs.codec.actions import ActionFormat, branch_starts, mask_in
-from marl_envs.codec.native import native_of, observation_encoders, state_encoder
+from marl_envs.codec.actions import branch_starts, mask_in
+from marl_envs.codec.batch import BatchCodec
 from marl_envs.codec.values import Misfit, check_observation
 from marl_envs.errors import EnvError, nearest
 from marl_envs.feeds import feed_of
 from marl_envs.spec import Arrays, TeamSpec, allocate
 
 
-class Codec:
-    """The translator for one env. It needs only the spec, and remembers stacked frames and who acts.
+class Codec(BatchCodec):
+    """The translator for one env, which needs only the spec.
 
-    `encode`, `encode_state`, `encode_actions` and `decode` serve a loop of the user's own, and refuse what
-    does not fit. Training goes through `blank`, `write` and `deliver`, which work in place on a batch.
+    `encode`, `encode_state`, `encode_actions` and `decode` serve a loop of the user's own. They take every
+    form that the env uses, and refuse what does not fit.
     """
 
     def __init__(self, spec: TeamSpec, has_opponents: bool = False) -> None:
         """`has_opponents` says that a tuple may hold entries for agents outside the team."""
-        self.spec = spec
+        super().__init__(spec)
+        native = self._native
+        self._reply_form = self._form
+        self._feed = feed_of(spec)
         self._has_opponents = has_opponents
-        native = self._native = native_of(spec)
-        self.keys = [agent["key"] for agent in native["agents"]]
         self._positions = [agent["position"] for agent in native["agents"]]
-        self._form = self._reply_form = native["form"]
-        self._encoders, _ = observation_encoders(native)
-        self._state, _ = state_encoder(native)
-        # PettingZoo's tutorials pair a mask with an observation whose space describes the latter alone.
-        self._is_bare = [agent["observation"]["kind"] != "Dict" for agent in native["agents"]]
         bounds = native.get("observation_bounds", ()) if spec.fits_spaces else ()
         self._bounds = {name: each["boxes"] for each in bounds for name in each["agents"]}
-        self._formats = [ActionFormat(agent["action"]) for agent in native["agents"]]
-        self._layout, self._feed = spec.observation_layout(), feed_of(spec)
-        starts = branch_starts(spec.action_sizes)
-        self._idle = np.zeros(sum(spec.action_sizes), bool)
-        self._idle[starts] = True
-        self._free = np.tile(self._idle, (spec.n_agents, 1))
-        self._columns = []
-        for free, own in zip(self._free, self._formats, strict=True):
-            columns = [start + c for start, size in zip(starts, own.sizes, strict=False) for c in range(size)]
-            free[columns] = True
-            self._columns.append(np.array(columns, np.intp))
-        self._acting = list(range(spec.n_agents))
         self._dead_action = native.get("dead_action")  # SMAX's dead see zeros, and must still send this
         self._dead: list[Any] = []
         self._fitted = self._clipped = 0  # counts of a user's actions
-        self._nothing = [()] * spec.n_agents  # the choices, or controls, of a team that has none
+
+    def reset(self, agent: int | None = None) -> None:
+        """Forget the last episode, or only the frames of the agent with this index."""
+        super().reset(agent)
+        if agent is None:
+            self._fitted = self._clipped = 0
 
     @property
     def clipped_share(self) -> float:
         """The share of a user's actions since the last `reset` that lay outside their bounds."""
         return self._clipped / max(self._fitted, 1)
-
-    def reset(self, agent: int | None = None) -> None:
-        """Forget the last episode, or only the frames of the agent with this index."""
-        if agent is None:
-            self._fitted = self._clipped = 0
-        for encoder in self._encoders if agent is None else [self._encoders[agent]]:
-            encoder.reset()
-        if self._state and agent is None:
-            self._state.reset()
-
-    def take_frames(self, other: Codec) -> None:
-        """Go on with the stacked frames of each agent that `other` has too, with an observation as wide."""
-        theirs = dict(zip(other.keys, other._encoders, strict=True))
-        for i, key in enumerate(self.keys):
-            if key in theirs and theirs[key].width == self._encoders[i].width:
-                self._encoders[i] = theirs[key]
 
     def encode(self, observations: Any, infos: Any = None) -> Arrays:
         """Check a user's observations, and give arrays `[N, ...]` as in `observation_layout`, less the state.
@@ -184,10 +157,6 @@ class Codec:
             if masks.setdefault(str(key), habit) != habit and (mask is not None or infos is not None):
                 masks[str(key)] = "sometimes"
 
-    def own_mask(self, observation: Arrays, agent: int) -> np.ndarray:
-        """Give an agent's flat mask from arrays `[N, ...]`, without the padding for other agents' actions."""
-        return np.asarray(observation["legal"][agent, self._columns[agent]], np.int8)
-
     def decode(self, actions: Arrays) -> Any:
         """The env's own actions, from arrays `[N, ...]`, in the form that the last `encode` was given.
 
@@ -232,63 +201,6 @@ class Codec:
             self._fitted += 1
             self._clipped += is_clipped
         return fitted
-
-    def control_limits(self) -> np.ndarray:
-        """Give `[2, N, C]`: the least and the greatest controls that the env runs as they are."""
-        limits = np.zeros((2, self.spec.n_agents, self.spec.n_controls), np.float32)
-        for i, own in enumerate(self._formats):
-            limits[:, i, : own.n_controls] = own.control_limits()
-        return limits
-
-    def blank(self, count: int, *, state: bool = True) -> Arrays:
-        """Arrays `[count, ...]` for `write`: every agent acts, sees zeros and may do all that it can."""
-        layout = self._layout if state else {k: v for k, v in self._layout.items() if "state" not in k}
-        out = allocate(layout, count)
-        out["alive"][:] = out["acting"][:] = True
-        if "legal" in out:
-            out["legal"][:] = self._free
-        return out
-
-    def write(
-        self,
-        out: Arrays,
-        at: int,
-        observations: Mapping[Any, Any],
-        infos: Mapping[Any, Any],
-        alive: Collection[Any],
-    ) -> None:
-        """Fill env `at` of `out`, which `blank` made, from the env's own dicts by agent.
-
-        Agents with an entry in `observations` act, others in `alive` wait, and the rest have left.
-        """
-        self._acting = []
-        for i, key in enumerate(self.keys):
-            value = observations.get(key)
-            if value is not None:
-                encoder = self._encoders[i]
-                value, info = self._unpaired(i, value, infos.get(key))
-                encoder.write(value, out, (at, i))
-                if (info or encoder.mask_key) and self._formats[i].sizes:
-                    self._write_mask(out["legal"][at, i], i, self._mask(i, value, info))
-                if self._form != "smac" or out["legal"][at, i, 1:].any() or not _is_dead_unit(out, at, i):
-                    self._acting.append(i)
-                    continue
-            out["alive"][at, i] = value is None and key in alive
-            out["acting"][at, i] = False
-            if "legal" in out:
-                out["legal"][at, i] = self._idle
-
-    def write_state(self, out: Arrays, at: int, state: Any) -> None:
-        """Write the env's own `state` into env `at` of `out`, which `blank` made."""
-        if self._state:
-            self._state.write(state, out, (at,))
-
-    def deliver(
-        self, choices: Sequence[Sequence[int]] | None, controls: Sequence[Sequence[float]] | None
-    ) -> dict[Any, Any]:
-        """The acting agents' own actions by name, from lists `[N, K]` and `[N, C]`."""
-        choices, controls = choices or self._nothing, controls or self._nothing
-        return {self.keys[i]: self._formats[i].decode(choices[i], controls[i]) for i in self._acting}
 
     def _check(self, agent: int, observation: Any, info: Any, acts: bool, has_infos: bool) -> None:
         """Refuse an agent's observation or mask. An env that broke its spaces in training may go on so."""
@@ -339,29 +251,6 @@ class Codec:
             )
         legal[:, starts] |= stuck
 
-    def _unpaired(self, agent: int, observation: Any, info: Any) -> tuple[Any, Any]:
-        """Split an observation that is paired with a mask, which its space does not describe."""
-        if self._is_bare[agent] and isinstance(observation, Mapping) and "observation" in observation:
-            return observation["observation"], observation if mask_in(observation) is not None else info
-        return observation, info
-
-    def _mask(self, agent: int, observation: Any, info: Any) -> Any:
-        key = self._encoders[agent].mask_key
-        if key and isinstance(observation, Mapping) and observation.get(key) is not None:
-            return observation[key]
-        return mask_in(info)
-
-    def _write_mask(self, legal: np.ndarray, agent: int, mask: Any, strict: bool = False) -> None:
-        if mask is None:
-            return
-        try:
-            if not self.spec.native and len(self.spec.action_sizes) == 1:
-                mask = np.pad(mask, (0, len(legal) - len(mask)))
-            legal[self._columns[agent]] = self._formats[agent].legal(mask, strict)
-        except (ValueError, TypeError, LookupError) as error:
-            name = self.keys[agent]
-            raise Misfit(f"The action_mask of agent '{name}' does not fit its actions: {error}.") from None
-
     def _infos_by_agent(self, infos: Any) -> Mapping[Any, Any]:
         if len(infos) == 0:
             return {}
@@ -385,11 +274,6 @@ class Codec:
                 if mask is None or self._formats[i].legal(mask).any():
                     movers[key] = value
         return movers
-
-
-def _is_dead_unit(out: Arrays, at: int, agent: int) -> bool:
-    """Whether a SMAC unit is dead: it sees nothing, and its one action is the first."""
-    return bool(out["legal"][at, agent, 0]) and not ("obs" in out and out["obs"][at, agent].any())
 
 
 def _lift_masks(

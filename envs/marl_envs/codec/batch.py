@@ -1,0 +1,143 @@
+"""Writes an env's own observations into a batch of arrays, and delivers its actions, as training does."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from marl_envs.codec.actions import ActionFormat, branch_starts, mask_in
+from marl_envs.codec.native import native_of, observation_encoders, state_encoder
+from marl_envs.codec.values import Misfit
+from marl_envs.spec import Arrays, TeamSpec, allocate
+
+
+class BatchCodec:
+    """Works in place on a batch, for one env. It remembers stacked frames and who acts."""
+
+    def __init__(self, spec: TeamSpec) -> None:
+        self.spec = spec
+        native = self._native = native_of(spec)
+        self.keys = [agent["key"] for agent in native["agents"]]
+        self._form = native["form"]
+        self._encoders, _ = observation_encoders(native)
+        self._state, _ = state_encoder(native)
+        # PettingZoo's tutorials pair a mask with an observation whose space describes the latter alone.
+        self._is_bare = [agent["observation"]["kind"] != "Dict" for agent in native["agents"]]
+        self._formats = [ActionFormat(agent["action"]) for agent in native["agents"]]
+        self._layout = spec.observation_layout()
+        starts = branch_starts(spec.action_sizes)
+        self._idle = np.zeros(sum(spec.action_sizes), bool)
+        self._idle[starts] = True
+        self._free = np.tile(self._idle, (spec.n_agents, 1))
+        self._columns = []
+        for free, own in zip(self._free, self._formats, strict=True):
+            columns = [start + c for start, size in zip(starts, own.sizes, strict=False) for c in range(size)]
+            free[columns] = True
+            self._columns.append(np.array(columns, np.intp))
+        self._acting = list(range(spec.n_agents))
+        self._nothing = [()] * spec.n_agents  # the choices, or controls, of a team that has none
+
+    def reset(self, agent: int | None = None) -> None:
+        """Forget the frames of the last episode, or only those of the agent with this index."""
+        for encoder in self._encoders if agent is None else [self._encoders[agent]]:
+            encoder.reset()
+        if self._state and agent is None:
+            self._state.reset()
+
+    def take_frames(self, other: BatchCodec) -> None:
+        """Go on with the stacked frames of each agent that `other` has too, with an observation as wide."""
+        theirs = dict(zip(other.keys, other._encoders, strict=True))
+        for i, key in enumerate(self.keys):
+            if key in theirs and theirs[key].width == self._encoders[i].width:
+                self._encoders[i] = theirs[key]
+
+    def blank(self, count: int, *, state: bool = True) -> Arrays:
+        """Arrays `[count, ...]` for `write`: every agent acts, sees zeros and may do all that it can."""
+        layout = self._layout if state else {k: v for k, v in self._layout.items() if "state" not in k}
+        out = allocate(layout, count)
+        out["alive"][:] = out["acting"][:] = True
+        if "legal" in out:
+            out["legal"][:] = self._free
+        return out
+
+    def write(
+        self,
+        out: Arrays,
+        at: int,
+        observations: Mapping[Any, Any],
+        infos: Mapping[Any, Any],
+        alive: Collection[Any],
+    ) -> None:
+        """Fill env `at` of `out`, which `blank` made, from the env's own dicts by agent.
+
+        Agents with an entry in `observations` act, others in `alive` wait, and the rest have left.
+        """
+        self._acting = []
+        for i, key in enumerate(self.keys):
+            value = observations.get(key)
+            if value is not None:
+                encoder = self._encoders[i]
+                value, info = self._unpaired(i, value, infos.get(key))
+                encoder.write(value, out, (at, i))
+                if (info or encoder.mask_key) and self._formats[i].sizes:
+                    self._write_mask(out["legal"][at, i], i, self._mask(i, value, info))
+                if self._form != "smac" or out["legal"][at, i, 1:].any() or not _is_dead_unit(out, at, i):
+                    self._acting.append(i)
+                    continue
+            out["alive"][at, i] = value is None and key in alive
+            out["acting"][at, i] = False
+            if "legal" in out:
+                out["legal"][at, i] = self._idle
+
+    def write_state(self, out: Arrays, at: int, state: Any) -> None:
+        """Write the env's own `state` into env `at` of `out`, which `blank` made."""
+        if self._state:
+            self._state.write(state, out, (at,))
+
+    def deliver(
+        self, choices: Sequence[Sequence[int]] | None, controls: Sequence[Sequence[float]] | None
+    ) -> dict[Any, Any]:
+        """The acting agents' own actions by name, from lists `[N, K]` and `[N, C]`."""
+        choices, controls = choices or self._nothing, controls or self._nothing
+        return {self.keys[i]: self._formats[i].decode(choices[i], controls[i]) for i in self._acting}
+
+    def control_limits(self) -> np.ndarray:
+        """Give `[2, N, C]`: the least and the greatest controls that the env runs as they are."""
+        limits = np.zeros((2, self.spec.n_agents, self.spec.n_controls), np.float32)
+        for i, own in enumerate(self._formats):
+            limits[:, i, : own.n_controls] = own.control_limits()
+        return limits
+
+    def own_mask(self, observation: Arrays, agent: int) -> np.ndarray:
+        """Give an agent's flat mask from arrays `[N, ...]`, without the padding for other agents' actions."""
+        return np.asarray(observation["legal"][agent, self._columns[agent]], np.int8)
+
+    def _unpaired(self, agent: int, observation: Any, info: Any) -> tuple[Any, Any]:
+        """Split an observation that is paired with a mask, which its space does not describe."""
+        if self._is_bare[agent] and isinstance(observation, Mapping) and "observation" in observation:
+            return observation["observation"], observation if mask_in(observation) is not None else info
+        return observation, info
+
+    def _mask(self, agent: int, observation: Any, info: Any) -> Any:
+        key = self._encoders[agent].mask_key
+        if key and isinstance(observation, Mapping) and observation.get(key) is not None:
+            return observation[key]
+        return mask_in(info)
+
+    def _write_mask(self, legal: np.ndarray, agent: int, mask: Any, strict: bool = False) -> None:
+        if mask is None:
+            return
+        try:
+            if not self.spec.native and len(self.spec.action_sizes) == 1:
+                mask = np.pad(mask, (0, len(legal) - len(mask)))
+            legal[self._columns[agent]] = self._formats[agent].legal(mask, strict)
+        except (ValueError, TypeError, LookupError) as error:
+            name = self.keys[agent]
+            raise Misfit(f"The action_mask of agent '{name}' does not fit its actions: {error}.") from None
+
+
+def _is_dead_unit(out: Arrays, at: int, agent: int) -> bool:
+    """Whether a SMAC unit is dead: it sees nothing, and its one action is the first."""
+    return bool(out["legal"][at, agent, 0]) and not ("obs" in out and out["obs"][at, agent].any())
