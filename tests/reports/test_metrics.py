@@ -92,10 +92,19 @@ def test_win_rates_lie_between_0_and_1_even_where_nobody_wins(tmp_path):
         tasks_in(tmp_path, metric="battle_won", bounds={"a": [0, 100]})
 
 
-@pytest.mark.parametrize(("version", "metric"), [("v1", "return"), ("v2", "length")])
+@pytest.mark.parametrize(("version", "metric"), [("v1", "return"), ("v2", "length"), ("v3", "-cost")])
 def test_the_curves_of_each_format_give_the_scores_that_their_release_did(version, metric):
     folder = FIXTURES / "curves" / version
     scores = tables.scores(tasks_in(folder / "curves.json", metric=metric))
     stored = (folder / "scores.csv").read_text(encoding="utf-8")
     numbers = [[line.split(",")[-9:] for line in text.splitlines()] for text in (scores.to_csv(), stored)]
     assert sorted(numbers[0]) == sorted(numbers[1])
+
+
+def test_the_curves_of_format_3_keep_code_warnings_and_reductions():
+    (task,) = tasks = tasks_in(FIXTURES / "curves/v3/curves.json", metric="cost")
+    assert task.metric.title == "cost (episode sum)"
+    assert [group.label for group in task.groups] == [
+        f"Mine code.learner={h}" for h in ("3fe7e74", "5498f54")
+    ]
+    assert "no better than random" in tables.warnings(tasks).rows[0][3]
