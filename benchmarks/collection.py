@@ -13,9 +13,10 @@ import mpe2  # noqa: F401 (registers its ids)
 import numpy as np
 import pettingzoo
 
-from marl.algorithms import RECIPES, parse_config
+from marl.algorithms import method_of, parse_config
 from marl.config.yaml_file import Document
 from marl.runners.collector import Collector, exploring_agent
+from marl.runners.system import build_network
 from marl.runners.tally import Stopwatch, Tally
 from marl.runtime import start_tensorflow
 from marl_envs.config import EnvConfig
@@ -47,8 +48,8 @@ def collector_for(env):
     from marl.agents.model import NetworkModel
 
     config, rng = parse_config(Document({"algo": "qmix"})), np.random.default_rng(0)
-    model = NetworkModel(RECIPES["qmix"].build_network(config, env.spec))
-    agent = exploring_agent(config, env.spec, model, RECIPES["qmix"].selector, env.num_envs)
+    model = NetworkModel(build_network(config, env.spec))
+    agent = exploring_agent(config, env.spec, model, method_of(config).actor, env.num_envs)
     return Collector(env, agent, 25, rng, Tally(), Stopwatch())
 
 

@@ -18,7 +18,7 @@ from collections import Counter
 from pathlib import Path
 
 import marl
-from marl.buffers import shards
+from marl.data import shards
 from marl.store import archive
 from marl.store.checkpoints import Checkpoints
 

@@ -16,10 +16,11 @@ from pathlib import Path
 import numpy as np
 
 import marl
-from marl.algorithms import RECIPES, parse_config
+from marl.algorithms import parse_config
 from marl.batch import step_bytes
 from marl.config.yaml_file import Document
 from marl.evaluation.tasks import env_config
+from marl.runners.system import build_system
 from marl.runtime import start_tensorflow
 from marl.store.folder import RunFolder
 from marl.training import planning
@@ -41,7 +42,7 @@ def full_run(stack, path, episodes):
     config, spec = planning.plan(parse_config(Document(settings)))
     folder = stack.enter_context(RunFolder.claimed(path, config))
     env = stack.enter_context(open_env(env_config(config), config.num_envs))
-    runner = LocalRunner(config, RECIPES["qmix"].build(config, spec, folder.replay), [env])
+    runner = LocalRunner(config, build_system(config, spec, folder.replay), [env])
     for _ in range(4):
         runner.advance()
     for _ in range(episodes // len(runner.latest["mask"])):

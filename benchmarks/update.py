@@ -5,15 +5,13 @@ python benchmarks/update.py
 
 import argparse
 import statistics
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 
-from marl.algorithms import RECIPES, parse_config
-from marl.batch import blank
+from marl.algorithms import parse_config
 from marl.config.yaml_file import Document
+from marl.runners.system import build_updater
 from marl.runtime import start_tensorflow
 from marl_envs import TeamSpec
 
@@ -63,15 +61,17 @@ def updater(steps, agents, inputs, actions, state, updates, **settings):
         Document({"algo": "qmix", "batch_size": BATCH, "hidden_size": HIDDEN} | PLAIN | settings)
     )
     config = config.resolved(spec)
-    trained = RECIPES["qmix"].build(config, spec, Path(tempfile.gettempdir())).updater
+    from marl.update.updater import example_batch  # once TensorFlow has been started
+
+    trained = build_updater(config, spec)
     rng = np.random.default_rng(0)
-    batch = blank(trained.learner.example(), BATCH * updates, steps)
+    batch = example_batch(trained.learner, BATCH * updates, steps)
     for key in ("obs", "state", "reward"):
         batch[key][:] = rng.normal(size=batch[key].shape)
     for key in ("mask", "legal", "alive", "acting", "weight", "importance"):
         batch[key][:] = 1
     batch["actions"][:] = rng.integers(actions, size=batch["actions"].shape)
-    return lambda: trained.update(batch, [1e-4] * updates)
+    return lambda: trained.update(batch, [1e-4] * updates, 0.0)
 
 
 def timed(size, repeats, **settings):

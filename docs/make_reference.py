@@ -8,10 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from marl.algorithms import RECIPES, parse_config
-from marl.algorithms.off_policy import recipes as off_policy
-from marl.algorithms.policy_gradient import recipes as policy_gradient
-from marl.algorithms.value import recipes as value
+from marl.algorithms import ALGORITHMS, OFF_POLICY, POLICY_GRADIENTS, Q_LEARNING, parse_config
 from marl.config.base import fields_of
 from marl.config.schedule import Schedule
 from marl.config.yaml_file import Document
@@ -24,7 +21,7 @@ MARK = "<!-- Generated from the config types by `make reference`. -->\n"
 # The key reference's sections, and the keys in each. A key of one algorithm alone may be left out, and then
 # stands in a section for that algorithm.
 TOPICS = {
-    "The run": "algo steps seed label init_from init_only revision",
+    "The run": "algo steps seed label init_from init_only",
     "The environment": "env env_args eval_env eval_env_args env_schedule team_reward max_episode_steps team "
     "opponents resize greyscale frame_stack images isolate_envs env_timeout env_retries",
     "Collecting experience": "num_envs rollout_steps workers lag",
@@ -46,10 +43,10 @@ TOPICS = {
     "Hardware and Ray": "kernels batch_splits threads device onednn runner actors ray_address ray_files",
 }
 GROUPS = {
-    "Q-learning": list(value.RECIPES),
-    "policy gradients": list(policy_gradient.RECIPES),
+    "Q-learning": list(Q_LEARNING),
+    "policy gradients": list(POLICY_GRADIENTS),
     "PPO family": ["ppo", "ippo", "mappo", "happo", "mat"],
-    "off-policy": list(off_policy.RECIPES),
+    "off-policy": list(OFF_POLICY),
 }
 
 
@@ -83,7 +80,7 @@ def table(headings, rows):
 
 def listed(algos):
     """The names of these algorithms, with a group's name for all or most of its members."""
-    left, names = [algo for algo in RECIPES if algo in algos], []
+    left, names = [algo for algo in ALGORITHMS if algo in algos], []
     for group, members in GROUPS.items():
         absent = [algo for algo in members if algo not in left]
         if 2 * len(absent) < len(members) - 1:
@@ -93,7 +90,7 @@ def listed(algos):
 
 
 def applies_to(algos):
-    others = [algo for algo in RECIPES if algo not in algos]
+    others = [algo for algo in ALGORITHMS if algo not in algos]
     return min(listed(algos), f"all except {listed(others)}", key=len) if others else "all"
 
 
@@ -113,8 +110,8 @@ def place_of(row):
 
 def reference():
     defaults = defaultdict(lambda: defaultdict(list))
-    for algo, recipe in RECIPES.items():
-        for key, default, meaning in entries(recipe.config):
+    for algo, algorithm in ALGORITHMS.items():
+        for key, default, meaning in entries(algorithm.settings):
             defaults[key, meaning][default].append(algo)
     sections = {title: [] for title in TOPICS}
     for (key, meaning), by_default in defaults.items():

@@ -15,8 +15,8 @@ episode goes on. `OBSERVED` and `PER_SEQUENCE` declare the arrays' axes. Every o
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -28,9 +28,37 @@ Tensors = dict[str, Tensor]
 
 # [B, T + 1, ...]: what was observed, and the action and the reward that led to it.
 OBSERVED = {"obs", "state", "legal", "alive", "acting", "last_actions", "last_controls", "last_reward"}
-# [B, ...]: the hidden state at the sequence's start, the weight from prioritised replay, and the sequence's
-# place in its minibatch.
-PER_SEQUENCE = {"memory", "importance", "index"}
+# [B, ...]: the hidden state at the sequence's start, the weight from prioritised replay, the sequence's
+# place in its minibatch, and the step of its episode at which it begins.
+PER_SEQUENCE = {"memory", "importance", "index", "start_step"}
+Value = TypeVar("Value")
+
+
+class Batch(dict[str, Any]):
+    """A batch inside an update. It keeps what networks made of it, so that hooks can share a forward pass.
+
+    `batch | more` is a new batch, which has kept nothing.
+    """
+
+    def __init__(self, arrays: Mapping[str, Any]) -> None:
+        super().__init__(arrays)
+        self.kept: dict[Hashable, Any] = {}
+
+    def __or__(self, other: Any) -> Batch:  # type: ignore[override]
+        return Batch({**self, **other})
+
+
+def once(batch: Tensors, name: Hashable, compute: Callable[[], Value]) -> Value:
+    """Give `compute()`. A `Batch` keeps the result under `name`, and gives it again."""
+    kept: dict[Hashable, Value] = batch.kept if isinstance(batch, Batch) else {}
+    if name not in kept:
+        kept[name] = compute()
+    return kept[name]
+
+
+def presence_key(spec: TeamSpec) -> str:
+    """Name the array that tells a network who is there. A served policy cannot tell a break from a death."""
+    return "alive" if spec.turn_based else "acting"
 
 
 def kind_of(key: str) -> str:
@@ -85,16 +113,16 @@ def trim(batch: Tensors, steps: Any) -> Tensors:
 
 
 def attach(batch: Tensors, samples: Mapping[str, Tensors]) -> Tensors:
-    """A batch that carries others, of any sizes, under keys such as `name/obs`."""
-    return batch | {f"{name}/{key}": value for name, own in samples.items() for key, value in own.items()}
+    """A batch that carries others, of any sizes, under keys such as `name:obs`."""
+    return batch | {f"{name}:{key}": value for name, own in samples.items() for key, value in own.items()}
 
 
 def detach(batch: Tensors) -> tuple[Tensors, dict[str, Tensors]]:
     """The batch's own arrays, and the batches that it carries."""
     parts: dict[str, Tensors] = {}
     for path, value in batch.items():
-        name, _, key = path.rpartition("/")
-        parts.setdefault(name, {})[key] = value
+        name, _, key = path.rpartition(":")
+        parts.setdefault(name, Batch({}))[key] = value
     return parts.pop(""), parts
 
 

@@ -40,6 +40,9 @@ class TiedToSize(InputError):
 
 def one_line(error: Exception) -> str:
     """An exception from a user's layer in one line, without the wrapping of Keras and TensorFlow."""
-    lines = re.sub(r"\x1b\[\d+m|\{\{.*?\}\}", "", str(error)).splitlines()
+    text = str(error)
+    if isinstance(error, KeyError) and "Exception encountered" in text:  # whose text is a repr
+        text = str(error.args[0])
+    lines = re.sub(r"\x1b\[\d+m|\{\{.*?\}\}", "", text).splitlines()
     said = next((line for line in lines if line.strip() and "Exception encountered" not in line), "")
     return f"{type(error).__name__}: {said.strip().rstrip('.')}"

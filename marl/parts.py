@@ -24,12 +24,12 @@ class Kind:
     Attributes:
         key: The config key that names the part. `{key}_args` holds its arguments.
         base: The class that such a part extends.
-        built_in: Each built-in part's class and summary. The class is None if it is no layer of its own.
+        built_in: Each built-in part's class and summary.
     """
 
     key: str
     base: str
-    built_in: dict[str, tuple[str | None, str]] = field(default_factory=dict)
+    built_in: dict[str, tuple[str, str]] = field(default_factory=dict)
 
     def check_name(self, name: str) -> None:
         """Refuse a name that cannot be such a part's."""
@@ -46,16 +46,18 @@ class Kind:
     def load(self, name: str) -> Any:
         """The class behind a name."""
         self.check_name(name)
-        found = (
-            resolve_name(self.built_in[name][0] or "") if name in self.built_in else resolve(name, self.key)
-        )
+        found = resolve_name(self.built_in[name][0]) if name in self.built_in else resolve(name, self.key)
         if not (isinstance(found, type) and issubclass(found, resolve_name(self.base))):
             raise InputError(f"{name} is not a {self.key}. Make it a subclass of {self.base}.")
         return found
 
     def build(self, name: str, spec: Any, args: dict[str, Any]) -> Any:
         """A new instance, or an InputError that says what to change."""
-        key, kind = self.key, self.load(name)
+        return self.instance(self.load(name), name, spec, args)
+
+    def instance(self, kind: Any, name: str, spec: Any, args: dict[str, Any]) -> Any:
+        """Make an instance of the class `kind`, which messages call `name`."""
+        key = self.key
         self.check_args(kind, args)
         try:
             part = kind(spec, **args)
@@ -87,34 +89,37 @@ MIXERS = Kind(
     "mixer",
     "marl.mixers.Mixer",
     {
-        "vdn": ("marl.mixers:VDN", "The sum of the agents' values"),
-        "qmix": ("marl.mixers:QMIX", "A monotonic network whose weights come from the state"),
+        "vdn": ("marl.mixers.vdn:VDN", "The sum of the agents' values"),
+        "qmix": ("marl.mixers.qmix:QMIX", "A monotonic network whose weights come from the state"),
         "qplex": (
-            "marl.mixers:QPLEX",
+            "marl.mixers.qplex:QPLEX",
             "Duplex dueling: advantages weighted by attention on the state and the joint action",
         ),
-        "qatten": ("marl.mixers:Qatten", "A weighted sum, by multi-head attention over the agents"),
+        "qatten": ("marl.mixers.qatten:Qatten", "A weighted sum, by multi-head attention over the agents"),
     },
 )
 NETWORKS = Kind(
     "network",
     "marl.networks.Network",
     {
-        "default": (None, "Dense layers and a recurrent core over each agent's own observation"),
+        "default": (
+            "marl.networks.default:Default",
+            "Dense layers and a recurrent core over each agent's own observation",
+        ),
         "attention": (
-            "marl.networks.custom.attention:Attention",
+            "marl.networks.attention:Attention",
             "Attention over the entities of an observation, for any number of them",
         ),
-        "comm": ("marl.networks.custom.comm:Comm", "Agents read each other's messages by attention (TarMAC)"),
+        "comm": ("marl.networks.comm:Comm", "Agents read each other's messages by attention (TarMAC)"),
     },
 )
 CRITICS = Kind(
     "critic",
     "marl.networks.Critic",
     {
-        "obs": (None, "Reads the agent's own observation"),
-        "state": (None, "Reads the state"),
-        "shared": (None, "A head on the actor's features"),
+        "obs": ("marl.networks.critics:ObsCritic", "Reads the agent's own observation"),
+        "state": ("marl.networks.critics:StateCritic", "Reads the state"),
+        "shared": ("marl.networks.critics:SharedCritic", "A head on the actor's features"),
     },
 )
 LEARNERS = Kind("learner", "marl.learners.Learner")

@@ -6,12 +6,11 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
-from marl.algorithms import RECIPES
-from marl.buffers import replay
+from marl.data import replay
 from marl.runtime import claim_process, start_tensorflow
 from tests.runs import LINEAR, ROOT, STATEFUL, at_steps, outcome, train
 
-WITHOUT_TENSORFLOW = ("buffers", "config", "envs", "reports")
+WITHOUT_TENSORFLOW = ("config", "data", "envs", "reports")
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("repeatable")
@@ -46,9 +45,9 @@ def blank_curves(monkeypatch):
 
 
 def _add_linear(patch):
-    from tests.linear import RECIPE
+    from tests.linear import install
 
-    patch.setitem(RECIPES, "linear", RECIPE)
+    install(patch)
 
 
 @pytest.fixture

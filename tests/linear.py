@@ -10,13 +10,12 @@ from types import SimpleNamespace
 import numpy as np
 import tensorflow as tf
 
-from marl.agents.scored import EpsilonGreedy
-from marl.algorithms.recipe import Recipe, discrete_only
-from marl.config.q import QConfig
-from marl.learners.updating.metrics import finite_metrics
-from marl.networks import weights
-from marl.networks.base import AgentNetwork, Function
-from marl.runners.system import System
+from marl.agents import EpsilonGreedy
+from marl.algorithms import ALGORITHMS
+from marl.learners import Learner, ReplayQSettings
+from marl.networks import AgentNetwork, Function, weights
+from marl.runners import system
+from marl.update.metrics import finite_metrics
 
 
 class LinearNetwork(AgentNetwork):
@@ -42,16 +41,22 @@ class LinearNetwork(AgentNetwork):
         }
 
 
+class Linear(Learner):
+    settings, actor, agent_network = ReplayQSettings, EpsilonGreedy, LinearNetwork
+
+
 class NumPyUpdater:
-    backend, eager = SimpleNamespace(name="numpy"), False
+    eager = False
 
-    def __init__(self, network):
-        self.learner = SimpleNamespace(networks={"agent": network})
+    def __init__(self, learner):
+        network = learner.spec.agent_network()
+        self.learner, learner.networks = learner, {"agent": network}
         self._table, self._momentum = network.table, tf.Variable(tf.zeros_like(network.table))
-        self.weights = weights.named_variables(self.learner.networks)
-        self.variables = weights.named_variables({"eval": self.weights, "optimizer": self._momentum})
+        own = weights.named_variables(learner.networks)
+        variables = weights.named_variables({"eval": own, "optimizer": self._momentum})
+        self.state = SimpleNamespace(weights=own, variables=variables, backend=SimpleNamespace(name="numpy"))
 
-    def update(self, batch, rates):
+    def update(self, batch, rates, progress):
         table, momentum, errors = self._table.numpy(), self._momentum.numpy(), []
         for rate, part in zip(rates, np.split(np.arange(len(batch["mask"])), len(rates)), strict=True):
             seen = np.insert(batch["obs"][part, :-1], 0, 1, axis=-1)
@@ -70,22 +75,20 @@ class NumPyUpdater:
     def observe(self, experience):
         pass
 
-    def set_progress(self, progress):
-        pass
-
-    def sync_target(self):
-        pass
+    def start_from(self, arrays, source, whole=True):
+        weights.load({k: v for k, v in self.state.weights.items() if whole or k in arrays}, arrays, source)
 
 
-def build(recipe, config, spec, folder):
-    trained, explore = LinearNetwork(config, spec), LinearNetwork(config, spec)
-    return System(NumPyUpdater(trained), explore, EpsilonGreedy, recipe.buffer(config, spec, folder))
+def install(patch):
+    """Make the algorithm known in this process."""
+    real = system.build_updater
 
+    def build_updater(config, team):
+        return (
+            NumPyUpdater(system.build_learner(config, team))
+            if config.algo == "linear"
+            else real(config, team)
+        )
 
-class LinearRecipe(Recipe):
-    build = build
-
-
-RECIPE = LinearRecipe(
-    "A stand-in", QConfig, "", f"{__name__}:LinearNetwork", EpsilonGreedy, why_unfit=discrete_only
-)
+    patch.setitem(ALGORITHMS, "linear", SimpleNamespace(learner=Linear, settings=ReplayQSettings, summary=""))
+    patch.setattr(system, "build_updater", build_updater)

@@ -9,10 +9,10 @@ from marl.batch import blank
 from marl.config.sources import override
 from marl.config.yaml_file import Document
 from marl.evaluation.tasks import env_config
-from marl.learners.updating.updater import Updater
 from marl.runners.local import LocalRunner
 from marl.runtime import start_tensorflow
 from marl.training import planning
+from marl.update.updater import Updater
 from marl_envs import TeamSpec
 from marl_envs.team import open_env
 

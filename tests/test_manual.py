@@ -14,10 +14,10 @@ from pathlib import Path
 
 import pettingzoo
 import pytest
+from marl.algorithms.recipe import Recipe
 from matplotlib.figure import Figure
 
 import marl
-from marl.algorithms.recipe import Recipe
 from marl.runners.learning import Learning
 from marl.sweeps import api as sweeps
 from marl.training import loop as training

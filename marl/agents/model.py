@@ -11,7 +11,7 @@ from marl.batch import Tensors
 from marl.kernels.backend import choose_backend
 from marl.kernels.compiled import Compiled
 from marl.networks import weights
-from marl.networks.base import AgentNetwork
+from marl.networks.agent import AgentNetwork
 from marl.runtime.settings import own_settings
 from marl_envs.spec import Arrays
 

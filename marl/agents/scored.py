@@ -1,19 +1,22 @@
-"""Action selectors for a network that scores each agent's actions: ε-greedy, and sampling from a policy."""
+"""Ways to act with a network that scores each agent's actions: ε-greedy, and drawing from a policy."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from marl.agents.exploration import Explorer
 from marl.agents.selector import ActionSelector, Model, diverged
+from marl.batch import presence_key
 from marl_envs import TeamSpec
 from marl_envs.codec.resize import entity_counts
-from marl_envs.spec import Arrays, allocate
+from marl_envs.spec import Arrays, Layout, allocate
 
 if TYPE_CHECKING:
     from marl.config.common import Config
+
+_FLOAT = np.dtype(np.float32)
 
 
 class EpsilonGreedy(ActionSelector):
@@ -27,9 +30,10 @@ class EpsilonGreedy(ActionSelector):
         self.memory_size = self._layout["memory"][0][-1] if "memory" in self._layout else 0
         self.acts_alone, self._takes_teams = not facts.get("communicates"), facts.get("rows") == "teams"
         self._entities = np.array(list(entity_counts(spec).values()) if self._takes_teams else (), np.int32)
-        self._with_log_prob = bool(
-            config and config.learner
-        )  # a user's learner may ask how likely an action was
+
+    @classmethod
+    def records(cls, spec: TeamSpec) -> Layout:
+        return {"log_prob": ((spec.n_agents,), _FLOAT)}
 
     def select(self, envs: np.ndarray, inputs: Arrays, step: int) -> Arrays:
         outputs = self._outputs(len(envs), inputs)
@@ -45,10 +49,11 @@ class EpsilonGreedy(ActionSelector):
     def explore(self, explorer: Explorer, envs: np.ndarray, known: Arrays, step: int) -> Arrays:
         """Exploring actions and their extras. `known` holds the inputs, the scores and the greedy actions."""
         greedy, legal = known["actions"], known["legal"]
-        chosen = {"actions": explorer.epsilon_greedy(greedy, legal, step)}
-        if self._with_log_prob:
-            chosen["log_prob"] = explorer.epsilon_greedy_log_prob(chosen["actions"], greedy, legal, step)
-        return chosen
+        actions = explorer.epsilon_greedy(greedy, legal, step)
+        return {
+            "actions": actions,
+            "log_prob": explorer.epsilon_greedy_log_prob(actions, greedy, legal, step),
+        }
 
     def _outputs(self, count: int, inputs: Arrays) -> Arrays:
         """The model's outputs `[E, N, ...]`. A row of its inputs is one agent, or one team.
@@ -59,6 +64,7 @@ class EpsilonGreedy(ActionSelector):
         given = inputs | {
             "agent": np.arange(count * n, dtype=np.int32).reshape(count, n) % n,
             "last_reward": inputs["last_reward"].repeat(n).reshape(count, n),
+            "alive": inputs[presence_key(self.spec)],
         }
         if self._takes_teams:
             given["entities"] = np.tile(self._entities, (count, 1))
@@ -75,6 +81,11 @@ class Sampling(EpsilonGreedy):
     done, exploration included. So a learner can correct for the difference.
     """
 
+    @classmethod
+    def records(cls, spec: TeamSpec) -> Layout:
+        logits = sum(spec.action_sizes) + 2 * spec.n_controls
+        return super().records(spec) | {"logits": ((spec.n_agents, logits), _FLOAT)}
+
     def explore(self, explorer: Explorer, envs: np.ndarray, known: Arrays, step: int) -> Arrays:
         scores, choices = known["scores"].astype(np.float64), sum(self.spec.action_sizes)
         chosen: Arrays = {"logits": known["scores"]}
@@ -85,3 +96,48 @@ class Sampling(EpsilonGreedy):
             chosen["controls"], log_density = explorer.gaussian(envs, scores[..., choices:], step)
             log_prob += log_density
         return chosen | {"log_prob": log_prob.astype(np.float32)}
+
+
+class Decoding(EpsilonGreedy):
+    """Gives noise to an autoregressive model, which draws: an agent's policy depends on the earlier draws."""
+
+    @classmethod
+    def records(cls, spec: TeamSpec) -> Layout:
+        return {"logits": Sampling.records(spec)["logits"]}
+
+    def select(self, envs: np.ndarray, inputs: Arrays, step: int) -> Arrays:
+        if self.explorer:
+            team = (len(envs), self.spec.n_agents)
+            for_choices = self.explorer.rng.gumbel(size=(*team, sum(self.spec.action_sizes)))
+            for_controls = self.explorer.rng.standard_normal((*team, self.spec.n_controls))
+            inputs = inputs | {"noise": np.concatenate([for_choices, for_controls], -1, dtype=np.float32)}
+        return super().select(envs, inputs, step)
+
+    def explore(self, explorer: Explorer, envs: np.ndarray, known: Arrays, step: int) -> Arrays:
+        return {"logits": known["scores"]}
+
+
+class Noisy(EpsilonGreedy):
+    """Draws choices from their softmax, and adds action noise to squashed controls, which stay within ±1."""
+
+    stochastic: ClassVar[bool] = False
+
+    @classmethod
+    def records(cls, spec: TeamSpec) -> Layout:
+        return {}
+
+    def explore(self, explorer: Explorer, envs: np.ndarray, known: Arrays, step: int) -> Arrays:
+        scores = known["scores"].astype(np.float64)
+        choices = sum(self.spec.action_sizes)
+        chosen = {}
+        if choices:
+            chosen["actions"], _ = explorer.categorical(scores, known["legal"], step)
+        if self.spec.n_controls:
+            chosen["controls"] = explorer.squashed(envs, scores[..., choices:], step, self.stochastic)
+        return chosen
+
+
+class Stochastic(Noisy):
+    """Also draws the controls from the policy's own Gaussian."""
+
+    stochastic = True

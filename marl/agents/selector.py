@@ -48,6 +48,11 @@ class ActionSelector:
     ) -> None:
         self.model, self.spec, self.explorer = model, spec, explorer
 
+    @classmethod
+    def records(cls, spec: TeamSpec) -> Layout:
+        """Declare the arrays that `select` gives for the learner when it explores, for one env."""
+        return {}
+
     def select(self, envs: np.ndarray, inputs: Arrays, step: int) -> Arrays:
         """Choose for the envs with the indices `envs [E]`. The run's `step` drives the schedules.
 

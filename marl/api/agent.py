@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from marl.algorithms import RECIPES, check_fit, parse_config
+from marl.algorithms import check_fit, parse_config
 from marl.api.agent_io import Translator, bool_outline, team_spec
 from marl.api.export import export_live
 from marl.api.runs import named
@@ -25,6 +25,7 @@ from marl.evaluation.trained import Trained
 from marl.files import write_error
 from marl.runners.collector import exploring_agent
 from marl.runners.recorder import Recorder
+from marl.runners.system import build_system
 from marl.runtime import onednn_allowed, start_tensorflow
 from marl.runtime.scratch import Scratch
 from marl.runtime.settings import own_settings, script_is_eager
@@ -94,14 +95,16 @@ class Agent:
         scheduled = any(
             key.startswith(("steps", "lr_schedule")) and key != "steps_per_update" for key in settings
         )
-        settings = named(settings) | {"algo": algo} | ({} if scheduled else {"lr_schedule.shape": "constant"})
+        settings = named(settings | {"algo": algo}) | ({} if scheduled else {"lr_schedule.shape": "constant"})
         document = override(Document({}), settings)
-        usual = parse_config(document)
+        usual = parse_config(document, imports=True)
         spec = team_spec(observation_space, action_space, state_space, agents, usual)
-        check_fit(usual.algo, spec)
+        check_fit(usual, spec)
         round_steps = usual.resolved(spec).round_steps
-        config = parse_config(override(document, {"num_envs": 1 if num_envs is None else num_envs}))
-        config = config.filled(rollout_steps=max(1, round_steps // (num_envs or 1)))
+        config = parse_config(
+            override(document, {"num_envs": 1 if num_envs is None else num_envs}), imports=True
+        )
+        config = config.with_defaults(rollout_steps=max(1, round_steps // (num_envs or 1)))
         config = with_own_core(planning.with_absolute_paths(config), spec).resolved(spec)
         warn_of_ignored(document, config.model_dump(), spec)
         planning.check_fits_in_memory(config, spec)
@@ -191,7 +194,7 @@ class Agent:
         losses: list[np.ndarray] = []
         learning.due(
             self._step,
-            lambda batch: losses.append(learning.updater.step_losses(batch)) if per_instance else None,
+            lambda *sampled: losses.append(learning.updater.step_losses(*sampled)) if per_instance else None,
         )()
         metrics: dict[str, Any] = learning.tally.take()
         if metrics:
@@ -212,7 +215,7 @@ class Agent:
 
     def get_weights(self) -> dict[str, np.ndarray]:
         """Copies of the trained weights and of their normalisers, by name."""
-        return {name: np.array(variable.numpy()) for name, variable in self._learning.updater.weights.items()}
+        return {name: np.array(variable.numpy()) for name, variable in self._learning.weights.items()}
 
     def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
         """Put weights from `get_weights` into every copy of the networks. They must all fit."""
@@ -260,7 +263,7 @@ class Agent:
             )
         state, agent = archive.read_state(file), cls.__new__(cls)
         num_envs, bools, step, updated_at, replay = state["loop"]
-        config = parse_config(Document(stored.from_json(state["config"])), is_stored=True)
+        config = parse_config(Document(stored.from_json(state["config"])), is_stored=True, imports=True)
         agent._build(config, TeamSpec.from_json(state["spec"]), num_envs, bools)
         for shard in Path(path, replay).glob("*"):
             shutil.copy(shard, agent._replay)
@@ -285,7 +288,7 @@ class Agent:
         self._replay.mkdir()
         for_update = config.replaced(eager=True) if script_is_eager() else config
         with own_settings(config.seed):
-            system = RECIPES[config.algo].build(for_update, spec, self._replay)
+            system = build_system(for_update, spec, self._replay)
             self._learning = Learning(config, system)
         self._indices = np.arange(num_envs or 1)
         self._actor = exploring_agent(

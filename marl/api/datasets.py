@@ -13,7 +13,7 @@ import numpy as np
 from marl import batch as batches
 from marl.api.outcomes import Ending, ending_of, rewards_of
 from marl.api.runs import named
-from marl.buffers.episode_file import episode_file
+from marl.data.episode_file import episode_file
 from marl.errors import InputError
 from marl.evaluation.tasks import env_config, task_settings
 from marl.files import new_path

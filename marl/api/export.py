@@ -28,7 +28,7 @@ from marl_envs.loading.names import nearest
 from marl_envs.spec import Arrays
 
 if TYPE_CHECKING:
-    from marl.networks.base import AgentNetwork
+    from marl.networks.agent import AgentNetwork
 
 FORMATS = ("savedmodel", "onnx", "npz")
 

@@ -133,7 +133,7 @@ def start(
         folder = stack.enter_context(RunFolder.claimed(out, config))
         files = code.read_code(config)
         stack.enter_context(code.current_code(config, files))
-        config, spec = planning.plan(config)
+        config, spec = planning.plan(parse_config(document, imports=True))
         warn_of_ignored(document, config.model_dump(), spec)
         check_metric(config)
         needs = planning.check_room(config, spec, folder)
@@ -186,12 +186,14 @@ def resume(
         checkpoints = Checkpoints(folder.checkpoints)
         if folder.status in ("finished", "stopped", "interrupted") and checkpoints.last_step() is None:
             raise InputError(f"The checkpoints of {folder.path} are gone. Restore them from a copy to go on.")
-        if steps is not None and steps != old_total:
-            config = _retargeted(config, steps, folder)
-        config = _with_objects(config, objects).with_actors()  # the runner's keys may have been edited
+        config = _with_objects(config, objects)
         files = code.read_code(config, code.ALL_KEYS if take_edits else code.uncopied_keys(folder, config))
         stack.enter_context(code.current_code(config, files))
         stack.enter_context(code.run_code(folder.path, config, [] if take_edits else code.ALL_KEYS))
+        config = _with_objects(folder.config(imports=True), objects)
+        if steps is not None and steps != old_total:
+            config = _retargeted(config, steps, folder)
+        config = config.with_actors()  # the runner's keys may have been edited
         planning.recheck(config, spec)
         initial = None if checkpoints.newest_first() else starting_weights(config, spec)
         planning.check_room(config, spec, folder)

@@ -11,16 +11,17 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from marl.algorithms import RECIPES
 from marl.api.export import write_policy
 from marl.batch import Tensor, step_layout
+from marl.checks import leaks
 from marl.config.common import Config
 from marl.errors import RunError
 from marl.kernels.backend import choose_backend
 from marl.networks import weights
-from marl.networks.custom import leaks
-from marl.networks.custom.host import CustomNetwork
 from marl.networks.probes import random_inputs
+from marl.networks.team import TeamNetwork
+from marl.ops import without_final
+from marl.runners.system import build_network
 from marl_envs import TeamSpec
 from marl_envs.spec import Arrays
 
@@ -34,11 +35,11 @@ class Subject:
 
     config: Config
     spec: TeamSpec
-    network: CustomNetwork = None  # type: ignore[assignment]
+    network: TeamNetwork = None  # type: ignore[assignment]
 
-    def build(self) -> CustomNetwork:
+    def build(self) -> TeamNetwork:
         """A new instance."""
-        network: CustomNetwork = RECIPES[self.config.algo].build_network(self.config, self.spec)
+        network: TeamNetwork = build_network(self.config, self.spec)
         return network
 
     def batch(self, seed: int = 0) -> Arrays:
@@ -52,7 +53,7 @@ class Subject:
         """The scores `[B, T, N, P]` as an update computes them, with zeros on the padding."""
         tensors, backend = tf.nest.map_structure(tf.constant, batch), choose_backend(self.config.kernels)
         with backend.active():
-            scores = self.network.unroll(tensors, backend.packing(tensors["mask"], False), training).scores
+            scores = self.network.unroll(without_final(tensors), training).scores
         return tf.where(batch["mask"][..., None, None], scores, 0.0)
 
     def gradients(self, batch: Arrays) -> tuple[Tensor, dict[str, Any], list[tf.Variable]]:

@@ -25,9 +25,9 @@ def command(
 ) -> None:
     """Test a mixer alone, and fit it to three matrix games. --set takes mixer_args.NAME=VALUE."""
     from marl.config.base import validate
-    from marl.config.q import MixerSettings
     from marl.config.sources import override
     from marl.config.yaml_file import Document
+    from marl.learners import QMIXSettings
     from marl.parts import MIXERS
     from marl.runtime import start_tensorflow
 
@@ -36,7 +36,7 @@ def command(
         raise InputError(
             f"--set {key}: check-mixer takes only the mixer's arguments, as mixer_args.{key}=VALUE."
         )
-    settings = validate(MixerSettings, given | {"mixer": mixer}, {}, "check-mixer")
+    settings = validate(QMIXSettings, given | {"algo": "qmix", "mixer": mixer}, {}, "check-mixer")
     MIXERS.check_name(settings.mixer)
     start_tensorflow()
     from marl.mixers.checker.report import check_mixer

@@ -43,7 +43,7 @@ def command(
             config = planning.with_absolute_paths(
                 parse_config(override(Document({"algo": "ippo"}), settings))
             )
-        check_fit(config.algo, spec)
+        check_fit(config, spec)
         start_tensorflow()
         from marl.checker.report import check_network
 

@@ -15,14 +15,14 @@ def command(
     ] = None,
 ) -> None:
     """List algorithms, mixers, networks, envs, and shipped configs and sweeps."""
-    from marl.algorithms import RECIPES
+    from marl.algorithms import ALGORITHMS
     from marl.config.sources import shipped_configs
     from marl.parts import MIXERS, NETWORKS
     from marl_envs.errors import nearest
     from marl_envs.loading.catalogue import list_envs
 
     tables = {
-        "algos": lambda: [(name, recipe.summary) for name, recipe in RECIPES.items()],
+        "algos": lambda: [(name, algorithm.summary) for name, algorithm in ALGORITHMS.items()],
         "mixers": lambda: [(name, summary) for name, (_, summary) in MIXERS.built_in.items()],
         "networks": lambda: [(name, summary) for name, (_, summary) in NETWORKS.built_in.items()],
         "envs": list_envs,

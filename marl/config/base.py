@@ -39,6 +39,13 @@ class Section(BaseModel):
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
     )
 
+    @classmethod
+    def __pydantic_init_subclass__(cls, **arguments: Any) -> None:
+        """Take each key from the nearest class that declares it. Pydantic would take the first base's."""
+        for name in cls.model_fields:
+            owner: Any = next(base for base in cls.__mro__ if name in vars(base).get("__annotations__", ()))
+            cls.model_fields[name] = owner.model_fields[name]
+
     @field_validator("*", mode="before")
     @classmethod
     def _as_meant(cls, value: Any, info: ValidationInfo) -> Any:
@@ -76,15 +83,26 @@ class Section(BaseModel):
         return self.model_copy(update=values)
 
     def with_defaults(self, **defaults: Any) -> Self:
-        """A copy with these values for those of the keys that were not given."""
-        return self.replaced(**{key: x for key, x in defaults.items() if key not in self.model_fields_set})
+        """Give a copy with these values, by dotted key, for the keys that were left open.
 
-    def filled(self, **defaults: Any) -> Self:
-        """A copy in which each of these keys has its default, unless it had a value other than None."""
-        missing = {key: value for key, value in defaults.items() if getattr(self, key) is None}
-        copy = self.replaced(**missing)
-        copy.model_fields_set.intersection_update(self.model_fields_set)  # a default does not count as given
-        return copy
+        A key is open if it is None, or has its class's default. A default does not count as given.
+        """
+        config = self
+        for path, value in defaults.items():
+            key, _, inner = path.partition(".")
+            if inner:
+                value = getattr(config, key).with_defaults(**{inner: value})
+            elif not config._is_open(key):
+                continue
+            config = config.replaced(**{key: value})
+            config.model_fields_set.intersection_update(self.model_fields_set)
+        return config
+
+    def _is_open(self, key: str) -> bool:
+        field = type(self).model_fields[key]
+        if field.exclude:
+            return False
+        return getattr(self, key) is None or (field.default is not None and key not in self.model_fields_set)
 
 
 def validate(kind: type[SectionT], values: dict[str, Any], places: Mapping[str, str], owner: str) -> SectionT:

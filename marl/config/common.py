@@ -24,6 +24,7 @@ from marl_envs.loading.names import nearest
 from marl_envs.spec import Arrays
 
 _RESUMABLE = 3  # checkpoints, with `keep_checkpoints: all`
+Defaults = dict[str, Any]  # values by dotted key
 _WARM_RATE = 0.3  # the highest factor on `lr` for a policy that is already good
 
 
@@ -41,15 +42,11 @@ class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
     # Shared code reads these. An algorithm that offers one declares it again, as a key.
     mixer: str | None = fixed(None)
     mixer_args: dict[str, Any] = fixed({})
-    learner: str | None = fixed(None)
-    learner_args: dict[str, Any] = fixed({})
-    dueling: bool = fixed(False)
     own_reward: float = fixed(0.0)
     critic_head_start: int | None = fixed(None)
     target: TargetSettings | None = fixed(None)
     dataset: str | None = fixed(None)
     dataset_time_limit: int | None = fixed(None)
-    cql_weight: float | None = fixed(None)
 
     @model_validator(mode="after")
     def _check_placement(self) -> Self:
@@ -60,7 +57,7 @@ class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
 
     @model_validator(mode="after")
     def _check_pairs(self) -> Self:
-        if self.learner_args and not self.learner:
+        if self.learner_args and not self.learner and ":" not in self.algo:
             raise ValueError("learner_args would be ignored without `learner`.")
         if self.init_only and not self.init_from:
             raise ValueError("init_only would be ignored without `init_from`. Name the run to start from.")
@@ -80,7 +77,7 @@ class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
     @property
     def own_code(self) -> list[str]:
         """The names of the user's own parts."""
-        return [name for key, name in self if key in PART_KEYS and ":" in (name or "")]
+        return [name for key, name in self if key in ("algo", *PART_KEYS) and ":" in (name or "")]
 
     @property
     def schedule(self) -> UpdateSchedule:
@@ -88,35 +85,54 @@ class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
         raise NotImplementedError
 
     @property
-    def passes(self) -> Epochs | None:
+    def epoch_plan(self) -> Epochs | None:
         """How fresh experience becomes gradient steps. None where the batches are replay samples."""
         return None
 
-    def resolved(self, spec: TeamSpec) -> Self:
-        """Check the settings against the env, and give a copy with the defaults that follow it or `steps`.
+    @property
+    def on_transitions(self) -> bool:
+        """Whether each sequence is learnt from at its first step alone, and bootstraps from its last."""
+        return False
 
-        A subclass fills in `num_envs` and `rollout_steps` before it calls this.
-        """
-        self._check_names("obs", self.obs.parts, {p.name for p in spec.parts if p.array == "obs"})
-        self._check_exploration(spec)
-        if self.cnn != "auto" and not (spec.obs_images or spec.state_images):
+    @classmethod
+    def why_unfit(cls, team: TeamSpec) -> str | None:
+        """Say why the method cannot serve a team's spaces, if it cannot."""
+        return None
+
+    def defaults(self, team: TeamSpec) -> Defaults:
+        """Choose the defaults that follow the env or `steps`. What the user gave goes on top of them."""
+        if not team.max_episode_steps:
+            return {}
+        # A time limit bootstraps, so a horizon far beyond it would rest on values that no data anchors.
+        return {"gamma": min(self.gamma, max(0.9, round(1 - 2.5 / team.max_episode_steps, 3)))}
+
+    def check(self, team: TeamSpec) -> None:
+        """Refuse settings that do not suit the env. The method's `defaults` are filled in by now."""
+        self._check_names("obs", self.obs.parts, {p.name for p in team.parts if p.array == "obs"})
+        self._check_exploration(team)
+        if self.cnn != "auto" and not (team.obs_images or team.state_images):
             raise InputError("cnn would be ignored: this env has no images. Remove it.")
+
+    def resolved(self, team: TeamSpec) -> Self:
+        """Give a checked copy in which every key has its value."""
+        config = self.with_defaults(**self.defaults(team))
+        config.check(team)
+        return config.derived(team)
+
+    def derived(self, team: TeamSpec) -> Self:
+        """Fill in the keys that follow from the method's own, alike for all methods."""
         config = (self._warm() if self.init_from else self).with_actors()
-        config = config.replaced(epsilon=config.epsilon.filled(steps=round(self.steps * 0.15)))
-        if "gamma" not in self.model_fields_set and spec.max_episode_steps:
-            # A time limit bootstraps, so a horizon far beyond it would rest on values that no data anchors.
-            gamma = max(0.9, round(1 - 2.5 / spec.max_episode_steps, 3))
-            config = config.replaced(gamma=min(self.gamma, gamma))
 
         def whole_rounds(steps: float) -> int:
             return config.round_steps * max(1, math.ceil(steps / config.round_steps))
 
-        return config.filled(
-            batch_splits=2 if self.core != "none" or spec.obs_images else 1,
+        return config.with_defaults(
+            batch_splits=2 if self.core != "none" or team.obs_images else 1,
             log_every=whole_rounds(self.steps / 100),
             eval_every=whole_rounds(self.steps / 10),
             checkpoint_every=whole_rounds(self.steps / 10),
-            eval_episodes=min(32, max(2, self.steps // 50 // min(spec.max_episode_steps or 100, 500))),
+            eval_episodes=min(32, max(2, self.steps // 50 // min(team.max_episode_steps or 100, 500))),
+            **{"epsilon.steps": round(self.steps * 0.15)},
         )
 
     def _warm(self) -> Self:
@@ -127,7 +143,7 @@ class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
         """
         given, tenth = self.model_fields_set, max(self.steps // 10, 1)
         has_critic = "critic_head_start" in fields_of(type(self)) and not self.dataset
-        config = self.filled(critic_head_start=tenth) if has_critic else self
+        config = self.with_defaults(critic_head_start=tenth) if has_critic else self
         if "epsilon" not in given:
             config = config.replaced(epsilon=self.epsilon.replaced(start=self.epsilon.end))
         if "lr_schedule" not in given and not self.dataset:
@@ -164,6 +180,10 @@ class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
     def longest_sequence(self, spec: TeamSpec) -> int:
         """The most steps in a sequence that the learner is given."""
         return min(self.schedule.sequence_steps, spec.max_episode_steps or self.steps)
+
+    def step_bytes(self, spec: TeamSpec) -> int:
+        """Give the size of one stored step."""
+        return step_bytes(spec) + 4 * spec.n_agents * bool(self.own_reward)
 
     def needs(self, spec: TeamSpec) -> tuple[int, int]:
         """Rough bytes of disk and of memory for experience."""

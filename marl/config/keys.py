@@ -28,6 +28,7 @@ from marl.config.sections import (
 )
 
 Activation = Literal["relu", "tanh", "elu", "gelu", "silu", "selu", "leaky_relu", "sigmoid", "softplus"]
+CoreName = Literal["gru", "lstm", "none"]
 PartName = Annotated[str, AfterValidator(lambda name: name if ":" in name else name.strip().lower())]
 ConvolutionStack = list[tuple[PositiveInt, PositiveInt, PositiveInt]]
 
@@ -53,7 +54,7 @@ class TaskSettings(Section):
     team: list[str] | None = None
     """The agents to train, by name or prefix, where the env has opponents."""
     opponents: str = "random"
-    """How the other agents play: `random`, a run folder, an export, or your rule as `file.py:function`."""
+    """How the other agents play: `random`, a run, `RUN@STEP`, an export, or a rule as `file.py:function`."""
     resize: tuple[PositiveInt, PositiveInt] | None = None
     """Height and width for images. By default, images over 128 pixels a side become 84 × 84."""
     greyscale: bool | None = None
@@ -85,7 +86,7 @@ class TaskSettings(Section):
 
 class RunSettings(Section):
     algo: str
-    """The algorithm."""
+    """The algorithm: a built-in one, or your own as `mine.py` or `mine.py:Class`."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Seeds the weights, the envs, exploration and sampling."""
     steps: PositiveInt = 200_000
@@ -118,13 +119,11 @@ class RunSettings(Section):
     env_schedule: ArgumentSchedules = {}
     """A schedule for each named one of `env_args`, dotted if nested. Evaluation does not follow it."""
     init_from: str | None = None
-    """A run folder or `.npz` file whose weights this run starts from."""
+    """A run folder, `RUN@STEP` or `.npz` file whose weights this run starts from."""
     init_only: Literal["agent"] | None = None
     """With `agent`, `init_from` gives the agents' network alone, so team, mixer and algorithm may differ."""
     eager: bool = False
     """Run the update op by op, so that a debugger or `print` sees values. It is several times slower."""
-    revision: Literal[1, 2] = 2
-    """Leave this alone: it lets an older run go on with the behaviour that it began with."""
     histograms: bool = False
     """Write histograms of weights and inputs to TensorBoard with each training row."""
     wandb_project: str | None = None
@@ -165,7 +164,7 @@ class NetworkSettings(Section):
     """The activation of the dense layers."""
     layer_norm: bool = False
     """Layer normalisation after each dense layer."""
-    core: Literal["gru", "lstm", "none"] = "gru"
+    core: CoreName = "gru"
     """The recurrent core; `none` is feed-forward, and the default of policy gradients for one agent."""
     core_layers: PositiveInt = 1
     """Stacked recurrent layers."""
@@ -185,7 +184,7 @@ class NetworkSettings(Section):
     """Give each agent the team's last reward as an input."""
     sharing: Literal["all", "groups", "none"] = "all"
     """Which agents share a network."""
-    obs: ObservationScaling = ObservationScaling()
+    obs: ObservationScaling = ObservationScaling(standardise=True)
     """Preprocessing of observations other than images: scale, then standardise, then clip."""
 
     @model_validator(mode="after")
@@ -204,6 +203,10 @@ class NetworkSettings(Section):
 
 
 class LearningSettings(Section):
+    learner: PartName | None = None
+    """Your own changes to the algorithm's objective, as `file.py:Class`."""
+    learner_args: dict[str, Any] = {}
+    """Passed to `learner`, or to your own `algo`."""
     gamma: Fraction = 0.99
     """The discount. Under a time limit T below 250 the default is 1 − 2.5 / T, and at least 0.9.
     For a team's Q-learner it is 0.95 where the limit is over 200, or unknown. For a policy gradient with
@@ -222,36 +225,9 @@ class LearningSettings(Section):
     """Weight of an L1 penalty on weight matrices."""
     l2: NonNegativeFloat = 0.0
     """Weight of an L2 penalty on weight matrices."""
-    reward: Scaling = Scaling()
+    reward: Scaling = Scaling(standardise=True)
     """Preprocessing of the rewards learnt from: scale, then clip, then standardise."""
     epsilon: Epsilon = Epsilon(start=0.0, end=0.0)
     """The probability of a random legal action. By default it falls over the first 15% of the run."""
     exploration: Exploration = Exploration()
     """Other kinds of exploration."""
-
-
-class LearnerSettings(Section):
-    learner: PartName | None = None
-    """Your own objective, as `file.py:Class`."""
-    learner_args: dict[str, Any] = {}
-    """Passed to `learner`."""
-
-
-class OwnRewardSettings(Section):
-    own_reward: Fraction = 0.0
-    """The weight of an agent's own reward, against the team's, in what it learns from."""
-
-
-class CriticSettings(Section):
-    critic: PartName | None = None
-    """The critic reads `obs`, `state` or the actor's features (`shared`), or is yours as `file.py:Class`."""
-    critic_args: dict[str, Any] = {}
-    """Passed to your own `critic`."""
-    critic_head_start: NonNegativeInt | None = None
-    """Env steps in which only the critic learns; by default none, or with `init_from` a tenth of the run."""
-
-    @model_validator(mode="after")
-    def _check_critic(self) -> Self:
-        if self.critic_args and ":" not in (self.critic or ""):
-            raise ValueError("critic_args would be ignored by a built-in critic. Set `critic` to your own.")
-        return self

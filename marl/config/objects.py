@@ -16,7 +16,7 @@ from marl.errors import InputError
 from marl_envs.loading.names import load_object
 
 PART_KEYS = ("mixer", "encoder", "network", "critic", "learner")  # each has its `_args`
-CODE_KEYS = ("env", "eval_env", *PART_KEYS)  # the settings that may name code
+CODE_KEYS = ("algo", "env", "eval_env", *PART_KEYS)  # the settings that may name code
 _GIVEN: dict[str, Any] = {}
 
 

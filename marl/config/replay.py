@@ -7,10 +7,8 @@ from typing import Literal, Self
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from marl.batch import step_bytes
-from marl.config.base import Section
-from marl.config.common import Config, round_down
-from marl.config.resolved import ReplaySettings, UpdateSchedule
+from marl.config.common import Config, Defaults, round_down
+from marl.config.resolved import ReplayPlan, UpdateSchedule
 from marl.config.sections import Priorities
 from marl.errors import InputError
 from marl_envs import TeamSpec
@@ -32,14 +30,14 @@ def has_short_episodes(spec: TeamSpec) -> bool:
     return 0 < (spec.max_episode_steps or 0) <= _LONG_EPISODE
 
 
-class DatasetSettings(Section):
+class ReplaySettings(Config):
+    """The keys of replay, and of a dataset in its place."""
+
     dataset: str | None = None
     """Learn from stored episodes instead of an env: an HDF5 file, or a run folder for its replay."""
-    dataset_time_limit: PositiveInt | None = None
-    """Stored episodes of this length were cut by a time limit, even where they are marked terminated."""
-
-
-class ReplayConfig(Config):
+    dataset_time_limit: NonNegativeInt | None = None
+    """Stored episodes of this length were cut by a time limit, even where they are marked terminated; 0 says
+    that none was. By default the env's limit."""
     batch_size: PositiveInt = 32
     """Episodes or windows in an update."""
     steps_per_update: PositiveFloat | None = None
@@ -64,7 +62,7 @@ class ReplayConfig(Config):
 
     @model_validator(mode="after")
     def _check_dataset(self) -> Self:
-        if self.dataset_time_limit and not self.dataset:
+        if self.dataset_time_limit is not None and not self.dataset:
             raise ValueError("dataset_time_limit would be ignored without `dataset`. Remove it.")
         for key in self._ignored():
             if getattr(self, key) != type(self).model_fields[key].default:
@@ -93,34 +91,42 @@ class ReplayConfig(Config):
         """Steps after a window that its targets need."""
         return 0
 
-    def resolved(self, spec: TeamSpec) -> Self:
-        limit, images = spec.max_episode_steps, spec.obs_images or spec.state_images
-        most_envs, longest_round = (50, 2000) if spec.batched else (20, 500)
-        num_envs = self.num_envs or min(most_envs, round_down(self.steps / 2500))
-        window = self.window or (8 if images else "episode" if has_short_episodes(spec) else 16)
-        recurrent_window = window if isinstance(window, int) and self.core != "none" else 0
+    @property
+    def on_transitions(self) -> bool:
+        return self.core == "none" and self.window == 1
+
+    def defaults(self, team: TeamSpec) -> Defaults:
+        has_images = team.obs_images or team.state_images
+        sparsest, least_updates = (400, 3000) if team.batched else (50, 4000)
+        return super().defaults(team) | {
+            "num_envs": min(50 if team.batched else 20, round_down(self.steps / 2500)),
+            "window": 8 if has_images else "episode" if has_short_episodes(team) else 16,
+            "steps_per_update": float(min(sparsest, max(5, self.steps // least_updates))),
+            "warmup_steps": min(1000, self.steps // 20),
+            "buffer_episodes": 5000,
+            "buffer_gb": None if self.buffer_episodes else 4.0,
+        }
+
+    def derived(self, team: TeamSpec) -> Self:
+        assert self.num_envs
+        window = self.window if isinstance(self.window, int) else 0
+        recurrent_window = window if self.core != "none" else 0
         if self.burn_in and not recurrent_window:
             raise InputError("burn_in would be ignored: it needs a recurrent core and a `window` in steps.")
         burn_in = recurrent_window // 4 if self.burn_in is None else self.burn_in
-        segment = min(64 if spec.obs_images else _LONG_EPISODE, max(25, self.steps // num_envs // 10))
-        if isinstance(window, int):
+
+        limit = team.max_episode_steps
+        segment = min(64 if team.obs_images else _LONG_EPISODE, max(25, self.steps // self.num_envs // 10))
+        if window:
             segment = min(max(segment, 2 * (window + burn_in)), limit or 2**31)
-        config = self.filled(
-            num_envs=num_envs,
-            rollout_steps=max(1, min(longest_round, round_down(self.steps / 100)) // num_envs),
-            steps_per_update=float(
-                min(400 if spec.batched else 50, max(5, self.steps // (3000 if spec.batched else 4000)))
-            ),
-            warmup_steps=min(1000, self.steps // 20),
-            window=window,
+        round_steps = min(2000 if team.batched else 500, round_down(self.steps / 100))
+        config = self.with_defaults(
             burn_in=burn_in,
-            segment_steps=limit if limit and window == "episode" else segment,
-            buffer_episodes=5000,
-            buffer_gb=None if self.buffer_episodes else 4.0,
-            cql_weight=4.0 if self.dataset else None,
+            segment_steps=limit if limit and not window else segment,
+            rollout_steps=max(1, round_steps // self.num_envs),
         )
         unused = {key: type(self).model_fields[key].get_default() for key in self._ignored()}
-        return Config.resolved(config, spec).replaced(**unused)
+        return super(ReplaySettings, config).derived(team).replaced(**unused)
 
     def _ignored(self) -> tuple[str, ...]:
         """The keys that have no effect on this run, and must stay at their defaults."""
@@ -128,9 +134,9 @@ class ReplayConfig(Config):
             return ()
         return _FOR_COLLECTING if self.env or self.eval_env else _FOR_COLLECTING + _FOR_AN_ENV
 
-    def replay(self, spec: TeamSpec) -> ReplaySettings:
+    def replay(self, spec: TeamSpec) -> ReplayPlan:
         """The settings of the buffer."""
-        return ReplaySettings(
+        return ReplayPlan(
             batch_size=self.batch_size,
             window=self.window if isinstance(self.window, int) else 0,
             burn_in=self.burn_in or 0,
@@ -142,10 +148,6 @@ class ReplayConfig(Config):
             expected_bytes=self.replay_bytes(spec),
             team_reward=self.team_reward,
         )
-
-    def step_bytes(self, spec: TeamSpec) -> int:
-        """The size of one stored step, with any extras that the agent adds."""
-        return step_bytes(spec) + 4 * spec.n_agents * bool(self.own_reward)
 
     def replay_bytes(self, spec: TeamSpec) -> int:
         """The most that replay will hold, padding aside."""
@@ -167,6 +169,6 @@ class ReplayConfig(Config):
         if self.dataset:
             return 0, memory
         assert self.num_envs
-        held = self.keep_checkpoints * (self.checkpoint_every or 0)  # old checkpoints keep their shards
+        held = self.resumable_checkpoints * (self.checkpoint_every or 0)  # old checkpoints keep their shards
         disk = min(self.replay_bytes(spec) + held * size, 2 * self.steps * size)
         return disk, memory + 2 * self.num_envs * whole * size + min(disk, 24_000_000) + disk // 2000

@@ -31,17 +31,15 @@ class Epochs:
     """Passes over fresh experience, each in a new order and in so many `minibatches`.
 
     With `by_step` single steps are shuffled. Otherwise sequences stay whole, as a recurrent core needs.
-    With `keep_next` a single step keeps the observation that followed it.
     """
 
     epochs: int = 1
     minibatches: int = 1
     by_step: bool = False
-    keep_next: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReplaySettings:
+class ReplayPlan:
     """What replay keeps, and how it is sampled.
 
     Attributes:

@@ -100,3 +100,32 @@ class Priorities(Section):
     """Sample in proportion to the TD error to this power. 0 is uniform replay; 0.6 is usual."""
     beta: Fraction = 0.4
     """The strength of the importance weights at the start. It rises to 1 over the run."""
+
+
+class SearchSettings(Section):
+    """The size and the constants of a tree search."""
+
+    simulations: PositiveInt | None = None
+    """Nodes added to the tree for each move; by default twice the joint actions, from 16 to 100."""
+    c1: PositiveFloat = 1.25
+    """The weight of the prior against the value in pUCT."""
+    c2: PositiveFloat = 19652.0
+    """The number of visits around which that weight starts to grow."""
+
+
+class SearchExploration(Exploration):
+    """How a tree search explores."""
+
+    temperature: Schedule = Schedule(start=1.0, end=0.25)
+    """Moves are drawn in proportion to their visits to the power 1 / this. It falls over half the run."""
+    root_noise: Fraction = 0.25
+    """The share of Dirichlet noise in the prior at the root of the search."""
+    root_alpha: PositiveFloat = 0.3
+    """That noise's concentration. Less puts it on fewer actions."""
+
+    def final(self, steps: int) -> SearchExploration:
+        """The temperature and the root noise that a run of `steps` ends with."""
+        temperature = Schedule(shape="constant", start=self.temperature.at(steps, steps))
+        return SearchExploration(
+            temperature=temperature, root_noise=self.root_noise, root_alpha=self.root_alpha
+        )

@@ -18,7 +18,6 @@ from marl.config.yaml_file import Document
 # earlier behaviour. In place of a value there may be a function of the stored settings.
 RELEASED: dict[str, Any] = {
     "onednn": True,
-    "revision": 1,
     "critic_head_start": 0,
 }
 
@@ -47,6 +46,7 @@ def predates(values: Mapping[str, Any], keys: Collection[str]) -> bool:
 
 def upgraded(values: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
     """Stored settings, with whatever keeps their behaviour among the `keys` that their algorithm has."""
+    values = {key: value for key, value in values.items() if key != "revision"}
     present = flattened(values)
     lacking = {
         key: value(values) if callable(value) else value

@@ -11,8 +11,8 @@ import numpy as np
 from marl import batch as batches
 from marl.agents.agent import TeamAgent
 from marl.agents.uniform import PartlyUniform, Uniform
-from marl.buffers.episode_file import EpisodeFile, episode_file
 from marl.config.limits import check_episodes
+from marl.data.episode_file import EpisodeFile, episode_file
 from marl.errors import InputError
 from marl.evaluation.episodes import Moment, episode_limit, play_episodes
 from marl.evaluation.naming import FINAL, Checkpoint
@@ -20,7 +20,7 @@ from marl.evaluation.scoring import MOST_ENVS, clipped_share, opened
 from marl.evaluation.summary import Evaluation, summarised
 from marl.files import new_path
 from marl.runners.collector import FIRST_TRAINING_SEED
-from marl.runners.system import stream
+from marl.streams import stream
 from marl_envs.spec import Arrays, allocate
 from marl_envs.team import TeamEnv
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from marl.agents.agent import TeamAgent
-from marl.algorithms import RECIPES
+from marl.algorithms import Q_LEARNING
 from marl.config.common import Config
 from marl.config.metric import number_text
 from marl.errors import InputError
@@ -21,6 +21,7 @@ from marl.evaluation.scoring import episode_seeds, opened
 from marl.files import as_text, atomic
 from marl.parts import MIXERS
 from marl.runners.recorder import Recorder
+from marl.runners.system import build_network
 from marl.store.code import NETWORK_KEYS, run_code
 from marl.store.folder import RunFolder
 from marl_envs import TeamSpec
@@ -64,7 +65,7 @@ def plot_credit(
         )
     folder = RunFolder.existing(run)
     config, spec = folder.config(), folder.spec()
-    having = [name for name, recipe in RECIPES.items() if recipe.network == RECIPES["iql"].network]
+    having = list(Q_LEARNING)
     if config.algo not in having:
         raise InputError(
             f"--credit plots each agent's Q-values, and cannot for {config.algo}. "
@@ -109,19 +110,19 @@ def _record(env: TeamEnv, agent: TeamAgent, seeds: np.ndarray) -> Arrays:
 def _assess(config: Config, spec: TeamSpec, episode: Arrays, saved: Arrays, source: Path) -> Credit:
     import tensorflow as tf
 
-    from marl.kernels.packing import Packing
-    from marl.learners.mixing import TeamValues, q_networks
+    from marl.learners import TeamValues, q_networks
     from marl.networks import weights
-    from marl.ops.choices import pick
+    from marl.ops import pick, without_final
 
-    networks = q_networks(config, RECIPES[config.algo].build_network(config, spec))
-    batch, steps = {key: tf.constant(array) for key, array in episode.items()}, episode["mask"].shape[1]
-    packing = Packing(tf.constant([steps]), tf.constant(steps), tight=False)
-    TeamValues(networks, batch, packing, training=False)  # creates the weights of any image encoder
+    networks = q_networks(config, build_network(config, spec))
+    steps = episode["mask"].shape[1]
+    batch = dict(without_final({key: tf.constant(array) for key, array in episode.items()}))
+    if "state" in networks:
+        networks["state"].encode(batch)  # creates the weights of any image encoder
     own = {name: array for name, array in saved.items() if name.partition("/")[0] in networks}
     weights.load(weights.named_variables(networks), own, str(source))
 
-    team = TeamValues(networks, batch, packing, training=False)
+    team = TeamValues(networks, batch, training=False)
     alive = episode["alive"][0, :steps]
     values = np.where(alive, pick(team.q, team.taken)[0], np.nan)
     if "mixer" not in networks:

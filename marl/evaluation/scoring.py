@@ -25,8 +25,8 @@ from marl.evaluation.tasks import env_code, env_config, evaluation_task, task_se
 from marl.evaluation.trained import load_trained
 from marl.evaluation.video import video_path, write_video
 from marl.runners.collector import FIRST_TRAINING_SEED
-from marl.runners.system import stream
 from marl.store.folder import RunFolder
+from marl.streams import stream
 from marl_envs.team import TeamEnv, open_evaluation_env
 
 log = logging.getLogger("marl")

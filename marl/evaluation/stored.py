@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from marl.agents.selector import Model
-from marl.algorithms import RECIPES, parse_config
+from marl.algorithms import ALGORITHMS, parse_config
 from marl.config import stored
 from marl.config.common import Config
 from marl.config.sections import Epsilon
 from marl.config.yaml_file import Document
 from marl.evaluation.naming import Checkpoint
 from marl.exports.description import Description
+from marl.runners.system import build_network
 from marl.runtime import onednn_allowed, start_tensorflow
 from marl.runtime.settings import own_settings
 from marl.store.code import NETWORK_KEYS, run_code
@@ -20,7 +21,7 @@ from marl.store.folder import RunFolder
 from marl_envs import TeamSpec
 
 if TYPE_CHECKING:
-    from marl.networks.base import AgentNetwork
+    from marl.networks.agent import AgentNetwork
 
 
 def config_of_export(described: Description) -> Config:
@@ -45,7 +46,9 @@ def load_network(folder: RunFolder, checkpoint: Checkpoint) -> tuple[Config, Age
     from marl.networks import weights
 
     with run_code(folder.path, config, NETWORK_KEYS), own_settings(config.seed):
-        network = RECIPES[config.algo].build_network(config, spec)
+        if config.algo not in ALGORITHMS:
+            config = folder.config(imports=True)
+        network = build_network(config, spec)
     own = {name: array for name, array in arrays.items() if name.startswith("agent/")}
     weights.load(weights.named_variables({"agent": network}), own, str(path))
     return config, network

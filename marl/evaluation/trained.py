@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from marl import agents
 from marl.agents import resizing
 from marl.agents.agent import TeamAgent
 from marl.agents.exploration import Explorer
@@ -54,7 +55,6 @@ class Trained:
         """A greedy agent. With `sample` it keeps its last ε, and draws from its policy or its search."""
         if STEP in self.model.layouts and not sample:  # that function gives the greedy action itself
             return TeamAgent(EpsilonGreedy(self.model, self.spec), num_envs)
-        from marl.algorithms import RECIPES
         from marl.config.sections import Epsilon
 
         config, explorer = self.config, None
@@ -62,7 +62,19 @@ class Trained:
             epsilon = Epsilon(shape="constant", start=config.epsilon.at(config.steps, config.steps))
             others, rng = config.exploration.final(config.steps), np.random.default_rng(seed)
             explorer = Explorer(self.spec, epsilon, others, num_envs, 1, rng)
-        return TeamAgent(RECIPES[config.algo].selector(self.model, self.spec, config, explorer), num_envs)
+        return TeamAgent(self._actor()(self.model, self.spec, config, explorer), num_envs)
+
+    def _actor(self) -> Any:
+        if not isinstance(self.source, dict):
+            from marl.algorithms import method_of
+
+            return method_of(self.source).actor
+        if self.source["actor"] not in agents.__all__:
+            raise InputError(
+                f"This export explores by its method's own {self.source['actor']}, which it does not hold. "
+                "Load the run to sample from it, or serve the export greedily."
+            )
+        return getattr(agents, self.source["actor"])
 
     def for_team(self, stand_ins: Mapping[Any, int], entities: Mapping[str, int]) -> Trained:
         """The same weights for other agents, each like the one at its index, and other entity counts."""

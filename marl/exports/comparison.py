@@ -11,7 +11,7 @@ from marl.exports.description import ExportedModel
 from marl.networks.probes import random_inputs
 
 if TYPE_CHECKING:
-    from marl.networks.base import AgentNetwork
+    from marl.networks.agent import AgentNetwork
 
 _TOLERANCE = 1e-3  # as a share of an output's largest value, or of 1
 

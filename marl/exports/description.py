@@ -17,10 +17,17 @@ from marl_envs.spec import Arrays, Layout, allocate
 
 if TYPE_CHECKING:
     from marl.config.common import Config
-    from marl.networks.base import AgentNetwork, Function
+    from marl.networks.agent import AgentNetwork, Function
 
 FORMAT = "marl-run policy"
 FORMAT_VERSION = 3
+_ACTORS_BEFORE_3 = {
+    "Sampling": "ppo ippo mappo happo coma a2c maa2c impala a3c bc unreal",
+    "Decoding": "mat",
+    "Noisy": "maddpg matd3 facmac ddpg td3",
+    "Stochastic": "masac hasac sac",
+    "TreeSearch": "muzero",
+}
 Description = dict[str, Any]
 STEP = "step"  # where this is an export's only function, its signature stands at the top of the description
 # Of the env's keys, those that say how the policy sees an env and is scored in it.
@@ -32,6 +39,8 @@ _FOR_ACTING = {
 
 def describe(config: Config, network: AgentNetwork) -> Description:
     """Say what acting needs, and nothing of how or where the policy was trained."""
+    from marl.algorithms import method_of  # which a program that only loads an export need not have
+
     held = {name: _signature(function, network) for name, function in network.functions().items()}
     return {
         "format": FORMAT,
@@ -42,6 +51,7 @@ def describe(config: Config, network: AgentNetwork) -> Description:
         **(held[STEP] if list(held) == [STEP] else {"functions": held}),
         **portable(network.facts()),
         "observation_bounds": network.spec.native.get("observation_bounds", []),
+        "actor": method_of(config).actor.__name__,
         "settings": _settings(config),
         "sample_epsilon": config.epsilon.at(config.steps, config.steps),
         "env_spec": network.spec.to_json(),
@@ -57,6 +67,7 @@ def _settings(config: Config) -> dict[str, Any]:
 
     left_out = TaskSettings.model_fields.keys() - _FOR_ACTING
     settings = {key: value for key, value in config.for_export().items() if key not in left_out}
+    settings["algo"] = portable(config.algo)
     env = config.eval_env or config.env
     arguments = config.env_args if config.eval_env_args is None else config.eval_env_args
     if (
@@ -88,7 +99,15 @@ def parse(text: str | bytes, path: Path) -> Description:
     except (ValueError, KeyError, TypeError):
         raise Damaged(path, "its description cannot be read") from None
     check_format(path, version, FORMAT_VERSION)
-    return description
+    return {"actor": _actor_before_3(description)} | description
+
+
+def _actor_before_3(description: Description) -> str:
+    """Name the actor of an export from before format 3, which gave only its algorithm."""
+    algo = description.get("settings", {}).get("algo")
+    return next(
+        (actor for actor, algos in _ACTORS_BEFORE_3.items() if algo in algos.split()), "EpsilonGreedy"
+    )
 
 
 class Damaged(InputError):

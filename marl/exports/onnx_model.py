@@ -26,7 +26,7 @@ from marl.files import write_json
 from marl_envs.spec import Arrays, allocate
 
 if TYPE_CHECKING:
-    from marl.networks.base import AgentNetwork
+    from marl.networks.agent import AgentNetwork
 
 IN_FOLDER = "policy.onnx"
 _OPSET = 17

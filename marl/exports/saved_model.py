@@ -21,7 +21,7 @@ from marl.runtime import start_tensorflow
 from marl_envs.spec import Arrays
 
 if TYPE_CHECKING:
-    from marl.networks.base import AgentNetwork
+    from marl.networks.agent import AgentNetwork
 
 DESCRIPTION = "policy.json"
 

@@ -13,18 +13,19 @@ from typing import Any, ClassVar
 import keras
 import tensorflow as tf
 
-from marl.batch import Tensor, Tensors, trim
+from marl.batch import Tensor, Tensors, once, trim
 from marl.kernels import lstm, scans, splitting
 from marl.kernels.categorical import log_prob_and_entropy
 from marl.kernels.compiled import on_gpu
 from marl.kernels.gru import GRUWeights, fused_gru, gru_step, scanned_gru
 from marl.kernels.native import layers, library, ops
 from marl.kernels.packing import Packing
-from marl.kernels.parts import Lookup, product_by_parts, side_by_side
+from marl.kernels.parts import Lookup, product_by_parts, side_by_side, width_of
+from marl.runtime.private import sublayers
 
 log = logging.getLogger("marl")
 
-_LARGE_TEAM = 32
+_WIDE = 32
 
 
 @dataclass(frozen=True)
@@ -42,22 +43,24 @@ class Backend:
     splits: int = 1
     longest: int = 1
 
-    def packing(self, mask: Tensor, final: bool) -> Packing:
-        """The real steps in `mask [B, T]` and, with `final`, the observation after each sequence's last."""
-        lengths = tf.reduce_sum(tf.cast(mask, tf.int32), axis=1) + int(final)
-        if mask.shape[1] == 1:  # there is no padding to skip
-            return Packing(lengths, 1 + int(final), tight=False)
-        return Packing(lengths, tf.shape(mask)[1] + int(final), self.skips_padding)
+    def packing(self, batch: Tensors) -> Packing:
+        """Lay out a batch's real steps, with the observation after each sequence's last if it holds that."""
+        mask = batch["mask"]
+        steps = batch["alive"].shape[1] or tf.shape(batch["alive"])[1]
+        final = steps - (mask.shape[1] or tf.shape(mask)[1])
+        lengths = tf.reduce_sum(tf.cast(mask, tf.int32), axis=1) + final
+        has_padding = mask.shape[1] != 1
+        return Packing(lengths, steps, tight=self.skips_padding and has_padding)
 
     def dense(self, x: Tensor, layer: Any, norm: Any, activation: Any) -> Tensor:
-        """A Keras dense layer over `x [R, D]`, then a layer norm if there is one, and the activation."""
+        """A Keras dense layer over `x [..., D]`, then a layer norm if there is one, and the activation."""
         return activation(layer(x) if norm is None else norm(layer(x)))
 
     def dense_over_parts(
-        self, parts: Sequence[Tensor | Lookup], n_agents: int, layer: Any, norm: Any, activation: Any
+        self, parts: Sequence[Tensor | Lookup], layer: Any, norm: Any, activation: Any
     ) -> Tensor:
-        """`dense` over parts side by side. A large team's are never joined, so memory stays linear in it."""
-        if n_agents <= _LARGE_TEAM:
+        """Apply `dense` to parts side by side. A wide `Lookup` is never repeated, which spares memory."""
+        if all(width_of(part) <= _WIDE for part in parts if isinstance(part, Lookup)):
             return self.dense(side_by_side(parts), layer, norm, activation)
         total = product_by_parts(parts, layer)
         return activation(total if norm is None else norm(total))
@@ -142,11 +145,11 @@ class Native(Fused):
         return layers.dense(x, layer, norm, activation)
 
     def dense_over_parts(
-        self, parts: Sequence[Tensor | Lookup], n_agents: int, layer: Any, norm: Any, activation: Any
+        self, parts: Sequence[Tensor | Lookup], layer: Any, norm: Any, activation: Any
     ) -> Tensor:
         tables = [tf.convert_to_tensor(part.table) for part in parts if isinstance(part, Lookup)]
         if not (tables and len(parts) > 1 and layers.covers(layer, tables[0])):
-            return super().dense_over_parts(parts, n_agents, layer, norm, activation)
+            return super().dense_over_parts(parts, layer, norm, activation)
         return layers.dense_over_parts(parts, layer, norm, activation)
 
     def standardise(self, x: Tensor, mean: Tensor, factor: Tensor, bound: Tensor, picks: Tensor) -> Tensor:
@@ -155,7 +158,7 @@ class Native(Fused):
     def moments(self, x: Tensor, weight: Tensor) -> list[Tensor]:
         if x.dtype != tf.float32 or x.shape.rank != 2:
             return super().moments(x, weight)
-        return [tf.cast(result, tf.float64) for result in ops.moments(x, tf.cast(weight, tf.float32))]
+        return ops.moments(x, tf.cast(weight, tf.float32))
 
     def categorical(self, logits: Tensor, legal: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         return ops.categorical(logits, legal, actions)
@@ -172,7 +175,7 @@ class Native(Fused):
 
     def adopt(self, network: keras.layers.Layer) -> None:
         """Let the network's `keras.layers.Dense` run natively whenever this backend is active."""
-        for layer in network._flatten_layers():
+        for layer in sublayers(network):
             if type(layer) is keras.layers.Dense and "call" not in vars(layer):
                 layer.call = partial(_call_dense, layer)
 
@@ -202,6 +205,11 @@ def choose_backend(kernels: str, splits: int = 1, longest: int = 1) -> Backend:
 def active_backend() -> Backend:
     """The backend of the function that is being traced or run, and otherwise the plain one."""
     return _ACTIVE.get()
+
+
+def packing_of(batch: Tensors) -> Packing:
+    """Give the active backend's packing of a batch."""
+    return once(batch, "packing", lambda: active_backend().packing(batch))
 
 
 @cache

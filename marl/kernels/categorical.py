@@ -16,6 +16,6 @@ def log_softmax(logits: Tensor, legal: Tensor) -> Tensor:
 
 def log_prob_and_entropy(logits: Tensor, legal: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
     """The log-probability of `actions [...]`, and the entropy `[...]`."""
-    log_prob = tf.reduce_sum(log_softmax(logits, legal) * tf.one_hot(actions, logits.shape[-1]), axis=-1)
-    log_p = log_softmax(logits, legal)  # sharing the first would change the last digits of stored runs
+    log_p = log_softmax(logits, legal)
+    log_prob = tf.reduce_sum(log_p * tf.one_hot(actions, logits.shape[-1]), axis=-1)
     return log_prob, -tf.reduce_sum(tf.exp(log_p) * log_p, axis=-1)

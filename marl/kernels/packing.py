@@ -19,7 +19,8 @@ class Packing:
 
     def __init__(self, lengths: Tensor, steps: Tensor, tight: bool) -> None:
         self.tight, self.steps, self.size = tight, steps, tf.shape(lengths)[0]
-        self._lengths, self._is_single = lengths, isinstance(steps, int) and steps == 1
+        self._lengths = lengths
+        self._is_single = isinstance(steps, int) and steps == 1 and not tight
         if tight:
             self._order = tf.math.top_k(lengths, self.size).indices
             present = tf.range(steps)[:, None] < tf.gather(lengths, self._order)

@@ -1,43 +1,61 @@
-"""Advantage actor-critic (Mnih et al. 2016): one gradient step on each round."""
+"""Advantage actor-critic (Mnih et al. 2016): one gradient step on each round. A3C does so on workers.
+
+loss = −log π(a | o) A + value_weight (V − return)² − entropy H(π)
+"""
 
 from __future__ import annotations
 
 import tensorflow as tf
 
-from marl.batch import Tensor, Tensors
-from marl.learners.actor_critic import (
-    ActorCritic,
-    PolicyOutputs,
-    log_ratios,
-    with_actor_share,
-)
-from marl.learners.base import real_steps
-from marl.learners.loss import Loss
-from marl.ops import losses, returns
+from marl import ops
+from marl.learners import ActorCritic, Loss, PolicyOutputs
+from marl.learners.settings.a2c import A2CSettings
+from marl.ops import Tensor, Tensors
 
 
 class A2CLearner(ActorCritic):
     """Raises the log-probability of each action by its advantage."""
 
-    def prepare(self, batch: Tensors) -> Tensors:
-        targets, advantages = self.targets(batch, self.evaluate(batch, final=True, training=False))
-        return with_actor_share(batch) | {"returns": targets, "advantages": advantages}
+    settings = A2CSettings
+    config: A2CSettings
 
-    def targets(self, batch: Tensors, outputs: PolicyOutputs) -> tuple[Tensor, Tensor]:
-        """The value targets and the advantages `[B, T, N]`, in the rewards' units."""
-        inputs = (*self.rewards(batch), outputs.values, real_steps(batch))
-        if self.config.n_step:
-            targets = returns.n_step_returns(*inputs, min(self.config.n_step, self.config.rollout_steps))
+    def returns_and_advantages(self, batch: Tensors, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Give the critic's targets and the advantages `[B, T, N]`, from its `values [B, T + 1, N]`."""
+        config = self.config
+        rewards, discounts = self.rewards_and_discounts(batch)
+        mask = ops.real_steps(batch)
+        if config.n_step:
+            n = min(config.n_step, config.schedule.sequence_steps)
+            returns = ops.n_step_returns(rewards, discounts, values, mask, n)
         else:
-            targets = returns.lambda_returns(*inputs, self.config.gae_lambda)
-        return targets, (targets - outputs.values[:, :-1]) * self.acted_log_prob(batch)[1]
+            returns = ops.lambda_returns(rewards, discounts, values, mask, config.gae_lambda or 0.0)
+        return returns, (returns - values[:, :-1]) * self.exploration_weights(batch)
+
+    def prepare(self, batch: Tensors) -> Tensors:
+        returns, advantages = self.returns_and_advantages(batch, self.values(batch))
+        return batch | {"returns": returns, "advantages": advantages}
 
     def loss(self, batch: Tensors) -> Loss:
-        return self.objective(batch, self.evaluate(batch, final=False, training=True))
+        return self.objective(batch, self.policy(batch))
 
     def objective(self, batch: Tensors, outputs: PolicyOutputs) -> Loss:
-        """The loss of a batch that has its `returns` and `advantages`."""
-        pg_loss = -(outputs.log_prob * batch["advantages"] / self.value_scale())
-        value_loss = losses.td_loss(outputs.values, batch["returns"])
-        lag = tf.abs(log_ratios(batch, outputs, "log_prob"))
-        return self.total(batch, outputs, pg_loss, value_loss, log_ratio=lag)
+        """Give the loss of a batch that has its `returns` and `advantages`."""
+        config = self.config
+        share = batch["acting_share"]  # makes a mean over the agents one over those that acted
+        scale = self.value_scale()
+
+        policy_loss = -share * outputs.log_prob * batch["advantages"] / scale
+        value_loss = ops.td_loss(outputs.values, batch["returns"]) / tf.square(scale)
+        entropy = share * outputs.entropy
+
+        total = (
+            self.actor_weight * (policy_loss - config.entropy * entropy) + config.value_weight * value_loss
+        )
+        metrics = {
+            "policy_loss": policy_loss,
+            "value_loss": value_loss,
+            "entropy": entropy,
+            "log_ratio": share * tf.abs(self.log_ratio(outputs.log_prob, batch["log_prob"], batch)),
+            "value_mean": self.in_reward_units(outputs.values),
+        }
+        return Loss(total, metrics)

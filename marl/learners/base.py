@@ -1,29 +1,29 @@
-"""A learner states an objective: its networks, targets and losses. An `Updater` then trains it."""
+"""A learner states a method: its settings, networks, way of acting, source of data, targets and losses."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
 import tensorflow as tf
 
-from marl.batch import Tensor, Tensors, blank, step_layout
+from marl.agents.selector import ActionSelector
+from marl.batch import Tensor, Tensors
 from marl.config.common import Config
-from marl.errors import InputError
-from marl.kernels.backend import active_backend
-from marl.kernels.packing import Packing
-from marl.learners.loss import per_step
+from marl.data.base import Buffer
+from marl.data.sources import usual_source
+from marl.learners.loss import fitted, per_step
 from marl.learners.rewards import Rewards
-from marl.learners.stages import LossFunction, Stage
 from marl.networks import scope
+from marl.networks.agent import AgentNetwork
 from marl.networks.team import Unrolled
 from marl_envs import TeamSpec
-from marl_envs.spec import Arrays, allocate
 
 Networks = dict[str, Any]  # Keras layers by name
+LossFunction = Callable[[Tensors], Any]  # which gives what `Learner.loss` may
 
 
 @dataclass(frozen=True)
@@ -56,168 +56,152 @@ class LearnerSpec:
         return self.team.obs_size
 
 
-class Objective:
-    """What the updater and the built-in learners need of a learner, beside the hooks of `Learner`.
+@dataclass(frozen=True)
+class Stage:
+    """One gradient step of an update, with an optimizer of its own.
 
     Attributes:
-        settings_kind: The configs that have the keys which it reads.
-        staged: The algorithm's own networks that only later stages train.
+        name: Names the stage's metrics and its optimizer's state. The first stage's is empty.
+        loss: Maps a batch to a loss for each step. `batch["seed"]` seeds TensorFlow's stateless random ops.
+        networks: The names of the networks that it trains.
+        lr: Its learning rate, which follows `lr_schedule`. By default it is the run's.
+        every: It runs in every so many updates.
+        group: Train only this group's share of the agents' network. Such stages come last, and take their
+            turns in a new order in each update. On fresh experience a turn lasts for all the epochs.
     """
 
-    settings_kind: ClassVar[type[Config]] = Config
-    staged: ClassVar[tuple[str, ...]] = ()
+    name: str
+    loss: LossFunction
+    networks: Sequence[str]
+    lr: float | None = None
+    every: int = 1
+    group: int | None = None
+
+
+class Learner:
+    """A method. A subclass writes `loss`. Further arguments of `__init__` come from `learner_args`.
+
+    A batch holds B sequences of T steps, and docs/learners.md lists its arrays. The methods that take one are
+    traced once into a TensorFlow graph, so their Python does not run again in each update.
+
+    Attributes:
+        settings: The class that declares its config keys and their defaults.
+        actor: How the agents choose their actions.
+        networks: The online networks, which are trained, by name. "agent" is the agents' own.
+        target_networks: Their copies, which targets bootstrap from. Empty without the key `target`.
+    """
+
+    settings: ClassVar[type[Config]] = Config
+    actor: ClassVar[type[ActionSelector]]
     networks: Networks
     target_networks: Networks
 
     def __init__(self, spec: LearnerSpec) -> None:
-        self.spec, self.config = spec, spec.config
-        self.rewards = Rewards(spec.config.reward, spec.config.gamma, spec.config.own_reward)
+        self.spec = spec
+        self.config = spec.config
+        self.reward_scaling = Rewards(spec.config.reward, spec.config.gamma, spec.config.own_reward)
+
+    # What a method is made of
+
+    @classmethod
+    def agent_network(cls, config: Any, team: TeamSpec) -> AgentNetwork:
+        """Make the agents' network. Acting and exports need only this and the `actor`."""
+        raise NotImplementedError(f"{cls.__name__} needs a class method agent_network(cls, config, team).")
 
     def build_networks(self) -> Networks:
-        """One new copy of the algorithm's own networks."""
+        """Make one copy of the method's networks."""
         return {"agent": self.spec.agent_network()}
 
+    def extra_networks(self) -> Networks:
+        """Make more Keras layers. They join `networks` and `target_networks`, to be trained and saved."""
+        return {}
+
+    def source(self, folder: Path) -> Buffer:
+        """Make the source of data. By default the settings say which: fresh rollouts, replay or a dataset."""
+        return usual_source(self.config, self.spec.team, folder)
+
+    def example(self, batch: Tensors) -> Tensors:
+        """Add to a made-up batch whatever else the `source` gives. Weights are first created on that."""
+        return batch
+
+    def stages(self) -> list[Stage]:
+        """List the method's gradient steps. By default there is one, on `loss`, for all the networks."""
+        return [Stage("", self.loss, list(self.networks))]
+
+    def extra_stages(self) -> list[Stage]:
+        """List gradient steps that follow those. An extra network that one of them trains is left to it."""
+        return []
+
+    # What it learns
+
+    def reward(self, batch: Tensors) -> Tensor:
+        """Give the rewards to learn from, after `reward.*`: `[B, T, 1]`, or without a mixer `[B, T, N]`."""
+        return self.reward_scaling.rewards(batch)
+
+    def discount(self, batch: Tensors) -> Tensor:
+        """Give `[B, T, 1]`: γ, or 0 where the episode terminated."""
+        return self.reward_scaling.discounts(batch)
+
+    def prepare(self, batch: Tensors) -> Tensors:
+        """Give the batch, with any arrays `[B, T, ...]` that are computed once for all its gradient steps."""
+        return batch
+
+    def observe_returns(self, batch: Tensors) -> None:
+        """Update any running statistics of the `returns` that `prepare` added to fresh experience."""
+
+    def loss(self, batch: Tensors) -> Any:
+        """Give the loss of each step: a tensor `[B, T, ...]`, a dict of such terms by name, or a `Loss`.
+
+        The toolkit leaves out the padding, and takes the mean. To add a term: `super().loss(batch) + term`.
+        """
+        raise NotImplementedError(f"{type(self).__name__} needs a method loss(self, batch).")
+
     def samples(self, batch: Tensors, loss: LossFunction) -> list[tuple[Tensors, LossFunction]]:
-        """The batches, each with its loss, whose gradients add up to that of a stage with this `loss`."""
+        """List the batches, each with its loss, whose gradients add up to a stage's with this `loss`."""
         return [(batch, loss)]
 
-    def observe_targets(self, batch: Tensors) -> None:
-        """Update any statistics of what `prepare` added."""
-
-    def example(self) -> Arrays:
-        """A small batch with the arrays that this learner is given."""
-        team = self.spec.team
-        batch = blank(allocate(step_layout(team, bool(self.config.own_reward)), 1, 1), size=2, steps=2)
-        for key in batch.keys() & {"mask", "legal", "alive", "acting"}:
-            batch[key][:] = True
-        if self.networks["agent"].memory_size:
-            batch["memory"] = np.zeros((2, team.n_agents, self.networks["agent"].memory_size), np.float32)
-        if self.config.learner and not self.config.dataset:
-            batch["log_prob"] = np.zeros((2, 2, team.n_agents), np.float32)
-        batch["weight"] = np.ones((2, 2), np.float32)
-        return batch if self.config.passes else batch | {"importance": np.ones(2, np.float32)}
-
-    def packing(self, batch: Tensors, final: bool = True) -> Packing:
-        """The batch's real steps and, with `final`, the observation that follows each sequence's last."""
-        return scope.once(("packing", final), batch, lambda: active_backend().packing(batch["mask"], final))
-
-
-class Learner(Objective):
-    """A new kind of objective: a subclass writes `loss`. Further arguments come from `learner_args`.
-
-    A batch holds B sequences of T steps, and docs/learners.md lists its arrays.
-
-    Attributes:
-        networks: The trained copy of the networks, by name. "agent" is the agents' own.
-        target_networks: The copy that targets bootstrap from. It is empty if the algorithm has none.
-    """
-
-    networks: Networks
-    target_networks: Networks
-
-    def __init__(self, spec: LearnerSpec) -> None:
-        super().__init__(spec)
+    # What those can use
 
     @property
     def progress(self) -> Tensor:
         """A number that runs from 0 to 1 over the run."""
         return scope.progress()
 
+    @property
+    def actor_weight(self) -> Tensor:
+        """A factor for an actor's loss: 0 during `critic_head_start`, and then 1."""
+        if not self.config.critic_head_start:
+            return 1.0
+        return tf.cast(self.progress > self.config.critic_head_start / self.config.steps, tf.float32)
+
     def log(self, name: str, x: Tensor) -> None:
         """Add the mean of `x` to `metrics.jsonl` under `name`. For `x [B, T, ...]` padding is left out."""
         scope.log(name, x, by_step=True)
 
     def outputs(self, batch: Tensors, target: bool = False) -> Unrolled:
-        """The `scores` and `hidden` features, `[B, T + 1, N, ...]`, of the agents' network or its target."""
+        """Give the `scores` and `hidden` features `[B, T + 1, N, ...]` of the online or target agents."""
         agent = (self.target_networks if target else self.networks)["agent"]
-        return scope.once(
-            ("outputs", target), batch, lambda: agent.unroll(batch, self.packing(batch), not target)
-        )
+        outputs: Unrolled = agent.unroll(batch, training=not target)
+        return outputs
 
-    def reward(self, batch: Tensors) -> Tensor:
-        """The rewards `[B, T, 1]` to learn from, after `reward.*`. Without a mixer, `[B, T, N]` serves."""
-        return self.rewards(batch)[0]
+    def rewards_and_discounts(self, batch: Tensors) -> tuple[Tensor, Tensor]:
+        """Give what `reward` and `discount` do, as `[B, T, n]` without a gradient."""
+        rewards = per_step(self.reward(batch), batch, "reward")
+        discounts = per_step(self.discount(batch), batch, "discount")
+        return tf.stop_gradient(rewards), tf.stop_gradient(discounts)
 
-    def discount(self, batch: Tensors) -> Tensor:
-        """`[B, T, 1]`: γ, or 0 where the episode terminated."""
-        return self.rewards(batch)[1]
+    def in_reward_units(self, values: Tensor) -> Tensor:
+        """Undo `reward.scale` and `reward.standardise` on learnt values, to log them."""
+        return self.reward_scaling.raw_values(values)
 
-    def prepare(self, batch: Tensors) -> Tensors:
-        """The batch, with any arrays `[B, T, ...]` that are computed once for all its gradient steps."""
-        return batch
+    def td_metrics(self, values: Tensor, targets: Tensor) -> Tensors:
+        """Give the usual metrics of fitting `values [B, T, n]` to `targets`."""
+        return {
+            "td_error": tf.abs(values - targets),
+            "q_mean": self.in_reward_units(values),
+            "target_mean": self.in_reward_units(targets),
+        }
 
-    def loss(self, batch: Tensors) -> Any:
-        """The loss of each step, `[B, T]` or `[B, T, ...]`, or a dict of such terms by name.
-
-        The toolkit leaves out the padding, and takes the mean. To add a term: `super().loss(batch) + term`.
-        """
-        raise NotImplementedError(f"{type(self).__name__} needs a method loss(self, batch).")
-
-    def extra_networks(self) -> Networks:
-        """New Keras layers by name. They join `networks` and `target_networks`, and are trained and saved."""
-        return {}
-
-    def extra_stages(self) -> list[Stage]:
-        """Gradient steps that follow the one on `loss`. An extra network that one trains is left to it."""
-        return []
-
-
-def make_copies(learner: Learner) -> None:
-    """Give a learner its trained networks and, if the algorithm has one, their target copy."""
-
-    def copy() -> Networks:
-        own, extra = learner.build_networks(), learner.extra_networks()
-        for name in extra:
-            if name in own or not str(name).isidentifier():
-                raise InputError(
-                    f"extra_networks cannot use the name '{name}'. Choose a word other than {', '.join(own)}."
-                )
-        return own | extra
-
-    learner.networks = copy()
-    learner.target_networks = copy() if learner.config.target else {}
-
-
-def stages_of(learner: Learner) -> list[Stage]:
-    """The gradient steps of one update, in their order. The first has no name."""
-    extra, names = list(learner.extra_stages()), list(learner.networks)
-    for stage in extra:
-        if not stage.name.isidentifier() or [other.name for other in extra].count(stage.name) > 1:
-            raise InputError(f"extra_stages cannot use the name '{stage.name}'. Give each a word of its own.")
-        if isinstance(stage.networks, str) or not stage.networks or set(stage.networks) - set(names):
-            raise InputError(f"The stage '{stage.name}' must train a list of some of: {', '.join(names)}.")
-    left = {name for stage in extra for name in stage.networks} & set(
-        learner.extra_networks() if extra else ()
-    )
-    return [Stage("", learner.loss, [name for name in names if name not in {*left, *learner.staged}]), *extra]
-
-
-def actor_weight(learner: Learner) -> Tensor:
-    """A factor on the actor's loss: 0 during the critic's head start, and then 1."""
-    config = learner.config
-    if not config.critic_head_start:
-        return 1.0
-    return tf.cast(learner.progress > config.critic_head_start / config.steps, tf.float32)
-
-
-def rewards_and_discounts(learner: Learner, batch: Tensors) -> tuple[Tensor, Tensor]:
-    """What the hooks `reward` and `discount` give, as `[B, T, n]` without a gradient."""
-    rewards = per_step(learner.reward(batch), batch, "reward")
-    discounts = per_step(learner.discount(batch), batch, "discount")
-    return tf.stop_gradient(rewards), tf.stop_gradient(discounts)
-
-
-def fitted(x: Tensor, values: Tensor, batch: Tensors, hook: str) -> Tensor:
-    """What a hook gave, as a constant that broadcasts against `values [B, T, n]` without widening them."""
-    x = per_step(x, batch, hook)
-    if x.shape[2] not in (1, None, values.shape[2]):
-        raise InputError(
-            f"The learner's {hook} has {x.shape[2]} numbers a step, for {values.shape[2]} of the values. "
-            "A mixer gives one value for the team, so sum over the agents, or use `iql` for a value each."
-        )
-    return tf.stop_gradient(x if x.shape[2] == values.shape[2] else x + tf.zeros_like(values[:, :1]))
-
-
-def real_steps(batch: Tensors) -> Tensor:
-    """`[B, T, 1]`: 1 for a real step, and 0 for padding."""
-    return tf.cast(batch["mask"], tf.float32)[..., None]
+    def shaped_like(self, values: Tensor, x: Tensor, batch: Tensors, hook: str) -> Tensor:
+        """Give what a `hook` gave as a constant `[B, T, n]`, and refuse one that would widen `values`."""
+        return fitted(x, values, batch, hook)

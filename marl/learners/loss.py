@@ -1,9 +1,9 @@
-"""A loss as a learner states it, step by step, and how the updater reduces it to numbers."""
+"""A loss as a learner states it, step by step, and how it is reduced to numbers."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+import copy
+from typing import Any
 
 import tensorflow as tf
 
@@ -11,68 +11,59 @@ from marl.batch import Tensor, Tensors
 from marl.errors import InputError
 
 
-class Term(NamedTuple):
-    """One summand of a loss.
-
-    Attributes:
-        values: `[B, T, n]`, or another `Loss` whose total stands here.
-        weight: Its factor in the total. The term is logged without it.
-        unit: What its mean is divided by, if anything.
-    """
-
-    values: Tensor
-    weight: Tensor = 1.0
-    unit: Tensor = None
-
-
-@dataclass(frozen=True)
 class Loss:
-    """A loss before any mean is taken.
+    """A loss before any mean is taken. `+` adds a tensor, a dict of tensors by name, or another loss.
 
-    Attributes:
-        terms: The summands. Each is logged under its name; the name "loss" is taken by their total.
-        metrics: Further numbers `[B, T, n]` to log.
-        errors: How wrong each step `[B, T, n]` or each sequence `[B]` was, for prioritised replay.
+    Args:
+        loss: The loss of each step, `[B, T, ...]`.
+        metrics: Numbers `[B, T, n]` whose means are logged, such as the loss's parts.
+        errors: How wrong each step `[B, T, n]` was, for prioritised replay.
     """
 
-    terms: dict[str, Term]
-    metrics: Tensors = field(default_factory=dict)
-    errors: Tensor = None
+    def __init__(self, loss: Tensor, metrics: Tensors | None = None, errors: Tensor = None) -> None:
+        self.terms: Tensors = {"loss": loss}
+        self.metrics = metrics or {}
+        self.errors = errors
+
+    @property
+    def total(self) -> Tensor:
+        """The tensor that it was made with."""
+        return next(iter(self.terms.values()))
 
     def __add__(self, other: Any) -> Loss:
-        """This loss with more terms: a tensor, a dict of them by name, or another loss."""
-        terms = {"main_loss" if name == "loss" else name: term for name, term in self.terms.items()}
         more = as_loss(other, "extra_loss")
-        for name, term in more.terms.items():
-            terms[f"{name}_{len(terms)}" if name in terms or name == "loss" else name] = term
-        return Loss(terms, more.metrics | self.metrics, self.errors)
+        total = copy.copy(self)
+        total.metrics = more.metrics | self.metrics
+        total.terms = {"main_loss" if name == "loss" else name: x for name, x in self.terms.items()}
+        for name, x in more.terms.items():
+            is_taken = name == "loss" or name in total.terms or name in total.metrics
+            total.terms[f"{name}_{len(total.terms)}" if is_taken else name] = x
+        return total
 
     __radd__ = __add__
 
     def means(self, batch: Tensors) -> Tensors:
-        """The total as "loss", and the mean of each term and metric."""
-        means = {name: step_mean(batch, x) for name, x in self.metrics.items()}
-        total = 0.0
-        for name, (values, weight, unit) in self.terms.items():
-            if isinstance(values, Loss):
-                mean = values.means(batch)["loss"]
-            else:
-                mean = step_mean(batch, per_step(values, batch, name), corrected=True)
-            means[name] = mean if unit is None else mean / unit
-            total += weight * means[name]
-        return means | {"loss": total}
+        """Give the total as "loss", and the mean of each term and metric.
+
+        `batch["weight"]` sums to 1 over a whole minibatch, so the means of its shards add up.
+        """
+        weight = batch["weight"]
+        corrected = weight * batch["importance"][:, None] if "importance" in batch else weight
+        metrics = {name: _weighted_sum(x, weight) for name, x in self.metrics.items()}
+        terms = {name: _weighted_sum(per_step(x, batch, name), corrected) for name, x in self.terms.items()}
+        return metrics | terms | {"loss": tf.add_n(list(terms.values()))}
 
     def sequence_errors(self, batch: Tensors) -> Tensor:
-        """`[B]`: the mean error over the steps of each sequence that are learnt from."""
+        """Give `[B]`: the mean error over the steps of each sequence that are learnt from."""
         weight = batch["weight"]
-        if self.errors is None or self.errors.shape.rank == 1:
-            return tf.zeros(tf.shape(weight)[:1]) if self.errors is None else self.errors
-        summed = tf.reduce_sum(weight * tf.reduce_mean(per_step(self.errors, batch, "loss"), axis=-1), 1)
-        return tf.math.divide_no_nan(summed, tf.reduce_sum(weight, 1))
+        if self.errors is None:
+            return tf.zeros(tf.shape(weight)[:1])
+        errors = tf.reduce_mean(per_step(self.errors, batch, "loss"), axis=-1)
+        return tf.math.divide_no_nan(tf.reduce_sum(weight * errors, 1), tf.reduce_sum(weight, 1))
 
 
 def as_loss(result: Any, name: str = "loss") -> Loss:
-    """What a `loss` method gave: a `Loss`, a tensor that gets this `name`, or a dict of tensors by name.
+    """Turn what a `loss` method gave into a `Loss`. A lone tensor gets this `name`.
 
     The size of the first tensor serves as the error for prioritised replay.
     """
@@ -83,17 +74,21 @@ def as_loss(result: Any, name: str = "loss") -> Loss:
         raise InputError(
             f"The learner's loss is {type(result).__name__}. Return a tensor [B, T, ...], or a dict of them."
         )
-    return Loss({key: Term(x) for key, x in terms.items()}, errors=tf.abs(next(iter(terms.values()))))
+    first = next(iter(terms.values()))
+    loss = Loss(first, errors=tf.abs(first))
+    loss.terms = dict(terms)
+    return loss
 
 
 def per_step(x: Tensor, batch: Tensors, what: str) -> Tensor:
-    """`x [B, T, ...]` as `[B, T, n]`. A single number stands for every step."""
-    x, mask = tf.cast(x, tf.float32), batch["mask"]
+    """Give `x [B, T, ...]` as `[B, T, n]`. A single number, or a single step, stands for every step."""
+    x = tf.cast(x, tf.float32)
+    mask = batch["mask"]
     if x.shape.rank == 0:
         return tf.fill(tf.shape(mask), 1.0)[..., None] * x
     if x.shape.rank is None:
         x = tf.reshape(x, [*tf.unstack(tf.shape(mask)), -1])
-    if not x.shape[:2].is_compatible_with(mask.shape):
+    if not any(x.shape[:2].is_compatible_with([mask.shape[0], steps]) for steps in (mask.shape[1], 1)):
         raise InputError(
             f"The learner's {what} has shape {list(x.shape)} for {mask.shape[0]} sequences of "
             f"{mask.shape[1]} steps. It must begin with those two axes. Observations and values have one "
@@ -104,13 +99,17 @@ def per_step(x: Tensor, batch: Tensors, what: str) -> Tensor:
     return x if x.shape.rank == 3 else tf.reduce_mean(x, axis=list(range(3, x.shape.rank)))
 
 
-def step_mean(batch: Tensors, x: Tensor, corrected: bool = False) -> Tensor:
-    """The mean of `x [B, T, n]` over the steps that are learnt from, and over its last axis.
+def fitted(x: Tensor, values: Tensor, batch: Tensors, hook: str) -> Tensor:
+    """Give what a hook gave as a constant with the last axis of `values [B, T, n]`."""
+    x = per_step(x, batch, hook)
+    if x.shape[2] not in (1, None, values.shape[2]):
+        raise InputError(
+            f"The learner's {hook} has {x.shape[2]} numbers a step, for {values.shape[2]} of the values. "
+            "A mixer gives one value for the team, so sum over the agents, or use `iql` for a value each."
+        )
+    return tf.stop_gradient(x if x.shape[2] == values.shape[2] else x + tf.zeros([values.shape[2]]))
 
-    The weights sum to 1 over a whole minibatch, so the means of its parts add up. `corrected` applies
-    the importance weights of prioritised replay.
-    """
-    weight = batch["weight"]
-    if corrected and "importance" in batch:
-        weight *= batch["importance"][:, None]
+
+def _weighted_sum(x: Tensor, weight: Tensor) -> Tensor:
+    """Sum over the steps of `x [B, T, n]`, by `weight [B, T]`, its mean over the last axis."""
     return tf.reduce_sum(weight * (tf.squeeze(x, -1) if x.shape[-1] == 1 else tf.reduce_mean(x, axis=-1)))

@@ -2,69 +2,118 @@
 
 from __future__ import annotations
 
+import numpy as np
 import tensorflow as tf
 
-from marl.batch import Tensor, Tensors
+from marl.batch import Tensor, Tensors, once
 from marl.config.sections import Scaling
-from marl.networks.normalisers import Moments
+from marl.networks.normalisers import Moments, varies
+from marl.ops.batches import at_steps
 
 
 class Rewards(tf.Module):
-    """Scales, clips and standardises rewards.
+    """Scales, clips and standardises rewards, so that neither their units nor their offset matter.
 
-    Taking the mean off each reward would change which policy is best wherever episodes can end:
-    CartPole would pay nothing. So the *value* is shifted instead, by the constant `b` that makes the
-    mean of `r + γ b (1 − terminated) − b` zero. That is shaping by a constant potential (Ng et al.
-    1999), which keeps the order of all policies. Where nothing terminates it is `r − mean(r)`.
+    While every episode has had the same length, the mean is taken off each reward. Otherwise that would
+    change which policy is best: CartPole would pay nothing. So a step that terminates is then also charged
+    the value `b` of the mean rewards that it forgoes, and the others share that charge out. This is shaping
+    by the constant potential `b` (Ng et al. 1999), which keeps the order of all policies.
+
+    Attributes:
+        moments: Of the reward, of whether the step terminated, and of their product.
+        shortest: The fewest steps after which an episode terminated.
+        longest: The most steps after which an episode had not terminated.
     """
 
     def __init__(self, settings: Scaling, gamma: float, own_weight: float = 0.0) -> None:
         super().__init__(name="rewards")
-        self._settings, self._gamma, self._own_weight = settings, gamma, own_weight
+        self._settings = settings
+        self._gamma = gamma
+        self._own_weight = own_weight
         if settings.standardise:
-            self.moments = Moments([3])  # of r, of terminated, and of their sum, which gives the covariance
+            self.moments = Moments([3])
+            self.shortest = tf.Variable(np.inf, trainable=False)
+            self.longest = tf.Variable(0.0, trainable=False)
 
-    def __call__(self, batch: Tensors) -> tuple[Tensor, Tensor]:
-        """Rewards and discounts: `[B, T, 1]`, or `[B, T, N]` with `own_reward`."""
-        rewards, ended = self._received(batch)
-        discounts = self._gamma * (1 - ended)
-        if self._settings.standardise:
-            offset, std = self._offset_and_std()
-            rewards = (rewards + (discounts - 1) * offset) / std
-        return rewards, discounts
+    def rewards(self, batch: Tensors) -> Tensor:
+        """Give the rewards to learn from: `[B, T, 1]`, or `[B, T, N]` with `own_reward`."""
+        rewards = self._received(batch)
+        if not self._settings.standardise:
+            return rewards
+        mean, end_rate, charge, std = once(batch, "reward_statistics", self._statistics)
+        return (rewards - mean + charge * (end_rate - self._ended(batch))) / std
+
+    def discounts(self, batch: Tensors) -> Tensor:
+        """Give γ, or 0 where nothing follows a step."""
+        return self._gamma * (1 - self._ended(batch))
 
     def raw_values(self, values: Tensor) -> Tensor:
-        """Learnt team values in the env's own reward units (clipping cannot be undone)."""
+        """Give learnt values in the env's own units. Clipping cannot be undone.
+
+        With episodes of one length, the result is right on average over an episode's steps.
+        """
         if self._settings.standardise:
-            offset, std = self._offset_and_std()
-            values = values * std + offset
+            values = values * self._statistics()[-1] + self._value_of_the_mean()
         return tf.math.divide_no_nan(values, self._settings.scale)
 
     def observe(self, batch: Tensors) -> None:
-        if self._settings.standardise:
-            rewards, ended = (tf.cast(x, tf.float64) for x in self._received(batch))
-            rows = tf.reshape(tf.stack([rewards, ended, rewards + ended], axis=-1), [-1, 3])
-            real = tf.broadcast_to(batch["mask"][..., None], tf.shape(rewards))
-            self.moments.update(rows, tf.reshape(real, [-1, 1]))
+        """Add a batch's rewards and endings to the running statistics."""
+        if not self._settings.standardise:
+            return
+        rewards = tf.cast(self._received(batch), tf.float64)
+        ended = tf.cast(self._ended(batch), tf.float64) + tf.zeros_like(rewards)
+        real = tf.broadcast_to(batch["mask"][..., None], tf.shape(rewards))
+        rows = tf.reshape(tf.stack([rewards, ended, rewards * ended], axis=-1), [-1, 3])
+        self.moments.update(rows, tf.reshape(real, [-1, 1]))
 
-    def _received(self, batch: Tensors) -> tuple[Tensor, Tensor]:
-        """The scaled rewards, and 1 where nothing follows them."""
-        rewards, ended, own = batch["reward"][..., None], batch["terminated"][..., None], self._own_weight
-        if own:
-            rewards = own * batch["own_reward"] + (1 - own) * rewards
-            has_left = batch["alive"][:, :-1] & ~batch["alive"][:, 1:]
-            ended |= has_left & (own == 1)  # with a share in the team's reward, its return goes on
-        return self._scaled(rewards), tf.cast(ended, tf.float32)
+        steps = tf.cumsum(tf.ones_like(rewards, tf.float32), axis=1)
+        if "start_step" in batch:
+            steps += tf.cast(batch["start_step"], tf.float32)[:, None, None]
+        shortest = tf.reduce_min(tf.where(real & (ended > 0), steps, np.inf))
+        longest = tf.reduce_max(tf.where(real & (ended == 0), steps, 0.0))
+        self.shortest.assign(tf.minimum(self.shortest, shortest))
+        self.longest.assign(tf.maximum(self.longest, longest))
 
-    def _scaled(self, rewards: Tensor) -> Tensor:
-        rewards, bound = rewards * self._settings.scale, self._settings.clip
+    def _received(self, batch: Tensors) -> Tensor:
+        rewards = batch["reward"][..., None]
+        if self._own_weight:
+            rewards = self._own_weight * batch["own_reward"] + (1 - self._own_weight) * rewards
+        if self._settings.scale != 1:
+            rewards *= self._settings.scale
+        bound = self._settings.clip
         return tf.clip_by_value(rewards, -bound, bound) if bound else rewards
 
-    def _offset_and_std(self) -> tuple[Tensor, Tensor]:
-        mean, end_rate, _ = tf.unstack(self.moments.mean)
-        of_reward, of_end, of_sum = tf.unstack(self.moments.variance)
-        offset = tf.math.divide_no_nan(mean, 1 - self._gamma * (1 - end_rate))
-        lost = self._gamma * offset
-        variance = of_reward + lost * lost * of_end - lost * (of_sum - of_reward - of_end)
-        std = tf.sqrt(tf.where(variance > 1e-12, variance, tf.ones_like(variance)))
-        return tf.cast(offset, tf.float32), tf.cast(std, tf.float32)
+    def _ended(self, batch: Tensors) -> Tensor:
+        """Give 1 where nothing follows a step. An agent with a share in the team's reward never leaves."""
+        ended = batch["terminated"][..., None]
+        if self._own_weight == 1:
+            ended |= at_steps(batch["alive"], batch) & ~batch["alive"][:, 1:]
+        return tf.cast(ended, tf.float32)
+
+    def _statistics(self) -> list[Tensor]:
+        """Give the mean reward, the share of steps that terminate, their charge, and the deviation."""
+        mean, end_rate, product = tf.unstack(self.moments.mean)
+        of_reward, of_end, _ = tf.unstack(self.moments.variance)
+        potential = tf.math.divide_no_nan(mean, 1 - self._gamma * (1 - end_rate))
+        charge = self._gamma * potential * tf.cast(self._lengths_vary(), tf.float64)
+        covariance = product - mean * end_rate
+        variance = of_reward + charge * charge * of_end - 2 * charge * covariance
+        size = tf.where(mean != 0, tf.abs(mean), tf.ones_like(mean))
+        std = tf.where(varies(variance, mean), tf.sqrt(tf.abs(variance)), size)
+        return tf.unstack(tf.cast([mean, end_rate, charge, std], tf.float32))
+
+    def _lengths_vary(self) -> Tensor:
+        return self.longest >= self.shortest
+
+    def _value_of_the_mean(self) -> Tensor:
+        """Give what standardising took off a value: the mean reward, discounted over the steps to come."""
+        mean, end_rate, _ = tf.unstack(tf.cast(self.moments.mean, tf.float32))
+        gamma = self._gamma
+        open_ended = tf.math.divide_no_nan(mean, 1 - gamma * (1 - end_rate))
+        is_fixed = ~self._lengths_vary() & tf.math.is_finite(self.shortest)
+        length = tf.where(is_fixed, self.shortest, 1.0)
+        if gamma == 1:
+            horizon = (length + 1) / 2
+        else:
+            horizon = (1 - gamma * (1 - gamma**length) / ((1 - gamma) * length)) / (1 - gamma)
+        return tf.where(is_fixed, mean * horizon, open_ended)

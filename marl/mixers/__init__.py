@@ -1,24 +1,15 @@
-"""Mixers: per-agent values and the state in, the team's value out.
+"""Mixers: per-agent values and the state in, the team's value out."""
 
-The classes load on first use, so that naming a mixer does not load TensorFlow.
-"""
+from typing import TYPE_CHECKING
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from marl.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from marl.mixers._base import Mixer, MixerInputs, MixerSpec
-    from marl.mixers._qatten import Qatten
-    from marl.mixers._qmix import QMIX
-    from marl.mixers._qplex import QPLEX
-    from marl.mixers._vdn import VDN
+    from marl.mixers.base import Mixer, MixerInputs, MixerSpec
+    from marl.mixers.building import build_mixer
+    from marl.mixers.qatten import Qatten
+    from marl.mixers.qmix import QMIX
+    from marl.mixers.qplex import QPLEX
+    from marl.mixers.vdn import VDN
 
-__all__ = ["QMIX", "QPLEX", "VDN", "Mixer", "MixerInputs", "MixerSpec", "Qatten"]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'marl.mixers' has no attribute '{name}'")
-    return getattr(
-        import_module("marl.mixers._base" if "Mixer" in name else f"marl.mixers._{name.lower()}"), name
-    )
+__all__, __getattr__ = lazy_exports(__name__, __file__)

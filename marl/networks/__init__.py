@@ -1,26 +1,24 @@
-"""The base classes and recurrent layers for an agents' network or a critic of your own.
+"""What networks and critics are made of: base classes, layers, heads, and the hosts that run them."""
 
-The classes load on first use, so that naming a network does not load TensorFlow.
-"""
+from typing import TYPE_CHECKING
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from marl.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from marl.networks.custom.public import (
-        GRU,
-        LSTM,
-        Critic,
-        CriticInputs,
-        Network,
-        NetworkInputs,
-        NetworkSpec,
-    )
+    from marl.kernels.parts import Lookup
+    from marl.networks.agent import AgentNetwork, Function
+    from marl.networks.autoregressive import AutoregressiveNetwork, AutoregressiveTeam
+    from marl.networks.base import Critic, CriticInputs, Network, NetworkInputs, NetworkSpec
+    from marl.networks.cores import GRUCell
+    from marl.networks.critic_host import TeamCritic, ValueCritic
+    from marl.networks.critics import DenseCritic, JointActionCritic
+    from marl.networks.encoders import Encoder
+    from marl.networks.groups import Groups, merge_leading, split_leading
+    from marl.networks.heads import PolicyHead, QHead, SquashedHead
+    from marl.networks.layers import MLP, Block, Core, DenseStack, LayerNorm, masked_softmax
+    from marl.networks.normalisers import Moments, Normaliser, column_scalings
+    from marl.networks.recurrence import GRU, LSTM
+    from marl.networks.state import StateEncoder
+    from marl.networks.team import TeamNetwork, Unrolled
 
-__all__ = ["GRU", "LSTM", "Critic", "CriticInputs", "Network", "NetworkInputs", "NetworkSpec"]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'marl.networks' has no attribute '{name}'")
-    return getattr(import_module("marl.networks.custom.public"), name)
+__all__, __getattr__ = lazy_exports(__name__, __file__)

@@ -1,79 +1,125 @@
-"""What acting, exports and the learner need of the agents' network, whatever it computes."""
+"""What a network or a critic is built from and called with."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from itertools import zip_longest
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
 
-import keras
-import numpy as np
-
-from marl.batch import Tensors
+from marl.batch import Tensor, Tensors
+from marl.networks.scope import Logging
 from marl_envs import TeamSpec
-from marl_envs.spec import Arrays, Layout
 
 
-class Function(NamedTuple):
-    """A function in plain ops that an action selector calls, and that an export holds.
-
-    `inputs` gives the shape and dtype of each input, without the leading axis. No output has an input's name.
-    `free` names the further axes that may have any size, with None for those that may not.
-    """
-
-    call: Callable[[Tensors], Tensors]
-    inputs: Layout
-    free: Mapping[str, tuple[str | None, ...]] = {}
-
-    def shape(self, key: str, fixed: Sequence[int]) -> tuple[int | None, ...]:
-        """The shape of an input or output that is usually `[rows, *fixed]`, with None for each free axis."""
-        return None, *(None if name else size for size, name in zip_longest(fixed, self.free.get(key, ())))
-
-
-class AgentNetwork(keras.layers.Layer):
-    """The network that a run trains, copies and exports under the name "agent".
+@dataclass(frozen=True, kw_only=True)
+class NetworkSpec:
+    """The sizes that a network or a critic is built for.
 
     Attributes:
-        about: Says in an export what the leading axis counts.
-        meanings: Says in an export what each input and output is.
-        memory_size: The width of the hidden state that each agent carries from step to step.
+        n_agents: N.
+        n_actions: The number of an agent's discrete actions; 0 if it has none.
+        obs_size: D, the width of `inputs.obs`.
+        parts: The shape of each of `inputs.parts` for one agent. A list of entities has `(K, F)`.
+        targets: The lists of entities that have an action for each entity.
+        members: The indices of the agents that share this instance, as the key `sharing` has it.
+        team: The `TeamSpec` of the env that it is trained on.
+        config: The run's settings, such as `config.hidden_size`.
     """
 
-    about: str
-    meanings: dict[str, str]
-    memory_size = 0
+    n_agents: int
+    n_actions: int
+    obs_size: int
+    parts: dict[str, tuple[int, ...]]
+    targets: tuple[str, ...]
+    members: tuple[int, ...]
+    team: TeamSpec
+    config: Any
 
-    def __init__(self, spec: TeamSpec) -> None:
+
+class NetworkInputs(NamedTuple):
+    """What the team knows at some steps. The leading axis "..." counts them, and its size varies."""
+
+    obs: Tensor
+    """`[..., N, D]`: the whole preprocessed observation, with any images encoded."""
+    parts: Tensors
+    """Each named observation, preprocessed, as `[..., N, *shape]`. An absent entity is a row of zeros."""
+    extras: Tensors
+    """`[..., N, k]` each: `agent_id`, `last_action` and `last_reward` if asked for, and `acting` in turns."""
+    alive: Tensor
+    """`[..., N]`: 1.0 or 0.0."""
+    progress: Tensor
+    """A number that runs from 0 to 1 over the run."""
+    agent: Tensor
+    """`[..., N]`, int32: each agent's index in the team."""
+
+
+class CriticInputs(NamedTuple):
+    """The fields of `NetworkInputs`, and what only training knows."""
+
+    obs: Tensor
+    parts: Tensors
+    extras: Tensors
+    alive: Tensor
+    progress: Tensor
+    agent: Tensor
+    state: Tensor
+    """`[..., S]`: the env's state, or else the joined observations."""
+    hidden: Tensor
+    """`[..., N, H]`: the actor's features. No gradient flows into them, unless the critic `trains_actor`."""
+
+
+class Network(Logging):
+    """Maps the team's inputs to features. Further arguments of `__init__` come from `network_args`.
+
+    Attributes:
+        communicates: Set it to True if an agent's output reads its teammates' inputs.
+        agentwise: Set it to True if `call` takes any agents, in any number, on the axis N. Each group's
+            instance then runs on its own members alone, and an export takes one agent in a row.
+        pools_entities: Whether all the entities of a list are standardised alike, with zeros for absent
+            ones. Otherwise each column of the observation has statistics of its own.
+    """
+
+    communicates: ClassVar[bool] = False
+    agentwise: ClassVar[bool] = False
+    pools_entities: ClassVar[bool] = True
+
+    def __init__(self, spec: NetworkSpec) -> None:
         super().__init__()
         self.spec = spec
-        self.built = True
 
-    def functions(self) -> dict[str, Function]:
-        """The functions that acting needs, by name."""
-        raise NotImplementedError
+    def call(self, inputs: NetworkInputs) -> Tensor | tuple[Tensor, Tensors | Tensor]:
+        """Give each agent's features `[..., N, F]`, to which the algorithm adds its head.
 
-    def facts(self) -> dict[str, Any]:
-        """Anything else that acting needs to know, as plain JSON."""
-        return {}
+        With them may come a dict of features `[..., N, K, G]` for lists in `spec.targets`. The action that
+        targets an entity is then scored from that entity's features. A tensor `[..., N, A]` in the dict's
+        place is the scores themselves.
+        """
+        raise NotImplementedError(f"{type(self).__name__} needs a method call(self, inputs).")
 
-    def for_export(self) -> AgentNetwork:
-        """This network in the form that an export holds."""
-        return self
+    def features(self, inputs: NetworkInputs, training: bool = False) -> Tensor:
+        """Give the features of each step alone, for auxiliary tasks. Recurrent layers start from zeros."""
+        output = self(inputs, training=training)
+        return output[0] if isinstance(output, tuple) else output
 
-    def resized(self, n_agents: int, entities: Mapping[str, int]) -> AgentNetwork:
-        """This network for so many agents and entities. Its `facts` say beforehand what would forbid that."""
-        return self
 
-    def set_progress(self, progress: float) -> None:
-        """Take note of the share of the run that is done."""
+class Critic(Logging):
+    """Maps what training knows to features. Further arguments of `__init__` come from `critic_args`.
 
-    def observe(self, batch: Tensors) -> None:
-        """Add a batch's observations to the running statistics."""
-        raise NotImplementedError
+    Attributes:
+        reads: Which of "obs" (with its parts) and "state" it reads. The other is not prepared.
+        agentwise: As in `Network`. Each group of agents then has an instance of its own.
+        pools_entities: As in `Network`. Without it, observations are scaled as the actor's are.
+        trains_actor: Whether its loss reaches the actor through `inputs.hidden`.
+    """
 
-    def make_valid(self, inputs: Arrays, rng: np.random.Generator) -> None:
-        """Bring any random `inputs` that are ids into their range, in place. Exports are tried on them."""
+    reads: ClassVar[tuple[str, ...]] = ("obs", "state")
+    agentwise: ClassVar[bool] = False
+    pools_entities: ClassVar[bool] = True
+    trains_actor: ClassVar[bool] = False
 
-    def decide(self, inputs: Tensors, outputs: Tensors) -> Tensors:
-        """The outputs that follow from the scores in `outputs` alone, and that rounding could flip."""
-        return {}
+    def __init__(self, spec: NetworkSpec) -> None:
+        super().__init__()
+        self.spec = spec
+
+    def call(self, inputs: CriticInputs) -> Tensor:
+        """Give features `[..., N, F]`, or `[..., 1, F]` for the whole team, to which a head is added."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method call(self, inputs).")

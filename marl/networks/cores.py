@@ -1,4 +1,4 @@
-"""Recurrent cores. Each keeps its state in one flat vector, and unrolls on the active backend."""
+"""Recurrent cells. Each keeps its state in one flat vector, and unrolls on the active backend."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from marl.kernels.lstm import LSTMWeights, lstm_step
 from marl.kernels.packing import Packing
 
 
-class Core(keras.layers.Layer):
+class Cell(keras.layers.Layer):
     """A recurrent layer whose output is the first `units` values of its state."""
 
     def __init__(self, units: int, state_size: int) -> None:
@@ -29,7 +29,7 @@ class Core(keras.layers.Layer):
         raise NotImplementedError
 
 
-class GRU(Core):
+class GRUCell(Cell):
     def __init__(self, inputs: int, units: int) -> None:
         super().__init__(units, units)
         self.gates_kernel = self.add_weight(shape=(inputs + units, 2 * units), initializer="glorot_uniform")
@@ -48,7 +48,7 @@ class GRU(Core):
         return active_backend().gru(x, start, self._tensors(), packing, training)
 
 
-class LSTM(Core):
+class LSTMCell(Cell):
     def __init__(self, inputs: int, units: int) -> None:
         super().__init__(units, 2 * units)
         self.kernel = self.add_weight(shape=(inputs + units, 4 * units), initializer="glorot_uniform")

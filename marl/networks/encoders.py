@@ -13,76 +13,10 @@ from marl.batch import Tensor, Tensors
 from marl.config.keys import NetworkSettings
 from marl.config.objects import resolve
 from marl.errors import InputError, one_line
-from marl.kernels.backend import active_backend
-from marl.kernels.parts import Lookup, side_by_side, width_of
 from marl_envs import Image
 
 _ATARI = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]  # Mnih et al. 2015
 _SMALL = [(16, 3, 1)]  # Young and Tian 2019
-
-
-class MLP(keras.layers.Layer):
-    """Dense layers over rows `[R, D]`."""
-
-    def __init__(self, widths: Sequence[int], settings: NetworkSettings) -> None:
-        super().__init__()
-        self.dense = [keras.layers.Dense(width) for width in widths]
-        self.norms = [LayerNorm(width) for width in widths if settings.layer_norm]
-        self.activation = keras.activations.get(settings.activation)
-        self.built = True
-
-    def call(self, x: Tensor, skip: int = 0) -> Tensor:
-        for i, dense in list(enumerate(self.dense))[skip:]:
-            x = active_backend().dense(x, dense, self.norms[i] if self.norms else None, self.activation)
-        return x
-
-    def over_parts(self, parts: Sequence[Tensor | Lookup], n_agents: int) -> Tensor:
-        """The layers over `parts` side by side."""
-        if not self.dense:
-            return side_by_side(parts)
-        first, norm = self.dense[0], self.norms[0] if self.norms else None
-        if not first.built:
-            first.build((None, sum(map(width_of, parts))))
-        return self(active_backend().dense_over_parts(parts, n_agents, first, norm, self.activation), skip=1)
-
-
-class DenseStack(keras.layers.Layer):
-    """Dense layers over rows `[R, D]`, with ReLU between them."""
-
-    def __init__(self, *widths: int) -> None:
-        super().__init__()
-        self.dense = [keras.layers.Dense(width, activation="relu") for width in widths[:-1]]
-        self.dense.append(keras.layers.Dense(widths[-1]))
-        self.built = True
-
-    def call(self, x: Tensor) -> Tensor:
-        for dense in self.dense:
-            x = dense(x)
-        return x
-
-
-class LayerNorm(keras.layers.Layer):
-    """Layer normalisation with a backward pass of few ops. On a CPU, Keras's costs more than the product."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.scale = self.add_weight(shape=(width,), initializer="ones")
-        self.offset = self.add_weight(shape=(width,), initializer="zeros")
-        self.built = True
-
-    def call(self, x: Tensor) -> Tensor:
-        return tf.nn.bias_add(_standardise_rows(x) * self.scale.value, self.offset.value)
-
-
-@tf.custom_gradient
-def _standardise_rows(x: Tensor) -> tuple[Tensor, Any]:
-    def mean(x: Tensor) -> Tensor:
-        return tf.reduce_mean(x, axis=1, keepdims=True)
-
-    centred = x - mean(x)
-    factor = tf.math.rsqrt(mean(centred * centred) + 1e-5)
-    y = centred * factor
-    return y, lambda d: (d - mean(d) - y * mean(d * y)) * factor
 
 
 class CNN(keras.layers.Layer):

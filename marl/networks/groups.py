@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
 
-from marl.batch import Tensor
+from marl.batch import Tensor, Tensors
 from marl_envs import TeamSpec
 
 
@@ -26,11 +29,33 @@ class Groups:
         """One group's part `[R, n, ...]` of `x [R, N, ...]`."""
         return x if len(self.members) == 1 else tf.gather(x, self.members[group], axis=1)
 
-    def join(self, parts: list[Tensor]) -> Tensor:
+    def take_all(self, arrays: Tensors, group: int) -> Tensors:
+        """Give one group's share of each of `arrays [R, N, ...]`."""
+        return {key: self.take(x, group) for key, x in arrays.items()}
+
+    def map_rows(
+        self, function: Callable[[Any, Tensors], Tensors], layers: Sequence[Any], rows: Tensors, agent: Tensor
+    ) -> Tensors:
+        """Call `function` with each group's layer and those of the `rows [R, ...]` that its agents have."""
+        if len(layers) == 1:
+            return function(layers[0], rows)
+        group_of_row = tf.gather(self.of_agent, agent)
+        results = []
+        places = []
+        for group, layer in enumerate(layers):
+            own = tf.cast(tf.where(group_of_row == group)[:, 0], tf.int32)
+            # Each layer also gets row 0, whose result is dropped: some kernels fail on an empty batch.
+            picked = {key: tf.gather(x, tf.pad(own, [[1, 0]])) for key, x in rows.items()}
+            results.append({key: x[1:] for key, x in function(layer, picked).items()})
+            places.append(own)
+        back = tf.argsort(tf.concat(places, 0))
+        return {key: tf.gather(tf.concat([own[key] for own in results], 0), back) for key in results[0]}
+
+    def join(self, parts: Sequence[Tensor]) -> Tensor:
         """Each group's `[R, n, ...]` as one `[R, N, ...]`, in the team's order."""
         if len(parts) == 1:
             return parts[0]
-        return tf.gather(tf.concat(parts, axis=1), np.argsort(np.concatenate(self.members)), axis=1)
+        return tf.gather(tf.concat(list(parts), axis=1), np.argsort(np.concatenate(self.members)), axis=1)
 
 
 def merge_leading(x: Tensor) -> Tensor:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import ClassVar
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from marl.batch import Tensor, Tensors, used_controls
+from marl.networks.groups import Groups
 from marl.ops import choices
 from marl.ops.distributions import ActionDistribution, SquashedDistribution
 from marl_envs import TeamSpec
@@ -65,20 +65,21 @@ class QHead(Head):
 class PolicyHead(Head):
     """Scores are the parameters of an `ActionDistribution`, whose deviations do not depend on the input.
 
-    `groups [N]` gives the number of the network that each agent uses. With `squash` a mean is the tanh of
-    an output.
+    Each group of agents that `sharing` makes has deviations of its own, which start at `initial_std`.
+    With `squash` a mean is the tanh of an output.
     """
 
     gain = 0.01
 
-    def __init__(self, spec: TeamSpec, groups: np.ndarray, initial_std: float, squash: bool = False) -> None:
-        self._sizes, self._groups = spec.action_sizes, groups
+    def __init__(self, spec: TeamSpec, sharing: str, initial_std: float, squash: bool = False) -> None:
+        self._sizes = spec.action_sizes
+        self._groups = Groups(spec, sharing).of_agent
         self._squash = squash
         self._used = used_controls(spec)
         self.outputs = sum(spec.action_sizes) + spec.n_controls
         if spec.n_controls:
             start = tf.fill([spec.n_controls], keras.ops.log(float(initial_std)))
-            self.log_std = tuple(tf.Variable(start) for _ in range(groups.max() + 1))
+            self.log_std = tuple(tf.Variable(start) for _ in range(self._groups.max() + 1))
 
     def scores(self, outputs: Tensor, inputs: Tensors) -> Tensor:
         if not self.log_std:

@@ -13,6 +13,8 @@ from marl.config.sections import ObservationScaling, Scaling
 from marl.kernels.backend import active_backend
 from marl_envs import TeamSpec
 
+_ROUNDING = 1e-8
+_LEAST_VARIANCE = 1e-70  # below this, 1 / std overflows float32
 _MOST_DEVIATIONS = 10.0  # unless `clip` says otherwise: a column that was constant so far can jump by many
 
 
@@ -37,9 +39,19 @@ class Moments(tf.Module):
         self.mean.assign_add(share * shift)
         self.count.assign(count)
 
+    def has_varied(self) -> Tensor:
+        """Say where the values differ by more than rounding."""
+        return varies(self.variance, self.mean)
+
     def std(self) -> Tensor:
-        """The standard deviation, or 1 for what has never varied."""
-        return tf.sqrt(tf.where(self.variance > 1e-12, self.variance, tf.ones_like(self.variance)))
+        """Give the standard deviation. What has never varied gets its own size instead, and zeros get 1."""
+        size = tf.where(self.mean != 0, tf.abs(self.mean), tf.ones_like(self.mean))
+        return tf.where(self.has_varied(), tf.sqrt(self.variance), size)
+
+
+def varies(variance: Tensor, mean: Tensor) -> Tensor:
+    """Say whether a variance is more than float32's rounding of the mean, whatever the units are."""
+    return variance > tf.square(_ROUNDING * mean) + _LEAST_VARIANCE
 
 
 def column_scalings(spec: TeamSpec, settings: ObservationScaling) -> list[list[Scaling]]:
@@ -82,7 +94,7 @@ class Normaliser(keras.layers.Layer):
             mean = tf.gather(tf.cast([m.mean for m in self.moments], tf.float32), self._groups)
             std = tf.gather(tf.cast([m.std() for m in self.moments], tf.float32), self._groups)
             if self._keeps_constant:
-                mean *= tf.cast(tf.reduce_max([m.variance for m in self.moments]) > 1e-12, tf.float32)
+                mean *= tf.cast(tf.reduce_any([m.has_varied() for m in self.moments]), tf.float32)
             mean, factor = tf.where(self._standardise, mean, 0.0), tf.where(self._standardise, 1 / std, 1.0)
             return active_backend().standardise(x, mean, factor, self._clip, agent)
         if np.isfinite(self._clip).any():
@@ -121,7 +133,7 @@ class EntityNormaliser(keras.layers.Layer):
         settings = self._settings
         y = x * settings.scale if settings.scale != 1 else x
         if settings.standardise:
-            mean = self.moments.mean * tf.cast(self.moments.variance > 1e-12, tf.float64)
+            mean = self.moments.mean * tf.cast(self.moments.has_varied(), tf.float64)
             y = (y - tf.cast(mean, tf.float32)) * (_is_there(x) / tf.cast(self.moments.std(), tf.float32))
         bound = settings.clip or (_MOST_DEVIATIONS if settings.standardise else None)
         return tf.maximum(tf.minimum(y, bound), -bound) if bound else y

@@ -7,14 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
 
 import keras
 import tensorflow as tf
 
 from marl.batch import Tensor, Tensors
-
-Value = TypeVar("Value")
 
 
 @dataclass
@@ -29,7 +26,6 @@ class Scope:
     progress: Tensor
     counted: Callable[[], Tensor] | None = None
     _logged: dict[str, list[Tensor]] = field(default_factory=lambda: defaultdict(list))
-    _kept: dict[Any, tuple[Tensors, Any]] = field(default_factory=dict)
 
     def means(self) -> Tensors:
         """What was logged. A name that was logged several times gets the mean of those."""
@@ -67,17 +63,6 @@ def progress() -> Tensor:
     return tf.convert_to_tensor(scope.progress if scope else 1.0)
 
 
-def once(name: Any, batch: Tensors, compute: Callable[[], Value]) -> Value:
-    """`compute()`, which is done only once for this name and batch within a scope."""
-    scope, key = _SCOPE.get(), (name, id(batch))
-    if scope is None:
-        return compute()
-    if key not in scope._kept:
-        scope._kept[key] = batch, compute()  # holding the batch keeps its id from being used again
-    value: Value = scope._kept[key][1]
-    return value
-
-
 def log(name: str, x: Tensor, by_step: bool = False) -> None:
     """Log the mean of `x`, without the padding if its leading axes are the batch's.
 
@@ -109,6 +94,9 @@ def follows_batch(x: Tensor, steps: Tensor) -> bool:
 class Logging(keras.layers.Layer):
     """A layer that can add numbers to the run's metrics."""
 
+    is_target = False  # whether it belongs to a target network, which logs nothing
+
     def log(self, name: str, x: Tensor) -> None:
         """Add the mean of `x` to `metrics.jsonl` under `name`. Padding and other copies are left out."""
-        log(name, x)
+        if not self.is_target:
+            log(name, x)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import keras
 import tensorflow as tf
 
-from marl.batch import Tensor, Tensors, select
+from marl.batch import Tensor, Tensors, once, select
 from marl.config.common import Config
 from marl.config.sections import Scaling
+from marl.kernels.backend import packing_of
 from marl.kernels.packing import Packing
 from marl.networks.encoders import Encoder
 from marl.networks.normalisers import Normaliser, column_scalings
@@ -25,21 +26,24 @@ class StateEncoder(keras.layers.Layer):
         images = joined_images if self._joined else spec.state_images
         self._vector_size = n * spec.obs_size if self._joined else spec.state_size
         scalings: list[Scaling] = [settings.obs] * self._vector_size
-        if self._joined and settings.revision > 1:
+        if self._joined:
             scalings = [scaling for agent in column_scalings(spec, settings.obs) for scaling in agent]
-        self._only_movers = self._joined and spec.turn_based and settings.revision > 1
-        self.normaliser = Normaliser([scalings], [0], keeps_constant=settings.revision > 1)
+        self._only_movers = self._joined and spec.turn_based
+        self.normaliser = Normaliser([scalings], [0], keeps_constant=True)
         self.encoder = Encoder("state", images, settings)
         self.projection = keras.layers.Dense(settings.hidden_size, activation="relu") if images else None
         self.size = self._vector_size + (settings.hidden_size if images else 0)
         self.built = True
 
-    def call(self, batch: Tensors, packing: Packing) -> Tensor:
-        """`[B, T + 1, S]`."""
-        return packing.unpack(self.rows(batch, packing))
+    def encode(self, batch: Tensors) -> Tensor:
+        """Give the state's features `[B, t, S]` at each of a batch's observations."""
+        return once(batch, (id(self), "encode"), lambda: packing_of(batch).unpack(self.packed(batch)))
 
-    def rows(self, batch: Tensors, packing: Packing) -> Tensor:
-        """`[R, S]`, at the packed steps."""
+    def packed(self, batch: Tensors) -> Tensor:
+        """Give the same as `[R, S]`, at the packed steps."""
+        return once(batch, (id(self), "packed"), lambda: self._features(batch, packing_of(batch)))
+
+    def _features(self, batch: Tensors, packing: Packing) -> Tensor:
         seen = select(batch, "obs" if self._joined else "state")
         rows = self._as_state({key: packing.pack(value) for key, value in seen.items()})
         if "state" in rows:

@@ -1,268 +1,328 @@
-"""The agents' network: encoder, dense layers, recurrent core and head, shared as the config says."""
+"""The host of the agents' `Network`: it feeds it, adds the head, and runs it to act and to learn."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import logging
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-import keras
 import numpy as np
 import tensorflow as tf
 
-from marl.batch import Tensor, Tensors, history_layout, select
+from marl.batch import Tensor, Tensors, history_layout, once, select
 from marl.config.common import Config
-from marl.config.keys import NetworkSettings
-from marl.kernels.packing import Packing
-from marl.kernels.parts import Lookup
-from marl.networks.base import AgentNetwork, Function
-from marl.networks.cores import GRU, LSTM, Core
-from marl.networks.encoders import MLP, Encoder
-from marl.networks.groups import Groups, merge_leading
+from marl.errors import TiedToSize, one_line
+from marl.kernels.backend import packing_of
+from marl.networks import scope, sizes, weights
+from marl.networks.agent import AgentNetwork, Function
+from marl.networks.base import Network, NetworkInputs, NetworkSpec
+from marl.networks.groups import Groups, merge_leading, split_leading
 from marl.networks.heads import Head
-from marl.networks.normalisers import Normaliser, column_scalings
+from marl.networks.inputs import Counts, TeamInputs, obs_encoder, packed_steps
+from marl.networks.meanings import AGENT_ROWS, OF_A_TEAM, OF_AN_AGENT, team_rows
+from marl.networks.recurrence import OneStep, Recurrence, Sequences
+from marl.networks.tower import Tower
+from marl.parts import NETWORKS
 from marl_envs import TeamSpec
-from marl_envs.spec import Layout
+from marl_envs.codec.resize import common_parts, with_entities
+from marl_envs.spec import Arrays, Layout
+
+log = logging.getLogger("marl")
 
 
 class Unrolled(NamedTuple):
-    scores: Tensor  # [B, T + 1, N, P]
-    hidden: Tensor  # [B, T + 1, N, H]
+    """What the agents' network makes of each of a batch's t observations."""
 
-
-class Tower(keras.layers.Layer):
-    """The network of one group of agents."""
-
-    def __init__(
-        self, spec: TeamSpec, settings: NetworkSettings, members: np.ndarray, head: keras.layers.Layer
-    ) -> None:
-        super().__init__()
-        self._spec, self._settings = spec, settings
-        self._ids = np.eye(spec.n_agents, dtype=np.float32)[:, members]
-        self.encoder = Encoder("obs", spec.obs_images, settings)
-        self.mlp = MLP(settings.widths, settings)
-        self.cores: list[Core] = []
-        self.head = head
-        self.built = True
-
-    def features(self, inputs: Tensors, training: bool) -> Tensor:
-        """What the core reads, `[R, F]`."""
-        spec, settings = self._spec, self._settings
-        parts = [self.encoder(inputs, training=training)]
-        if settings.agent_id and self._ids.shape[1] > 1:
-            parts.append(Lookup(self._ids, inputs["agent"]))
-        x = self.mlp.over_parts([*parts, *extra_inputs(inputs, spec, settings).values()], spec.n_agents)
-        if settings.core != "none" and not self.cores:
-            widths = [x.shape[1]] + [settings.hidden_size] * (settings.core_layers - 1)
-            self.cores.extend(
-                {"gru": GRU, "lstm": LSTM}[settings.core](w, settings.hidden_size) for w in widths
-            )
-        return x
-
-    def step(self, inputs: Tensors) -> tuple[Tensor, Tensor]:
-        """The head's outputs and the new hidden state."""
-        x = self.features(inputs, training=False)
-        states = []
-        for core, state in zip(self.cores, self._states(inputs.get("memory")), strict=True):
-            states.append(core.step(x, state))
-            x = states[-1][:, : core.units]
-        return self.head(x), tf.concat(states, axis=1) if states else None
-
-    def unroll(
-        self, steps: Tensors, memory: Tensor, packing: Packing, training: bool
-    ) -> tuple[Tensor, Tensor]:
-        """The head's outputs and its inputs, `[R, n, ...]`, for packed steps `[R, n, ...]` of n agents."""
-        agents = self._ids.shape[1]
-        x = self.features({key: merge_leading(value) for key, value in steps.items()}, training)
-        x = tf.reshape(x, [-1, agents, x.shape[1]])
-        for core, start in zip(self.cores, self._states(memory), strict=True):
-            x = core.unroll(x, start, packing, training)
-        outputs = self.head(merge_leading(x))
-        return tf.reshape(outputs, [-1, agents, outputs.shape[1]]), x
-
-    def _states(self, memory: Tensor) -> list[Tensor]:
-        return list(tf.split(memory, len(self.cores), axis=-1)) if self.cores else []
+    scores: Tensor  # [B, t, N, P]
+    hidden: Tensor  # [B, t, N, H]
 
 
 class TeamNetwork(AgentNetwork):
-    """Scores each agent's actions from that agent's own inputs alone.
+    """Holds a `Network` for each group of agents. `step` acts, and `unroll` computes the same for learning.
 
-    `step` and `unroll` compute the same function, one for acting and one for learning. A subclass may give
-    a `tower` of its own, with the `step`, `unroll` and `head` of a `Tower`.
+    Args:
+        head: What the last layer means.
+        network: The class to host. By default, the one that the key `network` names.
+        size: Another number of agents, and of each list's entities, than `spec` has.
 
     Attributes:
-        input_layout: The inputs of `step`, for one agent.
+        input_layout: The inputs of `step`, for one row: an agent if the network is `agentwise`, else a team.
         hidden_size: H, the width of the features that the head reads.
+        tied_by: The settings that are known to fix the number of "agents" and of "entities".
+        free: The sizes that `step` leaves open, as it does in an export.
     """
 
-    about = "Each row is one agent at one step. Any number of rows, of any agents, may go in one call."
-    meanings = {
-        "obs": "The agent's observation: flat, unscaled and padded with zeros. env_spec.parts names its "
-        "columns.",
-        "obs_image": "An image that the agent sees, as [height, width, channels].",
-        "legal": "True for each action that is allowed; the branches' masks side by side.",
-        "acting": "Whether it is the agent's turn.",
-        "last_actions": "The agent's previous action; -1 at the start of an episode, or if it did not act.",
-        "last_controls": "The agent's previous controls; 0 at the start of an episode.",
-        "last_reward": "The team's previous reward; 0 at the start of an episode.",
-        "agent": "The agent's index in `agents`.",
-        "memory": "Zeros at the start of an episode, and then the agent's last `next_memory`.",
-        "scores": "Q-values; or a policy's logits, then its means, then its log standard deviations. Not "
-        "masked.",
-        "actions": "The best legal choice in each discrete branch, counted from 0.",
-        "controls": (
-            "The likeliest continuous action. For an entry with both bounds, clip it to [-1, 1] and map that "
-            "onto them. Any other is in the env's own units: clip it to the bound that it has."
-        ),
-        "next_memory": "The `memory` of the agent's next step.",
-    }
-
     def __init__(
-        self, spec: TeamSpec, config: Config, head: Head, tower: Callable[[], Any] | None = None
+        self,
+        config: Config,
+        spec: TeamSpec,
+        head: Head,
+        network: type[Network] | None = None,
+        size: tuple[int, Mapping[str, int]] | None = None,
     ) -> None:
         super().__init__(spec)
-        self._config, self.head, self.groups = config, head, Groups(spec, config.sharing)
-        self._build_layers(tower)
+        kind = network or NETWORKS.load(config.network)
+        self._config = config
+        self._given_network = network
+        self.head = head
+        self.groups = Groups(spec, config.sharing)
+        self.agentwise = kind.agentwise
+        self.communicates = bool(kind.communicates) and spec.n_agents > 1
+        self.inputs = TeamInputs(spec, config, kind.pools_entities)
+        self.n_agents, self.counts = size or (spec.n_agents, self.inputs.counts)
+        self.progress = tf.Variable(0.0, trainable=False)
+
+        self.towers = [self._new_tower(members) for members in self.groups.members]
         self.log_std = list(head.log_std)
+        self.hidden_size = self.towers[0].hidden_size
+        # A tower that runs over the whole team keeps a hidden state for every agent.
+        self.memory_size = self.towers[0].memory_size * (1 if self.agentwise else len(self.towers))
+        self.input_layout = self._agent_layout() if self.agentwise else self._team_layout()
 
-    def _build_layers(self, tower: Callable[[], Any] | None) -> None:
-        spec, config = self.spec, self._config
-        self.normaliser = Normaliser(column_scalings(spec, config.obs), spec.groups)
-        self.towers = [
-            tower() if tower else Tower(spec, config, members, self.head.layer())
-            for members in self.groups.members
-        ]
-        states = {"none": 0, "gru": 1, "lstm": 2}[config.core] * config.core_layers
-        self.memory_size = states * config.hidden_size
-        self.input_layout = self._input_layout()
-        example = {key: tf.zeros((1, *shape), dtype) for key, (shape, dtype) in self.input_layout.items()}
-        for built in self.towers:
-            built.step(example)
-        self.hidden_size = self.towers[0].head.kernel.shape[0]
+        self.about = AGENT_ROWS if self.agentwise else team_rows(self.communicates)
+        self.meanings = OF_AN_AGENT if self.agentwise else OF_A_TEAM
+        self.tied_by = self._known_ties(kind)
+        self.free: tuple[str, ...] = ()
 
-    def facts(self) -> dict[str, Any]:
-        """`tied_by` names the setting that fixes the number of agents, or of entities, where one does."""
-        has_ids = self._config.agent_id and any(len(members) > 1 for members in self.groups.members)
-        agents = "sharing: none" if self._config.sharing == "none" else "agent_id: true" if has_ids else None
-        return {"tied_by": {"agents": agents, "entities": "network: default"}}
-
-    def functions(self) -> dict[str, Function]:
-        return {"step": Function(self.step, self.input_layout)}
-
-    def decide(self, inputs: Tensors, outputs: Tensors) -> Tensors:
-        return self.head.greedy(outputs["scores"], inputs)
+    # Acting
 
     def step(self, inputs: Tensors) -> Tensors:
-        """One step for R agents, of any envs: `scores`, the greedy action and the `next_memory`."""
-        inputs = self._preprocess(inputs)
-        outputs, memory = self.towers[0].step(inputs) if len(self.towers) == 1 else self._step_groups(inputs)
-        scores = {"scores": self.head.scores(outputs, inputs)}
-        return scores | self.decide(inputs, scores) | ({"next_memory": memory} if self.memory_size else {})
+        """Take one step: give the `scores`, the greedy action and the `next_memory` of each row."""
+        outputs = self._step_agents(inputs) if self.agentwise else self._step_teams(inputs)
+        return outputs | self.decide(inputs, outputs)
 
-    def unroll(self, batch: Tensors, packing: Packing, training: bool = False) -> Unrolled:
-        """Scores and hidden features for every step of a batch that `packing` covers."""
-        steps, groups = self.packed_inputs(batch, packing), self.groups
-        start, outputs, hidden = self.start_memory(batch, packing), [], []
-        for g, tower in enumerate(self.towers):
-            memory = groups.take(start, g)
-            own = tower.unroll(
-                {key: groups.take(x, g) for key, x in steps.items()}, memory, packing, training
-            )
-            outputs.append(own[0])
-            hidden.append(own[1])
-        inputs = {key: merge_leading(value) for key, value in steps.items()}
-        scores = self.head.scores(merge_leading(groups.join(outputs)), inputs)
-        scores = tf.reshape(scores, [-1, self.spec.n_agents, scores.shape[1]])
-        return Unrolled(packing.unpack(scores), packing.unpack(groups.join(hidden)))
+    def decide(self, inputs: Tensors, outputs: Tensors) -> Tensors:
+        scores = outputs["scores"]
+        if self.agentwise:
+            return self.head.greedy(scores, inputs)
+        if self.towers[0].targeted and not self.spec.n_controls:  # the number of actions follows the entities
+            best = tf.argmax(tf.where(inputs["legal"], scores, -np.inf), axis=-1, output_type=tf.int32)
+            return {"actions": best[..., None]}
+        greedy = self.head.greedy(merge_leading(scores), _head_inputs(inputs))
+        return {key: split_leading(value, scores) for key, value in greedy.items()}
 
-    def start_memory(self, batch: Tensors, packing: Packing) -> Tensor:
-        """`[B, N, M]`: the hidden states before the packed sequences. A dataset's start from zeros."""
-        if "memory" in batch:
-            return packing.first(batch["memory"])
-        return tf.zeros([packing.size, self.spec.n_agents, self.memory_size])
+    def _step_teams(self, inputs: Tensors) -> Tensors:
+        counts: Counts = self.counts
+        if "entities" in inputs:
+            counts = dict(zip(counts, tf.unstack(inputs["entities"][0], len(counts)), strict=True))
+        steps = self.inputs.preprocessed(inputs, counts)
+        recurrence = OneStep(inputs.get("memory"))
+        outputs, _ = self._run_on_team(steps, counts, recurrence, training=False)
+        memory = {"next_memory": tf.concat(recurrence.states, axis=-1)} if self.memory_size else {}
+        return {"scores": self.scores(outputs, steps)} | memory
 
-    def packed_inputs(self, batch: Tensors, packing: Packing) -> Tensors:
-        """The preprocessed inputs of every agent at every packed step, `[R, N, ...]`."""
-        n = self.spec.n_agents
-        steps = packed_steps(batch, packing, self.input_layout, n)
-        inputs = self._preprocess({key: merge_leading(value) for key, value in steps.items()})
-        return {key: tf.reshape(value, [-1, n, *value.shape[1:]]) for key, value in inputs.items()}
-
-    def observe(self, batch: Tensors) -> None:
-        """Add a batch's observations to the running statistics."""
-        if "obs" in batch:
-            self.normaliser.observe(*observed(batch, self.spec, self._config))
-
-    def memoryless_features(self, steps: Tensors, group: int) -> Tensor:
-        """`[R * n, F]`: what a group's agents make of each of `packed_inputs` alone."""
-        own = {key: merge_leading(self.groups.take(x, group)) for key, x in steps.items()}
-        return self.towers[group].features(own, training=True)
-
-    def _step_groups(self, inputs: Tensors) -> list[Tensor]:
-        # Each tower also gets agent 0, whose result is dropped: some kernels fail on an empty batch.
-        group = tf.gather(self.groups.of_agent, inputs["agent"])
-        picks = [
-            tf.pad(tf.cast(tf.where(group == g)[:, 0], tf.int32), [[1, 0]]) for g in range(len(self.towers))
-        ]
-        results = [
-            tower.step({key: tf.gather(value, chosen) for key, value in inputs.items()})
-            for tower, chosen in zip(self.towers, picks, strict=True)
-        ]
-        back = tf.argsort(tf.concat([chosen[1:] for chosen in picks], 0))
-        return [
-            None if parts[0] is None else tf.gather(tf.concat([part[1:] for part in parts], 0), back)
-            for parts in zip(*results, strict=True)
-        ]
-
-    def _preprocess(self, inputs: Tensors) -> Tensors:
-        return (
-            inputs | {"obs": self.normaliser(inputs["obs"], inputs["agent"])} if "obs" in inputs else inputs
+    def _step_agents(self, inputs: Tensors) -> Tensors:
+        """Step rows of single agents, each as a team of one."""
+        steps = self.inputs.preprocessed(
+            {key: tf.expand_dims(x, 1) for key, x in inputs.items()}, self.counts
         )
 
-    def _input_layout(self) -> Layout:
-        settings = self._config
-        optional = {
+        def step_tower(tower: Tower, own: Tensors) -> Tensors:
+            recurrence = OneStep(own.get("memory"))
+            outputs, _ = self._run_tower(tower, own, self.counts, recurrence, training=False)
+            memory = {"next_memory": tf.concat(recurrence.states, axis=-1)} if self.memory_size else {}
+            return {key: tf.squeeze(x, 1) for key, x in ({"scores": outputs} | memory).items()}
+
+        results = self.groups.map_rows(step_tower, self.towers, steps, inputs["agent"])
+        return results | {"scores": self.head.scores(results["scores"], inputs)}
+
+    # Learning
+
+    def unroll(self, batch: Tensors, training: bool = False) -> Unrolled:
+        """Give the scores and features at each of a batch's observations. Each batch is unrolled once."""
+
+        def unpacked() -> Unrolled:
+            return Unrolled(*map(packing_of(batch).unpack, self.packed_outputs(batch, training)))
+
+        return once(batch, (id(self), "unroll", training), unpacked)
+
+    def scaled_obs(self, batch: Tensors) -> Tensor:
+        """Give the observations `[B, t, N, D]` as the network gets them."""
+        return packing_of(batch).unpack(self.packed_inputs(batch)["obs"])
+
+    def features(self, batch: Tensors) -> Tensor:
+        """Give `Network.features`, `[B, t, N, F]`: what the agents make of each step alone."""
+        steps = self.packed_inputs(batch)
+        features = []
+        with scope.counting(None), Recurrence().active():
+            for group, tower in enumerate(self.towers):
+                own = self.groups.take_all(steps, group) if self.agentwise else steps
+                x = tower.network.features(self.named(tower, own, self.counts, True), training=True)
+                features.append(x if self.agentwise else self.groups.take(x, group))
+        return packing_of(batch).unpack(self.groups.join(features))
+
+    def packed_inputs(self, batch: Tensors) -> Tensors:
+        """Give the preprocessed inputs of every agent at every packed step, `[R, N, ...]`."""
+
+        def scaled() -> Tensors:
+            return self.inputs.preprocessed(packed_steps(batch, self._agent_layout(), self.spec), self.counts)
+
+        return once(batch, (id(self), "inputs"), scaled)
+
+    def packed_outputs(self, batch: Tensors, training: bool) -> tuple[Tensor, Tensor]:
+        """Give the scores `[R, N, P]` and the features `[R, N, H]` at the packed steps."""
+
+        def run() -> tuple[Tensor, Tensor]:
+            with scope.counting(packing_of(batch).real_rows if training else None):
+                outputs, hidden = self.run_sequences(batch, training)
+            return self.scores(outputs, self.packed_inputs(batch)), hidden
+
+        return once(batch, (id(self), "outputs", training), run)
+
+    def has_trained_on(self, batch: Tensors) -> bool:
+        """Say whether a batch already keeps a training pass of this network, which a target can share."""
+        return (id(self), "outputs", True) in getattr(batch, "kept", {})
+
+    def run_sequences(self, batch: Tensors, training: bool) -> tuple[Tensor, Tensor]:
+        """Give the last layer's outputs and the features at the packed steps."""
+        packing = packing_of(batch)
+        steps = self.packed_inputs(batch)
+        if "memory" in batch:
+            start = packing.first(batch["memory"])
+        else:  # a dataset's sequences start from zeros
+            start = tf.zeros([packing.size, self.n_agents, self.memory_size])
+        if not self.agentwise:
+            return self._run_on_team(steps, self.counts, Sequences(start, packing, training), training)
+
+        results = []
+        for group, tower in enumerate(self.towers):
+            recurrence = Sequences(self.groups.take(start, group), packing, training)
+            own = self.groups.take_all(steps, group)
+            results.append(self._run_tower(tower, own, self.counts, recurrence, training))
+        outputs, hidden = zip(*results, strict=True)
+        return self.groups.join(outputs), self.groups.join(hidden)
+
+    def group_weights(self, group: int) -> list[Any]:
+        """List the layers and variables that only one group of agents uses."""
+        return [self.towers[group], *self.log_std[group : group + 1]]
+
+    def observe(self, batch: Tensors) -> None:
+        self.inputs.observe(batch)
+
+    def set_progress(self, progress: Tensor) -> None:
+        self.progress.assign(progress, read_value=False)
+
+    # Running the towers
+
+    def named(self, tower: Tower, steps: Tensors, counts: Counts, training: bool) -> NetworkInputs:
+        """Give a tower's inputs, from steps that have been scaled."""
+        return self.inputs.named(steps, counts, tower.encoder, tf.convert_to_tensor(self.progress), training)
+
+    def scores(self, outputs: Tensor, steps: Tensors) -> Tensor:
+        """Turn the last layer's outputs `[R, N, P]` into scores."""
+        return split_leading(self.head.scores(merge_leading(outputs), _head_inputs(steps)), outputs)
+
+    def _run_tower(
+        self, tower: Tower, steps: Tensors, counts: Counts, recurrence: Recurrence, training: bool
+    ) -> tuple[Tensor, Tensor]:
+        with recurrence.active():
+            return tower.run(self.named(tower, steps, counts, training), training)
+
+    def _run_on_team(
+        self, steps: Tensors, counts: Counts, recurrence: Recurrence, training: bool
+    ) -> tuple[Tensor, Tensor]:
+        """Run every tower over the whole team, so that messages can be read. Each agent keeps its own's."""
+        outputs, hidden = self._run_tower(self.towers[0], steps, counts, recurrence, training)
+        for group in range(1, len(self.towers)):
+            own_outputs, own_hidden = self._run_tower(self.towers[group], steps, counts, recurrence, training)
+            is_member = (tf.gather(self.groups.of_agent, steps["agent"]) == group)[..., None]
+            outputs = tf.where(is_member, own_outputs, outputs)
+            hidden = tf.where(is_member, own_hidden, hidden)
+        return outputs, hidden
+
+    # Building
+
+    def _new_tower(self, members: np.ndarray) -> Tower:
+        config = self._config
+        blank = {key: tf.zeros((3, *shape), dtype) for key, (shape, dtype) in self._team_layout().items()}
+        encoder = obs_encoder(self.spec, config)
+        steps = self.inputs.preprocessed(blank, self.counts)
+        example = self.inputs.named(steps, self.counts, encoder, tf.zeros([]), training=False)
+        build: Callable[[NetworkSpec], Network] = self._given_network or (
+            lambda spec: NETWORKS.build(config.network, spec, config.network_args)
+        )
+        network = build(self.inputs.describe(example, members))
+        return Tower(encoder, network, self.head, self._targets(), example)
+
+    def _targets(self) -> list[Any]:
+        targeted = [part for part in common_parts(self.spec) if part.first_action is not None]
+        return sorted(targeted, key=lambda part: part.first_action or 0)
+
+    def _agent_layout(self) -> Layout:
+        config = self._config
+        wanted = {
             "acting": self.spec.turn_based,
-            "last_actions": settings.last_action,
-            "last_controls": settings.last_action,
-            "last_reward": settings.last_reward,
+            "last_actions": config.last_action,
+            "last_controls": config.last_action,
+            "last_reward": config.last_reward,
         }
-        team = self.spec.observation_layout() | history_layout(self.spec)
-        team = select(team, "obs", "legal", *(key for key, wanted in optional.items() if wanted))
+        team = with_entities(self.spec, self.counts).observation_layout() | history_layout(self.spec)
+        team = select(team, "obs", "legal", *(key for key in wanted if wanted[key]))
         layout = {key: (shape[1:], dtype) for key, (shape, dtype) in team.items()}
         layout["agent"] = ((), np.dtype(np.int32))
         if self.memory_size:
             layout["memory"] = ((self.memory_size,), np.dtype(np.float32))
         return layout
 
+    def _team_layout(self) -> Layout:
+        own = self._agent_layout() | {"alive": ((), np.dtype(np.bool_))}
+        return {key: ((self.n_agents, *shape), dtype) for key, (shape, dtype) in own.items()}
 
-def packed_steps(batch: Tensors, packing: Packing, keys: Iterable[str], n_agents: int) -> Tensors:
-    """These arrays of a batch, and the index `agent`, for each agent at each packed step: `[R, N, ...]`."""
-    steps = {key: packing.pack(batch[key]) for key in keys if key not in ("agent", "memory")}
-    count = tf.shape(next(iter(steps.values())))[0]
-    steps["agent"] = tf.tile(tf.range(n_agents)[None], [count, 1])
-    if "last_reward" in steps:
-        steps["last_reward"] = tf.tile(steps["last_reward"][:, None], [1, n_agents])
-    return steps
+    # Exports, and teams of another size
+
+    def functions(self) -> dict[str, Function]:
+        layout = dict(self.input_layout)
+        if "entities" in self.free:
+            layout["entities"] = ((len(self.counts),), np.dtype(np.int32))
+        free = sizes.free_axes(layout, self.free, bool(self.towers[0].targeted))
+        return {"step": Function(self.step, layout, free)}
+
+    def facts(self) -> dict[str, Any]:
+        rows = {} if self.agentwise else {"rows": "teams", "communicates": self.communicates}
+        return rows | {"tied_by": dict(self.tied_by)}
+
+    def make_valid(self, inputs: Arrays, rng: np.random.Generator) -> None:
+        if "entities" in inputs:
+            inputs["entities"][:] = list(self.counts.values())
+
+    def resized(self, n_agents: int, entities: Mapping[str, int]) -> TeamNetwork:
+        """Give a network with these weights for another team. Raise TiedToSize where they do not fit."""
+        if self.agentwise:
+            return self
+        if n_agents != self.n_agents and sizes.reads_ids(self):
+            raise TiedToSize("agent_id: true")
+        try:
+            size = (n_agents, dict(entities))
+            other = type(self)(self._config, self.spec, self.head, self._given_network, size)
+            weights.load(weights.named_variables(other), weights.read(weights.named_variables(self)), "")
+        except Exception as error:
+            log.debug(one_line(error))
+            raise TiedToSize(f"network: {self._config.network}") from None
+        return other
+
+    def for_export(self) -> TeamNetwork:
+        """Give a copy whose `step` leaves open each size that it was seen to serve rightly."""
+        if self.agentwise or all(self.tied_by.values()):
+            return self
+        copy = self.resized(self.n_agents, self.counts)
+        copy.tied_by = sizes.ties_of_graph(copy, self._config.network)
+        copy.free = tuple(what for what, tie in copy.tied_by.items() if not tie)
+        return copy
+
+    def _known_ties(self, kind: type[Network]) -> dict[str, str | None]:
+        config = self._config
+        ties: dict[str, str | None] = {"agents": None, "entities": None}
+        if config.sharing == "none":
+            ties["agents"] = "sharing: none"
+        elif self.agentwise and config.agent_id and any(len(members) > 1 for members in self.groups.members):
+            ties["agents"] = "agent_id: true"
+        if self.agentwise or not kind.pools_entities:
+            ties["entities"] = "network: default"
+        elif config.last_action and self._targets():
+            ties["entities"] = "last_action: true"
+        return ties
 
 
-def head_inputs(steps: Tensors) -> Tensors:
-    """What an action head reads of `steps [R, N, ...]`, with a row for each agent."""
+def _head_inputs(steps: Tensors) -> Tensors:
+    """Give what a head reads of `steps [R, N, ...]`, with a row for each agent."""
     return {key: merge_leading(steps[key]) for key in ("legal", "agent") if key in steps}
-
-
-def observed(batch: Tensors, spec: TeamSpec, config: Config) -> tuple[Tensor, Tensor]:
-    """A batch's observations `[R, N, D]`, and `[R, N]`, true where an agent really saw one."""
-    seeing = "acting" if spec.turn_based and config.revision > 1 else "alive"
-    present = batch[seeing][:, :-1] & batch["mask"][..., None]
-    return merge_leading(batch["obs"][:, :-1]), merge_leading(present)
-
-
-def extra_inputs(steps: Tensors, spec: TeamSpec, settings: NetworkSettings) -> Tensors:
-    """What the config gives an agent beside its observation and its id, as vectors `[..., k]`."""
-    extras = {"acting": tf.cast(steps["acting"], tf.float32)[..., None]} if spec.turn_based else {}
-    if settings.last_action:
-        parts = [tf.one_hot(steps["last_actions"][..., k], size) for k, size in enumerate(spec.action_sizes)]
-        extras["last_action"] = tf.concat(parts + ([steps["last_controls"]] if spec.n_controls else []), -1)
-    if settings.last_reward:  # squashed, so that its units do not matter
-        extras["last_reward"] = tf.tanh(steps["last_reward"])[..., None]
-    return extras

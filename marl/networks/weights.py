@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import keras
@@ -58,10 +58,11 @@ def _children(value: Any) -> list[tuple[Any, Any]]:
     return children + [(name, child) for name, child in vars(value).items() if name.startswith("_")]
 
 
-def honour_freezing(layer: keras.layers.Layer) -> None:
-    """Make the variables of frozen layers untrainable. Keras marks only its own wrappers of them."""
-    for variable in layer.non_trainable_variables:
-        variable.value._trainable = False
+def constraints(layers: Mapping[str, Any], variables: Variables) -> dict[str, Callable[[Any], Any]]:
+    """Give the Keras constraint of each of the layers' `variables` that has one, by the variable's name."""
+    trained = [weight for layer in layers.values() for weight in layer.trainable_weights]
+    found = {id(weight.value): weight.constraint for weight in trained if weight.constraint is not None}
+    return {name: found[id(variable)] for name, variable in variables.items() if id(variable) in found}
 
 
 def read(variables: Variables) -> dict[str, np.ndarray]:

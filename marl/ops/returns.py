@@ -38,6 +38,14 @@ def n_step_returns(rewards: Tensor, discounts: Tensor, values: Tensor, mask: Ten
     return tf.stop_gradient(returns)
 
 
+def sequence_return(rewards: Tensor, discounts: Tensor, last_value: Tensor, mask: Tensor) -> Tensor:
+    """Give the return `[B, 1, ...]` of each sequence's first step: all its rewards, and then `last_value`."""
+    discounts = mask * discounts + (1 - mask)
+    reached = tf.math.cumprod(discounts, axis=1, exclusive=True)
+    paid = tf.reduce_sum(mask * reached * rewards, axis=1, keepdims=True)
+    return tf.stop_gradient(paid + tf.reduce_prod(discounts, axis=1, keepdims=True) * last_value)
+
+
 def vtrace(
     rewards: Tensor,
     discounts: Tensor,

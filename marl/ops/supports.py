@@ -22,13 +22,13 @@ def unsquash(y: Tensor) -> Tensor:
     return root * (tf.abs(root) + 2)
 
 
-def encode(x: Tensor, size: int) -> Tensor:
+def to_support(x: Tensor, size: int) -> Tensor:
     """`[..., 2S + 1]`: the weights on the two integers around `squash(x)` that have it as their mean."""
     y = tf.clip_by_value(squash(x), -size, size)
     return tf.nn.relu(1 - tf.abs(y[..., None] - _integers(size)))
 
 
-def decode(logits: Tensor) -> Tensor:
+def from_support(logits: Tensor) -> Tensor:
     """The number `[...]` that `logits [..., 2S + 1]` stand for."""
     return unsquash(tf.reduce_sum(tf.nn.softmax(logits) * _integers(logits.shape[-1] // 2), axis=-1))
 

@@ -14,8 +14,8 @@ from marl.config.common import Config
 from marl.runners.curriculum import ScheduledEnv
 from marl.runners.recorder import Recorder
 from marl.runners.retries import survivors
-from marl.runners.system import stream
 from marl.runners.tally import AgentReturns, Stopwatch, Tally
+from marl.streams import stream
 from marl_envs import TeamSpec
 from marl_envs.spec import Arrays, allocate
 from marl_envs.team import TeamEnv, TeamStep

@@ -42,7 +42,7 @@ def all_stages(config: Config) -> list[Arguments]:
 
 def pinned(schedule: ArgumentSchedule, total: int) -> ArgumentSchedule:
     """Give a schedule that ends where this one does in a run of `total` steps, whatever the total becomes."""
-    return schedule if schedule.points else schedule.filled(steps=_end_step(schedule, total))
+    return schedule if schedule.points else schedule.with_defaults(steps=_end_step(schedule, total))
 
 
 def _span(schedule: ArgumentSchedule, total: int) -> int:

@@ -11,6 +11,7 @@ from typing import Any
 from marl.agents.model import ExploreCopy
 from marl.config.common import Config
 from marl.networks import weights
+from marl.networks.weights import Variables
 from marl.runners.system import System
 from marl.runners.tally import Stopwatch, Tally
 from marl_envs.spec import Arrays
@@ -38,8 +39,7 @@ class Learning:
 
     def start_from(self, arrays: Arrays, source: str, whole: bool = True) -> None:
         """Put these weights into every copy. They must be all that it has, unless `whole` is false."""
-        weights.load({k: v for k, v in self.updater.weights.items() if whole or k in arrays}, arrays, source)
-        self.updater.sync_target()
+        self.updater.start_from(arrays, source, whole)
         self._explore.fill()
 
     def add(self, experience: Arrays | None) -> None:
@@ -50,7 +50,10 @@ class Learning:
                 self.buffer.add(experience)
 
     def due(
-        self, step: int, preview: Callable[[Arrays], None] = lambda batch: None, calls: int | None = None
+        self,
+        step: int,
+        preview: Callable[[Arrays, float], None] = lambda batch, progress: None,
+        calls: int | None = None,
     ) -> Callable[[], None]:
         """The work that is due after `step` steps, to run on any thread. `preview` sees each batch first.
 
@@ -61,17 +64,17 @@ class Learning:
         rates = self._rates(step)
         if not rates:
             return lambda: None
-        samples = self._timed(self.buffer.sample(len(rates), min(step / self._config.steps, 1.0)))
+        progress = min(step / self._config.steps, 1.0)
+        samples = self._timed(self.buffer.sample(len(rates), progress))
         first = next(samples)
 
         def work() -> None:
-            self.updater.set_progress(min(step / self._config.steps, 1.0))
             done = 0
             for count, batch in itertools.islice(itertools.chain([first], samples), calls):
-                preview(batch)
+                preview(batch, progress)
                 began = time.monotonic()
                 with self.watch("update"):
-                    metrics, errors = self.updater.update(batch, rates[done : done + count])
+                    metrics, errors = self.updater.update(batch, rates[done : done + count], progress)
                 self._seconds_per_update = (time.monotonic() - began) / count
                 self.buffer.report(errors)
                 self.tally.add(metrics, count)
@@ -106,7 +109,7 @@ class Learning:
 
     def state(self) -> dict[str, Any]:
         return {
-            "variables": weights.read(self.updater.variables | self._explore.variables),
+            "variables": weights.read(self._variables),
             "buffer": self.buffer.save(),
             "updates": self.updates,
             "tally": self.tally.sums,
@@ -115,8 +118,22 @@ class Learning:
 
     def restore(self, state: dict[str, Any], source: str) -> None:
         self.buffer.restore(state["buffer"])
-        weights.load(self.updater.variables | self._explore.variables, state["variables"], source)
+        variables = self._variables
+        # An optimizer's slots for a weight that is now frozen have no place, and are not missed.
+        kept = {
+            k: v for k, v in state["variables"].items() if k in variables or not k.startswith("optimizer")
+        }
+        weights.load(variables, kept, source)
         self.updates, self.tally.sums, self.watch.seconds = state["updates"], state["tally"], state["seconds"]
+
+    @property
+    def weights(self) -> Variables:
+        """The online networks' variables, by name."""
+        return self.updater.state.weights
+
+    @property
+    def _variables(self) -> Variables:
+        return self.updater.state.variables | self._explore.variables
 
     def _rates(self, step: int) -> list[float]:
         """A learning rate for each update that is due, as of the start of the steps that earned it."""

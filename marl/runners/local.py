@@ -9,7 +9,8 @@ from marl.agents.model import NetworkModel
 from marl.config.common import Config
 from marl.runners.collector import Collector, collection_metrics, exploring_agent
 from marl.runners.learning import Learning
-from marl.runners.system import System, stream
+from marl.runners.system import System
+from marl.streams import stream
 from marl_envs.spec import Arrays
 from marl_envs.team import TeamEnv
 

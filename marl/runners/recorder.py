@@ -17,10 +17,15 @@ class Recorder:
         self._num_envs, self._max_steps = num_envs, max_steps
         self._open: Arrays = {}
         self._filled = np.zeros(num_envs, np.int64)
+        self._start_steps = np.zeros(num_envs, np.int32)  # of each open sequence, within its episode
         self._closed: list[Arrays] = []
 
     def begin(self, envs: np.ndarray, observation: Arrays, carried: Arrays) -> None:
-        """Open sequences at `observation [R, ...]`. The agent then carries `carried [E, ...]`."""
+        """Start new episodes at `observation [R, ...]`. The agent then carries `carried [E, ...]`."""
+        self._start_steps[envs] = 0
+        self._reopen(envs, observation, carried)
+
+    def _reopen(self, envs: np.ndarray, observation: Arrays, carried: Arrays) -> None:
         self._filled[envs] = 0
         self._write(envs, 0, observation | _history(envs, carried))
         if "memory" in carried:
@@ -31,7 +36,7 @@ class Recorder:
         self._write(envs, self._filled[envs], observation)
         fresh = self._filled[envs] == 0
         if fresh.any():
-            self.begin(envs[fresh], {key: array[fresh] for key, array in observation.items()}, carried)
+            self._reopen(envs[fresh], {key: array[fresh] for key, array in observation.items()}, carried)
 
     def add(self, envs: np.ndarray, done: Arrays, observation: Arrays, carried: Arrays) -> None:
         """Record a step: what was `done` and paid, and the `observation` that followed.
@@ -46,6 +51,7 @@ class Recorder:
         closing = ended | (filled + 1 == self._max_steps)
         if closing.any():
             self._close(envs[closing], carried)
+            self._start_steps[envs[ended]] = 0
 
     def cut(self, carried: Arrays, envs: np.ndarray | None = None) -> None:
         """Close the sequences of all envs, or of these, that have a step. Their episodes go on."""
@@ -66,7 +72,8 @@ class Recorder:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        stored = {key: array for key, array in state["open"].items() if key != "mask"}
+        stored = {key: array for key, array in state["open"].items() if key not in ("mask", "start_step")}
+        self._start_steps = state["open"]["start_step"].copy()
         self._open = batches.blank(stored, self._num_envs, self._max_steps)
         batches.paste(self._open, 0, stored)
         self._filled, self._closed = state["filled"].copy(), list(state["closed"])
@@ -87,12 +94,13 @@ class Recorder:
             for key, array in batch.items():
                 if key not in batches.PER_SEQUENCE:
                     array[:, int(batches.is_observed(key)) :][~mask] = 0
-        return batch | {"mask": mask}
+        return batch | {"mask": mask, "start_step": self._start_steps[envs]}
 
     def _close(self, envs: np.ndarray, carried: Arrays) -> None:
         self._closed.append(self._copies(envs))
         filled = self._filled[envs]
-        self.begin(
+        self._start_steps[envs] += filled
+        self._reopen(
             envs, {k: v[envs, filled] for k, v in self._open.items() if batches.is_observed(k)}, carried
         )
 

@@ -1,39 +1,71 @@
-"""What a recipe hands to a runner."""
+"""Build an algorithm's pieces from a config: the agents' network, the learner, and what a runner needs."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
+from marl import own_methods
 from marl.agents.selector import ActionSelector
-from marl.buffers.base import Buffer
+from marl.algorithms import method_of
+from marl.config.common import Config
+from marl.data.base import Buffer
+from marl.parts import LEARNERS
+from marl_envs import TeamSpec
 
 if TYPE_CHECKING:
-    from marl.learners.updating.updater import Updater
-    from marl.networks.base import AgentNetwork
-
-# Their numbers are a part of the seed's entropy, and stay so, so that stored runs repeat.
-_FIRST_PURPOSES = ("envs", "exploration", "sampling", "evaluation")
-
-
-def stream(seed: int, purpose: str, *owner: int) -> np.random.Generator:
-    """A run's random numbers for one purpose and owner.
-
-    Entropy ignores trailing zeros, so one of the first purposes gives owner 0 the stream of no owner. Any
-    other purpose is spawned by its name, and independent of all others.
-    """
-    if purpose in _FIRST_PURPOSES:
-        return np.random.default_rng([seed, _FIRST_PURPOSES.index(purpose), *owner])
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(*purpose.encode(), 0, *owner)))
+    from marl.learners.base import Learner
+    from marl.networks.agent import AgentNetwork
+    from marl.update.updater import Updater
 
 
 @dataclass(frozen=True)
 class System:
-    """The parts of an algorithm. `explore` is the copy of the agents' network that collects."""
+    """The pieces of an algorithm. `explore` is the copy of the agents' network that collects."""
 
     updater: Updater
     explore: AgentNetwork
     selector: type[ActionSelector]
     buffer: Buffer
+
+
+def build_network(config: Config, team: TeamSpec) -> AgentNetwork:
+    """Make a new copy of the agents' network."""
+    network: AgentNetwork = method_of(config).agent_network(config, team)
+    return network
+
+
+def build_learner(config: Config, team: TeamSpec) -> Learner:
+    """Make the algorithm's learner, as the key `learner` changes it. It has no networks yet."""
+    from marl.learners.base import LearnerSpec
+
+    kind = method_of(config)
+    if config.learner:
+        kind = own_methods.learner_class(config.learner, kind, config)
+    spec = LearnerSpec(team, config, partial(build_network, config, team))
+    learner: Learner = LEARNERS.instance(kind, config.learner or config.algo, spec, config.learner_args)
+    return learner
+
+
+def build_updater(config: Config, team: TeamSpec) -> Updater:
+    """Make the learner with its networks and optimizers. A user's code is tried first."""
+    from marl.checks.hooks import check_hooks
+    from marl.checks.layers import adapt_to_own_code
+    from marl.update.updater import Updater
+
+    has_own_learner = bool(config.learner) or ":" in config.algo
+    updater = Updater(build_learner(config, team), check_hooks if has_own_learner else None)
+    if config.own_code:
+        adapt_to_own_code(updater)
+        updater.compile()
+    return updater
+
+
+def build_system(config: Config, team: TeamSpec, folder: Path) -> System:
+    """Make all that a runner needs. `folder` is for replay."""
+    updater = build_updater(config, team)
+    return System(
+        updater, build_network(config, team), method_of(config).actor, updater.learner.source(folder)
+    )

@@ -13,6 +13,7 @@ import numpy as np
 
 from marl.errors import InputError, RunError
 from marl.files import atomic, check_format
+from marl.store import migrate
 from marl_envs.spec import Arrays
 
 FORMAT_VERSION = 2
@@ -50,7 +51,8 @@ def read_state(path: Path, only: str | None = None) -> Any:
             return [fill(item) for item in value] if isinstance(value, list) else value
 
         outline = json.loads(file["outline.json"].tobytes())
-        return fill(outline[only] if only else outline)
+        state = fill(outline[only] if only else outline)
+        return migrate.upgraded_state(state, _version(file))
 
 
 def write_weights(path: Path, arrays: Arrays) -> None:
@@ -64,16 +66,20 @@ def read_weights(path: Path) -> Arrays:
     """The trained weights in a weights file or a checkpoint, named `agent/...`, `mixer/...` and so on."""
     with _opened(path) as file:
         prefix = _TRAINED if "outline.json" in file else ""
-        return {
-            k.removeprefix(prefix): file[k] for k in file if k.startswith(prefix) and k != "format_version"
-        }
+        names = [name for name in file if name.startswith(prefix) and name != "format_version"]
+        weights = {name.removeprefix(prefix): file[name] for name in names}
+        return migrate.upgraded_weights(weights, _version(file))
+
+
+def _version(file: Any) -> int:
+    return int(file.get("format_version", 1))
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     try:
         with path.open("rb") as raw, np.load(raw, allow_pickle=False) as file:
-            check_format(path, int(file.get("format_version", 1)), FORMAT_VERSION)
+            check_format(path, _version(file), FORMAT_VERSION)
             yield file
     except (InputError, FileNotFoundError, MemoryError):
         raise

@@ -27,7 +27,7 @@ from marl_envs.loading.imports import own_files, own_modules
 
 log = logging.getLogger("marl")
 
-NETWORK_KEYS = ("encoder", "network")  # all that acting needs
+NETWORK_KEYS = ("algo", "encoder", "network")  # all that acting needs
 ALL_KEYS = (*CODE_KEYS, "opponents")
 _PASSED = "__passed__.py"  # what an object from a script is made of
 

@@ -238,13 +238,13 @@ class RunFolder:
             archive.write_weights(checkpoints.path(step), archive.read_weights(checkpoints.best))
         self.note(kept_steps=sorted({step, *self.record().get("kept_steps", [])}))
 
-    def config(self) -> Config:
-        """The run's settings. A file that is missing or cut short is refused."""
+    def config(self, imports: bool = False) -> Config:
+        """Read the run's settings, and refuse a file that is cut short. `imports` is as in `parse_config`."""
         if not self.config_file.is_file():
             raise InputError(f"{self.config_file} is missing. Restore it from a copy.")
         document = read_config(self.config_file)
         check_whole(self.config_file, document.values, self.record().get("last_config_key"))
-        return parse_config(document, is_stored=True)
+        return parse_config(document, is_stored=True, imports=imports)
 
     def spec(self) -> TeamSpec:
         try:
@@ -267,7 +267,8 @@ def _step_of(checkpoint: str | int) -> int:
 def _reserve(config: Config) -> Path:
     """Make a folder under `runs/` with a name that no run has, even one that starts at the same moment."""
     task = re.split(r"[/\\]", config.env or "dataset")[-1]
-    name = f"runs/{config.algo}-{re.sub(r'[^A-Za-z0-9_.]+', '-', task).strip('-')}-seed{config.seed}"
+    method = config.algo.rpartition(":")[2]
+    name = f"runs/{method}-{re.sub(r'[^A-Za-z0-9_.]+', '-', task).strip('-')}-seed{config.seed}"
     path, numbers = Path(name), itertools.count(2)
     while True:
         try:

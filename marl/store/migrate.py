@@ -6,15 +6,19 @@ upgrades by one version, in memory, so reading a run never changes it.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from marl.config.objects import PART_KEYS
 from marl.config.yaml_file import read_mapping
 from marl.errors import InputError
 from marl_envs.loading.imports import own_files
+from marl_envs.spec import Arrays
 
 FORMAT_VERSION = 2
 
@@ -64,3 +68,110 @@ def _origins_in_1(code: dict[str, dict[str, str]], run: Path) -> dict[str, dict[
 
 
 _RECORD_UPGRADES: dict[int, Callable[[Record, Path | None], Record]] = {1: _record_from_1}
+
+
+# Checkpoints, saved agents and files of weights
+
+# Format 1 had hosts of their own for the default network, MAT, the recommender and each kind of critic.
+_NAMES_IN_1 = {
+    r"^agent/normaliser/": "agent/inputs/normalisers/0/",
+    r"^(agent/towers/\d+)/mlp/": r"\1/network/mlp/",
+    r"^(agent/towers/\d+)/cores/(\d+)/": r"\1/network/cores/\2/core/",
+    r"^agent/(embed_obs|encoder|embed_action|decoder)/": r"agent/towers/0/network/\1/",
+    r"^agent/last/": "agent/towers/0/head/",
+    r"^critic/mlps/(\d+)/": r"critic/networks/\1/mlp/",
+    r"^critic/network/": "critic/networks/0/",
+    r"^critic/views/inputs/encoder/": "critic/encoder/",
+    r"^critic/views/": "critic/",
+}
+_COPY = re.compile(r"eval/|target/|optimizer\w*/(?:momentum|square|mean)/|explore/|waiting/\d+/")
+_NEVER_VARIED = 1e-12  # format 1's bound on a variance, whatever the units
+
+
+def upgraded_state(state: Any, version: int) -> Any:
+    """Give a checkpoint's or a saved agent's nested state as today's code writes it."""
+    if version > 1 or not isinstance(state, dict):
+        return state
+    state = {key: upgraded_state(value, version) for key, value in state.items()}
+    if "variables" in state:
+        state["variables"] = _variables_from_1(state["variables"])
+    if "open" in state and "filled" in state:  # a recorder
+        state["open"]["start_step"] = np.zeros(len(state["filled"]), np.int32)
+    if "rewarded" in state:  # UNREAL's replay
+        state["rewards"] = state.pop("rewarded").astype(np.float32)
+    return state
+
+
+def upgraded_weights(weights: Arrays, version: int) -> Arrays:
+    """Give one copy's weights under today's names, with whatever today's networks hold beside them."""
+    return _with_statistics(_renamed(weights)) if version == 1 else weights
+
+
+def _variables_from_1(variables: Arrays) -> Arrays:
+    copies: dict[str, Arrays] = {}
+    for name, array in variables.items():
+        prefix = match[0] if (match := _COPY.match(name)) else ""
+        copies.setdefault(prefix, {})[name.removeprefix(prefix)] = array
+
+    upgraded = _rewards_from_1(copies.pop("", {}))
+    for prefix, weights in copies.items():
+        root = "agent/" if prefix.startswith(("explore", "waiting")) else ""  # these hold that network alone
+        weights = _renamed({root + name: array for name, array in weights.items()})
+        if not prefix.startswith("optimizer"):
+            weights = _with_statistics(weights)
+        upgraded |= {prefix + name.removeprefix(root): array for name, array in weights.items()}
+    return upgraded
+
+
+def _renamed(weights: Arrays) -> Arrays:
+    is_recommender = any(name.startswith("agent/towers/0/clicked/") for name in weights)
+    renamed = {}
+    for old, array in weights.items():
+        owner, _, rest = old.partition("/")
+        name = f"agent/{rest}" if owner == "critic_agent" else old  # Weighted QMIX's second agents' network
+        if is_recommender:
+            name = name.replace("agent/towers/0/", "agent/towers/0/network/")
+        for pattern, replacement in _NAMES_IN_1.items():
+            name = re.sub(pattern, replacement, name)
+        renamed[f"{owner}/{name.partition('/')[2]}"] = array
+
+    # A user's networks shared one encoder. Each group now has its own.
+    for name in [name for name in renamed if "agent/inputs/encoder/" in name]:
+        array = renamed.pop(name)
+        owner = name.partition("/")[0]
+        for group in {other.split("/")[2] for other in renamed if other.startswith(f"{owner}/towers/")}:
+            renamed[name.replace("inputs/", f"towers/{group}/")] = array
+    return renamed
+
+
+def _with_statistics(weights: Arrays) -> Arrays:
+    """Add the variables that format 1 lacked, with values that change no output."""
+    weights = dict(weights)
+    hosts = {name.partition("/")[0] for name in weights if re.match(r"\w*agent/towers/", name)}
+    for host in hosts:
+        weights.setdefault(f"{host}/progress", np.zeros((), np.float32))
+        # The last reward went in as it was, and so large a count keeps that so.
+        moments = {"count": 1e18, "mean": 0.0, "variance": 1.0}
+        weights |= {f"{host}/inputs/reward_moments/{key}": np.array(x) for key, x in moments.items()}
+
+    for name in [name for name in weights if re.search(r"normalisers?/.*variance$", name)]:
+        mean_name = name.removesuffix("variance") + "mean"
+        is_constant = weights[name] <= _NEVER_VARIED  # such a column was divided by 1
+        if name.endswith("/moments/variance"):  # of entities, where it was not centred either
+            is_flag = np.isin(np.abs(weights[mean_name]), (0, 1))
+            weights[mean_name] = np.where(is_constant & ~is_flag, 0.0, weights[mean_name])
+            weights[name] = np.where(is_constant, 1.0 - is_flag, weights[name])
+        elif "state/" not in name:
+            weights[name] = np.where(is_constant, 1.0, weights[name])
+    return weights
+
+
+def _rewards_from_1(variables: Arrays) -> Arrays:
+    """Format 1 kept the moments of the sum of reward and termination, and took episodes' lengths to vary."""
+    if "rewards/moments/mean" not in variables:
+        return variables
+    reward, ended, _ = variables["rewards/moments/mean"]
+    of_reward, of_end, of_sum = variables["rewards/moments/variance"]
+    product = (of_sum - of_reward - of_end) / 2 + reward * ended
+    lengths = dict.fromkeys(("rewards/shortest", "rewards/longest"), np.zeros((), np.float32))
+    return variables | lengths | {"rewards/moments/mean": np.array([reward, ended, product])}

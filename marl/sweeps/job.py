@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from marl.algorithms import RECIPES, parse_config
+from marl.algorithms import parse_config
 from marl.api import runs as api
 from marl.config.common import Config
 from marl.config.objects import PART_KEYS
 from marl.config.yaml_file import Document
 from marl.errors import EnvError, InputError
+from marl.runners.system import build_updater
 from marl.runtime import start_tensorflow
 from marl.store.folder import RunFolder
 from marl.sweeps.pruning import pruner
@@ -28,7 +29,7 @@ def check(out: str, candidates: list[tuple[str, dict[str, Any]]]) -> None:
     tried = set()
     for label, settings in candidates:
         try:
-            config = parse_config(Document(settings))
+            config = parse_config(Document(settings), imports=True)
             config, spec = planning.plan(config)
             check_metric(config)
             planning.check_room(config, spec, RunFolder(out))
@@ -44,9 +45,7 @@ def check(out: str, candidates: list[tuple[str, dict[str, Any]]]) -> None:
 
 def _build(config: Config, spec: TeamSpec) -> None:
     """A critic and a learner are first called when their updater is made."""
-    from marl.learners.updating.updater import Updater
-
-    Updater(RECIPES[config.algo].build_learner(config, spec), config.replaced(eager=True))
+    build_updater(config.replaced(eager=True), spec)
 
 
 def _own_parts(config: Config) -> str:

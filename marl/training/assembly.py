@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
-from marl.algorithms import RECIPES
 from marl.config.common import Config
 from marl.evaluation.tasks import env_config
 from marl.runners.curriculum import open_scheduled
@@ -16,6 +15,7 @@ from marl.runners.ray.bundle import CodeBundle
 from marl.runners.ray.connection import connected
 from marl.runners.ray.messages import ActorSpec
 from marl.runners.retries import Failures, RetryingEnv
+from marl.runners.system import build_system
 from marl.runtime import start_tensorflow
 from marl.runtime.settings import own_settings, script_is_eager
 from marl.store.folder import RunFolder
@@ -62,7 +62,7 @@ def assembled(config: Config, spec: TeamSpec, folder: RunFolder) -> Iterator[Tra
         from marl.runners.ray.runner import RemoteRunner
         from marl.training.loop import Training
 
-        system = RECIPES[config.algo].build(for_update, spec, folder.replay)
+        system = build_system(for_update, spec, folder.replay)
         runner: Runner
         if pool:
             runner = RemoteRunner(config, system, pool)
@@ -86,7 +86,7 @@ def _open(
 
 
 def actor_spec_of(config: Config, spec: TeamSpec) -> ActorSpec:
-    return ActorSpec(config, spec, env_config, RECIPES[config.algo])
+    return ActorSpec(config, spec, env_config)
 
 
 @contextmanager

@@ -28,11 +28,11 @@ def check_same_settings(document: Document, folder: RunFolder) -> None:
 
     The keys that this command or the run's first one gave are compared. Other defaults may have changed.
     """
-    config = parse_config(document)
+    config = parse_config(document, imports=True)
     keys = {*given_keys(document), *folder.record().get("given_keys", [])}
     given = _by_key(config)
     resolved = _by_key(config.resolved(folder.spec()))
-    stored = _by_key(folder.config())
+    stored = _by_key(folder.config(imports=True))
     for key in given | stored:
         was_given = any(f"{key}.".startswith(f"{other}.") for other in keys)
         new = resolved.get(key, "nothing")

@@ -38,7 +38,9 @@ def draw_curve(rows: Rows, config: Config, path: Path) -> None:
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
     task = Path(dataset or env).name if dataset or ".py:" in env else env
-    panels[0].set_title(f"{config.label or config.algo} on {task}, seed {config.seed}", parse_math=False)
+    panels[0].set_title(
+        f"{config.label or config.algo.rpartition(':')[2]} on {task}, seed {config.seed}", parse_math=False
+    )
     if panels[0].lines:
         panels[0].legend(frameon=False)
     panels[-1].set(xlabel="steps" if dataset else "env steps", xlim=(0, None))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from marl.buffers.dataset import Source
 from marl.config.base import fields_of
 from marl.config.common import Config
+from marl.data.dataset import Source
 from marl.errors import InputError
 from marl.evaluation.tasks import env_config
 from marl_envs import TeamSpec

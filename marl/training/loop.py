@@ -14,7 +14,7 @@ import numpy as np
 from marl.agents.agent import TeamAgent
 from marl.agents.model import NetworkModel
 from marl.agents.uniform import Uniform
-from marl.algorithms import RECIPES
+from marl.algorithms import method_of
 from marl.batch import select
 from marl.config.common import Config
 from marl.config.metric import CPU_SECONDS, Metric
@@ -25,10 +25,10 @@ from marl.networks import weights
 from marl.runners.base import Runner
 from marl.runners.collector import FIRST_TRAINING_SEED
 from marl.runners.retries import Failures
-from marl.runners.system import stream
 from marl.store.checkpoints import Checkpoints
 from marl.store.folder import RunFolder
 from marl.store.metrics import MetricsWriter, read_rows
+from marl.streams import stream
 from marl.training import final, health
 from marl.training.callbacks import Callback, Watcher, ask_to_stop
 from marl.training.curve import draw_curve
@@ -63,7 +63,7 @@ class Training:
         self._values = health.ValueWatch(config)
         self._metrics, self._checkpoints = MetricsWriter(folder), Checkpoints(folder.checkpoints)
         self._selector = partial(
-            RECIPES[config.algo].selector, NetworkModel(self._learning.network, config.kernels)
+            method_of(config).actor, NetworkModel(self._learning.network, config.kernels)
         )
         self._last = {"log": 0, "eval": -1, "checkpoint": 0}  # the step at which each was last done
         self._metric = Metric.parse(config.metric)
@@ -81,7 +81,7 @@ class Training:
 
     def start_from(self, start: Start) -> None:
         """Take these weights, and save them at once, so that the run no longer needs their source."""
-        own = self._learning.updater.weights
+        own = self._learning.weights
         arrays = agent_weights(start, own, self._config) if start.scope == "agent" else start.arrays
         self._learning.start_from(arrays, str(start.source), whole=start.scope == "all")
         self.checkpoint()
@@ -115,7 +115,7 @@ class Training:
             self.checkpoint()
         self._note_start()
         command = self._folder.resume_command
-        self._warn(record_runtime(self._folder, describe_runtime(self._learning.updater.backend.name)))
+        self._warn(record_runtime(self._folder, describe_runtime(self._learning.updater.state.backend.name)))
         with (
             wandb_logger(self._config, self._folder) as loggers,
             ProgressView(self._runner.step, self._config.steps, progress, self._metric) as view,
@@ -196,7 +196,7 @@ class Training:
         metric = self._metric
         episodes = max(2 * (config.eval_episodes or 1), _LEAST_FRESH_EPISODES)
         seeds = stream(config.seed, "final policy").integers(FIRST_TRAINING_SEED, size=episodes)
-        variables = self._learning.updater.weights
+        variables = self._learning.weights
         last_weights = self._weights()
         fresh = {}
         try:
@@ -351,7 +351,7 @@ class Training:
         self._learning.buffer.release(self._checkpoints.needed_files(self._config.resumable_checkpoints))
 
     def _weights(self) -> Arrays:
-        return weights.read(self._learning.updater.weights)
+        return weights.read(self._learning.weights)
 
     def _finish(self, status: str) -> None:
         self._draw()

@@ -9,7 +9,7 @@ from marl.config.metric import RETURN, WIN_RATE, Metric
 from marl.errors import InputError
 from marl.evaluation.scoring import episode_seeds, play
 from marl.evaluation.tasks import env_config
-from marl.runners.system import stream
+from marl.streams import stream
 from marl_envs.errors import nearest
 from marl_envs.team import open_env
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from marl.algorithms import RECIPES
+from typing import Any
+
 from marl.config.common import Config
 from marl.errors import InputError
+from marl.runners.system import build_network
 from marl.runtime import start_tensorflow
 from marl.runtime.settings import own_settings
 from marl_envs import TeamSpec
@@ -18,13 +20,13 @@ def with_own_core(config: Config, spec: TeamSpec) -> Config:
     if ":" not in config.network:
         return config
     start_tensorflow(config.threads, device=config.device)
-    from marl.networks.custom import leaks
+    from marl.checks import leaks
 
     resolved = config.resolved(spec)
     with own_settings(config.seed):
-        network = RECIPES[config.algo].build_network(resolved, spec)
+        network: Any = build_network(resolved, spec)
         leaks.shake(network)
-        fault = leaks.across_envs(network) or leaks.between_agents(network)
+        fault = None if network.agentwise else leaks.across_envs(network) or leaks.between_agents(network)
     if fault:
         raise InputError(f"The network {config.network} cannot be trained. {fault}")
     if bool(network.memory_size) == (resolved.core != "none"):

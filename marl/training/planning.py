@@ -10,14 +10,14 @@ import numpy as np
 
 from marl import parts
 from marl.algorithms import check_fit
-from marl.buffers.dataset import Source
-from marl.buffers.shards import MANIFEST
 from marl.config import yaml_file
 from marl.config.base import fields_of
 from marl.config.checks.memory import check_memory, env_bytes, network_bytes
 from marl.config.common import Config
 from marl.config.limits import check_products
 from marl.config.sources import flattened
+from marl.data.dataset import Source
+from marl.data.shards import MANIFEST
 from marl.errors import EnvError, InputError
 from marl.evaluation.tasks import env_config, with_copies_apart
 from marl.extras import require
@@ -49,7 +49,7 @@ def plan(config: Config) -> tuple[Config, TeamSpec]:
     config = with_absolute_paths(with_source_network(config))
     _check_services(config)
     config, spec = _look_at_dataset(config) if config.dataset else _look_at_env(config)
-    check_fit(config.algo, spec)
+    check_fit(config, spec)
     config = _resolved(with_own_core(config, spec), spec)
     _check_given_weights(config, spec)
     _check_schedule(config, spec)
@@ -187,7 +187,7 @@ def _resolved(config: Config, spec: TeamSpec) -> Config:
     resolved = config.resolved(spec)
     is_costly = config.isolate_envs or launches_a_game(spec)
     if is_costly and config.num_envs is None and (resolved.num_envs or 0) > _COSTLY_COPIES:
-        return config.filled(num_envs=_COSTLY_COPIES).resolved(spec)
+        return config.with_defaults(num_envs=_COSTLY_COPIES).resolved(spec)
     return resolved
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from gymnasium import spaces
+from marl.networks.factories import q_network
 from scipy import stats
 
 from marl import RunError
@@ -12,7 +13,6 @@ from marl.agents.exploration import Explorer
 from marl.agents.model import ExploreCopy, NetworkModel
 from marl.agents.scored import EpsilonGreedy, Sampling
 from marl.config.sections import Epsilon, Exploration
-from marl.networks.factories import q_network
 from marl_envs import TeamSpec
 from marl_envs.codec.native import spec_from_spaces
 from marl_envs.spec import allocate

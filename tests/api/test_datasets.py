@@ -8,10 +8,10 @@ from pettingzoo import ParallelEnv
 
 import marl
 from marl.algorithms import parse_config
-from marl.buffers.dataset import Source
 from marl.config.yaml_file import Document
+from marl.data.dataset import Source
 from marl.training.dataset_facts import with_masks, with_time_limit
-from tests.buffers.test_datasets import arrays_in, everything, pymarl, write
+from tests.data.test_datasets import arrays_in, everything, pymarl, write
 from tests.envs import stubs
 
 

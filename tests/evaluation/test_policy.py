@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from marl.networks.factories import q_network
 
 import marl
 from marl.agents.model import NetworkModel
 from marl.evaluation.policy import Policy
 from marl.evaluation.trained import Trained
-from marl.networks.factories import q_network
 from marl_envs.config import EnvConfig
 from marl_envs.team import open_env
 from tests.envs import stubs

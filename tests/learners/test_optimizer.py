@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from marl.config.keys import LearningSettings
-from marl.learners.updating.optimizer import Optimizer
+from marl.update.optimizer import Optimizer
 
 SLOPES = np.random.default_rng(0).normal(size=(5, 2, 2)).astype(np.float32)
 

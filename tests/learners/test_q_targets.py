@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from marl.learners.transitions import TransitionLearner
 
 from marl.batch import blank, paste
 from marl.kernels.splitting import in_buckets
-from marl.learners.transitions import TransitionLearner
 from tests.support import gradients, make_updater, random_batch, tensors
 
 PLAIN = {"gamma": 0.5, "td_lambda": 0, "reward.standardise": False}

@@ -6,12 +6,12 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from marl.networks.custom import leaks
+from marl.networks.factories import q_network
 
 import marl
 from marl.config.sections import Scaling
 from marl.networks import Critic, Network, weights
-from marl.networks.custom import leaks
-from marl.networks.factories import q_network
 from marl.networks.normalisers import EntityNormaliser
 from marl_envs import Part, TeamSpec
 from tests.support import PAIR, make_config, make_updater, random_batch, tensors

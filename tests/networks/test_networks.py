@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from gymnasium import spaces
+from marl.networks.factories import policy_network, q_network
 
 import marl
 from marl.networks import weights
 from marl.networks.encoders import CNN
-from marl.networks.factories import policy_network, q_network
 from marl.networks.normalisers import Moments, Normaliser, column_scalings
 from marl_envs import TeamSpec
 from marl_envs.codec.native import spec_from_spaces

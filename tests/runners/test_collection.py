@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from marl.learners.mixing import TeamValues
 
 from marl.agents.model import NetworkModel
 from marl.config.resolved import Epochs
-from marl.learners.mixing import TeamValues
-from marl.learners.updating.minibatches import shuffled
+from marl.update.minibatches import shuffled
 from tests.envs import stubs
 from tests.support import make_runner, tensors
 from tests.tasks import Chain, Uneven

@@ -17,7 +17,7 @@ from marl.ops.losses import conservative_penalty
 from marl.store.folder import RunFolder
 from marl.training import planning
 from marl.training.curve import draw_curve
-from tests.buffers.test_datasets import arrays_in, pymarl, write
+from tests.data.test_datasets import arrays_in, pymarl, write
 from tests.runs import SMALL, UNEVEN, at_steps, outcome, resume, rows, train
 
 TWO_STEP = {"env": "games/two_step", "team_reward": "mean"}

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import marl
-from marl.buffers import replay
+from marl.data import replay
 from marl.runners import learning
 from marl.store import archive
 from marl.training import progress

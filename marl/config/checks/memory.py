@@ -111,15 +111,15 @@ def cgroup_limits(root: Path = Path("/")) -> Iterator[int]:
 
 def _batch_steps(config: Config, settings: Mapping[str, Any], spec: TeamSpec) -> int:
     """The least number of env steps in one gradient step."""
-    if config.passes:
-        return min(config.round_steps, config.steps) // config.passes.minibatches
+    if config.epoch_plan:
+        return min(config.round_steps, config.steps) // config.epoch_plan.minibatches
     steps = min(config.longest_sequence(spec), _SHORT_EPISODE)
     return int(steps * (settings.get("batch_size") or 1))
 
 
 def _order_bytes(config: Config) -> int:
     """The orders of all epochs are drawn at once: a random number and an index for each step or sequence."""
-    passes = config.passes
+    passes = config.epoch_plan
     if not passes or passes.minibatches == 1:
         return 0
     return 8 * passes.epochs * (min(config.round_steps, config.steps) if passes.by_step else 1)

@@ -66,11 +66,10 @@ def standardise(x: Tensor, mean: Tensor, factor: Tensor, bound: Tensor, picks: T
 
 
 def moments(x: Tensor, weight: Tensor) -> list[Tensor]:
-    """The total weight, the mean and the variance `[D]` of `x [R, D]`, with `weight [R, D]` or `[R, 1]`."""
+    """Give the total weight, mean and variance `[D]` of `x [R, D]`, with `weight [R, D]` or `[R, 1]`."""
     results = load().ops.marl_moments(x, weight)
-    for result in results:
-        result.set_shape(x.shape[1:])
-    return list(results)
+    count, mean, deviation = (tf.cast(tf.ensure_shape(y, x.shape[1:]), tf.float64) for y in results)
+    return [count, mean, tf.square(deviation)]
 
 
 def categorical(logits: Tensor, legal: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:

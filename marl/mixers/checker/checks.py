@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from marl.errors import InputError
 from marl.mixers import Mixer, MixerInputs, MixerSpec
-from marl.mixers._faults import constraint_fault, output_fault
+from marl.mixers.building import output_fault
 from marl.mixers.checker import probes
 from marl.networks import weights
 from marl.parts import cause
@@ -95,7 +95,7 @@ def gradients(subject: Subject) -> str | None:
             f"No gradient reaches agent {', '.join(map(str, np.flatnonzero(~agents)))} of {len(agents)}, "
             "counted from 0. Use every agent's value, through TensorFlow ops that have a gradient."
         )
-    return constraint_fault(mixer)
+    return None
 
 
 def igm(subject: Subject) -> str | None:

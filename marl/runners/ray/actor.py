@@ -6,14 +6,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 from marl.agents.model import NetworkModel
+from marl.algorithms import method_of
 from marl.kernels.compiled import Compiled
-from marl.learners.updating.exchange import Exchange
 from marl.networks import weights
 from marl.runners.collector import Collector, exploring_agent
 from marl.runners.learning import Learning
 from marl.runners.ray.messages import ActorSpec, Rollout, RolloutRequest
-from marl.runners.system import stream
+from marl.runners.system import build_network, build_system
 from marl.runners.tally import Stopwatch, Tally
+from marl.streams import stream
+from marl.update.exchange import Exchange
 from marl_envs.spec import Arrays
 from marl_envs.team import TeamEnv
 
@@ -22,7 +24,7 @@ class Actor:
     """Collects experience for the driver. It builds only the acting copy of the network.
 
     Args:
-        actor_spec: The run's settings and recipe.
+        actor_spec: The run's settings.
         index: This actor's number, from 0. It picks the random streams and the power of epsilon.
         env: The actor's own batch of envs.
         scratch: A folder for any files that it needs while it lives.
@@ -50,7 +52,7 @@ class Actor:
 
     def _build(self, scratch: Path) -> tuple[NetworkModel, weights.Variables]:
         """The acting model, and the variables that the driver's weights go into."""
-        network = self._actor_spec.recipe.build_network(self._actor_spec.config, self._actor_spec.spec)
+        network = build_network(self._actor_spec.config, self._actor_spec.spec)
         return NetworkModel(network, self._actor_spec.config.kernels), weights.named_variables(network)
 
     def _content(self, collector: Collector, request: RolloutRequest) -> Arrays | None:
@@ -60,7 +62,12 @@ class Actor:
         """The version is part of the seeds, so that an actor that starts again plays new episodes."""
         actor_spec, env, owner = self._actor_spec, self._env, (self._index, request.version)
         agent = exploring_agent(
-            actor_spec.config, actor_spec.spec, self._model, actor_spec.recipe.selector, env.num_envs, *owner
+            actor_spec.config,
+            actor_spec.spec,
+            self._model,
+            method_of(actor_spec.config).actor,
+            env.num_envs,
+            *owner,
         )
         rng = stream(actor_spec.config.seed, "envs", *owner)
         return Collector(actor_spec.config, env, agent, rng, self._tally, self._watch, request.step)
@@ -72,7 +79,7 @@ class GradientWorker(Actor):
     def _build(self, scratch: Path) -> tuple[NetworkModel, weights.Variables]:
         config = self._actor_spec.config
         own = config.replaced(seed=int(stream(config.seed, "sampling", self._index).integers(2**31)))
-        system = self._actor_spec.recipe.build(own, self._actor_spec.spec, scratch)
+        system = build_system(own, self._actor_spec.spec, scratch)
         self._learning, self._exchange = Learning(own, system), Exchange(system.updater)
         return NetworkModel(system.explore, config.kernels), self._exchange.variables
 
@@ -80,10 +87,11 @@ class GradientWorker(Actor):
         learning = self._learning
         learning.sync(request.step)
         learning.add(super()._content(collector, request))
+        progress = request.step / self._actor_spec.config.steps
         with self._watch("sampling"):
-            _, batch = next(learning.buffer.sample(1, request.step / self._actor_spec.config.steps))
+            _, batch = next(learning.buffer.sample(1, progress))
         with self._watch("update"):
-            message, metrics = self._exchange.compute(batch)
+            message, metrics = self._exchange.compute(batch, progress)
         self._version = None  # that moved this copy's statistics
         self._tally.add(metrics)
         return message

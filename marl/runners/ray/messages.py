@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from marl.config.common import Config
 from marl_envs import TeamSpec
@@ -20,13 +19,11 @@ class ActorSpec:
         config: The run's settings.
         spec: The description of the team and its env.
         env: Gives the env's settings from the run's.
-        recipe: The algorithm's `Recipe`, which builds the rest.
     """
 
     config: Config
     spec: TeamSpec
     env: Callable[[Config], EnvConfig]
-    recipe: Any
 
     def num_envs(self, actor: int) -> int:
         """The envs of the actor with this index: a share of `num_envs`, or all for a gradient worker."""

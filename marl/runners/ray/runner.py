@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from marl.config.common import Config
-from marl.learners.updating.exchange import Exchange
 from marl.networks import weights
 from marl.runners.collector import collection_metrics
 from marl.runners.learning import Learning
 from marl.runners.ray.messages import RolloutRequest
 from marl.runners.system import System
+from marl.update.exchange import Exchange
 from marl_envs.spec import Arrays
 
 if TYPE_CHECKING:
@@ -111,8 +111,7 @@ class RemoteRunner:
             self.latest = content = {key: array.copy() for key, array in rollout.content.items()}
             if self._exchange:
                 with learning.watch("update"):
-                    learning.updater.set_progress(self.step / self._config.steps)
-                    self._exchange.apply(content, learning.rate(self.step))
+                    self._exchange.apply(content, learning.rate(self.step), self.step / self._config.steps)
                 learning.updates += 1
             else:
                 learning.add(content)

@@ -6,13 +6,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-
-from marl.agents.exploration import Explorer
 from marl.algorithms.muzero import selector
 from marl.algorithms.muzero.config import SearchExploration, SearchSettings
 from marl.algorithms.muzero.joint import JointActions
 from marl.algorithms.muzero.search import Found, search, softmax
 from marl.algorithms.muzero.selector import TreeSearch
+
+from marl.agents.exploration import Explorer
 from marl.config.sections import Epsilon
 from marl_envs import TeamSpec
 

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from gymnasium import spaces
+from marl.networks.custom import leaks
 
 from examples.my_mixer import WeightedSum
 from marl.algorithms import fitting
 from marl.networks import Critic, weights
-from marl.networks.custom import leaks
 from marl.ops.distributions import SquashedDistribution
 from marl_envs import TeamSpec, spec_from_spaces
 from tests.support import make_updater, random_batch, tensors

@@ -4,10 +4,10 @@ import itertools
 
 import numpy as np
 import tensorflow as tf
+from marl.networks.custom import leaks
 
 import marl
 from marl.networks import weights
-from marl.networks.custom import leaks
 from marl.ops.returns import counterfactual_advantages
 from marl_envs import TeamSpec
 from tests.support import PAIR, make_learner, make_updater, random_batch, tensors

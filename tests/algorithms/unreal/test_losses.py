@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import tensorflow as tf
-
-from marl import InputError
 from marl.algorithms.unreal.config import PixelControl
 from marl.algorithms.unreal.heads import Deconvolution
 from marl.algorithms.unreal.learner import with_shares
 from marl.algorithms.unreal.pixel_control import ChangeValues, cell_change
+
+from marl import InputError
 from marl.batch import attach, blank, detach
 from marl.kernels.packing import Packing
 from marl_envs import Image, TeamSpec

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-
 from marl.algorithms.unreal.replay import RecentReplay, half_and_half
+
 from marl.batch import detach, join, lengths
 from marl.store import archive
-from tests.buffers.support import SPEC, assert_same, config, draw, numbers, row
+from tests.data.support import SPEC, assert_same, config, draw, numbers, row
 
 
 def replay(folder, **settings):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import marl
-from marl.learners.updating.exchange import Exchange
 from marl.networks import weights
+from marl.update.exchange import Exchange
 from tests.api.test_agent import cartpole_agent, drive
 from tests.envs import stubs
 from tests.support import gradients, make_runner

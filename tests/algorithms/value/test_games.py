@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from marl.learners.mixing import TeamValues
 
 import marl
-from marl.learners.mixing import TeamValues
 from marl_envs.games import GAMES
 from tests.mixers.support import saved_learner, tensors
 

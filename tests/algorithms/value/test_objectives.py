@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from marl.learners.mixing import TeamValues
 
 from marl.batch import blank, is_observed, step_layout
-from marl.learners.mixing import TeamValues
 from marl.mixers.checker.probes import shake
 from marl_envs import TeamSpec
 from marl_envs.spec import allocate

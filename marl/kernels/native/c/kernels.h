@@ -101,7 +101,7 @@ typedef struct {
 typedef struct {
     Matrix x;
     Matrix weight;                /* [R, D], or [R, 1] for whole rows */
-    Matrix count, mean, variance; /* [1, D] */
+    Matrix count, mean, deviation; /* [1, D] */
 } Moments;
 
 /* R categorical distributions, each the softmax of its legal logits, and an action taken from each. */

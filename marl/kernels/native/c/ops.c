@@ -156,7 +156,7 @@ static void moments(Call *call, const void *attributes) {
             "The weights do not fit the rows.");
     m.count = output(call, &n, 1);
     m.mean = output(call, &n, 1);
-    m.variance = output(call, &n, 1);
+    m.deviation = output(call, &n, 1);
     if (ok(call)) kernels->moments(&m);
 }
 
@@ -269,7 +269,7 @@ static const Op OPS[] = {
     {"MarlMoments",
      compute_moments,
      {"x: float", "weight: float"},
-     {"count: float", "mean: float", "variance: float"},
+     {"count: float", "mean: float", "deviation: float"},
      {NULL}},
     {"MarlCategorical",
      compute_categorical,

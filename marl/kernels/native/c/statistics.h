@@ -21,35 +21,31 @@ INLINE Vector weights_at(Matrix weight, long i, long j) {
     return weight.columns == 1 ? all(weight.data[i]) : load(row(weight, i), j, weight.columns);
 }
 
-/* Blocks of rows are merged one by one (Chan et al. 1979), so that no sum is long enough to lose digits.
-   A block is measured from one of its own values. A constant column then has a variance of exactly 0. */
-static void moments(const Moments *m) {
-    enum { BLOCK = 64 };
-    long n = m->x.columns;
-    clear(m->count);
-    clear(m->mean);
-    clear(m->variance);
-    for (long top = 0; top < m->x.rows; top += BLOCK)
-        for (long j = 0; j < n; j += LANES) {
-            long end = least(top + BLOCK, m->x.rows);
-            Vector origin = {0}, added = {0}, sum = {0}, squares = {0};
-            for (long i = top; i < end; i++) {
-                Vector x = load(row(m->x, i), j, n), weight = weights_at(m->weight, i, j);
-                origin = where(added == 0, x, origin);
-                added += weight;
-                sum += weight * (x - origin);
-                squares += weight * (x - origin) * (x - origin);
-            }
-            Vector count = load(m->count.data, j, n) + added;
-            Vector share = where(added == 0, all(0), added / count);
-            Vector inverse = where(added == 0, all(0), 1 / added), offset = sum * inverse;
-            Vector own_variance = squares * inverse - offset * offset;
+typedef double Wide __attribute__((vector_size(LANES * sizeof(double))));
+#define WIDE(vector) __builtin_convertvector(vector, Wide)
 
-            Vector mean = load(m->mean.data, j, n), variance = load(m->variance.data, j, n);
-            Vector shift = origin - mean + offset;
-            store(m->count.data, j, n, count);
-            store(m->mean.data, j, n, mean + share * shift);
-            store(m->variance.data, j, n,
-                  (1 - share) * (variance + share * shift * shift) + share * own_variance);
+/* Sums are in double precision, which holds the square of any float.
+   A column is measured from one of its own values, so a constant one has a deviation of exactly 0. */
+static void moments(const Moments *m) {
+    long n = m->x.columns;
+    for (long j = 0; j < n; j += LANES) {
+        Vector origin = {0}, seen = {0};
+        Wide count = {0}, sum = {0}, squares = {0};
+        for (long i = 0; i < m->x.rows; i++) {
+            Vector x = load(row(m->x, i), j, n), weight = weights_at(m->weight, i, j);
+            origin = where(seen == 0, x, origin);
+            seen += weight;
+            Wide distance = WIDE(x) - WIDE(origin);
+            count += WIDE(weight);
+            sum += WIDE(weight) * distance;
+            squares += WIDE(weight) * distance * distance;
         }
+        for (long lane = 0; lane < least(LANES, n - j); lane++) {
+            double inverse = count[lane] ? 1 / count[lane] : 0, shift = sum[lane] * inverse;
+            double variance = squares[lane] * inverse - shift * shift;
+            m->count.data[j + lane] = (float)count[lane];
+            m->mean.data[j + lane] = count[lane] ? (float)(origin[lane] + shift) : 0;
+            m->deviation.data[j + lane] = variance > 0 ? (float)__builtin_sqrt(variance) : 0;
+        }
+    }
 }

@@ -1,1 +1,0 @@
-"""Learning to act as a dataset does."""

@@ -1,1 +1,0 @@
-"""On-policy policy gradients: PPO, HAPPO, MAT, A2C, COMA, A3C and IMPALA."""

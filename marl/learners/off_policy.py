@@ -1,0 +1,102 @@
+"""The networks that the off-policy actor-critics share: a squashed actor, and critics of actions."""
+
+from __future__ import annotations
+
+import tensorflow as tf
+
+from marl import ops
+from marl.learners import Learner, Loss, Networks, OffPolicySettings, Stage
+from marl.networks import AgentNetwork, JointActionCritic, SquashedHead, TeamCritic, TeamNetwork
+from marl.ops import Tensor, Tensors
+from marl_envs import TeamSpec
+
+SCORE_PENALTY = 1e-3  # keeps logits and means from running off to where no gradient comes back
+
+
+class OffPolicyActorCritic(Learner):
+    """Runs the actors and the critics. A subclass writes `state_values`, `loss` and `actor_loss`.
+
+    An action is a vector `[B, t, N, U]`: one-hot choices, and then controls from −1 to 1.
+    """
+
+    settings = OffPolicySettings
+    config: OffPolicySettings
+
+    @classmethod
+    def agent_network(cls, config: OffPolicySettings, team: TeamSpec) -> AgentNetwork:
+        return TeamNetwork(config, team, SquashedHead(team, config.squash))
+
+    def build_networks(self) -> Networks:
+        critic = TeamCritic(self.config, self.spec.team, JointActionCritic, count=self.config.critics)
+        return {"agent": self.spec.agent_network(), "critic": critic}
+
+    def stages(self) -> list[Stage]:
+        """Train the critics on `loss`, and then the actors on `actor_loss`."""
+        critics = Stage("", self.loss, [name for name in self.networks if name != "agent"])
+        actors = Stage("actor", self.actor_loss, ["agent"], self.config.actor_lr, self.config.actor_every)
+        return [critics, actors]
+
+    def actor_loss(self, batch: Tensors) -> Loss:
+        """Give the actors' loss."""
+        raise NotImplementedError
+
+    def state_values(self, batch: Tensors) -> Tensor:
+        """Give the values `[B, t, 1]` that targets bootstrap from, at each of the batch's observations."""
+        raise NotImplementedError
+
+    def target(self, batch: Tensors) -> Tensor:
+        """Give the n-step returns `[B, T, 1]`, which bootstrap from `state_values`."""
+        rewards, discounts = self.rewards_and_discounts(batch)
+        mask = ops.real_steps(batch)
+        if self.config.on_transitions:  # which bootstrap from their last observation, so no other is valued
+            return ops.sequence_return(
+                rewards, discounts, self.state_values(ops.last_observation(batch)), mask
+            )
+        return ops.n_step_returns(rewards, discounts, self.state_values(batch), mask, self.config.n_step)
+
+    def learnt_steps(self, batch: Tensors) -> Tensors:
+        """Give the view of a batch that losses are taken on: its steps, or a transition's first."""
+        return ops.first_step(batch) if self.config.on_transitions else ops.without_final(batch)
+
+    def policy(self, batch: Tensors, target: bool = False) -> ops.SquashedDistribution:
+        """Give the distributions of the online actors, or of the target ones."""
+        scores = self.outputs(batch, target).scores
+        policy: ops.SquashedDistribution = self.networks["agent"].head.distribution(
+            scores, batch.get("legal")
+        )
+        return policy
+
+    def taken(self, batch: Tensors) -> Tensor:
+        """Give the stored actions. A dataset may hold controls beyond the bounds that the env kept."""
+        actions = ops.action_vector(ops.select(batch, "actions", "controls"), self.spec.team.action_sizes)
+        return tf.clip_by_value(actions, -1, 1)
+
+    def q(self, batch: Tensors, actions: Tensor, target: bool = False) -> Tensor:
+        """Give `[B, t, critics]`: each critic's value of the joint action. An agent that waits gives zeros.
+
+        With `actions [B, t, K, N, U]`, each of K joint actions is valued, and the result has that axis too.
+        """
+        return tf.reduce_mean(self.agent_values(batch, actions, target), axis=-2)
+
+    def agent_values(self, batch: Tensors, actions: Tensor, target: bool) -> Tensor:
+        """Give the critics' outputs `[B, t, n, critics]`, where n is N or 1."""
+        acting = tf.cast(batch["acting"], tf.float32)[..., None]
+        actions *= acting if actions.shape.rank == 4 else acting[:, :, None]
+        critic = (self.target_networks if target else self.networks)["critic"]
+        return critic.values(batch, self.networks["agent"], {"action": actions}, training=not target)
+
+    def ascend(self, values: Tensor, actions: Tensor, batch: Tensors) -> Loss:
+        """Give the loss that raises the `values [B, T, n]` of the actors' `actions`, with its two penalties.
+
+        With `bc_weight`, the actions are drawn to the stored ones, as in TD3+BC (Fujimoto and Gu 2021).
+        """
+        team = self.spec.team
+        acted = ops.acting(batch)
+        centres = self.outputs(batch).scores[..., : sum(team.action_sizes) + team.n_controls]
+        metrics = {"policy_loss": -values, "score_penalty": acted * tf.reduce_mean(tf.square(centres), -1)}
+        total = -values
+        if self.config.bc_weight:
+            metrics["bc_loss"] = acted * tf.reduce_sum(tf.square(actions - self.taken(batch)), axis=-1)
+            size = tf.stop_gradient(ops.step_mean(tf.abs(values), batch)) + 1e-6
+            total = total / size + self.config.bc_weight * metrics["bc_loss"]
+        return Loss(self.actor_weight * (total + SCORE_PENALTY * metrics["score_penalty"]), metrics)

@@ -1,0 +1,63 @@
+"""Attention over entities, after UPDeT (Hu et al. 2021) and HPN (Hao et al. 2023)."""
+
+import keras
+import tensorflow as tf
+
+from marl import InputError
+from marl.networks import Block, Core, Network, NetworkInputs, NetworkSpec, masked_softmax
+
+
+class Attention(Network):
+    """Each agent embeds the entities that it sees, and pools each list of them with several heads.
+
+    An action that targets an entity is scored from that entity's embedding. No weight depends on the number
+    or the order of the entities.
+
+    Args:
+        heads: How many weighted means are taken of each list.
+    """
+
+    def __init__(self, spec: NetworkSpec, heads: int = 4) -> None:
+        super().__init__(spec)
+        config = spec.config
+        self.lists = tuple(name for name, shape in spec.parts.items() if len(shape) == 2)
+        if not self.lists or config.encoder or any(len(shape) > 2 for shape in spec.parts.values()):
+            raise InputError(
+                "`network: attention` reads vectors and lists of entities, with no image and no `encoder`, "
+                f"and needs at least one list. This env's observation has the shapes {spec.parts}. "
+                "Declare a list as a float Box of shape (entities, features), or as a Sequence."
+            )
+        width, activation = config.hidden_size, config.activation
+        self.embed = [keras.layers.Dense(width, activation) for _ in self.lists]
+        self.relevance = [keras.layers.Dense(heads, use_bias=False) for _ in self.lists]
+        self.join = Block(config)
+        self.core = Core(config)
+        self.target_embed = [keras.layers.Dense(width) for _ in spec.targets]
+        self.target_context = [keras.layers.Dense(width, use_bias=False) for _ in spec.targets]
+        self.activation = keras.activations.get(activation)
+        self.built = True
+
+    def call(self, inputs: NetworkInputs) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+        own = [x for name, x in sorted(inputs.parts.items()) if name not in self.lists]
+        own += [x for _, x in sorted(inputs.extras.items())]
+        embedded, pooled = {}, []
+        for name, embed, relevance in zip(self.lists, self.embed, self.relevance, strict=True):
+            entities = inputs.parts[name]  # [..., N, K, F]
+            present = tf.sign(tf.reduce_max(tf.abs(entities), axis=-1))[..., None, :]
+            embedded[name] = embed(_beside(entities, own))  # [..., N, K, H]
+            logits = tf.linalg.matrix_transpose(relevance(embedded[name]))  # [..., N, heads, K]
+            pooled += tf.unstack(masked_softmax(logits, present) @ embedded[name], axis=-2)
+        hidden = self.core(self.join(tf.concat([*own, *pooled], axis=-1)), inputs)
+        targets = {
+            name: self.activation(embed(embedded[name]) + context(hidden)[..., None, :])
+            for name, embed, context in zip(
+                self.spec.targets, self.target_embed, self.target_context, strict=True
+            )
+        }
+        return hidden, targets
+
+
+def _beside(entities: tf.Tensor, own: list[tf.Tensor]) -> tf.Tensor:
+    """Each of `entities [..., K, F]` with the agent's `own` vectors, which can then steer the attention."""
+    ones = tf.ones_like(entities[..., :1])
+    return tf.concat([entities, *(ones * x[..., None, :] for x in own)], axis=-1)

@@ -1,0 +1,185 @@
+"""From a team's arrays to the inputs of a network or a critic."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from marl.batch import Tensor, Tensors, presence_key, select
+from marl.config.common import Config
+from marl.kernels.backend import packing_of
+from marl.networks.base import CriticInputs, NetworkInputs, NetworkSpec
+from marl.networks.encoders import Encoder
+from marl.networks.groups import merge_leading, sizes, split_leading
+from marl.networks.normalisers import EntityNormaliser, Moments, Normaliser, column_scalings
+from marl_envs import Part, TeamSpec
+from marl_envs.codec.resize import entity_counts
+from marl_envs.parts import OTHER, segments
+
+Counts = Mapping[str, Any]  # the number of entities in each list, as an integer or a tensor
+
+
+class ObservationScaler(keras.layers.Layer):
+    """Preprocesses the team's observations as the key `obs` says, and keeps the running statistics for that.
+
+    Args:
+        pools_entities: Treat each named part on its own, so that the number of entities may change.
+
+    Attributes:
+        counts: The numbers of entities in the env that it was built for.
+    """
+
+    def __init__(self, spec: TeamSpec, config: Config, pools_entities: bool) -> None:
+        super().__init__()
+        self.counts = entity_counts(spec)
+        whole = (Part(OTHER, 0, "obs", 0, spec.obs_size),) if spec.obs_size else ()
+        self._scaled_apart = tuple(segments(spec)) if pools_entities else whole
+        scalings = column_scalings(spec, config.obs)
+        self.normalisers = [
+            EntityNormaliser(scalings[0][part.start], part.shape[1])
+            if self._is_list(part)
+            else Normaliser([agent[part.start : part.stop] for agent in scalings], spec.groups)
+            for part in self._scaled_apart
+        ]
+        self.built = True
+
+    def scaled(self, obs: Tensor, agent: Tensor, counts: Counts) -> Tensor:
+        """Preprocess `obs [R, N, D]`, which the agents with the indices `agent [R, N]` saw."""
+        pieces = []
+        split = self._split(obs, self._scaled_apart, counts)
+        for (part, x), normaliser in zip(split, self.normalisers, strict=True):
+            if self._is_list(part):
+                pieces.append(tf.reshape(normaliser(x), [*sizes(x)[:2], counts[part.name] * part.shape[1]]))
+            else:
+                pieces.append(split_leading(normaliser(merge_leading(x), tf.reshape(agent, [-1])), x))
+        return tf.concat(pieces, axis=-1)
+
+    def observe(self, batch: Tensors) -> None:
+        """Add what the agents really saw in a batch to the running statistics."""
+        if "obs" in batch:
+            obs = merge_leading(batch["obs"][:, :-1])
+            present = merge_leading(batch["acting"][:, :-1] & batch["mask"][..., None])
+            pieces = self._split(obs, self._scaled_apart, self.counts)
+            for (_, x), normaliser in zip(pieces, self.normalisers, strict=True):
+                normaliser.observe(x, present)
+
+    def _is_list(self, part: Part) -> bool:
+        return len(part.shape) == 2 and part.name in self.counts
+
+    def _split(self, obs: Tensor, parts: Sequence[Part], counts: Counts) -> Iterator[tuple[Part, Tensor]]:
+        """Give each part with its columns of `obs [R, N, D]`, as `[R, N, K, F]` for entities."""
+        start = 0
+        for part in parts:
+            shape = [counts[part.name], part.shape[1]] if self._is_list(part) else [part.stop - part.start]
+            stop = start + math.prod(shape)
+            columns = obs if len(parts) == 1 else obs[..., start:stop]
+            yield part, tf.reshape(columns, [*sizes(obs)[:2], *shape]) if self._is_list(part) else columns
+            start = stop
+
+
+class TeamInputs(ObservationScaler):
+    """Turns the team's arrays into `NetworkInputs`."""
+
+    def __init__(self, spec: TeamSpec, config: Config, pools_entities: bool) -> None:
+        super().__init__(spec, config, pools_entities)
+        self._spec = spec
+        self._config = config
+        self._parts = tuple(segments(spec))
+        self.reward_moments = Moments([])
+
+    def preprocessed(self, steps: Tensors, counts: Counts) -> Tensors:
+        """Preprocess `obs` and `last_reward` in `steps [R, N, ...]`."""
+        steps = dict(steps)
+        if "obs" in steps:
+            steps["obs"] = self.scaled(steps["obs"], steps["agent"], counts)
+        if self._config.last_reward:
+            mean = tf.cast(self.reward_moments.mean, tf.float32)
+            std = tf.cast(self.reward_moments.std(), tf.float32)
+            steps["last_reward"] = tf.tanh((steps["last_reward"] - mean) / std)
+        return steps
+
+    def named(
+        self, steps: Tensors, counts: Counts, encoder: Encoder | None, progress: Tensor, training: bool
+    ) -> NetworkInputs:
+        """Give the inputs of a network, from steps that have been `preprocessed`."""
+        agent = steps["agent"]
+        alive = tf.cast(steps["alive"], tf.float32) if "alive" in steps else tf.ones_like(agent, tf.float32)
+        obs = steps.get("obs", alive[..., None][..., :0])
+        if encoder is not None:
+            rows = {key: merge_leading(x) for key, x in select(steps, "obs").items()}
+            obs = split_leading(encoder(rows, training=training), agent)
+        return NetworkInputs(
+            obs, self._named_parts(steps, counts), self._extras(steps), alive, progress, agent
+        )
+
+    def describe(self, inputs: NetworkInputs | CriticInputs, members: Iterable[int]) -> NetworkSpec:
+        """Give the spec of a network that these `members` share, and that will get inputs like these."""
+        parts = {name: tuple(x.shape[2:]) for name, x in inputs.parts.items()}
+        targets = tuple(part.name for part in self._parts if part.first_action is not None and parts)
+        more_actions = sum(parts[name][0] - self.counts[name] for name in targets)
+        choices = self._spec.action_sizes
+        return NetworkSpec(
+            n_agents=inputs.alive.shape[1],
+            n_actions=math.prod(choices) + more_actions if choices else 0,
+            obs_size=inputs.obs.shape[2],
+            parts=parts,
+            targets=targets,
+            members=tuple(map(int, members)),
+            team=self._spec,
+            config=self._config,
+        )
+
+    def observe(self, batch: Tensors) -> None:
+        """Add a batch's observations and rewards to the running statistics."""
+        if self._config.last_reward:
+            self.reward_moments.update(tf.reshape(batch["reward"], [-1]), tf.reshape(batch["mask"], [-1]))
+        super().observe(batch)
+
+    def _named_parts(self, steps: Tensors, counts: Counts) -> Tensors:
+        parts: Tensors = {}
+        for part, x in self._split(steps["obs"], self._parts, counts) if "obs" in steps else ():
+            if part.name in parts:
+                x = tf.concat([parts[part.name], x], axis=-1)
+            elif len(part.shape) > 2:
+                x = tf.reshape(x, [*sizes(x)[:2], *part.shape])
+            parts[part.name] = x
+        for i, image in enumerate(self._spec.obs_images):
+            if f"obs_image{i}" in steps:
+                parts[image.name] = tf.cast(steps[f"obs_image{i}"], tf.float32) * (1 / image.high)
+        return parts
+
+    def _extras(self, steps: Tensors) -> Tensors:
+        """Give what the settings add to an agent's observation, as vectors `[R, N, k]`."""
+        spec = self._spec
+        extras = {}
+        if self._config.agent_id and spec.n_agents > 1:
+            extras["agent_id"] = tf.one_hot(steps["agent"], spec.n_agents)
+        if spec.turn_based:
+            extras["acting"] = tf.cast(steps["acting"], tf.float32)[..., None]
+        if self._config.last_action:
+            choices = [tf.one_hot(steps["last_actions"][..., k], n) for k, n in enumerate(spec.action_sizes)]
+            controls = [steps["last_controls"]] if spec.n_controls else []
+            extras["last_action"] = tf.concat(choices + controls, axis=-1)
+        if self._config.last_reward:
+            extras["last_reward"] = steps["last_reward"][..., None]
+        return extras
+
+
+def obs_encoder(spec: TeamSpec, config: Config) -> Encoder | None:
+    """Make the layer that turns images into features, or the user's `encoder`, if there is need of one."""
+    return Encoder("obs", spec.obs_images, config) if spec.obs_images or config.encoder else None
+
+
+def packed_steps(batch: Tensors, keys: Iterable[str], spec: TeamSpec) -> Tensors:
+    """Give these arrays of a batch, and the index `agent`, for each agent at each packed step."""
+    packing = packing_of(batch)
+    steps = {key: packing.pack(batch[key]) for key in keys if key not in ("agent", "memory", "alive")}
+    steps["alive"] = packing.pack(batch[presence_key(spec)])
+    steps["agent"] = tf.tile(tf.range(spec.n_agents)[None], [tf.shape(steps["alive"])[0], 1])
+    if "last_reward" in steps:
+        steps["last_reward"] = tf.tile(steps["last_reward"][:, None], [1, spec.n_agents])
+    return steps

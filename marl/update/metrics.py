@@ -1,0 +1,87 @@
+"""The numbers that an update reports, and the error for those that are not finite."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from marl.batch import Tensor, Tensors
+from marl.errors import InputError, NotFinite
+from marl_envs.spec import Arrays
+
+FIRST_FAULT = "first_fault"  # the output that says which of a call's updates was the first to go wrong
+
+_VITAL = ("loss", "grad_norm")
+_TAKEN = (
+    *("step", "updates", "seconds", "episodes", "epsilon", "lr", "return_mean", "length_mean"),
+    *("steps_per_second", "cpu_seconds", "errors", "due", FIRST_FAULT, *_VITAL),
+)
+
+
+def with_logged(metrics: Tensors, logged: Tensors) -> Tensors:
+    """`metrics`, and what a user's parts have logged beside them."""
+    for name in logged:
+        if name in metrics or name in _TAKEN or name.startswith(("eval_", "info_", "grad_norm_")):
+            raise InputError(
+                f"self.log cannot use the name '{name}', which is the run's own. Choose another."
+            )
+    return metrics | logged
+
+
+def norms_by_network(names: Iterable[str], gradients: list[Tensor]) -> Tensors:
+    """Each network's part of the gradient's norm, where the weights with these `names` are of several."""
+    squares = defaultdict(list)
+    for name, gradient in zip(names, gradients, strict=True):
+        squares[f"grad_norm_{name.partition('/')[0]}"].append(gradient)
+    if len(squares) == 1:
+        return {}
+    return {name: tf.sqrt(2 * tf.add_n([*map(tf.nn.l2_loss, own)])) for name, own in squares.items()}
+
+
+def of_later_stage(stage: str, metrics: Tensors) -> Tensors:
+    """A later stage's metrics, under names that `finite_metrics` takes apart again."""
+    return {f"{stage}:{name}": value for name, value in metrics.items()}
+
+
+def summary(names: list[str], history: Tensor) -> Tensors:
+    """The means of `history [updates, names]`. If an update went wrong, the first such one's numbers.
+
+    Those still tell the term at fault from the ones that it spoilt afterwards.
+    """
+    vital = [i for i, name in enumerate(names) if name.rpartition(":")[2] in _VITAL]
+    faulty = ~tf.math.is_finite(tf.reduce_sum(tf.gather(history, vital, axis=1), axis=1))
+    first = tf.argmax(tf.cast(faulty, tf.int32))
+    means = tf.where(tf.reduce_any(faulty), history[first], tf.reduce_mean(history, axis=0))
+    return dict(zip(names, tf.unstack(means, len(names)), strict=True)) | {FIRST_FAULT: first}
+
+
+def finite_metrics(outputs: Arrays, own_code: Sequence[str] = ()) -> dict[str, float]:
+    """An update's metrics as numbers. Those of a later stage are means over the updates that it ran in."""
+    metrics, later, vital = {}, {}, []
+    for key, value in outputs.items():
+        stage, _, name = key.partition(":")
+        if f"{stage}:due" not in outputs:
+            metrics[key], name = float(value), key
+        elif name != "due" and outputs[f"{stage}:due"]:
+            later[f"{stage}_{name}" if name in _VITAL else name] = float(value / outputs[f"{stage}:due"])
+        vital += [float(value)] if name in _VITAL else []
+    if not np.isfinite(vital).all():
+        raise _not_finite(later | metrics, own_code)
+    return later | metrics
+
+
+def _not_finite(metrics: dict[str, float], own_code: Sequence[str]) -> NotFinite:
+    faulty = {name: value for name, value in metrics.items() if not np.isfinite(value)}
+    terms = [name for name in faulty if name != "loss" and "grad_norm" not in name]
+    named = terms or (["loss"] if "loss" in faulty else list(faulty))
+    found = ", ".join(f"{name} is {faulty[name]}" for name in named)
+    if len(terms) > 1 or np.isinf(metrics.get("loss", 0)):
+        remedy = "Lower `lr`, or scale observations and rewards with `obs.*` and `reward.*`."
+    else:
+        remedy = "Look there for a logarithm, a root or a division at 0; `eager: true` lets a debugger in."
+    if own_code:
+        remedy = f"First look in {' and '.join(own_code)} for what can give NaN. Otherwise: {remedy}"
+    return NotFinite(f"The loss or its gradient is no longer finite: {found}. {remedy}")

@@ -1,0 +1,120 @@
+"""One call's updates, as functions of the state, a batch and a seed. `Updater` compiles them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import tensorflow as tf
+
+from marl.batch import Tensor, Tensors
+from marl.kernels import splitting
+from marl.kernels.backend import Native
+from marl.learners.base import Stage
+from marl.networks import weights
+from marl.update.gradients import Moment, prepare, stage_gradients
+from marl.update.metrics import FIRST_FAULT, norms_by_network, of_later_stage
+from marl.update.minibatches import shuffled
+from marl.update.repeats import in_random_order, repeated, when_due
+from marl.update.state import LearnerState
+
+Result = tuple[Tensors, Tensor]  # the metrics, and each sequence's error
+
+
+def learn_from_replay(state: LearnerState, batches: Tensors, rates: Tensor, moment: Moment) -> Result:
+    """Make an update for each of the learning `rates`, on its own equal share of the sequences."""
+    size = tf.shape(batches["mask"])[0] // tf.size(rates)
+
+    def update(i: Tensor) -> Result:
+        sampled = {key: x[i * size : (i + 1) * size] for key, x in batches.items()}
+        batch, logged = prepare(state.learner, sampled, moment, state.iterations)
+        metrics, errors = run_stages(state, batch, rates[i], moment)
+        turns = take_turns(state, lambda turn: gradient_step(state, turn, batch, rates[i], moment)[0], moment)
+        return logged | metrics | turns, errors
+
+    return repeated(update, tf.size(rates))
+
+
+def learn_from_rollouts(state: LearnerState, rollouts: Tensors, rates: Tensor, moment: Moment) -> Result:
+    """Prepare fresh experience once, and then take a gradient step on each minibatch of each epoch."""
+    batch, logged = prepare_rollouts(state, rollouts, moment)
+    count, minibatch = shuffled(batch, state.config.epoch_plan, tf.stack([moment.seed, state.iterations]))
+
+    def whole_turn(turn: Stage) -> Tensors:
+        metrics, _ = repeated(lambda i: gradient_step(state, turn, minibatch(i), rates[0], moment), count)
+        return {name: value for name, value in metrics.items() if name != FIRST_FAULT}
+
+    metrics, errors = repeated(lambda i: run_stages(state, minibatch(i), rates[0], moment), count)
+    return logged | metrics | take_turns(state, whole_turn, moment), errors
+
+
+def prepare_rollouts(state: LearnerState, rollouts: Tensors, moment: Moment) -> tuple[Tensors, Tensors]:
+    """Prepare fresh experience, and add its rewards and returns to the running statistics."""
+    state.learner.reward_scaling.observe(rollouts)
+    batch, logged = prepare(state.learner, rollouts, moment, state.iterations)
+    state.learner.observe_returns(batch)
+    return batch, logged
+
+
+def observe_inputs(state: LearnerState, batch: Tensors) -> None:
+    """Update the statistics by which the networks scale their inputs."""
+    for network in state.learner.networks.values():
+        if hasattr(network, "observe"):
+            network.observe(batch)
+
+
+def run_stages(state: LearnerState, batch: Tensors, rate: Tensor, moment: Moment) -> Result:
+    """Take the gradient step of each stage that is due, other than the groups' turns."""
+
+    def run(stage: Stage) -> Tensors:
+        return gradient_step(state, stage, batch, rate, moment)[0]
+
+    first, *later = (stage for stage in state.stages if stage.group is None)
+    metrics, errors = gradient_step(state, first, batch, rate, moment)
+    for stage in later:
+        metrics |= _when_due(state, stage.name, stage.every, partial(run, stage))
+    return metrics, errors
+
+
+def take_turns(state: LearnerState, run: Callable[[Stage], Tensors], moment: Moment) -> Tensors:
+    """Run the stages that each train one group of agents, in a random order."""
+    turns = [stage for stage in state.stages if stage.group is not None]
+    if not turns:
+        return {}
+    seed = tf.stack([moment.seed + (1 << 39), state.iterations])
+    jobs = [partial(run, turn) for turn in turns]
+    return _when_due(state, "actor", turns[0].every, lambda: in_random_order(jobs, seed))
+
+
+def gradient_step(state: LearnerState, stage: Stage, batch: Tensors, rate: Tensor, moment: Moment) -> Result:
+    """Compute a stage's gradients on one minibatch, and apply them."""
+    gradients, metrics, errors = stage_gradients(state, stage, batch, moment)
+    apply = splitting.on_one_thread(partial(apply_gradients, state, stage), state.backend.splits > 1)
+    return metrics | apply(gradients, rate), errors
+
+
+def apply_gradients(state: LearnerState, stage: Stage, gradients: list[Tensor], rate: Tensor) -> Tensors:
+    """Step a stage's optimizer, and give the gradients' norms. The target networks follow the first stage."""
+    optimizer = state.optimizers[stage.name]
+    norms = norms_by_network(optimizer.trained, gradients)
+    natively = isinstance(state.backend, Native)
+    if stage.lr is not None:
+        rate = tf.math.divide_no_nan(rate * stage.lr, state.config.lr)
+    target = state.config.target
+    if not (target and stage is state.stages[0]):
+        return norms | {"grad_norm": optimizer.step(gradients, rate, natively)}
+
+    # The optimizer moves the targets of what it trains in the same pass, which is the cheapest way.
+    is_whole = optimizer.trained.keys() <= state.target_weights.keys()
+    moved = [state.target_weights[name] for name in optimizer.trained if is_whole]
+    rest = {name: v for name, v in state.target_weights.items() if not (moved and name in optimizer.trained)}
+    tau = tf.where((state.iterations + 1) % target.every == 0, target.tau, 0.0)
+    norm = optimizer.step(gradients, rate, natively, moved, tau)
+    if rest:
+        when_due(state.iterations, target.every, lambda: weights.copy(state.weights, rest, target.tau))
+    return norms | {"grad_norm": norm}
+
+
+def _when_due(state: LearnerState, name: str, every: int, work: Callable[[], Tensors]) -> Tensors:
+    metrics = when_due(state.iterations, every, lambda: work() | {"due": tf.ones([])})
+    return of_later_stage(name, metrics)
