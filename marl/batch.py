@@ -2,25 +2,30 @@
 
 A batch maps names to arrays that hold B sequences. A sequence is a stretch of one episode: T steps, of
 which the real ones come first. One whose last step is neither terminated nor truncated was cut, and its
-episode goes on. `OBSERVED` and `PER_SEQUENCE` declare the arrays' axes. Every other array is `[B, T, ...]`:
+episode goes on.
+
+Each array is a field. A `Layout` declares the fields' names, shapes and dtypes: `step_layout` those of every
+run, `marl_envs.fields` those that an env adds, and `ActionSelector.records` an actor's. A field's name gives
+its time axis. `OBSERVED` and `PER_SEQUENCE` list the exceptions, and every other field is `[B, T, ...]`:
 
     actions, controls       what the agents did
     reward                  the team's
-    own_reward              each agent's, where a run or a dataset keeps them
     terminated, truncated   how an episode ended
     mask                    true for real steps
     weight                  once sampled: 0 for steps that only warm a hidden state or complete a target
-    any other               the action selector's extras, and what a learner has prepared
+    any other               what the env or the actor declared, and what a learner has prepared
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from marl_envs import TeamSpec
+from marl_envs.fields import info_fields, own_fields
 from marl_envs.spec import Arrays, Layout
 
 Tensor = Any  # TensorFlow's own types are too loose to check against
@@ -84,7 +89,7 @@ def history_layout(spec: TeamSpec) -> Layout:
 
 
 def step_layout(spec: TeamSpec, own_reward: bool = False) -> Layout:
-    """Shape and dtype of each array that has a time axis, for one step of one sequence."""
+    """Declare the fields of every run that have a time axis, for one step of one sequence."""
     flags: Layout = dict.fromkeys(("terminated", "truncated", "mask"), ((), np.dtype(np.bool_)))
     reward: Layout = {"reward": ((), np.dtype(np.float32))}
     if own_reward:
@@ -92,9 +97,15 @@ def step_layout(spec: TeamSpec, own_reward: bool = False) -> Layout:
     return spec.observation_layout() | history_layout(spec) | spec.action_layout() | reward | flags
 
 
-def step_bytes(spec: TeamSpec) -> int:
-    """The size of one stored step."""
-    return sum(int(np.prod(shape)) * dtype.itemsize for shape, dtype in step_layout(spec).values())
+def env_fields(spec: TeamSpec, own_reward: bool, record_info: Iterable[str]) -> Layout:
+    """Declare the env's fields that a run with these settings keeps."""
+    return (own_fields(spec) if own_reward else {}) | info_fields(spec, record_info)
+
+
+def step_bytes(spec: TeamSpec, fields: Layout | None = None) -> int:
+    """Give the size of one stored step, with these `fields` beside those of every run."""
+    layout = step_layout(spec) | (fields or {})
+    return sum(math.prod(shape) * dtype.itemsize for shape, dtype in layout.values())
 
 
 def used_controls(spec: TeamSpec) -> np.ndarray:
@@ -147,11 +158,12 @@ def paste(into: Arrays, start: int, batch: Arrays) -> None:
 
 
 def join(batches: Sequence[Arrays]) -> Arrays:
-    """The sequences of several batches, padded to the longest."""
+    """Give the sequences of several batches, padded to the longest. A field that one lacks is zero there."""
     if len(batches) == 1:
         return batches[0]
     shapes = np.array([batch["mask"].shape for batch in batches])
-    joined = blank(batches[0], shapes[:, 0].sum(), shapes[:, 1].max())
+    like = {key: array for batch in batches for key, array in batch.items()}
+    joined = blank(like, shapes[:, 0].sum(), shapes[:, 1].max())
     for start, batch in zip(np.cumsum(shapes[:, 0]) - shapes[:, 0], batches, strict=True):
         paste(joined, start, batch)
     return joined

@@ -43,6 +43,7 @@ class EnvConfig:
         images: The names of Boxes to read as images, although they are not of uint8.
         isolate: Whether every copy gets a process of its own.
         summed: The names in `info` that are summed over an episode. Any other is its last step's.
+        record_info: The names in `info` that each step gives as fields, with a value for each agent.
     """
 
     env: str | Callable[..., Any]
@@ -59,6 +60,7 @@ class EnvConfig:
     images: tuple[str, ...] = ()
     isolate: bool = False
     summed: tuple[str, ...] = SUMMED
+    record_info: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.env, str) and not callable(self.env):

@@ -11,7 +11,7 @@ import numpy as np
 from marl_envs.spec import Arrays
 
 
-class Buffer(ABC):
+class Source(ABC):
     @abstractmethod
     def add(self, experience: Arrays) -> None:
         """Take the sequences of a batch."""

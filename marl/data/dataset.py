@@ -29,7 +29,7 @@ from marl_envs.spec import Arrays
 _BLOCK_BYTES = 8_000_000
 
 
-class Source:
+class DatasetFiles:
     """What the key `dataset` names: one file in either layout, or a run folder's replay."""
 
     def __init__(self, path: str | Path) -> None:
@@ -96,7 +96,7 @@ class Source:
 
 
 class Dataset(Sampled):
-    """Samples the shards that `Source.copy` left in `folder`. They hold no hidden states."""
+    """Samples the shards that `DatasetFiles.copy` left in `folder`. They hold no hidden states."""
 
     def __init__(self, settings: ReplayPlan, spec: TeamSpec, rng: np.random.Generator, folder: Path) -> None:
         super().__init__(settings, rng)

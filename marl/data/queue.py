@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from marl.batch import join
-from marl.data.base import Buffer
+from marl.data.base import Source
 from marl_envs.spec import Arrays
 
 
-class Queue(Buffer):
+class Queue(Source):
     def __init__(self) -> None:
         self._waiting: list[Arrays] = []
 

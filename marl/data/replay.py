@@ -12,7 +12,7 @@ import numpy as np
 
 from marl import batch as batches
 from marl.config.resolved import ReplayPlan
-from marl.data.base import Buffer
+from marl.data.base import Source
 from marl.data.priorities import PriorityTable
 from marl.data.shards import shard_bytes
 from marl.data.sliding import RunningTotals
@@ -23,7 +23,7 @@ from marl_envs.spec import Arrays
 _CALL_BYTES = 16_000_000  # the most to sample for one call of the learner
 
 
-class Sampled(Buffer):
+class Sampled(Source):
     """Draws items from numbered rows. An item is a whole row, or one position of a window over a row.
 
     Windows may hang over either end of a row and are cut to it, so every step is covered equally often.

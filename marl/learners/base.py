@@ -13,7 +13,7 @@ import tensorflow as tf
 from marl.agents.selector import ActionSelector
 from marl.batch import Tensor, Tensors
 from marl.config.common import Config
-from marl.data.base import Buffer
+from marl.data.base import Source
 from marl.data.sources import usual_source
 from marl.learners.loss import fitted, per_step
 from marl.learners.rewards import Rewards
@@ -116,7 +116,7 @@ class Learner:
         """Make more Keras layers. They join `networks` and `target_networks`, to be trained and saved."""
         return {}
 
-    def source(self, folder: Path) -> Buffer:
+    def source(self, folder: Path) -> Source:
         """Make the source of data. By default the settings say which: fresh rollouts, replay or a dataset."""
         return usual_source(self.config, self.spec.team, folder)
 

@@ -11,7 +11,7 @@ from marl import own_methods
 from marl.agents.selector import ActionSelector
 from marl.algorithms import method_of
 from marl.config.common import Config
-from marl.data.base import Buffer
+from marl.data.base import Source
 from marl.parts import LEARNERS
 from marl_envs import TeamSpec
 
@@ -28,7 +28,7 @@ class System:
     updater: Updater
     explore: AgentNetwork
     selector: type[ActionSelector]
-    buffer: Buffer
+    buffer: Source
 
 
 def build_network(config: Config, team: TeamSpec) -> AgentNetwork:

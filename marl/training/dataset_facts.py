@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from marl.config.base import fields_of
 from marl.config.common import Config
-from marl.data.dataset import Source
+from marl.data.dataset import DatasetFiles
 from marl.errors import InputError
 from marl.evaluation.tasks import env_config
 from marl_envs import TeamSpec
 from marl_envs.check.habits import runs_out_after
 
 
-def with_time_limit(config: Config, source: Source) -> Config:
+def with_time_limit(config: Config, source: DatasetFiles) -> Config:
     """Set `dataset_time_limit` where a file's longest episodes are marked terminated, but ran out of time."""
     length = source.doubtful_length()
     bootstraps = "dataset_time_limit" in fields_of(type(config))
@@ -31,6 +31,6 @@ def with_time_limit(config: Config, source: Source) -> Config:
     return config.replaced(dataset_time_limit=length) if runs_out else config
 
 
-def with_masks(spec: TeamSpec, source: Source) -> TeamSpec:
+def with_masks(spec: TeamSpec, source: DatasetFiles) -> TeamSpec:
     """Add to the masks that the env of `spec` gives those that the episodes hold."""
     return replace(spec, masks=source.masks(spec) | spec.masks)

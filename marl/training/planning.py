@@ -16,7 +16,7 @@ from marl.config.checks.memory import check_memory, env_bytes, network_bytes
 from marl.config.common import Config
 from marl.config.limits import check_products
 from marl.config.sources import flattened
-from marl.data.dataset import Source
+from marl.data.dataset import DatasetFiles
 from marl.data.shards import MANIFEST
 from marl.errors import EnvError, InputError
 from marl.evaluation.tasks import env_config, with_copies_apart
@@ -95,7 +95,7 @@ def copy_dataset(config: Config, spec: TeamSpec, folder: RunFolder) -> None:
     """Check a dataset's values and copy it into the run folder, unless that is done."""
     if not config.dataset or (folder.replay / MANIFEST).exists():
         return
-    source = Source(config.dataset)
+    source = DatasetFiles(config.dataset)
     check_alike(spec, source.spec, f"The dataset {source.path}", with_state=True)
     _check_disk(source.disk_bytes(), folder, "The dataset's copy", "Use fewer episodes")
     source.copy(folder.replay, config, spec)
@@ -208,7 +208,7 @@ def _look_at_env(config: Config, evaluation: bool = False) -> tuple[Config, Team
 
 def _look_at_dataset(config: Config) -> tuple[Config, TeamSpec]:
     """The dataset's team. An env, if there is one, adds its names and spaces; its state is never read."""
-    source = Source(config.dataset or "")
+    source = DatasetFiles(config.dataset or "")
     if source.team_reward in ("sum", "mean") and source.team_reward != config.team_reward:
         if "team_reward" in config.model_fields_set:
             raise InputError(

@@ -9,7 +9,7 @@ from pettingzoo import ParallelEnv
 import marl
 from marl.algorithms import parse_config
 from marl.config.yaml_file import Document
-from marl.data.dataset import Source
+from marl.data.dataset import DatasetFiles
 from marl.training.dataset_facts import with_masks, with_time_limit
 from tests.data.test_datasets import arrays_in, everything, pymarl, write
 from tests.envs import stubs
@@ -154,9 +154,9 @@ def test_a_log_that_would_be_misread_is_refused(stored, spoil, words):
 def test_a_policy_learns_from_the_data_that_there_are_masks(tmp_path):
     log = logged(stubs.Stub())
     log["infos"][1]["agent_1"] = {"action_mask": [0, 1, 1]}
-    source = Source(marl.write_dataset(tmp_path / "logs.h5", [log], stubs.Stub))
+    source = DatasetFiles(marl.write_dataset(tmp_path / "logs.h5", [log], stubs.Stub))
     assert with_masks(source.spec, source).masks["agent_1"] == "sometimes"
-    source = Source(write(tmp_path / "pymarl.h5", pymarl()))
+    source = DatasetFiles(write(tmp_path / "pymarl.h5", pymarl()))
     assert with_masks(source.spec, source).masks == {}  # only its dead are masked
 
 
@@ -166,7 +166,7 @@ def time_limit(tmp_path, **settings):
     arrays["terminated"][1, 3] = 1
     path = write(tmp_path / "d.h5", arrays)
     config = parse_config(Document({"algo": "iql", "dataset": str(path)} | settings))
-    return with_time_limit(config, Source(path)).dataset_time_limit
+    return with_time_limit(config, DatasetFiles(path)).dataset_time_limit
 
 
 def test_the_envs_time_limit_says_what_a_pymarl_files_last_flag_means(tmp_path):
@@ -187,4 +187,4 @@ def test_a_table_or_a_minari_dataset_names_the_way_to_convert_it(tmp_path, name)
     (tmp_path / "pen-v0/data").mkdir(parents=True)
     write(tmp_path / "pen-v0/data/main_data.hdf5", {"episode_0/rewards": np.zeros(3)})
     with pytest.raises(marl.InputError, match=r"(a table|Minari's).*marl\.write_dataset"):
-        Source(tmp_path / name)
+        DatasetFiles(tmp_path / name)

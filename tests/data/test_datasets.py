@@ -6,7 +6,7 @@ import pytest
 
 from marl import batch as batches
 from marl.data import replay, shards
-from marl.data.dataset import Dataset, Source
+from marl.data.dataset import Dataset, DatasetFiles
 from marl.data.replay import Replay
 from marl.errors import InputError, RunError
 from marl.evaluation import collection
@@ -14,7 +14,7 @@ from tests.data.support import SPEC, assert_same, config, draw, numbers, row
 
 
 def opened(source, folder, **settings):
-    found, made = Source(source), config(dataset=str(source), **settings)
+    found, made = DatasetFiles(source), config(dataset=str(source), **settings)
     found.copy(folder, made, found.spec)
     return Dataset(made.replay(found.spec), found.spec, np.random.default_rng(0), folder)
 
@@ -146,10 +146,10 @@ def test_a_terminated_episode_need_not_fill_its_final_slot(tmp_path):
 def test_a_missing_or_misshapen_pymarl_key_is_named(tmp_path, key):
     arrays = pymarl()
     with pytest.raises(InputError, match=f"'{key}' has shape"):
-        Source(write(tmp_path / "shape.h5", arrays | {key: arrays[key][:, 0]}))
+        DatasetFiles(write(tmp_path / "shape.h5", arrays | {key: arrays[key][:, 0]}))
     del arrays[key]
     with pytest.raises(InputError, match=f"'{key}' is missing"):
-        Source(write(tmp_path / "missing.h5", arrays))
+        DatasetFiles(write(tmp_path / "missing.h5", arrays))
 
 
 @pytest.mark.parametrize(
@@ -215,7 +215,7 @@ def test_a_file_that_links_to_another_is_refused(tmp_path, kind):
         else:
             file.create_dataset("obs", data=obs, external=str(tmp_path / "raw"))
     with pytest.raises(InputError, match="obs' links to another file"):
-        Source(tmp_path / "d.h5")
+        DatasetFiles(tmp_path / "d.h5")
 
 
 def test_what_is_no_dataset_is_refused(tmp_path):
