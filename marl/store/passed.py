@@ -5,8 +5,10 @@ A script is often edited only for its seed or its `out`, and that makes no other
 
 from __future__ import annotations
 
+import dis
 import inspect
 import re
+import tokenize
 from functools import partial
 from typing import Any
 
@@ -40,10 +42,10 @@ def source_of_object(value: Any) -> tuple[str, list[str]]:
             waiting += [("", base) for base in item.__bases__]
         elif inspect.isfunction(item):
             try:
-                sources.append(source := _source(item))
-            except OSError:
+                sources.append(_source(item))
+            except (OSError, SyntaxError, tokenize.TokenError):  # its file is gone, or has changed
                 return "", []
-            words = sorted(set(re.findall(r"\w+", source)) & _names_in(item.__code__))
+            words = sorted(_globals_in(item.__code__))
             waiting += [(word, item.__globals__[word]) for word in words if word in item.__globals__]
         seen.add(id(item))
     text = "\n".join(sorted(sources))
@@ -54,13 +56,14 @@ def source_of_object(value: Any) -> tuple[str, list[str]]:
 def _source(function: Any) -> str:
     if function.__name__ == "<lambda>" or function.__code__.co_filename.startswith("<string"):
         # A lambda shares its line with the call of `train`, and generated code has no lines.
-        return f"# uses {', '.join(sorted(_names_in(function.__code__)))}\n"
+        return f"# uses {', '.join(sorted(_globals_in(function.__code__)))}\n"
     return inspect.getsource(function)
 
 
-def _names_in(code: Any) -> set[str]:
-    inner = [_names_in(constant) for constant in code.co_consts if inspect.iscode(constant)]
-    return set(code.co_names).union(*inner)
+def _globals_in(code: Any) -> set[str]:
+    """Name the globals that a function's code reads, in its inner functions too."""
+    own = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}
+    return own.union(*(_globals_in(inner) for inner in code.co_consts if inspect.iscode(inner)))
 
 
 def _is_assigned(name: str, source: str) -> bool:

@@ -131,9 +131,9 @@ def test_each_way_of_importing_is_followed(own):
 
 def test_a_scripts_class_is_known_by_what_it_uses_and_not_by_the_rest(own):
     script = (
-        "import my_wages\nSEED = {seed}\nBETA = {beta}\ndef bonus(): return {sign}BETA * my_wages.WAGE\n"
+        "import my_wages\nbuilt = {seed}\nseed = {seed}\nBETA = {beta}\ndef bonus(): return {sign}BETA * my_wages.WAGE\n"
         "class Mine:\n    built = {seed}\n"
-        "    def reward(self):\n        Mine.built += 1\n        return bonus()\n"
+        "    def reward(self):\n        Mine.built += 1\n        return self.seed + bonus()\n"
     )
 
     def source(name, seed=1, beta=0.5, sign=""):

@@ -136,6 +136,17 @@ def passed_objects():
     )
 
 
+def edited_code():
+    """Actors on this machine play the run's copy of an env that was edited."""
+    for name, text in FILES.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(text)
+    marl.train(out="run", **SMALL | OWN | {"runner": "ray", "actors": 1, "steps": 100})
+    Path("task/helpers/wages.py").write_text("raise SystemError")
+    Path("task/env.py").unlink()
+    assert status(marl.resume("run", steps=200, progress=False)) == "finished"
+
+
 def outcome_without_depth(run):
     rows, arrays = outcome(run)
     return [{key: value for key, value in row.items() if key != "queue_depth"} for row in rows], arrays
