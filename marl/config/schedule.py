@@ -108,7 +108,7 @@ def _by_dotted_name(schedules: Any) -> Any:
     """Turn `{"config": {"length": SCHEDULE}}` into `{"config.length": SCHEDULE}`."""
     if not isinstance(schedules, Mapping):
         return schedules
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in schedules.items():
         if isinstance(value, Mapping) and value and all(isinstance(x, Mapping) for x in value.values()):
             flat |= {f"{name}.{inner}": x for inner, x in _by_dotted_name(value).items()}

@@ -97,6 +97,16 @@ def test_an_edit_during_a_run_reaches_the_next_run_and_not_that_one(own):
     assert returns(run) == {30} and returns(train(own / "b", settings)) == {60}
 
 
+def test_a_run_of_format_1_goes_on_with_its_copy_too(own):
+    folder = RunFolder(train(own / "run", LINEAR, env=f"{own}/my_env.py:Mine", steps=20))
+    kept = ("status", "team_reward", "state_source", "versions", "env_spec", "last_config_key", "code")
+    record = {key: folder.record()[key] for key in kept}
+    folder.record_file.write_text(json.dumps(record | {"format_version": 1}))
+    (own / "my_wages.py").write_text("WAGE = 2.0\n")
+    assert returns(resume(folder.path, steps=40)) == {30}
+    assert (folder.record()["created_in_format"], folder.record()["summed"]) == (1, {"cost": 20})
+
+
 def test_a_damaged_copy_is_refused_unless_its_original_is_whole(own):
     run = train(own / "run", LINEAR, env=f"{own}/my_env.py:Mine", steps=20)
     (run.path / "code/env/my_wages.py").write_text("WAGE = 7.0\n")
@@ -131,7 +141,8 @@ def test_each_way_of_importing_is_followed(own):
 
 def test_a_scripts_class_is_known_by_what_it_uses_and_not_by_the_rest(own):
     script = (
-        "import my_wages\nbuilt = {seed}\nseed = {seed}\nBETA = {beta}\ndef bonus(): return {sign}BETA * my_wages.WAGE\n"
+        "import my_wages\nbuilt = {seed}\nseed = {seed}\nBETA = {beta}\n"
+        "def bonus(): return {sign}BETA * my_wages.WAGE\n"
         "class Mine:\n    built = {seed}\n"
         "    def reward(self):\n        Mine.built += 1\n        return self.seed + bonus()\n"
     )

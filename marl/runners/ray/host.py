@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -59,9 +60,13 @@ class ActorHost:
         actor, self._actor = self._actor, None  # after a failure nothing more is played until `start`
         if actor is None:
             raise ray.exceptions.RayError("its process started again")
-        rollout = actor.rollout(request, lambda: ray.get(weights[0]))
+        with warnings.catch_warnings(record=True) as caught:
+            rollout = actor.rollout(request, lambda: ray.get(weights[0]))
         self._actor = actor
-        return rollout
+        texts = (
+            str(each.message) for each in caught if issubclass(each.category, UserWarning | RuntimeWarning)
+        )
+        return replace(rollout, warnings=tuple(dict.fromkeys(texts)))
 
     def close(self) -> None:
         """Close the envs, and remove the unpacked files."""

@@ -58,9 +58,11 @@ class Rollout:
         episodes: The episodes that ended during the rollout.
         sums: The total and the count of each metric.
         seconds: The time spent in each phase, such as "env" and "acting".
+        warnings: What the env warned of, for the driver to repeat.
     """
 
     content: Arrays | None
     episodes: int
     sums: dict[str, list[float]]
     seconds: dict[str, float]
+    warnings: tuple[str, ...] = ()

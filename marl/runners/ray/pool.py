@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import time
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from marl.errors import EnvError, InputError, RunError
 from marl.runners.ray.bundle import CodeBundle
 from marl.runners.ray.host import ActorHost
 from marl.runners.ray.messages import ActorSpec, Rollout, RolloutRequest
+from marl_envs.errors import EnvWarning
 
 log = logging.getLogger("marl")
 
@@ -141,6 +143,8 @@ class ActorPool:
             log.warning(f"Actor {member.index} is back at work.", extra={"transient": True})
             return None
         member.rollouts += 1
+        for text in result.warnings:
+            warnings.warn(text, EnvWarning, stacklevel=1)
         return Arrival(member.index, member.requests.pop(reference), result, len(ready) - 1)
 
     def close(self) -> None:

@@ -13,6 +13,7 @@ from ray.cluster_utils import Cluster
 
 import marl
 from marl.reports.sources import read_sources
+from marl.store.folder import RunFolder
 from marl.sweeps.api import run_sweep
 from tests.runs import checkpoints, outcome, status
 from tests.sweeps.support import wait_for
@@ -137,11 +138,16 @@ def passed_objects():
 
 
 def edited_code():
-    """Actors on this machine play the run's copy of an env that was edited."""
+    """Actors on this machine play the run's copy of an env that was edited, and their warnings reach the run."""
     for name, text in FILES.items():
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(text)
-    marl.train(out="run", **SMALL | OWN | {"runner": "ray", "actors": 1, "steps": 100})
+    on_an_actor = (
+        "import sys, warnings\nif 'marl.runners.ray.actor' in sys.modules: warnings.warn('Far off.')"
+    )
+    Path("task/helpers/wages.py").write_text(f"FACTOR = 2\n{on_an_actor}")
+    run = marl.train(out="run", **SMALL | OWN | {"runner": "ray", "actors": 1, "steps": 100, "workers": 0})
+    assert "Far off." in RunFolder(run).warnings
     Path("task/helpers/wages.py").write_text("raise SystemError")
     Path("task/env.py").unlink()
     assert status(marl.resume("run", steps=200, progress=False)) == "finished"
