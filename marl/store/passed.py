@@ -12,12 +12,24 @@ import tokenize
 from functools import partial
 from typing import Any
 
+Source = tuple[str, list[str]]  # text, and names of modules
 
-def source_of_object(value: Any) -> tuple[str, list[str]]:
+_adopted: list[tuple[Any, Source]] = []
+
+
+def adopt_sources(sources: list[tuple[Any, Source]]) -> None:
+    """Take another process's word for the source of objects that it sent, since pickling loses that."""
+    _adopted.extend(sources)
+
+
+def source_of_object(value: Any) -> Source:
     """Give the source of `value` and of what it uses from its module, and the other modules that it uses.
 
     The source is empty if Python does not have all of it, as for code that was typed at a prompt.
     """
+    for other, source in _adopted:
+        if other is value:
+            return source
     while isinstance(value, partial):
         value = value.func
     home = getattr(value, "__module__", None)

@@ -15,6 +15,7 @@ import cloudpickle
 from marl.config.objects import adopt
 from marl.errors import EnvError, InputError, RunError, one_line
 from marl.runtime import claim_process
+from marl.store import passed
 from marl_envs.vector.lifetime import exit_after
 
 _ERROR = "error: "
@@ -27,8 +28,9 @@ class Process:
     """
 
     def __init__(self, function: str, arguments: dict[str, Any], log: Path) -> None:
+        sources = [(value, passed.source_of_object(value)) for value in arguments.get("objects", {}).values()]
         try:
-            message = cloudpickle.dumps(arguments)
+            message = cloudpickle.dumps((arguments, sources))
         except Exception as error:
             raise InputError(
                 f"A class or factory cannot be sent to the sweep's processes ({one_line(error)}). "
@@ -78,7 +80,8 @@ def _serve() -> None:
     from marl.sweeps import job
 
     try:
-        arguments = cloudpickle.loads(message)
+        arguments, sources = cloudpickle.loads(message)
+        passed.adopt_sources(sources)
         adopt(arguments.pop("objects", {}))
         getattr(job, sys.argv[1])(**arguments)
     except (InputError, EnvError, RunError) as error:

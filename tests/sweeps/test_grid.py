@@ -1,4 +1,5 @@
 import json
+import linecache
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import marl
 from marl import InputError
 from marl.sweeps.api import dry_run, run_sweep
 from marl.sweeps.folder import SweepFolder
+from tests.envs.stubs import Stub
 from tests.runs import contents, status
 from tests.sweeps.parts import Paid
 from tests.sweeps.support import IDLE, PAID, record, results, write
@@ -117,6 +119,22 @@ def test_a_sweep_from_python_takes_labelled_configs_and_objects(tmp_path, inline
         and ": starting" not in capsys.readouterr().err
     )
     assert [row[0] for row in marl.report(result).tables["results"].rows] == ["Poor", "Rich"]
+
+
+@pytest.mark.slow
+def test_a_notebooks_class_may_be_defined_again_but_not_edited(tmp_path, monkeypatch):
+    def sweep_with(wage, seeds):
+        text = f"class Mine(Stub):\n    def reward(self, agent, action):\n        return {wage}\n"
+        name = f"{tmp_path}/cell-{wage}-{len(seeds)}.py"
+        monkeypatch.setitem(linecache.cache, name, (len(text), None, text.splitlines(True), name))
+        cell = {"__name__": "__main__", "Stub": Stub}
+        exec(compile(text, name, "exec"), cell)
+        return marl.sweep({"base": IDLE | {"env": cell["Mine"]}, "seeds": seeds}, out=tmp_path / "out")
+
+    sweep_with(1, [1])
+    assert len(sweep_with(1, [1]).runs) == 1
+    with pytest.raises(marl.InputError, match="__main__:Mine has been edited"):
+        sweep_with(2, [1])
 
 
 def test_a_released_sweep_goes_on_and_may_get_a_label(tmp_path, inline):

@@ -138,7 +138,7 @@ def passed_objects():
 
 
 def edited_code():
-    """Actors on this machine play the run's copy of an env that was edited, and their warnings reach the run."""
+    """Actors play the run's copy of an env that was edited, and their warnings reach the run."""
     for name, text in FILES.items():
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(text)
