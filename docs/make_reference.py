@@ -23,7 +23,7 @@ MARK = "<!-- Generated from the config types by `make reference`. -->\n"
 TOPICS = {
     "The run": "algo steps seed label init_from init_only",
     "The environment": "env env_args eval_env eval_env_args env_schedule team_reward max_episode_steps team "
-    "opponents resize greyscale frame_stack images isolate_envs env_timeout env_retries",
+    "opponents resize greyscale frame_stack images isolate_envs record_info env_timeout env_retries",
     "Collecting experience": "num_envs rollout_steps workers lag",
     "Exploration": "epsilon epsilon_spread exploration initial_std squash",
     "The agents' network": "network network_args hidden_size layers activation layer_norm core core_layers "

@@ -7,8 +7,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from marl import own_methods
-from marl.config import stored
-from marl.config.base import fields_of, keys_of, validate
+from marl.config.base import fields_of, validate
 from marl.config.checks.epymarl import refuse_foreign_keys
 from marl.config.common import Config
 from marl.config.yaml_file import Document
@@ -116,12 +115,10 @@ ALGORITHMS = Q_LEARNING | POLICY_GRADIENTS | OFF_POLICY | {
 # fmt: on
 
 
-def parse_config(document: Document, is_stored: bool = False, imports: bool = False) -> Config:
+def parse_config(document: Document, imports: bool = False) -> Config:
     """Turn raw settings into the typed config of the algorithm that they name.
 
     Args:
-        is_stored: Whether a run, an Agent or an export stored them, so that keys which were added since
-            must keep the earlier behaviour. Settings that list every key count as stored anyway.
         imports: Import a user's method, under `algo` or `learner`, for the keys that it declares. Without
             this the config only outlines such a run, and cannot train it.
     """
@@ -133,8 +130,6 @@ def parse_config(document: Document, is_stored: bool = False, imports: bool = Fa
             kind = own_methods.settings_for(values, ALGORITHMS[name].settings if name in ALGORITHMS else None)
         else:
             values = own_methods.outlined(values, kind)
-    if is_stored or stored.is_complete(values):
-        values = stored.upgraded(values, keys_of(kind))
     if unknown := [key for key in values if key not in fields_of(kind)]:
         refuse_foreign_keys(
             document, {other: entry.settings for other, entry in ALGORITHMS.items()} | {name: kind}

@@ -15,7 +15,7 @@ from marl.api.agent_io import Translator, bool_outline, team_spec
 from marl.api.export import export_live
 from marl.api.runs import named
 from marl.config import stored
-from marl.config.checks.ignored import warn_of_ignored
+from marl.config.checks.ignored import refuse_ignored
 from marl.config.common import Config
 from marl.config.sources import override
 from marl.config.yaml_file import Document
@@ -106,7 +106,7 @@ class Agent:
         )
         config = config.with_defaults(rollout_steps=max(1, round_steps // (num_envs or 1)))
         config = with_own_core(planning.with_absolute_paths(config), spec).resolved(spec)
-        warn_of_ignored(document, config.model_dump(), spec)
+        refuse_ignored(document, config.model_dump(), spec)
         planning.check_fits_in_memory(config, spec)
         self._build(config, spec, num_envs, bool_outline(action_space))
         self._learning.start_from(config.given_weights(spec), "the config's files", whole=False)
@@ -263,7 +263,7 @@ class Agent:
             )
         state, agent = archive.read_state(file), cls.__new__(cls)
         num_envs, bools, step, updated_at, replay = state["loop"]
-        config = parse_config(Document(stored.from_json(state["config"])), is_stored=True, imports=True)
+        config = parse_config(Document(stored.from_json(state["config"])), imports=True)
         agent._build(config, TeamSpec.from_json(state["spec"]), num_envs, bools)
         for shard in Path(path, replay).glob("*"):
             shutil.copy(shard, agent._replay)

@@ -12,10 +12,10 @@ from typing import Any
 
 from marl.algorithms import parse_config
 from marl.api.export import export
-from marl.config.checks.ignored import warn_of_ignored
+from marl.config.checks.ignored import refuse_ignored
 from marl.config.common import Config
 from marl.config.objects import CODE_KEYS, is_private, name_of
-from marl.config.sources import override, read_config
+from marl.config.sources import override
 from marl.config.yaml_file import Document
 from marl.errors import InputError
 from marl.evaluation.collection import collect
@@ -27,7 +27,7 @@ from marl.runtime import onednn_allowed
 from marl.runtime.devices import device_name
 from marl.store import code
 from marl.store.checkpoints import Checkpoints
-from marl.store.folder import RunFolder
+from marl.store.folder import RunFolder, read_settings
 from marl.store.metrics import read_rows
 from marl.training import planning
 from marl.training.assembly import assembled
@@ -119,7 +119,7 @@ def train(
         settings: Config keys, which win over `config`. `env` may also be a factory, and `mixer`,
             `network`, `critic`, `learner` and `encoder` a class.
     """
-    document = Document({}) if config is None else read_config(config)
+    document = Document({}) if config is None else read_settings(config)
     return start(override(document, named(settings)), out, progress, callbacks)
 
 
@@ -134,7 +134,7 @@ def start(
         files = code.read_code(config)
         stack.enter_context(code.current_code(config, files))
         config, spec = planning.plan(parse_config(document, imports=True))
-        warn_of_ignored(document, config.model_dump(), spec)
+        refuse_ignored(document, config.model_dump(), spec)
         check_metric(config)
         needs = planning.check_room(config, spec, folder)
         initial = starting_weights(config, spec)

@@ -33,13 +33,13 @@ def command(
 ) -> None:
     """Train a team. Flags win over the config, and the config over the defaults."""
     from marl.api import runs
-    from marl.config.sources import override, read_config
+    from marl.config.sources import override
     from marl.config.yaml_file import Document
-    from marl.store.folder import RunFolder
+    from marl.store.folder import RunFolder, read_settings
     from marl.training.continuation import check_same_settings
 
     settings = options.settings(assignments, algo=algo, env=env, steps=steps, seed=seed)
-    document = override(Document({}) if config is None else read_config(config), settings)
+    document = override(Document({}) if config is None else read_settings(config), settings)
     if resume and out is None:
         raise InputError("--resume needs --out, to know which run to go on with.")
     with options.clean_stdout():

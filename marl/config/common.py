@@ -9,7 +9,7 @@ from pydantic import (
     model_validator,
 )
 
-from marl.batch import step_bytes
+from marl.batch import env_fields, step_bytes
 from marl.config.base import fields_of, fixed
 from marl.config.keys import LearningSettings, NetworkSettings, RunSettings, TaskSettings
 from marl.config.objects import PART_KEYS
@@ -175,7 +175,7 @@ class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
 
     def for_export(self) -> dict[str, Any]:
         """The settings that it takes to evaluate the policy, and nothing of how it was trained."""
-        return self.model_dump(include={"algo", *TaskSettings.model_fields} - {"env_timeout"})
+        return self.model_dump(include={"algo", *TaskSettings.model_fields} - {"env_timeout", "record_info"})
 
     def longest_sequence(self, spec: TeamSpec) -> int:
         """The most steps in a sequence that the learner is given."""
@@ -183,11 +183,11 @@ class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
 
     def step_bytes(self, spec: TeamSpec) -> int:
         """Give the size of one stored step."""
-        return step_bytes(spec) + 4 * spec.n_agents * bool(self.own_reward)
+        return step_bytes(spec, env_fields(spec, bool(self.own_reward), self.record_info))
 
     def needs(self, spec: TeamSpec) -> tuple[int, int]:
         """Rough bytes of disk and of memory for experience."""
-        return 0, 3 * self.round_steps * step_bytes(spec)
+        return 0, 3 * self.round_steps * self.step_bytes(spec)
 
     def _check_exploration(self, spec: TeamSpec) -> None:
         discrete = {p.name for p in spec.parts if p.array == "actions"}

@@ -67,8 +67,10 @@ class TaskSettings(Section):
     """Names of float or integer grids to read as images. A bare observation is `obs`."""
     isolate_envs: bool | None = None
     """Give every copy of the env a process. By default, only where copies disturb each other."""
+    record_info: list[str] = []
+    """Names in the env's `info` to keep for each step and agent. A learner reads `batch["info/NAME"]`."""
 
-    @field_validator("team", "images", mode="before")
+    @field_validator("team", "images", "record_info", mode="before")
     @classmethod
     def _one_name(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value

@@ -31,8 +31,8 @@ def short_name(key: str) -> str:
 
 
 def number_text(value: float, digits: int = 4, sign: str = "") -> str:
-    """Round to `digits` significant ones, and write a large number in full, as in -29,210."""
-    rounded = float(f"{value:.{digits}g}")
+    """Round to `digits` significant ones, but keep every whole unit, as in -29,204."""
+    rounded = round(value, 0) if abs(value) >= 10**digits else float(f"{value:.{digits}g}")
     return f"{rounded:{sign},.15g}"
 
 

@@ -41,12 +41,14 @@ def _contents(value: Any) -> str:
     if isinstance(value, partial):
         held = [value, _contents(value.func)]
     elif inspect.isfunction(value):
-        columns = [position[2:] for position in value.__code__.co_positions()]  # lambdas may share a line
-        held = [uuid4()]  # a function whose source is gone is known to this process alone
+        held = [uuid4()]  # a function that its source does not identify is known to this process alone
         with suppress(OSError, ValueError):
             closure = inspect.getclosurevars(value).nonlocals
-            if value.__code__.co_filename != "<string>":  # for which Python 3.13 finds another's source
-                held = [inspect.getsource(value), columns, inspect.signature(value), closure]
+            source = inspect.getsource(value)
+            shares_its_line = value.__name__ == "<lambda>" and len(re.findall(r"\blambda\b", source)) > 1
+            is_typed = value.__code__.co_filename == "<string>"  # Python 3.13 finds another's source for it
+            if not (shares_its_line or is_typed):
+                held = [source, inspect.signature(value), closure]
     return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(held))
 
 

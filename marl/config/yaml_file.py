@@ -66,6 +66,8 @@ class Document:
 
     values: dict[str, Any]
     places: dict[str, str] = field(default_factory=dict)
+    is_shared: bool = False
+    """Whether some keys are there for other runs, as a sweep's `base` is for all of its grid."""
 
 
 def read_mapping(path: Path) -> Document:

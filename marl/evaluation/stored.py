@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 def config_of_export(described: Description) -> Config:
     """The settings in an export's description, and the ε that its run ended with."""
-    config = parse_config(Document(stored.from_json(described["settings"])), is_stored=True)
+    config = parse_config(Document(stored.from_json(described["settings"])))
     return config.replaced(epsilon=Epsilon(shape="constant", start=described["sample_epsilon"]))
 
 

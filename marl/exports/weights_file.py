@@ -69,7 +69,7 @@ def read(path: Path) -> Weights:
             arrays = dict(file)
         check_format(path, int(arrays.pop("format_version")), FORMAT_VERSION)
         description = json.loads(arrays.pop(_DESCRIPTION).tobytes())
-        config = parse_config(Document(stored.from_json(description["settings"])), is_stored=True)
+        config = parse_config(Document(stored.from_json(description["settings"])))
         spec = TeamSpec.from_json(description["env_spec"])
         return Weights(arrays, path, config, spec, tuple(description["shortened"]))
     except (InputError, MemoryError):

@@ -24,12 +24,12 @@ from marl.algorithms import parse_config
 from marl.config import yaml_file
 from marl.config.common import Config
 from marl.config.sources import read_config
+from marl.config.yaml_file import Document
 from marl.errors import InputError
 from marl.files import TEMPORARY, final_name, nearest_existing, read_json, write_json, write_text
 from marl.store import archive
 from marl.store.checkpoints import Checkpoints
-from marl.store.completeness import check_whole, last_key
-from marl.store.migrate import FORMAT_VERSION, upgraded_record
+from marl.store.migrate import FORMAT_VERSION, upgraded_record, upgraded_settings
 from marl_envs import TeamSpec
 from marl_envs.spec import Arrays
 
@@ -172,7 +172,7 @@ class RunFolder:
         values = config.model_dump()
         values = {key: values[key] for key in ("algo", "env")} | values
         write_text(self.config_file, yaml_file.dump(values))
-        return last_key(values)
+        return _last_key(values)
 
     @property
     def status(self) -> str | None:
@@ -242,9 +242,14 @@ class RunFolder:
         """Read the run's settings, and refuse a file that is cut short. `imports` is as in `parse_config`."""
         if not self.config_file.is_file():
             raise InputError(f"{self.config_file} is missing. Restore it from a copy.")
-        document = read_config(self.config_file)
-        check_whole(self.config_file, document.values, self.record().get("last_config_key"))
-        return parse_config(document, is_stored=True, imports=imports)
+        document = read_settings(self.config_file)
+        last = self.record()["last_config_key"]
+        if not _has_key(document.values, last):  # the missing keys would silently take their defaults
+            raise InputError(
+                f"{self.config_file} is damaged: it is cut short, and lacks its last key, {last}. "
+                "Restore it from a copy."
+            )
+        return parse_config(document, imports=imports)
 
     def spec(self) -> TeamSpec:
         try:
@@ -253,6 +258,29 @@ class RunFolder:
             raise InputError(
                 f"{self.record_file} is damaged: its env_spec is incomplete. Restore it from a copy."
             ) from None
+
+
+def read_settings(source: str | Path) -> Document:
+    """Read a user's config file, a shipped config by its name, or a run's `config.yaml` of any format."""
+    document = read_config(source)
+    run = RunFolder(Path(source).parent)
+    version = None
+    if Path(source).name == run.config_file.name:
+        with suppress(InputError):  # the folder is not a run's
+            version = run.record()["created_in_format"]
+    return Document(upgraded_settings(document.values, version), document.places)
+
+
+def _last_key(values: dict[str, Any]) -> str:
+    """Give the dotted key on the last line of a file with these settings. A user's arguments count as one."""
+    key, value = list(values.items())[-1]
+    is_section = isinstance(value, dict) and value and not key.endswith("_args")
+    return f"{key}.{_last_key(value)}" if is_section else key
+
+
+def _has_key(values: Any, dotted: str) -> bool:
+    key, _, inner = dotted.partition(".")
+    return isinstance(values, dict) and key in values and (not inner or _has_key(values[key], inner))
 
 
 def _step_of(checkpoint: str | int) -> int:

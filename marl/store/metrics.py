@@ -1,20 +1,20 @@
-"""Rows of metrics, as JSON lines and as TensorBoard events. Both can be cut back to a checkpoint."""
+"""Rows of metrics, as JSON lines and as TensorBoard events. Both can go back to a checkpoint."""
 
 from __future__ import annotations
 
-import io
 import json
 import logging
 import os
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from marl.errors import RunError
+from marl.errors import RunError, one_line
 from marl.files import atomic, write_error
 from marl.store.folder import RunFolder
 
@@ -57,54 +57,54 @@ def grouped_tag(key: str) -> str:
 
 
 class MetricsWriter:
+    """Appends rows to a run's `metrics.jsonl`, and while `recording` to TensorBoard too."""
+
     def __init__(self, folder: RunFolder) -> None:
         self._rows = folder.metrics_file
-        # A run whose tags began without groups has a file of another name, and its curves go on unbroken.
-        ungrouped = folder.tensorboard / "events.out.tfevents.0.marl-run"
-        self._events = (
-            ungrouped if ungrouped.exists() else folder.tensorboard / "events.out.tfevents.1.marl-run"
-        )
-        self._tag = str if ungrouped.exists() else grouped_tag
+        self._tensorboard = folder.tensorboard
+        self._events: Any = None
+        self._first_step = 0
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        """Open a new file of events. TensorBoard drops what earlier files hold after the checkpoint."""
+        from tensorboard.compat.proto.event_pb2 import SessionLog
+        from tensorboard.summary.writer.event_file_writer import EventFileWriter
+
+        with self._writing_events():
+            self._events = EventFileWriter(str(self._tensorboard), max_queue_size=1000, flush_secs=2)
+        try:
+            self._event(self._first_step, session_log=SessionLog(status=SessionLog.START))
+            yield
+        finally:
+            with suppress(RunError), self._writing_events():  # it must not hide why the run ended
+                self._events.close()
 
     def write(self, row: Mapping[str, float]) -> None:
         from tensorboard.compat.proto.summary_pb2 import Summary
 
-        self._append(self._rows, json.dumps(row).encode() + b"\n")
-        values = [
-            Summary.Value(tag=self._tag(key), simple_value=value)
-            for key, value in row.items()
-            if key != "step"
-        ]
-        self._event(step=int(row["step"]), summary=Summary(value=values))
+        self._append(json.dumps(row).encode() + b"\n")
+        summary = Summary()
+        for key, value in row.items():
+            if key != "step":
+                summary.value.add(tag=grouped_tag(key), simple_value=value)
+        self._event(int(row["step"]), summary=summary)
 
     def histograms(self, step: int, arrays: Mapping[str, np.ndarray]) -> None:
-        from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
+        from tensorboard.plugins.histogram.summary_v2 import histogram_pb
 
-        values = []
         for tag, array in arrays.items():
-            x = array.astype(np.float64).ravel()
-            counts, edges = np.histogram(x, bins=30)
-            histogram = HistogramProto(
-                min=x.min(),
-                max=x.max(),
-                num=x.size,
-                sum=x.sum(),
-                sum_squares=x @ x,
-                bucket_limit=edges[1:],
-                bucket=counts,
-            )
-            values.append(Summary.Value(tag=tag, histo=histogram))
-        self._event(step=step, summary=Summary(value=values))
+            self._event(step, summary=histogram_pb(tag, array))
 
-    def position(self) -> list[int]:
-        """Make what was written durable, and say how much that is."""
-        for path in (self._rows, self._events):
-            self._append(path, b"", sync=True)
-        return [path.stat().st_size for path in (self._rows, self._events)]
+    def position(self) -> int:
+        """Make the rows durable, and give their size in bytes."""
+        self._append(b"", sync=True)
+        return self._rows.stat().st_size
 
-    def rewind(self, position: list[int], step: int) -> None:
+    def rewind(self, position: int, step: int) -> None:
         """Go back to a checkpoint's `position` and `step`. Damaged lines are dropped, with a warning."""
-        lines = _lines(self._rows, position[0])
+        self._first_step = step + 1 if position else 0
+        lines = _lines(self._rows, position)
         rows = [_parsed(line) for line in lines]
         kept = b"".join(
             line + b"\n" for line, row in zip(lines, rows, strict=True) if row and row["step"] <= step
@@ -115,35 +115,32 @@ class MetricsWriter:
                 f"{self._rows} is damaged at line {rows.index(None) + 1}. The run goes on, but rows are "
                 f"missing. The file as it was is {copy}."
             )
-        elif len(kept) != position[0]:
+        elif len(kept) != position:
             log.warning(
                 f"{self._rows} is not as the checkpoint left it. The run goes on, but rows are missing."
             )
         if self._rows.exists() and self._rows.stat().st_size != len(kept):
             with atomic(self._rows) as temporary:
                 temporary.write_bytes(kept)
-        if self._events.exists() and self._events.stat().st_size > position[1]:
-            os.truncate(self._events, position[1])
 
-    def _event(self, **fields: Any) -> None:
+    def _event(self, step: int, **content: Any) -> None:
         from tensorboard.compat.proto.event_pb2 import Event
-        from tensorboard.summary.writer.record_writer import RecordWriter
 
-        record = io.BytesIO()
-        if not self._events.exists() or not self._events.stat().st_size:
-            RecordWriter(record).write(
-                Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString()
-            )
-        RecordWriter(record).write(Event(wall_time=time.time(), **fields).SerializeToString())
-        self._append(self._events, record.getvalue())
+        with self._writing_events():
+            self._events.add_event(Event(wall_time=time.time(), step=step, **content))
 
-    @staticmethod
-    def _append(path: Path, data: bytes, sync: bool = False) -> None:
+    @contextmanager
+    def _writing_events(self) -> Iterator[None]:
         try:
-            path.parent.mkdir(exist_ok=True)
-            with path.open("ab") as file:
+            yield
+        except Exception as error:  # the writer raises TensorFlow's errors, and not OSError
+            raise write_error(self._tensorboard, OSError(one_line(error))) from error
+
+    def _append(self, data: bytes, sync: bool = False) -> None:
+        try:
+            with self._rows.open("ab") as file:
                 file.write(data)
                 if sync:
                     os.fsync(file.fileno())
         except OSError as error:
-            raise write_error(path, error) from error
+            raise write_error(self._rows, error) from error

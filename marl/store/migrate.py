@@ -46,11 +46,36 @@ def _record_from_1(record: Record, run: Path | None) -> Record:
         *("seed", "label", "metric", "init_from", "max_episode_steps", "mixer", "learner"),
         *(f"{key}_args" for key in PART_KEYS if key not in ("network", "encoder")),
     ]
+    if run and "last_config_key" not in record:
+        record = record | {"last_config_key": _last_key_in_1(run)}
     return record | {
         "final": {"step": None, "warnings": warnings},
         "given_keys": never_filled_in,
         "code_origins": _origins_in_1(record.get("code", {}), run) if run else {},
     }
+
+
+# Where a record does not name the last key of its config.yaml, that key follows from the algorithm.
+_LAST_KEYS_IN_1 = {
+    "epsilon_spread": ("iql", "dqn", "async_dqn"),
+    "mixer_args": ("vdn", "qmix", "qplex", "qatten"),
+    "critic_size": ("wqmix", "qtran"),
+    "td_lambda": ("pqn",),
+    "normalise_advantages": ("ppo", "ippo", "mappo"),
+    "lag": ("a2c", "maa2c"),
+    "c_clip": ("impala",),
+    "n_step": ("a3c",),
+    "last_activation": ("rec_dqn",),
+    "off_policy.sampling": ("unreal",),
+    "target.tau": ("muzero",),
+}
+
+
+def _last_key_in_1(run: Path) -> str:
+    algo = None
+    with suppress(InputError):  # whoever reads the config says what is wrong with it
+        algo = read_mapping(run / "config.yaml").values.get("algo")
+    return next((key for key, algos in _LAST_KEYS_IN_1.items() if algo in algos), "algo")
 
 
 def _origins_in_1(code: dict[str, dict[str, str]], run: Path) -> dict[str, dict[str, str]]:
@@ -68,6 +93,29 @@ def _origins_in_1(code: dict[str, dict[str, str]], run: Path) -> dict[str, dict[
 
 
 _RECORD_UPGRADES: dict[int, Callable[[Record, Path | None], Record]] = {1: _record_from_1}
+
+
+def upgraded_settings(values: Record, version: int | None) -> Record:
+    """Give stored settings under today's keys. `version` is None for a file that lies in no run's folder."""
+    if version != 1 and "revision" not in values:  # only format 1 had this key, so it marks a copy too
+        return values
+    values = {key: value for key, value in values.items() if key != "revision"}
+    if values.get("init_from") and values.get("algo") in (
+        "ppo",
+        "ippo",
+        "mappo",
+        "a2c",
+        "maa2c",
+        "impala",
+        "a3c",
+    ):
+        values.setdefault("critic_head_start", 0)
+    return values
+
+
+def has_other_defaults(record: Record) -> bool:
+    """Tell whether a run began in a release whose defaults were not today's."""
+    return bool(record["created_in_format"] < FORMAT_VERSION)
 
 
 # Checkpoints, saved agents and files of weights
@@ -99,6 +147,18 @@ def upgraded_state(state: Any, version: int) -> Any:
         state["open"]["start_step"] = np.zeros(len(state["filled"]), np.int32)
     if "rewarded" in state:  # UNREAL's replay
         state["rewards"] = state.pop("rewarded").astype(np.float32)
+    if "metrics_position" in state:  # a checkpoint, which also held the size of TensorBoard's file
+        state = {"env_failures": 0, "ending": False, "cpu_seconds": 0.0} | state
+        state["metrics_position"] = state["metrics_position"][0]
+    if "observation" in state and "seeds" in state:  # a collector
+        state = {"starts": np.zeros(len(state["seeds"]), np.int64), "whole": True} | state
+        state.setdefault("own_returns", None)
+    if "highest" in state and "values" in state:  # priorities
+        state = {"capacity": 1 << (len(state["values"]) * 3 // 2).bit_length(), "start": 0} | state
+    if "config" in state and "loop" in state:  # a saved agent
+        everyone = np.ones((len(state["recorder"]["filled"]), len(state["spec"]["agents"])), bool)
+        state = {"alive": everyone, "waiting": ~everyone, "others": []} | state
+        state["config"] = upgraded_settings(state["config"], version)
     return state
 
 

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import json
+import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from types import SimpleNamespace
 from typing import Any
 
-from marl.config import stored
 from marl.config.metric import Metric
-from marl.config.sources import read_config
 from marl.errors import InputError
 from marl.files import final_name, read_json, write_json
 from marl.store.code import edited_files, edited_objects
-from marl.store.folder import RunFolder
+from marl.store.folder import RunFolder, read_settings
 from marl.store.metrics import read_rows
+from marl.store.migrate import has_other_defaults
+
+log = logging.getLogger("marl")
 
 FORMAT_VERSION = 1
 _LONGEST_NAME = 60
@@ -33,6 +36,11 @@ class Cell:
     config: dict[str, Any]
     planned: bool = True
     """False for a run that only an earlier form of the sweep asked for."""
+
+    @property
+    def setting(self) -> str:
+        """A text that the seeds of one setting share."""
+        return identity(self.config | {"seed": None, "label": None})
 
 
 class SweepFolder:
@@ -140,15 +148,27 @@ class SweepFolder:
         return [replace(cell, planned=planned) for cell in chosen]
 
     def settings(self, cell: Cell) -> dict[str, Any]:
-        """What a cell trains with. It joins seeds from the first release with their defaults, not today's."""
-        own = {key: cell.config[key] for key in cell.config.keys() & {"seed", "label"}}
-        for other in self.recorded:
-            file = self.run(other).config_file
-            if identity(other.config | own) == identity(cell.config) and file.is_file():
-                values = read_config(file).values
-                if stored.is_complete(values) and stored.predates(values, ["device"]):
-                    return {"label": None, "metric": None, "device": "auto"} | values | own
+        """Give what a cell trains with. All seeds of a setting have the defaults that the first one had."""
+        for other in self._with_other_defaults:
+            if other.setting == cell.setting:
+                stored = read_settings(self.run(other).config_file).values
+                return stored | {key: cell.config[key] for key in cell.config.keys() & {"seed", "label"}}
         return cell.config
+
+    def warn_of_other_defaults(self, cells: list[Cell]) -> None:
+        """Warn if some of these cells have no seed to take their defaults from, and others do."""
+        earlier = self._with_other_defaults
+        known = {cell.setting for cell in earlier}
+        if earlier and (new := [cell.path for cell in cells if cell.setting not in known]):
+            log.warning(
+                f"{earlier[0].path} was trained under another release's defaults, and {new[0]} gets this "
+                "one's. Compare their config.yaml files, or choose another --out to train all alike."
+            )
+
+    @cached_property
+    def _with_other_defaults(self) -> list[Cell]:
+        begun = (cell for cell in self.recorded if self.status(cell))
+        return [cell for cell in begun if has_other_defaults(self.run(cell).record())]
 
     def check_code(self, cells: Iterable[Cell], passed: Mapping[str, Any]) -> None:
         """Refuse to add to these cells' runs if a file of theirs, or a `passed` object, was edited."""

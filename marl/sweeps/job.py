@@ -50,7 +50,7 @@ def _build(config: Config, spec: TeamSpec) -> None:
 
 def _own_parts(config: Config) -> str:
     """The user's layers and the arguments of any, or nothing if all are built in and at their defaults."""
-    named = {key: value for key, value in config if key.removesuffix("_args") in PART_KEYS}
+    named = {key: value for key, value in config if key.removesuffix("_args") in ("algo", *PART_KEYS)}
     is_usual = config.network == "default" and not any(named[key] for key in named if key.endswith("_args"))
     return "" if is_usual and not config.own_code else repr(named)
 
@@ -66,6 +66,6 @@ def train(
     callbacks = [pruner(run, [dict(curve) for curve in rivals])] if rivals else []
     callbacks += [watch] if watch else []
     if not run.exists():
-        api.start(Document(settings), out, True, callbacks)
+        api.start(Document(settings, is_shared=True), out, True, callbacks)
     elif run.status not in DONE:
         api.resume(out, callbacks=callbacks)

@@ -95,7 +95,7 @@ class Searcher:
         if isinstance(values, list):
             return CategoricalDistribution(range(len(values)))
         # The setting's own type decides, so that 0 to 1 is a range of fractions for `td_lambda`.
-        settings = parse_config(self._point(self._first).document).model_dump()
+        settings = parse_config(self._point(self._first).document, imports=True).model_dump()
         parsed = functools.reduce(lambda at, name: at.get(name, at), key.split("."), settings)
         low, high, log = values["low"], values["high"], values.get("log", False)
         whole = isinstance(parsed, int) and isinstance(high, int)

@@ -18,9 +18,10 @@ from marl.algorithms import parse_config
 from marl.api.runs import named
 from marl.config.base import Section, validate
 from marl.config.objects import CODE_KEYS
-from marl.config.sources import locate, override, read_config, shipped_configs
+from marl.config.sources import locate, override, shipped_configs
 from marl.config.yaml_file import Document, read_mapping
 from marl.errors import InputError
+from marl.store.folder import read_settings
 from marl_envs.loading.names import nearest
 
 MAX_RUNS = 10_000
@@ -143,7 +144,7 @@ class Sweep:
         if not isinstance(name, str):
             raise self.error(key, f"has {name!r} where a config file or a shipped config's name belongs.")
         beside = self._path.parent / name
-        return read_config(beside if beside.is_file() else name)
+        return read_settings(beside if beside.is_file() else name)
 
     def _grid(self, grid: Any) -> dict[str, list[Any]]:
         axes = self._axes("grid", grid)

@@ -88,17 +88,18 @@ class Training:
 
     def restore(self) -> bool:
         """Go back to the last whole checkpoint or, with none, to the start. Says whether there was one."""
-        position = [0, 0]
+        position = 0
 
         def restore(state: dict[str, Any], source: str) -> None:
-            self._failures.count = state.get("env_failures", 0)
+            nonlocal position
+            self._failures.count = state["env_failures"]
             self._runner.restore(state["runner"], source)
-            position[:] = state["metrics_position"]
+            position = state["metrics_position"]
             self._last = state["last"]
             self._best = state["best_return"]
             self._seconds, self._logged_seconds = state["seconds"], state["logged_seconds"]
-            self._ending = state.get("ending", False)
-            self._cpu_zero = time.process_time() - state.get("cpu_seconds", 0.0)
+            self._ending = state["ending"]
+            self._cpu_zero = time.process_time() - state["cpu_seconds"]
 
         found = self._checkpoints.restore(restore)
         self._metrics.rewind(position, self.step)
@@ -117,6 +118,7 @@ class Training:
         command = self._folder.resume_command
         self._warn(record_runtime(self._folder, describe_runtime(self._learning.updater.state.backend.name)))
         with (
+            self._metrics.recording(),
             wandb_logger(self._config, self._folder) as loggers,
             ProgressView(self._runner.step, self._config.steps, progress, self._metric) as view,
         ):

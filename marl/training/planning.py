@@ -103,7 +103,6 @@ def copy_dataset(config: Config, spec: TeamSpec, folder: RunFolder) -> None:
 
 def check_room(config: Config, spec: TeamSpec, folder: RunFolder) -> str:
     """Refuse a run that cannot fit this machine, and otherwise say what it needs."""
-    config = config.replaced(keep_checkpoints=config.resumable_checkpoints)
     disk, memory = config.needs(spec)
     sizes = [key for key in fields_of(type(config)) if key.startswith("buffer_")]
     held = disk - config.replaced(checkpoint_every=0).needs(spec)[0]

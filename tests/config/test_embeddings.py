@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from marl.algorithms.recommender.embeddings import read_table
 
 from marl import InputError
+from marl.config.embeddings import read_table
 
 TABLE = [[0, 0], [0.5, -1.25], [0.002, 3]]
 PLAIN = "1,0.5,-1.25\n2,2e-3,3\n"

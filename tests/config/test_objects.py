@@ -24,7 +24,11 @@ def paying(wage):
 
 def test_unlike_factories_of_two_programs_do_not_share_a_name(name_in_a_new_process):
     def factories():
-        return [partial(dict, pay=1), partial(dict, pay=2), paying(1), paying(2), lambda: 1, lambda: 2]
+        return [
+            *(partial(dict, pay=1), partial(dict, pay=2), paying(1), paying(2)),
+            lambda: 1,
+            lambda: 2,
+        ]
 
     names = [name_in_a_new_process(factory) for factory in factories()]
     assert len(set(names)) == 6
@@ -35,6 +39,11 @@ def test_unlike_factories_of_two_programs_do_not_share_a_name(name_in_a_new_proc
 
 def test_a_lambda_without_source_passes_for_no_other(name_in_a_new_process):
     assert name_in_a_new_process(eval("lambda: 1")) != name_in_a_new_process(eval("lambda: 2"))
+
+
+def test_lambdas_on_one_line_never_share_a_name(name_in_a_new_process):
+    first, second = (lambda: 1), (lambda: 2)
+    assert name_in_a_new_process(first) != name_in_a_new_process(second)
 
 
 def test_a_factory_keeps_its_name_when_what_it_holds_changes():

@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from marl import InputError
-from marl.algorithms import RECIPES, parse_config
+from marl.algorithms import ALGORITHMS, parse_config
 from marl.config import yaml_file
-from marl.config.checks.ignored import warn_of_ignored
+from marl.config.checks.ignored import refuse_ignored
 from marl.config.schedule import Schedule
 from marl.config.sources import override, parse_assignments, read_config, shipped_configs
 from marl.training import planning
@@ -94,7 +94,7 @@ def test_a_teams_q_learner_keeps_its_horizon_short(limit, gamma):
     assert make_config(algo="qmix").resolved(replace(PAIR, max_episode_steps=limit)).gamma == gamma
 
 
-@pytest.mark.parametrize("algo", RECIPES)
+@pytest.mark.parametrize("algo", ALGORITHMS)
 def test_a_resolved_config_reads_back_complete(algo, from_file):
     config = make_config(algo=algo, steps=12_345, **({"dataset": "data.h5"} if algo == "bc" else {}))
     config = config.resolved(PAIR)
@@ -140,7 +140,7 @@ def slow_with_jax(name):
 @pytest.mark.parametrize("name", [slow_with_jax(name) for name in shipped_configs()])
 def test_each_shipped_config_fits_its_env(name, caplog):
     config, spec = planning.plan(parse_config(read_config(name)))
-    warn_of_ignored(read_config(name), config.model_dump(), spec)
+    refuse_ignored(read_config(name), config.model_dump(), spec)
     assert "no effect" not in caplog.text
     assert shipped_configs()[name].read_text(encoding="utf-8").startswith("# ")
 

@@ -50,16 +50,12 @@ def test_the_score_comes_first_and_a_win_rate_is_always_shown():
     assert evaluation_text(Metric.parse("-crashes"), row) == "crashes 2 (last step), return 1.5, win rate 85%"
 
 
-@pytest.mark.parametrize("released", [False, True])
-def test_tags_have_groups_unless_the_run_began_without(tmp_path, released):
-    folder, row = RunFolder(tmp_path), {"eval_return_mean": 1, "seconds": 1, "return_mean": 1, "loss": 1}
-    if released:
-        folder.tensorboard.mkdir()
-        (folder.tensorboard / "events.out.tfevents.0.marl-run").touch()
-    MetricsWriter(folder).write(row | {"step": 1})
-    grouped = ["eval/return_mean", "time/seconds", "rollout/return_mean", "train/loss"]
-    tags = EventAccumulator(str(folder.tensorboard)).Reload().Tags()["scalars"]
-    assert tags == (list(row) if released else grouped)
+def test_tags_have_groups(tmp_path):
+    writer = MetricsWriter(RunFolder(tmp_path))
+    with writer.recording():
+        writer.write({"eval_return_mean": 1, "seconds": 1, "return_mean": 1, "loss": 1, "step": 1})
+    tags = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Tags()["scalars"]
+    assert tags == ["eval/return_mean", "time/seconds", "rollout/return_mean", "train/loss"]
 
 
 def test_a_requeued_job_must_have_its_runs_settings(tmp_path):

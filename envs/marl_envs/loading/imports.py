@@ -109,5 +109,7 @@ def _root_of(package: str, search: list[str]) -> Path | None:
         spec = importlib.util.find_spec(package)  # an editable install may have a finder of its own
     elif spec is None:
         spec = getattr(sys.modules[package], "__spec__", None)
-    place = next(iter(spec.submodule_search_locations or [spec.origin or ""]), None) if spec else None
+    if spec is None:
+        return None
+    place = next(iter(spec.submodule_search_locations or []), spec.origin)
     return Path(place).absolute().parent if place and is_own(Path(place).absolute()) else None

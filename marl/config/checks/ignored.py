@@ -1,4 +1,4 @@
-"""Warn of keys that were given and will do nothing. They stay accepted, since programs may pass them."""
+"""Refuse keys that were given and can do nothing, because of another key or of the env."""
 
 from __future__ import annotations
 
@@ -7,12 +7,14 @@ from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import Any
 
-from marl.config import stored
 from marl.config.sources import flattened
 from marl.config.yaml_file import Document
+from marl.errors import InputError
 from marl_envs import TeamSpec
 
 log = logging.getLogger("marl")
+
+_NEUTRAL_FLAGS = {"seed", "steps", "label"}  # which switch no other key off
 
 # Keys that do nothing while another key has a certain value.
 _SWITCHED_OFF = {
@@ -27,25 +29,40 @@ _SWITCHED_OFF = {
 }
 
 
-def warn_of_ignored(document: Document, resolved: Mapping[str, Any], spec: TeamSpec) -> None:
-    """Log a warning for each key that the user chose in vain.
+def refuse_ignored(document: Document, resolved: Mapping[str, Any], spec: TeamSpec) -> None:
+    """Refuse the keys that the user chose in vain. A file's line that a flag may have undone gets a warning.
 
     Args:
-        document: What the user gave. The lines of a run's own `config.yaml` are not the user's choice.
+        document: What the user gave.
         resolved: The run's settings, nested and with all defaults filled in.
     """
-    given = {key for key, value in flattened(document.values).items() if value not in (None, [], False)}
-    if stored.is_complete(document.values):
-        given = given - document.places.keys() if document.places else set()
+    if document.is_shared:
+        return
+    flags = flattened(document.values).keys() - document.places.keys()
+    is_a_runs_own = len(document.values) > len(resolved) / 2  # nobody types half of all keys
+    problems = []
+    for key, reason in ignored_keys(document.values, resolved, spec).items():
+        place = f"{document.places[key]}: " if key in document.places else ""
+        if is_a_runs_own and (place or not document.places):
+            continue
+        if place and flags - _NEUTRAL_FLAGS:
+            log.warning(f"{place}{key} has no effect, since {reason}.")
+        else:
+            problems.append(f"{place}{key} would be ignored, since {reason}. Remove it.")
+    if problems:
+        raise InputError("\n".join(problems))
+
+
+def ignored_keys(values: Mapping[str, Any], resolved: Mapping[str, Any], spec: TeamSpec) -> dict[str, str]:
+    """Give each dotted key of `values` that does nothing in the `resolved` settings, with the reason."""
+    given = {key for key, value in flattened(values).items() if value not in (None, [], False)}
     settings = flattened(resolved)
     reasons = dict(
         chain(
             _by_switch(settings), _by_schedule(settings), _by_network(settings, spec), _by_env(settings, spec)
         )
     )
-    for key in sorted(given & reasons.keys()):
-        place = f"{document.places[key]}: " if key in document.places else ""
-        log.warning(f"{place}{key} has no effect, since {reasons[key]}.")
+    return {key: reasons[key] for key in sorted(given & reasons.keys())}
 
 
 def _by_switch(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -1,25 +1,24 @@
-"""Keys that are accepted and do nothing."""
+"""Keys that are given and can do nothing."""
 
 from dataclasses import replace
 
 import pytest
 
+from marl import InputError
 from marl.algorithms import parse_config
 from marl.config import yaml_file
-from marl.config.checks.ignored import warn_of_ignored
+from marl.config.checks.ignored import refuse_ignored
 from marl.config.sources import override, read_config
 from marl.config.yaml_file import Document
 from tests.support import PAIR
 
 
-@pytest.fixture
-def warned(caplog):
-    def warned(document, spec=PAIR):
-        caplog.clear()
-        warn_of_ignored(document, parse_config(document).resolved(spec).model_dump(), spec)
-        return caplog.messages
-
-    return warned
+def refused(document, spec=PAIR):
+    try:
+        refuse_ignored(document, parse_config(document).resolved(spec).model_dump(), spec)
+    except InputError as error:
+        return str(error).splitlines()
+    return []
 
 
 @pytest.mark.parametrize(
@@ -40,23 +39,33 @@ def warned(caplog):
         ("muzero", "exploration.root_alpha", 1, {"exploration.root_noise": 0}, {}),
     ],
 )
-def test_a_key_warns_only_where_it_does_nothing(warned, algo, key, value, idle, working):
+def test_a_key_is_refused_only_where_it_does_nothing(algo, key, value, idle, working):
     given = override(Document({"algo": algo}), {key: value})
-    assert [message.split(" has no effect")[0] for message in warned(override(given, idle))] == [key]
-    assert warned(override(given, working)) == []
+    assert [message.split(" would be")[0] for message in refused(override(given, idle))] == [key]
+    assert refused(override(given, working)) == []
 
 
-def test_the_env_can_leave_a_key_idle(warned):
+def test_the_env_can_leave_a_key_idle():
     given = Document({"algo": "ppo", "initial_std": 1, "max_episode_steps": 99}, {"initial_std": "line 2"})
-    assert warned(given, replace(PAIR, max_episode_steps=50)) == [
-        "line 2: initial_std has no effect, since the actions are discrete.",
-        "max_episode_steps has no effect, since the env itself ends its episodes after 50 steps.",
+    assert refused(given, replace(PAIR, max_episode_steps=50)) == [
+        "line 2: initial_std would be ignored, since the actions are discrete. Remove it.",
+        "max_episode_steps would be ignored, since the env itself ends its episodes after 50 steps. "
+        "Remove it.",
     ]
 
 
-def test_a_runs_own_config_is_silent_but_a_flag_over_it_is_not(warned, tmp_path):
+def test_a_runs_own_config_is_silent_but_a_flag_over_it_is_not(tmp_path):
     config = parse_config(Document({"algo": "ppo", "initial_std": 1})).resolved(PAIR)
     (tmp_path / "config.yaml").write_text(yaml_file.dump(config.model_dump()), encoding="utf-8")
     document = read_config(tmp_path / "config.yaml")
-    assert warned(document) == warned(Document(document.values)) == []
-    assert len(warned(override(document, {"initial_std": 2}))) == 1
+    assert refused(document) == refused(Document(document.values)) == []
+    assert len(refused(override(document, {"initial_std": 2}))) == 1
+
+
+def test_a_flag_may_switch_off_what_a_file_sets(caplog):
+    file = Document(
+        {"algo": "qmix", "priorities": {"beta": 1}}, dict.fromkeys(["algo", "priorities.beta"], "a")
+    )
+    assert refused(override(file, {"seed": 1})) and not caplog.messages
+    assert refused(override(file, {"priorities.alpha": 0})) == []
+    assert caplog.messages == ["a: priorities.beta has no effect, since priorities.alpha is 0."]
