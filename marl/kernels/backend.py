@@ -181,12 +181,12 @@ class Native(Fused):
 
 
 class XLA(Backend):
-    """The plain form, compiled by XLA for a few sizes of batch."""
+    """The plain form, in which `update/xla.py` has XLA compile a whole loop of gradient steps."""
 
     name = "xla"
 
     def gradients(self, of_part: splitting.Gradients, batch: Tensors) -> splitting.Result:
-        return super().gradients(splitting.in_buckets(of_part, self.longest), batch)
+        return of_part(batch)
 
 
 BACKENDS = {kind.name: kind for kind in (Backend, Fused, Native, XLA)}
@@ -199,7 +199,7 @@ def choose_backend(kernels: str, splits: int = 1, longest: int = 1) -> Backend:
         kernels = "plain" if on_gpu() else "native"
     if kernels == "native" and not _native_loads():
         kernels = "fused"
-    return BACKENDS[kernels](1 if on_gpu() else splits, longest)
+    return BACKENDS[kernels](1 if on_gpu() or kernels == "xla" else splits, longest)
 
 
 def active_backend() -> Backend:

@@ -35,7 +35,7 @@ def one_thread(wanted: bool = True) -> AbstractContextManager[Any]:
 class Compiled:
     """Calls `function` on dicts and arrays of NumPy, and gives NumPy back.
 
-    The first call fixes the arguments' structure, and all of each shape but its `free_axes(key)` first axes.
+    It is traced once for each set of keys. That fixes all of each shape but its `free_axes(key)` first axes.
     With `single` it runs on the calling thread, and with `eager` it is not traced at all.
     """
 
@@ -46,42 +46,52 @@ class Compiled:
         single: bool = True,
         eager: bool = False,
     ) -> None:
-        self._function, self._free_axes, self._single = function, free_axes, single
-        self._concrete: Any = None
+        self._function = function
+        self._free_axes = free_axes
+        self._single = single
         self._eager = eager
+        self._traces: dict[frozenset[str], _Trace] = {}
 
     def trace(self, inputs: dict[str, Any]) -> tf.Graph:
-        self._keys = list(inputs)
-        specs = []
+        """Trace the function for inputs like these, and give its graph."""
+        specs = {}
         for key, value in inputs.items():
             tensor = tf.convert_to_tensor(value)
             free = min(self._free_axes(key), tensor.shape.rank)
-            specs.append(tf.TensorSpec([None] * free + list(tensor.shape[free:]), tensor.dtype))
-
-        def flat(*tensors: Any) -> Any:
-            return self._function(dict(zip(self._keys, tensors, strict=True))) or {}
-
-        with own_settings(), one_thread(self._single):
-            self._concrete = tf.function(flat, autograph=False).get_concrete_function(*specs)
-        self._dtypes = [spec.dtype.as_numpy_dtype for spec in specs]
-        self._outputs = dict(sorted(self._concrete.structured_outputs.items()))
-        self._direct = self._single and not on_gpu() and _direct_calls_work()
-        if self._direct:
-            self._concrete.add_to_graph()
-            self._captured = self._concrete.captured_inputs
-        return self._concrete.graph
+            specs[key] = tf.TensorSpec([None] * free + list(tensor.shape[free:]), tensor.dtype)
+        trace = self._traces[frozenset(inputs)] = _Trace(self._function, specs, self._single)
+        return trace.concrete.graph
 
     def __call__(self, inputs: dict[str, Any], /) -> dict[str, Any]:
         if self._eager:
             with own_settings():
                 outputs = self._function({key: tf.constant(value) for key, value in inputs.items()})
-            return {key: value.numpy() for key, value in outputs.items()}
-        if self._concrete is None:
+            return {key: value.numpy() for key, value in (outputs or {}).items()}
+        keys = frozenset(inputs)
+        if keys not in self._traces:
             self.trace(inputs)
-        arrays = [np.asarray(inputs[key], kind) for key, kind in zip(self._keys, self._dtypes, strict=True)]
-        if not self._direct:
-            return {key: value.numpy() for key, value in self._concrete(*map(tf.constant, arrays)).items()}
-        values = _call_directly(self._concrete, arrays + self._captured, self._outputs)
+        return self._traces[keys](inputs)
+
+
+class _Trace:
+    def __init__(self, function: Callable[..., Any], specs: dict[str, tf.TensorSpec], single: bool) -> None:
+        def flat(*tensors: Any) -> Any:
+            return function(dict(zip(specs, tensors, strict=True))) or {}
+
+        with own_settings(), one_thread(single):
+            self.concrete = tf.function(flat, autograph=False).get_concrete_function(*specs.values())
+        self._dtypes = {key: spec.dtype.as_numpy_dtype for key, spec in specs.items()}
+        self._outputs = dict(sorted(self.concrete.structured_outputs.items()))
+        self._is_direct = single and not on_gpu() and _direct_calls_work()
+        if self._is_direct:
+            self.concrete.add_to_graph()
+            self._captured = self.concrete.captured_inputs
+
+    def __call__(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        arrays = [np.asarray(inputs[key], dtype) for key, dtype in self._dtypes.items()]
+        if not self._is_direct:
+            return {key: value.numpy() for key, value in self.concrete(*map(tf.constant, arrays)).items()}
+        values = _call_directly(self.concrete, arrays + self._captured, self._outputs)
         return {key: value.numpy() for key, value in zip(self._outputs, values or (), strict=True)}
 
 

@@ -1,4 +1,4 @@
-"""Ways to run one minibatch's gradients: in parallel parts on a CPU, and in buckets under XLA."""
+"""Compute one minibatch's gradients in shards, side by side on a CPU's cores."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from marl.batch import PER_SEQUENCE, Tensor, Tensors
+from marl.batch import Tensor, Tensors
 from marl.kernels.compiled import one_thread
 
 Result = tuple[list[Tensor], Tensors, Tensor]  # gradients, metrics, and each sequence's error
@@ -46,30 +46,3 @@ def sum_over_parts(gradients: Gradients, batch: Tensors, parts: int) -> Result:
         errors.append(part_errors[:size])
     total, metrics = tf.nest.map_structure(lambda *values: tf.add_n(values), *results)
     return total, metrics, tf.concat(errors, 0)
-
-
-def in_buckets(gradients: Gradients, longest: int) -> Gradients:
-    """Compile with XLA. Each new size is compiled anew, so sequences and steps are padded to a few sizes.
-
-    Those are the powers of two and, for steps, the `longest` that a sequence can be.
-    """
-    compiled = tf.function(gradients, jit_compile=True, autograph=False)
-
-    def padded(batch: Tensors) -> Result:
-        count, steps = tf.unstack(tf.shape(batch["mask"]))
-        more_steps = tf.minimum(bucket(steps), tf.maximum(steps, longest)) - steps
-        grown = {}
-        for key, value in batch.items():
-            extra = [[0, bucket(count) - count]] + [[0, more_steps]] * (key not in PER_SEQUENCE)
-            grown[key] = tf.pad(value, extra + [[0, 0]] * (value.shape.rank - len(extra)))
-            grown[key].set_shape([None] * len(extra) + list(value.shape[len(extra) :]))
-        total, metrics, errors = compiled(grown)
-        return total, metrics, errors[:count]
-
-    return padded
-
-
-def bucket(size: Tensor) -> Tensor:
-    """The least power of two that holds `size`."""
-    powers = tf.constant([2**i for i in range(31)])
-    return powers[tf.reduce_sum(tf.cast(powers < size, tf.int32))]

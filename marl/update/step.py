@@ -9,43 +9,52 @@ import tensorflow as tf
 
 from marl.batch import Tensor, Tensors
 from marl.kernels import splitting
-from marl.kernels.backend import Native
+from marl.kernels.backend import XLA, Native
 from marl.learners.base import Stage
 from marl.networks import weights
 from marl.update.gradients import Moment, prepare, stage_gradients
 from marl.update.metrics import FIRST_FAULT, norms_by_network, of_later_stage
-from marl.update.minibatches import shuffled
+from marl.update.minibatches import Minibatches, in_order, shuffled
 from marl.update.repeats import in_random_order, repeated, when_due
 from marl.update.state import LearnerState
+from marl.update.xla import Update, compiled_loop
 
 Result = tuple[Tensors, Tensor]  # the metrics, and each sequence's error
 
 
 def learn_from_replay(state: LearnerState, batches: Tensors, rates: Tensor, moment: Moment) -> Result:
     """Make an update for each of the learning `rates`, on its own equal share of the sequences."""
-    size = tf.shape(batches["mask"])[0] // tf.size(rates)
 
-    def update(i: Tensor) -> Result:
-        sampled = {key: x[i * size : (i + 1) * size] for key, x in batches.items()}
+    def update(sampled: Tensors, rate: Tensor) -> Result:
         batch, logged = prepare(state.learner, sampled, moment, state.iterations)
-        metrics, errors = run_stages(state, batch, rates[i], moment)
-        turns = take_turns(state, lambda turn: gradient_step(state, turn, batch, rates[i], moment)[0], moment)
+        metrics, errors = run_stages(state, batch, rate, moment)
+        turns = take_turns(state, lambda turn: gradient_step(state, turn, batch, rate, moment)[0], moment)
         return logged | metrics | turns, errors
 
-    return repeated(update, tf.size(rates))
+    return for_each(state, in_order(batches, tf.size(rates)), rates, update)
 
 
 def learn_from_rollouts(state: LearnerState, rollouts: Tensors, rates: Tensor, moment: Moment) -> Result:
     """Prepare fresh experience once, and then take a gradient step on each minibatch of each epoch."""
+    plan = state.config.epoch_plan
+    assert plan
     batch, logged = prepare_rollouts(state, rollouts, moment)
-    count, minibatch = shuffled(batch, state.config.epoch_plan, tf.stack([moment.seed, state.iterations]))
+    minibatches = shuffled(batch, plan, tf.stack([moment.seed, state.iterations]))
+    rates = tf.fill([minibatches.count], rates[0])
 
     def whole_turn(turn: Stage) -> Tensors:
-        metrics, _ = repeated(lambda i: gradient_step(state, turn, minibatch(i), rates[0], moment), count)
+        metrics, _ = for_each(state, minibatches, rates, partial(gradient_step, state, turn, moment=moment))
         return {name: value for name, value in metrics.items() if name != FIRST_FAULT}
 
-    metrics, errors = repeated(lambda i: run_stages(state, minibatch(i), rates[0], moment), count)
+    metrics, errors = for_each(state, minibatches, rates, partial(run_stages, state, moment=moment))
     return logged | metrics | take_turns(state, whole_turn, moment), errors
+
+
+def for_each(state: LearnerState, minibatches: Minibatches, rates: Tensor, update: Update) -> Result:
+    """Call `update` on each minibatch and its learning rate, in a loop of the graph or of XLA's program."""
+    if isinstance(state.backend, XLA):
+        return compiled_loop(update, minibatches, rates, state.config, state.backend.longest)
+    return repeated(lambda i: update(minibatches.take(i), rates[i]), minibatches.count)
 
 
 def prepare_rollouts(state: LearnerState, rollouts: Tensors, moment: Moment) -> tuple[Tensors, Tensors]:
