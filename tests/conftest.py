@@ -26,6 +26,9 @@ def pytest_pycollect_makemodule(module_path):
 def _start_tensorflow():
     claim_process()
     start_tensorflow(threads=1)
+    from marl.runners import reuse
+
+    reuse.KEPT = 12
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -17,16 +17,21 @@ from marl_envs.spec import Arrays
 
 
 class NetworkModel:
-    """A network's functions, each compiled on its first call. It follows the protocol `Model`."""
+    """Runs a network's functions on NumPy arrays. It follows the protocol `Model`.
 
-    def __init__(self, network: AgentNetwork, kernels: str = "plain") -> None:
-        self._network, self._kernels, backend = network, kernels, choose_backend(kernels)
+    Each function is traced on its first call, unless `eager`. The traces stay with the network.
+    """
+
+    def __init__(self, network: AgentNetwork, kernels: str = "plain", eager: bool = False) -> None:
+        self._network = network
+        self._kernels = kernels
+        self.facts = network.facts
+        backend = choose_backend("auto" if kernels == "xla" else kernels)  # XLA compiles only updates
         backend.adopt(network)
-        functions, self.facts = network.functions(), network.facts
+        functions = network.functions()
         self.layouts = {name: function.inputs for name, function in functions.items()}
-        self._compiled = {
-            name: Compiled(backend.active()(function.call)) for name, function in functions.items()
-        }
+        compiled = {name: Compiled(backend.active()(f.call), eager=eager) for name, f in functions.items()}
+        self._compiled = vars(network).setdefault("_traces", {}).setdefault((backend.name, eager), compiled)
 
     def call(self, function: str, inputs: Arrays) -> Arrays:
         return self._compiled[function](inputs)

@@ -15,7 +15,6 @@ from marl.runners.ray.bundle import CodeBundle
 from marl.runners.ray.connection import connected
 from marl.runners.ray.messages import ActorSpec
 from marl.runners.retries import Failures, RetryingEnv
-from marl.runners.system import build_system
 from marl.runtime import start_tensorflow
 from marl.runtime.settings import own_settings, script_is_eager
 from marl.store.folder import RunFolder
@@ -60,9 +59,10 @@ def assembled(config: Config, spec: TeamSpec, folder: RunFolder) -> Iterator[Tra
         from marl.runners.local import LocalRunner
         from marl.runners.offline import OfflineRunner
         from marl.runners.ray.runner import RemoteRunner
+        from marl.runners.reuse import lent_system
         from marl.training.loop import Training
 
-        system = build_system(for_update, spec, folder.replay)
+        system = stack.enter_context(lent_system(for_update, spec, folder.replay))
         runner: Runner
         if pool:
             runner = RemoteRunner(config, system, pool)

@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 import tensorflow as tf
 
-from marl.batch import PER_SEQUENCE, Batch, Tensors, blank, step_layout
+from marl.batch import PER_SEQUENCE, Batch, Tensors, blank
+from marl.data.sources import source_fields
 from marl.errors import NotFinite
 from marl.kernels.backend import XLA, Backend, Fused, choose_backend
 from marl.kernels.compiled import Compiled
@@ -29,6 +30,7 @@ STATISTICS_READ = (
     "acting",
     "reward",
     "own_reward",
+    "own_truncated",
     "terminated",
     "mask",
     "start_step",
@@ -155,9 +157,7 @@ def example_batch(learner: Learner, size: int = 2, steps: int = 2) -> Arrays:
     """Make a small batch with the arrays that a learner is given."""
     config = learner.config
     team = learner.spec.team
-    layout = step_layout(team, bool(config.own_reward))
-    if not config.dataset:
-        layout |= learner.actor.records(team)
+    layout = source_fields(config, team, learner.actor)
     batch = blank(allocate(layout, 1, 1), size, steps)
     for key in batch.keys() & {"mask", "legal", "alive", "acting"}:
         batch[key][:] = True

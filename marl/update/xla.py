@@ -50,7 +50,9 @@ def compiled_loop(
 
     chunks = (count + chunk - 1) // chunk
     arrays = [tf.TensorArray(tf.float32, chunks, infer_shape=False) for _ in range(2)]
-    _, history, errors = tf.while_loop(lambda i, *_: i < chunks, next_chunk, (0, *arrays), parallel_iterations=1)
+    _, history, errors = tf.while_loop(
+        lambda i, *_: i < chunks, next_chunk, (0, *arrays), parallel_iterations=1
+    )
     return summary(names, tf.reshape(history.concat(), [-1, len(names)])), errors.concat()
 
 

@@ -135,6 +135,13 @@ def test_the_moments_are_the_plain_ones(rows, columns, by_column, present):
         close(actual.numpy(), expected.numpy())
 
 
+@pytest.mark.parametrize("unit", [1e-30, 1e30])
+def test_the_moments_hold_in_any_units(unit):
+    x = np.float32([[1], [2], [6]]) * np.float32(unit)
+    _, mean, variance = ops.moments(x, np.ones((3, 1), np.float32))
+    np.testing.assert_allclose([mean[0] / unit, variance[0] / unit**2], [3, 14 / 3], rtol=1e-6)
+
+
 def test_a_constant_column_has_no_variance_at_all():
     weight = np.float32(np.arange(1000) % 3 > 0)[:, None]
     count, mean, variance = ops.moments(np.float32(1234.567) * weight, weight)

@@ -5,8 +5,8 @@ import tensorflow as tf
 from marl.kernels.backend import Fused
 from marl.kernels.gru import GRUWeights, gru_step
 from marl.kernels.packing import Packing
-from marl.networks.cores import GRU, LSTM
-from marl.networks.encoders import LayerNorm
+from marl.networks.cores import GRUCell, LSTMCell
+from marl.networks.layers import LayerNorm
 from marl.networks.weights import named_variables
 
 
@@ -23,7 +23,7 @@ def test_a_gru_step_matches_its_formula():
     np.testing.assert_allclose(gru_step(x, h, GRUWeights(*weights)), wanted, atol=1e-5)
 
 
-@pytest.mark.parametrize("kind", [GRU, LSTM])
+@pytest.mark.parametrize("kind", [GRUCell, LSTMCell])
 @pytest.mark.parametrize("lengths", [[1], [4, 4], [2, 7, 1, 7, 3]])
 def test_fused_and_plain_forms_have_equal_values_and_gradients(kind, lengths):
     rng, core, steps = np.random.default_rng(0), kind(3, 5), max(lengths) + 2

@@ -12,9 +12,7 @@ def descend(starts, steps, rate=0.1, **settings):
     variables = {str(i): tf.Variable(np.float32(start)) for i, start in enumerate(starts)}
     optimizer = Optimizer(variables, LearningSettings(**{"grad_clip": None, **settings}))
     for slopes in steps:
-        optimizer.apply(
-            optimizer.clipped([tf.constant(np.float32(slope)) for slope in slopes])[0], tf.constant(rate)
-        )
+        optimizer.step([tf.constant(np.float32(slope)) for slope in slopes], tf.constant(rate))
     return [variable.numpy() for variable in variables.values()], optimizer
 
 

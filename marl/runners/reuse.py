@@ -1,0 +1,78 @@
+"""Let runs in one process share their traces, which take seconds to make.
+
+A trace is tied to its variables. So a finished run's system is kept, and the next run with the same settings
+gets it with the variables set as a new one's would be. Its numbers are then those that it would have had alone.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from marl.config.common import Config
+from marl.config.keys import TaskSettings
+from marl.networks import weights
+from marl.runners.system import System, build_system
+from marl_envs import TeamSpec
+from marl_envs.spec import Arrays
+
+KEPT = 1  # systems that outlive their runs
+
+# Keys that reach no graph. Whatever of the env's does, does so through the team's spec.
+_OUTSIDE_THE_GRAPHS = {
+    *TaskSettings.model_fields,
+    *("seed", "steps", "label", "metric", "workers", "env_retries", "env_schedule", "init_from", "init_only"),
+    *("log_every", "eval_every", "eval_episodes", "histograms", "wandb_project", "lr_schedule"),
+    *("checkpoint_every", "checkpoint_seconds", "keep_checkpoints", "dataset"),
+}
+
+
+@dataclass
+class _Kept:
+    key: str
+    system: System
+    seed: int
+    initial: Arrays  # its variables as that seed makes them
+
+
+_idle: list[_Kept] = []
+
+
+@contextmanager
+def lent_system(config: Config, team: TeamSpec, folder: Path) -> Iterator[System]:
+    """Lend a system as `build_system` would make it. A user's code is traced anew: it may have changed."""
+    if config.own_code or config.eager:
+        yield build_system(config, team, folder)
+        return
+    key = _key(config, team)
+    kept = next((kept for kept in _idle if kept.key == key), None)
+    if kept is None:
+        system = build_system(config, team, folder)
+        kept = _Kept(key, system, config.seed, weights.read(system.updater.state.variables))
+    else:
+        _idle.remove(kept)
+        system = _as_new(kept, config, team, folder)
+    yield system
+    kept.system = replace(system, buffer=None)  # type: ignore[arg-type]  # which lets go of replay's memory
+    _idle.append(kept)
+    del _idle[:-KEPT]
+
+
+def _as_new(kept: _Kept, config: Config, team: TeamSpec, folder: Path) -> System:
+    if kept.seed != config.seed:
+        kept.initial = weights.read(build_system(config, team, folder).updater.state.variables)
+        kept.seed = config.seed
+    updater = kept.system.updater
+    weights.load(updater.state.variables, kept.initial, "a new system")
+    updater.seed = config.seed
+    updater.learner.config = config
+    return replace(kept.system, buffer=updater.learner.source(folder))
+
+
+def _key(config: Config, team: TeamSpec) -> str:
+    settings = config.model_dump(mode="json", exclude=_OUTSIDE_THE_GRAPHS)
+    follows_steps = (config.longest_sequence(team), config.critic_head_start and config.steps)
+    return json.dumps([settings, team.to_json(), bool(config.dataset), follows_steps], default=str)
