@@ -12,6 +12,7 @@ from marl.config.checks.epymarl import refuse_foreign_keys
 from marl.config.common import Config
 from marl.config.yaml_file import Document
 from marl.errors import InputError
+from marl.parts import NETWORKS
 from marl_envs import TeamSpec
 from marl_envs.loading.names import nearest
 
@@ -146,6 +147,14 @@ def method_of(config: Config) -> Any:
         if config.algo in ALGORITHMS
         else own_methods.load(config.algo, "algo")
     )
+
+
+def is_centralised(config: Config) -> bool:
+    """Tell whether agents read each other's observations in order to act."""
+    from marl.agents import Decoding
+
+    actor = method_of(config).actor
+    return not actor.acts_alone or issubclass(actor, Decoding) or NETWORKS.load(config.network).communicates
 
 
 def fitting(team: TeamSpec) -> list[str]:

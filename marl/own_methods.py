@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import re
+import sys
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
+import cloudpickle
+
 from marl.config.base import fields_of
 from marl.config.common import Config
 from marl.config.keys import NetworkSettings, RunSettings, TaskSettings
+from marl.config.objects import CODE_KEYS
 from marl.config.sections import SearchExploration, SearchSettings
 from marl.errors import InputError
 from marl.parts import LEARNERS
@@ -25,9 +30,12 @@ class Outline(Config):
     has_workers: ClassVar[bool] = True  # so that any `actors` passes
     keys: ClassVar[set[str]] = {
         *(key for kind in (RunSettings, TaskSettings, NetworkSettings) for key in kind.model_fields),
-        *("learner", "dataset", "gamma", "epsilon", "exploration", "search", "squash", "dueling"),
+        *CODE_KEYS,
+        *("dataset", "gamma", "epsilon", "exploration", "search", "squash", "dueling"),
     }
 
+    mixer: str | None = None
+    critic: str | None = None
     dataset: str | None = None
     squash: bool = False
     dueling: bool = False
@@ -64,6 +72,9 @@ def load(name: str, key: str) -> Any:
     """Import the `Learner` subclass that the config key `algo` or `learner` names."""
     start_tensorflow()
     kind = LEARNERS.load(name)
+    if name.rpartition(":")[0].endswith(".py") and not _is_built_in(kind):
+        # Ray's actors are sent the config, and could not import its class from such a module by name.
+        cloudpickle.register_pickle_by_value(sys.modules[kind.__module__])
     if key == "algo" and (kind.settings is Config or not hasattr(kind, "actor")):
         raise InputError(
             f"{name} is not a whole method: it lacks `settings` or `actor`. Give it as `learner` beside a "
@@ -74,49 +85,69 @@ def load(name: str, key: str) -> Any:
 
 def settings_for(values: dict[str, Any], built_in: type[Config] | None) -> type[Config]:
     """Give the settings class of `algo`, with the keys that a `learner`'s own settings class adds."""
+    name = values.get("learner")
     with onednn_allowed(values.get("onednn") is True):
         kind: type[Config] = built_in or load(values["algo"], "algo").settings
-        own = load(str(values["learner"]), "learner").settings if values.get("learner") else kind
-    if issubclass(kind, own) or _is_built_in(own):
+        own = load(str(name), "learner").settings if name else kind
+    if _is_built_in(own) or issubclass(kind, own):
         return kind
-    return _joined(own, kind)
+    if lacking := _lacking_base(own, kind):
+        raise InputError(
+            f"The settings of the learner {name} extend {lacking.__name__}, and those of {values['algo']} "
+            "do not. Use another algorithm, or extend Config."
+        )
+    joined: type[Config] = _joined(own, kind)
+    return joined
 
 
 def learner_class(name: str, method: Any, config: Config) -> Any:
     """Give the class that trains when the user's learner `name` changes the algorithm's `method`.
 
-    The user's hooks come first, and `super()` leads to the algorithm's. A class that writes `loss` directly
-    on `Learner` is a new objective, and takes only the algorithm's way of acting.
+    The user's hooks come first, and `super()` leads to the algorithm's. A class on `Learner` whose `loss`
+    does without `super()` is a new objective, and takes only the algorithm's way of acting.
     """
     kind = load(name, "learner")
-    own = [base for base in kind.__mro__[:-1] if not _is_built_in(base)]
-    for attribute in (attribute for base in own for attribute in _ACTING if attribute in vars(base)):
+    own = _own_classes(kind)
+    for attribute in _ACTING:
+        if any(attribute in vars(base) for base in own):
+            raise InputError(
+                f"{name} has its own `{attribute}`, so it is a whole method. Train it with --algo {name}."
+            )
+    if lacking := _lacking_base(kind, method):
         raise InputError(
-            f"{name} has its own `{attribute}`, so it is a whole method. Train it with --algo {name}."
+            f"The learner {name} does not go with {config.algo}. Use an algorithm whose learner extends "
+            f"{lacking.__name__}, as docs/learners.md lists them, or subclass Learner, which goes with all."
         )
-    if not isinstance(config, kind.settings):
-        raise InputError(f"The learner {name} does not go with {config.algo}. {_suited(kind)}")
 
-    is_new_objective = not hasattr(kind, "actor") and any("loss" in vars(base) for base in own)
-    if is_new_objective and config.mixer:
+    losses = [inspect.unwrap(vars(base)["loss"]) for base in own if "loss" in vars(base)]
+    if hasattr(kind, "actor") or all("super" in loss.__code__.co_names for loss in losses):
+        return _joined(kind, method)
+    if config.mixer:
         raise InputError(f"The learner {name} would ignore the mixer. Use iql, or subclass QLearner.")
-    if is_new_objective:
-        return type(kind.__name__, (kind,), {"__module__": kind.__module__, "actor": method.actor})
-    return kind if issubclass(kind, method) else _joined(kind, method)
+    return type(kind.__name__, (kind,), {"__module__": kind.__module__, "actor": method.actor})
 
 
 @cache
-def _joined(own: type, built_in: type) -> Any:
-    bases = (
-        (built_in,) if issubclass(built_in, own) else (own,) if issubclass(own, built_in) else (own, built_in)
-    )
-    return type(own.__name__, bases, {"__module__": own.__module__})
+def _joined(own: type, algorithm: type) -> Any:
+    """Make a class that looks in the user's classes first, and then in all of the algorithm's.
+
+    Where the algorithm is a copy, its classes so come before the built-in one that the user's extends.
+    """
+    bases = dict.fromkeys([*_own_classes(own), *_own_classes(algorithm), algorithm])
+    return type(own.__name__, tuple(bases), {"__module__": own.__module__})
+
+
+def _lacking_base(own: type, algorithm: type) -> type | None:
+    """Find a built-in base of `own` that the algorithm's class lacks. A copy of it, by its name, will do."""
+    names = {base.__name__ for base in algorithm.__mro__}
+    return next((base for base in own.__mro__ if _is_built_in(base) and base.__name__ not in names), None)
+
+
+def _own_classes(kind: type) -> list[type]:
+    """List a class and its bases, less the toolkit's classes and what those extend."""
+    ours = [base for base in kind.__mro__ if _is_built_in(base)]
+    return [base for base in kind.__mro__ if not any(issubclass(other, base) for other in ours)]
 
 
 def _is_built_in(kind: type) -> bool:
     return kind.__module__.startswith("marl.")
-
-
-def _suited(kind: Any) -> str:
-    base = next(base for base in kind.__mro__ if _is_built_in(base))
-    return f"Use an algorithm whose learner extends {base.__name__}; docs/learners.md lists them."

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from marl.algorithms import parse_config
+from marl.algorithms import is_centralised, parse_config
 from marl.api.export import export
 from marl.config.checks.ignored import refuse_ignored
 from marl.config.common import Config
@@ -116,8 +116,8 @@ def train(
         out: A new folder for the run. By default one is made under `runs/`.
         progress: Whether to show progress on stderr.
         callbacks: Functions that are given each row of metrics. One that returns True stops the run early.
-        settings: Config keys, which win over `config`. `env` may also be a factory, and `mixer`,
-            `network`, `critic`, `learner` and `encoder` a class.
+        settings: Config keys, which win over `config`. `env` may also be a factory, and `algo`,
+            `mixer`, `network`, `critic`, `learner` and `encoder` a class.
     """
     document = Document({}) if config is None else read_settings(config)
     return start(override(document, named(settings)), out, progress, callbacks)
@@ -145,6 +145,7 @@ def start(
         planning.copy_dataset(config, spec, folder)
         training = stack.enter_context(assembled(config, spec, folder))
         code.keep_code(folder, code.read_code(config))  # loading it may have put more folders on sys.path
+        folder.note(centralised=is_centralised(config))  # for reports, which import no method
         if initial:
             training.start_from(initial)
         if progress:

@@ -17,6 +17,7 @@ from marl.cli import (
     check_mixer,
     check_network,
     collect,
+    copy,
     evaluate,
     export,
     listing,
@@ -41,6 +42,7 @@ app.command("collect")(collect.command)
 app.command("sweep")(sweep.command)
 app.command("report")(report.command)
 app.command("status")(status.command)
+app.command("copy")(copy.command)
 app.command("check-env")(check_env.command)
 app.command("check-mixer")(check_mixer.command)
 app.command("check-network")(check_network.command)

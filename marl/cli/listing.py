@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from textwrap import indent
 from typing import Annotated
 
 import typer
@@ -37,9 +39,21 @@ def command(
             f"There is no list '{kind}'.{nearest(kind, tables)} The lists are: {', '.join(tables)}."
         )
     for title in [kind.lower()] if kind else tables:
-        rows = tables[title]()
-        width = max((len(name) for name, _ in rows), default=0)
         if kind is None:
             print(f"{title}:")
-        for name, summary in rows:
-            print(f"{'' if kind else '  '}{name:<{width}}  {summary}")
+        print(indent(_aligned(tables[title]()), "" if kind else "  "))
+
+
+def _aligned(rows: Iterable[tuple[str, str]]) -> str:
+    """Lay rows out in two columns. No line is wrapped, so that each can be searched for."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table.grid(padding=(0, 2))
+    for row in rows:
+        table.add_row(*map(Text, row))
+    console = Console(width=1000, color_system=None)
+    with console.capture() as captured:
+        console.print(table)
+    return "\n".join(line.rstrip() for line in captured.get().splitlines())

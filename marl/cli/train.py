@@ -16,7 +16,9 @@ def command(
     config: Annotated[
         str | None, typer.Argument(metavar="[CONFIG]", help="A YAML file, or a shipped config's name.")
     ] = None,
-    algo: Annotated[str | None, typer.Option(help="The algorithm; see `marl-run list algos`.")] = None,
+    algo: Annotated[
+        str | None, typer.Option(help="One of `marl-run list algos`, or your own as file.py.")
+    ] = None,
     env: Annotated[str | None, typer.Option(help="An env id, or your own as file.py:factory.")] = None,
     steps: Annotated[
         int | None, typer.Option(parser=options.count, metavar="N", help="Env steps to train for.")

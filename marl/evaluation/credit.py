@@ -10,19 +10,22 @@ from typing import Any
 
 import numpy as np
 
+from marl.agents import EpsilonGreedy
 from marl.agents.agent import TeamAgent
-from marl.algorithms import Q_LEARNING
+from marl.algorithms import ALGORITHMS, Q_LEARNING, method_of
 from marl.config.common import Config
 from marl.config.metric import number_text
 from marl.errors import InputError
 from marl.evaluation.episodes import episode_limit, play_episodes
 from marl.evaluation.naming import FINAL, Checkpoint, located
 from marl.evaluation.scoring import episode_seeds, opened
+from marl.evaluation.stored import acting_config
 from marl.files import as_text, atomic
 from marl.parts import MIXERS
 from marl.runners.recorder import Recorder
 from marl.runners.system import build_network
-from marl.store.code import NETWORK_KEYS, run_code
+from marl.runtime import onednn_allowed
+from marl.store.code import NETWORK_KEYS, copied_code, run_code
 from marl.store.folder import RunFolder
 from marl_envs import TeamSpec
 from marl_envs.compare import check_alike
@@ -65,16 +68,16 @@ def plot_credit(
         )
     folder = RunFolder.existing(run)
     config, spec = folder.config(), folder.spec()
-    having = list(Q_LEARNING)
-    if config.algo not in having:
+    if not _learns_q_values(run, config):
         raise InputError(
             f"--credit plots each agent's Q-values, and cannot for {config.algo}. "
-            f"Use a run of: {', '.join(having)}."
+            f"Use a run of {', '.join(Q_LEARNING)}, or of a copy of one."
         )
     with opened(run, 1, seed, checkpoint, settings=settings) as (env, agent):
         check_alike(spec, env.spec, "The env", with_state=bool(config.mixer))
         episode = _record(env, agent, episode_seeds(seed, 1))
     with run_code(run, config, (*NETWORK_KEYS, "mixer")):
+        config = acting_config(folder)
         if config.mixer:
             MIXERS.check_name(config.mixer)
         credit = _assess(config, spec, episode, *folder.weights(checkpoint))
@@ -89,6 +92,13 @@ def plot_credit(
     else:
         _draw(credit, config, path)
     return credit
+
+
+def _learns_q_values(run: Path, config: Config) -> bool:
+    if config.algo in ALGORITHMS:
+        return config.algo in Q_LEARNING
+    with onednn_allowed(config.onednn), copied_code(RunFolder(run), config, ["algo"]):
+        return issubclass(method_of(config).actor, EpsilonGreedy)
 
 
 def _record(env: TeamEnv, agent: TeamAgent, seeds: np.ndarray) -> Arrays:

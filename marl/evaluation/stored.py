@@ -5,12 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from marl import own_methods
 from marl.agents.selector import Model
-from marl.algorithms import ALGORITHMS, parse_config
+from marl.algorithms import ALGORITHMS, method_of, parse_config
 from marl.config import stored
 from marl.config.common import Config
 from marl.config.sections import Epsilon
-from marl.config.yaml_file import Document
+from marl.config.yaml_file import Document, read_mapping
 from marl.evaluation.naming import Checkpoint
 from marl.exports.description import Description
 from marl.runners.system import build_network
@@ -38,6 +39,16 @@ def load_run(source: str | Path, checkpoint: Checkpoint) -> tuple[Config, TeamSp
     return config, network.spec, NetworkModel(network, config.kernels)
 
 
+def acting_config(folder: RunFolder) -> Config:
+    """Read a run's config in full. That imports a user's `algo`, but no `learner`, which only trains."""
+    config = folder.config()
+    if config.algo in ALGORITHMS:
+        return config
+    values = read_mapping(folder.config_file).values | {"learner": None}
+    own = own_methods.outlined(values, method_of(config).settings)
+    return parse_config(Document(own), imports=True)
+
+
 def load_network(folder: RunFolder, checkpoint: Checkpoint) -> tuple[Config, AgentNetwork]:
     config, spec = folder.config(), folder.spec()
     arrays, path = folder.weights(checkpoint)
@@ -46,8 +57,7 @@ def load_network(folder: RunFolder, checkpoint: Checkpoint) -> tuple[Config, Age
     from marl.networks import weights
 
     with run_code(folder.path, config, NETWORK_KEYS), own_settings(config.seed):
-        if config.algo not in ALGORITHMS:
-            config = folder.config(imports=True)
+        config = acting_config(folder)
         network = build_network(config, spec)
     own = {name: array for name, array in arrays.items() if name.startswith("agent/")}
     weights.load(weights.named_variables({"agent": network}), own, str(path))

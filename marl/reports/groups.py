@@ -61,7 +61,13 @@ class Group:
         """Whether its agents read each other's observations in order to act."""
         if self.origin or self.records[0].agents == 1:
             return False
-        return self.settings["algo"] in ("mat", "muzero") or self.settings.get("network") == "comm"
+        is_by_name = self.settings["algo"] in ("mat", "muzero") or self.settings.get("network") == "comm"
+        return is_by_name or any(record.centralised for record in self.records)
+
+    @property
+    def method(self) -> str:
+        """The name of its algorithm, or of the class of a user's own."""
+        return str(self.settings["algo"]).rpartition(":")[2]
 
     @property
     def final(self) -> np.ndarray:

@@ -26,7 +26,7 @@ EPYMARL = "EPyMARL"
 PYMARL = "PyMARL"
 _GROUP_TEXTS = ("label", "config_name", "own_metric", "origin")
 _RUN_FIELDS = ("seed", "status", "planned", "episodes")
-_OPTIONAL_RUN_FIELDS = ("agents", "time_limit", "reductions", "warnings")
+_OPTIONAL_RUN_FIELDS = ("agents", "time_limit", "reductions", "warnings", "centralised")
 
 
 @dataclass(eq=False)
@@ -60,6 +60,8 @@ class Record:
     """`SUM` or `LAST` for each of `series` that comes from the env's `info`."""
     warnings: list[str] = field(default_factory=list)
     """What the run said about its own results."""
+    centralised: bool = False
+    """Whether the run recorded that its agents read each other's observations in order to act."""
     metric: ReportedMetric = field(default_factory=ReportedMetric)
     """The metric that is being reported. It is not stored."""
 

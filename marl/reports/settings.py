@@ -48,7 +48,8 @@ _FOLLOWERS = {
 def from_config(config: Mapping[str, Any]) -> Settings:
     """Keep the settings that can change a result, and spell out the evaluation env and its arguments."""
     values = {key: value for key, value in config.items() if key not in _NO_EFFECT and key != "team_reward"}
-    values["algo"] = values["algo"].strip().lower()
+    algo = values["algo"].strip()
+    values["algo"] = algo if ":" in algo or algo.endswith(".py") else algo.lower()
     values["eval_env"] = values.get("eval_env") or values.get("env") or values["dataset"]
     if values.get("eval_env_args") is None:
         values["eval_env_args"] = values.get("env_args") or {}

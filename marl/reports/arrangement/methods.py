@@ -105,9 +105,7 @@ def _give_names(tasks: list[Task]) -> None:
         is_one_method = len({task.label for task, _ in same}) == len(same)
         use_algo = is_one_method and (len(configs) > 1 or any(len(algos_of[name]) > 1 for name in configs))
         for _, group in same:
-            group.label = (
-                group.settings["algo"] if use_algo else _config_name(group) or group.settings["algo"]
-            )
+            group.label = group.method if use_algo else _config_name(group) or group.method
     for task in tasks:
         for group in task.groups:
             group.label = group.records[0].label or group.label
@@ -155,7 +153,7 @@ def _tell_apart(name: str, tasks: list[list[Group]]) -> None:
     labels = [{group.label for group in groups} for groups in started]
     local = [[g for g in groups if not all(g.label in own for own in labels)] for groups in started]
     local = [[g for g in groups if g.planned] or groups for groups in local]  # a sweep's, before a lone run
-    own_code = (every & set(PART_KEYS)) | edited
+    own_code = (every & {"algo", *PART_KEYS}) | edited
     parts = {identity(group.settings, own_code) for groups in local for group in groups}
     if len(parts) == 1 and all(len(groups) == 1 for groups in local):
         for (group,) in local:

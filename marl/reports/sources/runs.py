@@ -63,6 +63,7 @@ def read_run(folder: Path) -> Record:
         time_limit=time_limit or config.get("max_episode_steps") or 0,
         reductions={names[key]: reductions[key] for key in sorted(reductions)},
         warnings=[_FOLDERS.sub("", text) for text in record.get("warnings", [])],  # reports get passed on
+        centralised=bool(record.get("centralised")),
         **_names(config, folder.absolute()),
     )
 

@@ -1,0 +1,59 @@
+"""Write a built-in algorithm, network or mixer out as a file to edit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from marl.algorithms import ALGORITHMS
+from marl.copying.method import method_file
+from marl.copying.source import text_of
+from marl.errors import InputError
+from marl.files import new_path, write_error, write_text
+from marl.parts import MIXERS, NETWORKS
+from marl_envs.errors import nearest
+
+
+@dataclass(frozen=True)
+class Copy:
+    """A file that `copy` wrote. The config key `key`, set to `name`, trains its class."""
+
+    path: Path
+    key: str
+    name: str
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def copy(name: str, out: str | Path, *, mixer: bool = False) -> Copy:
+    """Write a built-in algorithm, network or mixer as one new file that imports only public modules.
+
+    Args:
+        mixer: Copy the mixer of this name. Without it, `qmix` and its like are the algorithms.
+    """
+    built_in = name.strip().lower()
+    known = list(MIXERS.built_in) if mixer else [*ALGORITHMS, *NETWORKS.built_in]
+    if built_in not in known:
+        what = "mixer" if mixer else "algorithm or network"
+        raise InputError(
+            f"There is no built-in {what} '{name}'.{nearest(built_in, known)} Use one of: {', '.join(known)}."
+        )
+    if Path(out).suffix != ".py":
+        raise InputError(f"--out {out}: the name must end in .py, as mine.py does.")
+    path = new_path(out, "--out")
+
+    if built_in in ALGORITHMS and not mixer:
+        key = "algo"
+        text, class_name = method_file(built_in, path.stem)
+    else:
+        kind = MIXERS if mixer else NETWORKS
+        key = kind.key
+        module, _, class_name = kind.built_in[built_in][0].partition(":")
+        text = text_of(module)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise write_error(path, error) from error
+    write_text(path, text)
+    return Copy(path, key, f"{path}:{class_name}")

@@ -1,0 +1,28 @@
+"""`marl-run copy`."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def command(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="See `marl-run list`.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A new file ending in .py.")],
+    mixer: Annotated[
+        bool, typer.Option("--mixer", help="Copy the mixer of this name, and not the algorithm.")
+    ] = False,
+) -> None:
+    """Write a built-in algorithm, network or mixer as a file to edit."""
+    from marl.api.copies import copy
+
+    written = copy(name, out, mixer=mixer)
+    if written.key == "algo":
+        flags = ["--algo", str(written.path)]
+    else:
+        flags = ["--algo", "qmix", "--set", f"{written.key}={written.name}"]
+    print(f"Wrote {written.path}. Edit it, and train it with:")
+    print(f"  marl-run train {shlex.join(flags)} --env ENV")
