@@ -6,10 +6,10 @@ marl-run train --algo qmix --env mpe/simple_spread --set learner=examples/curios
 import keras
 import tensorflow as tf
 
-from marl.learners import LearnerSpec, QLearner, Stage
+from marl.learners import Learner, LearnerSpec, Stage
 
 
-class Curious(QLearner):  # as a subclass of PPOLearner, the same code serves mappo
+class Curious(Learner):  # on Learner, so it goes with mappo or masac as well
     def __init__(self, spec: LearnerSpec, weight: float = 0.5) -> None:  # set by learner_args.weight
         super().__init__(spec)
         self.weight = weight

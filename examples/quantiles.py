@@ -21,7 +21,8 @@ class Quantiles(QLearner):
 
     def quantiles(self, batch, actions, target):
         """`[B, t, count]` for `actions [B, t, N]`."""
-        values, steps = self.values(batch, target), tf.shape(actions)[1]
+        values = self.values(batch, target)
+        steps = tf.shape(actions)[1]
         network = (self.target_networks if target else self.networks)["shape"]
         seen = tf.concat([values.hidden[:, :steps], tf.one_hot(actions, self.spec.n_actions)], axis=-1)
         shapes = tf.reduce_sum(network(seen), axis=-2)

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import pettingzoo
 import pytest
-from marl.algorithms.recipe import Recipe
 from matplotlib.figure import Figure
 
 import marl
+from marl.runners import system
 from marl.runners.learning import Learning
 from marl.sweeps import api as sweeps
 from marl.training import loop as training
@@ -70,7 +70,7 @@ def save_blank(figure, where, format=None, **_):
 def cheap_sweep(*given, run=sweeps.run_sweep):
     """On this machine. Its settings are checked with their own algorithms, and run with a stand-in."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Recipe, "build", linear.build)
+        patch.setattr(system, "build_updater", stand_in)
         return run(*given[:3])
 
 

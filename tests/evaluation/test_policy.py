@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from marl.networks.factories import q_network
 
 import marl
 from marl.agents.model import NetworkModel
 from marl.evaluation.policy import Policy
 from marl.evaluation.trained import Trained
+from marl.runners.system import build_network
 from marl_envs.config import EnvConfig
 from marl_envs.team import open_env
 from tests.envs import stubs
@@ -20,7 +20,7 @@ def trained(env, **settings):
     with open_env(EnvConfig(env), 1) as opened:
         spec = opened.spec
     config = make_config(algo="iql", hidden_size=4, **settings).resolved(spec)
-    return Trained(config, spec, NetworkModel(q_network(config, spec)))
+    return Trained(config, spec, NetworkModel(build_network(config, spec)))
 
 
 def test_unknown_agents_are_named_once_and_the_known_still_act(caplog):

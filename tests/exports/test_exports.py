@@ -11,13 +11,14 @@ import tensorflow as tf
 
 import marl
 from marl import InputError, RunError
-from marl.algorithms import RECIPES, parse_config
+from marl.algorithms import parse_config
 from marl.api.runs import named
 from marl.config.sources import override
 from marl.config.yaml_file import Document
 from marl.evaluation.scoring import evaluate
 from marl.exports import description, onnx_model
 from marl.networks import weights
+from marl.runners.system import build_network
 from marl.store import archive
 from marl.store.folder import RunFolder
 from marl.training import planning
@@ -57,7 +58,7 @@ def untrained(path, env, **settings):
     (config, spec), folder, rng = planning.plan(config), RunFolder(path), np.random.default_rng(0)
     folder.create(config, spec)
     arrays = weights.read(
-        weights.named_variables({"agent": RECIPES[config.algo].build_network(config, spec)})
+        weights.named_variables({"agent": build_network(config, spec)})
     )
     for name, array in arrays.items():
         if array.dtype.kind == "f":
