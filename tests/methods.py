@@ -14,6 +14,7 @@ from marl.networks.probes import random_inputs
 from marl.runners.system import build_learner
 from marl.runtime.settings import own_settings
 from marl.training import planning
+from marl.training.own_network import with_own_core
 from marl.update.updater import Updater, example_batch
 from marl_envs import TeamSpec
 
@@ -29,7 +30,7 @@ def config_and_team(like, **settings):
     if "epochs" in dict(config):
         config = config.replaced(epochs=1, minibatches=1)
     team = planning.probe(config) if config.env else PAIR
-    return config.resolved(team), team
+    return with_own_core(config, team).resolved(team), team
 
 
 @functools.cache

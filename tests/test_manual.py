@@ -17,6 +17,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import marl
+from marl.learners import LearnerSpec
 from marl.runners import system
 from marl.runners.learning import Learning
 from marl.sweeps import api as sweeps
@@ -67,10 +68,17 @@ def save_blank(figure, where, format=None, **_):
         Path(where).write_bytes(blank_picture(format or Path(where).suffix[1:]))
 
 
+def stand_in(config, team):
+    return linear.NumPyUpdater(
+        linear.Linear(LearnerSpec(team, config, lambda: linear.LinearNetwork(config, team)))
+    )
+
+
 def cheap_sweep(*given, run=sweeps.run_sweep):
     """On this machine. Its settings are checked with their own algorithms, and run with a stand-in."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(system, "build_updater", stand_in)
+        patch.setattr(system, "build_network", linear.LinearNetwork)
         return run(*given[:3])
 
 

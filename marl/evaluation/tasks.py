@@ -93,6 +93,7 @@ def env_config(task: TaskSettings, evaluation: bool = False) -> EnvConfig:
         opponents=None if task.opponents.lower() == "random" else _opponents(task.opponents),
         resize=task.resize,
         greyscale=task.greyscale,
+        record_info=() if evaluation else tuple(task.record_info),
         frame_stack=task.frame_stack,
         timeout=task.env_timeout,
         images=tuple(task.images or ()),

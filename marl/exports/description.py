@@ -103,7 +103,10 @@ def parse(text: str | bytes, path: Path) -> Description:
 
 
 def _actor_before_3(description: Description) -> str:
-    """Name the actor of an export from before format 3, which gave only its algorithm."""
+    """Name the actor of an export from before format 3, which gave only its algorithm.
+
+    This is not in `store.migrate`, which needs libraries that a program serving ONNX does not have.
+    """
     algo = description.get("settings", {}).get("algo")
     return next(
         (actor for actor, algos in _ACTORS_BEFORE_3.items() if algo in algos.split()), "EpsilonGreedy"

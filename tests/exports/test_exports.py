@@ -57,9 +57,7 @@ def untrained(path, env, **settings):
     config = parse_config(override(Document({}), named(settings)))
     (config, spec), folder, rng = planning.plan(config), RunFolder(path), np.random.default_rng(0)
     folder.create(config, spec)
-    arrays = weights.read(
-        weights.named_variables({"agent": build_network(config, spec)})
-    )
+    arrays = weights.read(weights.named_variables({"agent": build_network(config, spec)}))
     for name, array in arrays.items():
         if array.dtype.kind == "f":
             arrays[name] = rng.uniform(0.5 if "variance" in name else -1, 1, array.shape)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -14,12 +13,13 @@ import numpy as np
 
 from marl.config.metric import short_name
 from marl.config.yaml_file import read_mapping
-from marl.errors import InputError
+from marl.errors import InputError, RunError
 from marl.files import read_json
 from marl.reports.records import MISSING, Record, as_series
 from marl.reports.reductions import LAST, SUM
 from marl.reports.settings import code_settings, from_config, identity
 from marl.store import migrate
+from marl.store.metrics import read_rows
 
 _SWEEP_FORMAT = 1  # the newest that is understood here
 _FOLDERS = re.compile(r"(?<![^\s'\"(=])(?:/|[A-Za-z]:\\)(?:[^\s/\\]+[/\\])+")  # of an absolute path
@@ -33,6 +33,8 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
+    except RunError as error:
+        raise InputError(str(error)) from None
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or path}: {error.strerror}. {remedy}") from None
     except KeyError as error:
@@ -74,9 +76,8 @@ def _is_scored_where_trained(config: dict[str, Any]) -> bool:
 
 def _read_metrics(path: Path) -> dict[str, np.ndarray]:
     """Read the step, seconds and value `[points, 3]` of each key."""
-    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []  # the last may be unfinished
     logged: dict[str, dict[int, list[float]]] = {}
-    for row in map(json.loads, filter(bytes.strip, lines)):
+    for row in read_rows(path):
         for key in row.keys() - {"step", "seconds"}:
             logged.setdefault(key, {})[row["step"]] = [row["step"], row["seconds"], row[key]]
     return {key: as_series(list(rows.values())) for key, rows in logged.items()}
