@@ -44,7 +44,7 @@ Code = dict[str, dict[str, File]]  # by config key, and by path below the folder
 
 def read_code(config: Any, keys: Iterable[str] = ALL_KEYS) -> Code:
     """Read the user's files that these keys name, and all of the user's that those import."""
-    code = {key: _read(name) for key, name in _names(config, keys).items()}
+    code = {key: _read(name) for key, name in code_names(config, keys).items()}
     return {key: files for key, files in code.items() if files}
 
 
@@ -101,7 +101,7 @@ def edited_objects(folder: RunFolder, config: Any, passed: Mapping[str, Any]) ->
     """List the names in `config` whose `passed` objects now have other source than the run recorded."""
     recorded = folder.record().get("code", {})
     edited = []
-    for key, name in _names(config, ALL_KEYS).items():
+    for key, name in code_names(config, ALL_KEYS).items():
         if name in passed and _PASSED in recorded.get(key, {}):
             files = _read_object(passed[name])
             if any(recorded[key].get(path) != _hash(file.content) for path, file in files.items()):
@@ -116,7 +116,7 @@ def uncopied_keys(folder: RunFolder, config: Any) -> list[str]:
     """
     origins = folder.record().get("code_origins", {})
     keys = []
-    for key, name in _names(config, ALL_KEYS).items():
+    for key, name in code_names(config, ALL_KEYS).items():
         source = name.rpartition(":")[0]
         copied = origins.get(key, {}).values()
         if (
@@ -158,7 +158,7 @@ def run_code(owner: str | Path, config: Any, keys: Iterable[str] = ALL_KEYS) -> 
     `owner` is the run or the export that holds the config. An export has no copies.
     """
     keys = list(keys)
-    for key, name in _names(config, keys).items():
+    for key, name in code_names(config, keys).items():
         if not is_private(name):
             log.info(f"Importing {key} {name}, which {owner} names.")
     folder = RunFolder(owner)
@@ -178,12 +178,12 @@ def run_code(owner: str | Path, config: Any, keys: Iterable[str] = ALL_KEYS) -> 
 @contextmanager
 def _using(files: list[Copy], config: Any, keys: Iterable[str]) -> Iterator[None]:
     """An object that was passed from another version of its module gives way to the one in `files`."""
-    importable = [name for name in _names(config, keys).values() if not is_private(name)]
+    importable = [name for name in code_names(config, keys).values() if not is_private(name)]
     with copies.using(files) as is_swapped, objects.withheld(importable if is_swapped else []):
         yield
 
 
-def _names(config: Any, keys: Iterable[str]) -> dict[str, str]:
+def code_names(config: Any, keys: Iterable[str] = ALL_KEYS) -> dict[str, str]:
     """Give the values of those of these keys that name code."""
     values = {key: str(getattr(config, key, None) or "") for key in keys}
     return {key: value for key, value in values.items() if ":" in value.removeprefix("gym:")}

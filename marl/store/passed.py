@@ -19,7 +19,7 @@ _adopted: list[tuple[Any, Source]] = []
 
 def adopt_sources(sources: list[tuple[Any, Source]]) -> None:
     """Take another process's word for the source of objects that it sent, since pickling loses that."""
-    _adopted.extend(sources)
+    _adopted[:] = sources
 
 
 def source_of_object(value: Any) -> Source:

@@ -18,12 +18,12 @@ from marl.errors import InputError, RunError
 from marl.extras import require
 from marl.runners.ray.connection import check_address, connected
 from marl.sweeps.folder import Cell, SweepFolder
-from marl.sweeps.job import DONE
-from marl.sweeps.processes import Process
-from marl.sweeps.progress import SweepView
-from marl.sweeps.schedule import Launch, Scheduler
+from marl.sweeps.job import DONE, runtime_of
+from marl.sweeps.processes import Workers
+from marl.sweeps.schedule import Job, Launch, Scheduler
 from marl.sweeps.spec import Point, Sweep
 from marl.sweeps.status import columns, run_status, tally
+from marl.training.progress import ProgressView
 from marl.training.signals import Stopped, StopRequest
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ def sweep(
         sweep: A YAML file, the name of a shipped sweep, or a dict with a file's keys. In a dict, a setting
             that names code may be the class or the factory itself, even one from a notebook's cell.
         out: A new folder, or this sweep's own.
-        jobs: How many runs train at a time, each in a process of its own.
+        jobs: How many runs train at a time, each in a worker process.
         index: Train only this cell of a grid, counting from 0.
         ray_address: Train each run on a node of this Ray cluster.
         progress: Whether to show progress on stderr.
@@ -112,13 +112,16 @@ def run_sweep(
     """Do what `sweep` does, and give the failures in place of raising them."""
     if not isinstance(jobs, int) or jobs < 1:
         raise InputError(f"jobs must be a whole number above 0; got {jobs!r}.")
-    spec, searcher, folder = _prepare(source, out, ray_address, index)
-    with _placement(spec, ray_address) as launch, ExitStack() as stack:
+    spec = Sweep(source)
+    with closing(Workers(spec.objects)) as workers, ExitStack() as stack:
+        searcher, folder = _prepare(spec, out, ray_address, index, workers)
+        launch = stack.enter_context(_placement(workers, ray_address))
         if index is None:
             stack.enter_context(folder.locked())
         else:
             cells = [_join(spec, folder)[index]]
-        stop, view = stack.enter_context(StopRequest()), stack.enter_context(SweepView(progress))
+        stop = stack.enter_context(StopRequest())
+        view = stack.enter_context(ProgressView(progress, seconds_between_lines=30))
         scheduler, best = Scheduler(folder, jobs, launch, view, stop), None
         verdict: list[str] = []
         try:
@@ -149,7 +152,9 @@ def run_sweep(
 
 def dry_run(source: Source, out: Path, ray_address: str | None = None, index: int | None = None) -> str:
     """Check a sweep as `run_sweep` would, and list its cells by index. Nothing is written."""
-    spec, _, folder = _prepare(source, out, ray_address, index)
+    spec = Sweep(source)
+    with closing(Workers(spec.objects)) as workers:
+        _, folder = _prepare(spec, out, ray_address, index, workers)
     if spec.search:
         most = spec.search.trials * len(spec.seeds)
         return f"A search of {spec.search.trials:,} trials, with up to {most:,} runs. Its settings are valid."
@@ -168,10 +173,10 @@ def dry_run(source: Source, out: Path, ray_address: str | None = None, index: in
 
 
 def _prepare(
-    source: Source, out: Path, ray_address: str | None, index: int | None
-) -> tuple[Sweep, Searcher | None, SweepFolder]:
-    """Read the sweep and its folder, and refuse whatever can be known to fail."""
-    spec, searcher = Sweep(source), None
+    spec: Sweep, out: Path, ray_address: str | None, index: int | None, workers: Workers
+) -> tuple[Searcher | None, SweepFolder]:
+    """Read the sweep's folder, and refuse whatever can be known to fail."""
+    searcher = None
     points, seeds = spec.points, spec.seeds
     if index is not None:
         point, seed = _indexed(spec, index)
@@ -189,8 +194,8 @@ def _prepare(
         folder.check_code(folder.recorded, spec.objects)
     if ray_address:
         _check_cluster(spec, points, ray_address)
-    _check(spec, points, seeds, folder)
-    return spec, searcher, folder
+    _check(spec, points, seeds, folder, workers)
+    return searcher, folder
 
 
 def _indexed(spec: Sweep, index: int) -> tuple[Point, int]:
@@ -225,10 +230,14 @@ def _join(spec: Sweep, folder: SweepFolder) -> list[Cell]:
 
 
 @contextmanager
-def _placement(spec: Sweep, ray_address: str | None) -> Iterator[Launch]:
+def _placement(workers: Workers, ray_address: str | None) -> Iterator[Launch]:
+    def launch(arguments: dict[str, Any], log: Path) -> Job:
+        return workers.start("train", arguments, log, runtime_of(arguments["settings"], arguments["out"]))
+
     if not ray_address:
-        yield lambda arguments, log: Process("train", arguments | {"objects": spec.objects}, log)
+        yield launch
         return
+    workers.close()
     with connected(ray_address):
         from marl.sweeps.remote import RemoteJob
 
@@ -248,16 +257,19 @@ def _check_cluster(spec: Sweep, points: list[Point], address: str) -> None:
         )
 
 
-def _check(spec: Sweep, points: list[Point], seeds: list[int], folder: SweepFolder) -> None:
-    """Try the settings of the runs that have not begun against their envs."""
-    new = [point for point in points if not all(folder.has_begun(point.settings(seed)) for seed in seeds)]
-    if not new:
-        return
-    candidates = [(point.label, point.settings(seeds[0])) for point in new]
-    arguments = {"out": str(folder.path), "candidates": candidates, "objects": spec.objects}
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        closing(Process("check", arguments, Path(scratch, "log"))) as process,
-    ):
-        if failure := process.failure():
-            raise InputError(failure)
+def _check(spec: Sweep, points: list[Point], seeds: list[int], folder: SweepFolder, workers: Workers) -> None:
+    """Try the settings of the runs that have not begun against their envs, in a worker that trains next."""
+    by_runtime: dict[Any, list[tuple[str, dict[str, Any]]]] = {}
+    for point in points:
+        if not all(folder.has_begun(point.settings(seed)) for seed in seeds):
+            settings = point.settings(seeds[0])
+            by_runtime.setdefault(runtime_of(settings), []).append((point.label, settings))
+    for runtime, candidates in reversed(by_runtime.items()):  # the last worker suits the first run
+        is_whole = len(candidates) == len(points if spec.search else spec.points) and not folder.has_runs()
+        arguments = {"out": str(folder.path), "candidates": candidates, "is_whole": is_whole}
+        with (
+            tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
+            closing(workers.start("check", arguments, Path(scratch, "log"), runtime)) as job,
+        ):
+            if failure := job.failure():
+                raise InputError(failure)

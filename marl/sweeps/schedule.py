@@ -17,12 +17,13 @@ from marl.errors import InputError, RunError
 from marl.store.metrics import read_rows
 from marl.sweeps.folder import Cell, SweepFolder
 from marl.sweeps.job import DONE
-from marl.sweeps.progress import SweepView
+from marl.training.progress import Bar, ProgressView
 from marl.training.signals import StopRequest
 
 log = logging.getLogger("marl")
 
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.02
+_SECONDS_BETWEEN_VIEWS = 0.5
 
 
 class Job(Protocol):
@@ -46,7 +47,7 @@ class Scheduler:
     """Starts up to `jobs` runs at a time, and keeps the cause of each failure by the run's path."""
 
     def __init__(
-        self, folder: SweepFolder, jobs: int, launch: Launch, view: SweepView, stop: StopRequest
+        self, folder: SweepFolder, jobs: int, launch: Launch, view: ProgressView, stop: StopRequest
     ) -> None:
         self._folder, self._jobs, self._launch, self._view, self._stop = folder, jobs, launch, view, stop
         self.failures: dict[str, str] = {}
@@ -55,11 +56,12 @@ class Scheduler:
     def run(self, cells: list[Cell], rivals: list[dict[int, float]] | None = None, title: str = "") -> None:
         """Train the cells that are not done. One that fails is noted, and not tried again."""
         unique = {cell.path: cell for cell in cells}
-        waiting = deque(
-            cell
-            for path, cell in unique.items()
-            if path not in self.failures and self._folder.status(cell) not in DONE
-        )
+        by_setting: dict[str, list[Cell]] = {}  # seeds in a row share their worker's trace
+        for path, cell in unique.items():
+            if path not in self.failures and self._folder.status(cell) not in DONE:
+                by_setting.setdefault(cell.setting, []).append(cell)
+        waiting = deque(cell for seeds in by_setting.values() for cell in seeds)
+        self._folder.warn_of_other_defaults(list(waiting))
         for cell in unique.values():
             self._pass_on_warnings(cell)
         totals = {cell.path: parse_config(Document(cell.config)).steps for cell in waiting}
@@ -74,11 +76,12 @@ class Scheduler:
                     self._note(unique[ended], live[ended].failure())
                     live.pop(ended).close()
                 else:
-                    counts = f"{title}{len(unique) - len(waiting) - len(live)} of {len(unique)} runs ended"
-                    self._view.show(counts, {path: (self._step(unique[path]), totals[path]) for path in live})
+                    count = len(unique) - len(waiting) - len(live)
+                    bars = [Bar(count, len(unique), f"{title}{count} of {len(unique)} runs ended")]
+                    self._view.show(bars + [self._bar(unique[path], totals[path]) for path in live])
                     for path in live:
                         self._pass_on_warnings(unique[path])
-                    time.sleep(_POLL_SECONDS)
+                    _wait_for_any(list(live.values()))
             for process in live.values():
                 process.interrupt()
             for process in live.values():
@@ -86,6 +89,7 @@ class Scheduler:
         finally:
             for process in live.values():
                 process.close()
+            self._view.show([])
         self._stop.check()
 
     def _may_start(self, cell: Cell) -> bool:
@@ -127,7 +131,15 @@ class Scheduler:
                     self._warned.add(general)
                     log.warning(f"{cell.path}: {warning}")
 
-    def _step(self, cell: Cell) -> int:
+    def _bar(self, cell: Cell, total: int) -> Bar:
+        step = 0
         with suppress(RunError, IndexError, OSError):
-            return int(read_rows(self._folder.run(cell).metrics_file)[-1]["step"])
-        return 0
+            step = int(read_rows(self._folder.run(cell).metrics_file)[-1]["step"])
+        return Bar(step, total, f"{cell.path} {step / total:.0%}")
+
+
+def _wait_for_any(jobs: list[Job]) -> None:
+    """Wait until one of the jobs has ended, or the view is due again."""
+    until = time.monotonic() + _SECONDS_BETWEEN_VIEWS
+    while time.monotonic() < until and not any(job.has_ended() for job in jobs):
+        time.sleep(_POLL_SECONDS)

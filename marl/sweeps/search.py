@@ -6,6 +6,7 @@ number of jobs changes nothing, and `sweep.json` and the runs are all the storag
 
 from __future__ import annotations
 
+import copy
 import functools
 from dataclasses import dataclass
 from statistics import fmean
@@ -18,9 +19,11 @@ from optuna.trial import TrialState, create_trial
 
 from marl.algorithms import parse_config
 from marl.config import yaml_file
+from marl.config.checks.ignored import ignored_keys
 from marl.config.metric import Metric
 from marl.errors import InputError
 from marl.files import write_text
+from marl.store.folder import RunFolder
 from marl.sweeps.folder import Cell, SweepFolder, difference, identity
 from marl.sweeps.schedule import Scheduler
 from marl.sweeps.spec import Point, Sweep
@@ -136,11 +139,22 @@ class Searcher:
             return None, ["No trial finished."]
         best = max(scores, key=scores.__getitem__)
         point, path = self._point(trials[best].draw), folder.path / "best.yaml"
-        write_text(path, yaml_file.dump(point.document.values))
+        (cell,) = folder.place([({"trial": best}, point.settings(self._sweep.seeds[0]))])
+        settings = _without_ignored(point.document.values, folder.run(cell))
+        write_text(path, yaml_file.dump(settings))
         metric = Metric.parse(point.document.values.get("metric"))
         score = f"a {metric.title} of {metric.sign * scores[best]:.4g}"
         verdict = f"The best of {len(trials)} trials is number {best}, with {score}: {point.label}"
-        return point.document.values, [verdict, f"Its config: {path}"]
+        return settings, [verdict, f"Its config: {path}"]
+
+
+def _without_ignored(settings: dict[str, Any], run: RunFolder) -> dict[str, Any]:
+    """Leave out the keys that were there only for other trials than `run`, since `train` refuses them."""
+    settings = copy.deepcopy(settings)
+    for key in ignored_keys(settings, run.config().model_dump(), run.spec()):
+        *sections, name = key.split(".")
+        del functools.reduce(dict.__getitem__, sections, settings)[name]
+    return settings
 
 
 def _outcome(folder: SweepFolder, draw: Draw, cells: list[Cell]) -> _Trial:

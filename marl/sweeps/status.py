@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import io
 import time
 from collections import Counter
 from dataclasses import asdict, dataclass, field
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from marl.config.metric import Metric, evaluation_text
 from marl.config.yaml_file import read_mapping
@@ -143,13 +148,15 @@ def _cell_status(folder: SweepFolder, cell: Cell) -> RunStatus:
         return RunStatus(str(folder.run(cell).path), "damaged", warnings=[str(error)])
 
 
-def columns(table: list[list[str]]) -> list[str]:
-    """The rows as lines, with each column as wide as its longest cell. Empty columns are left out."""
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return [
-        "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width).rstrip()
-        for row in table
-    ]
+def columns(rows: list[list[str]]) -> list[str]:
+    """Give the rows as aligned lines. Empty columns are left out, and no line is wrapped."""
+    table = Table.grid(padding=(0, 2))
+    filled = [column for column in zip(*rows, strict=True) if any(column)]
+    for row in zip(*filled, strict=True):
+        table.add_row(*map(Text, row))
+    text = io.StringIO()
+    Console(file=text, width=10_000, color_system=None, force_jupyter=False).print(table)
+    return [line.rstrip() for line in text.getvalue().splitlines()]
 
 
 def tally(counts: dict[str, int]) -> str:

@@ -33,7 +33,7 @@ from marl.training import final, health
 from marl.training.callbacks import Callback, Watcher, ask_to_stop
 from marl.training.curve import draw_curve
 from marl.training.machine import describe_runtime, record_runtime
-from marl.training.progress import ProgressView
+from marl.training.progress import ProgressView, RunProgress
 from marl.training.signals import Stopped, StopRequest
 from marl.training.wandb_logger import wandb_logger
 from marl.training.warm_start import Start, agent_weights
@@ -120,7 +120,7 @@ class Training:
         with (
             self._metrics.recording(),
             wandb_logger(self._config, self._folder) as loggers,
-            ProgressView(self._runner.step, self._config.steps, progress, self._metric) as view,
+            ProgressView(progress) as view,
         ):
             self._callbacks = [*loggers, *callbacks]
             self._zero, self._saved_at = time.monotonic() - self._seconds, time.monotonic()
@@ -239,6 +239,7 @@ class Training:
 
     def _loop(self, view: ProgressView) -> None:
         config, runner = self._config, self._runner
+        progress = RunProgress(self.step, config.steps, self._metric)
         last_step = None
         while True:
             row = {}
@@ -249,7 +250,8 @@ class Training:
             overdue = 0 < config.checkpoint_seconds < time.monotonic() - self._saved_at
             if self._due("checkpoint", config.checkpoint_every) or overdue or self._at_end:
                 self.checkpoint()
-            view.show(self.step, row, self._learning.owed(self.step) if self.step == last_step else 0)
+            owed = self._learning.owed(self.step) if self.step == last_step else 0
+            view.show([progress.bar(self.step, row, owed)], is_news="eval_return_mean" in row)
             last_step = self.step
             if self._at_end:
                 return

@@ -1,50 +1,78 @@
-"""Progress on stderr: a bar on a terminal, and plain lines anywhere else."""
+"""Progress on stderr: bars on a terminal, and plain lines anywhere else."""
 
 from __future__ import annotations
 
 import sys
 import time
 from datetime import timedelta
-from typing import Self
+from typing import NamedTuple, Self
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
 
 from marl.config.metric import Metric, evaluation_text
 
-_SECONDS_BETWEEN_LINES = 10
+
+class Bar(NamedTuple):
+    """How far one run or sweep has got, in numbers and in words."""
+
+    done: int
+    total: int
+    text: str
 
 
 class ProgressView:
-    def __init__(self, start: int, total: int, shown: bool, metric: Metric) -> None:
-        self._start, self._total, self._shown = start, total, shown
-        self._began = self._printed = time.monotonic()
-        self._metric, self._scores = metric, ""
-        self._bar = None
-        if shown and sys.stderr.isatty():
-            self._bar = Progress(
-                BarColumn(bar_width=None),
-                TextColumn("{task.description}", markup=False),
-                console=Console(stderr=True),
-                refresh_per_second=2,
-            )
-            self._task = self._bar.add_task("starting", total=total, completed=start)
+    """Shows messages at once. Off a terminal, bars become a line every `seconds_between_lines`."""
+
+    def __init__(self, shown: bool, seconds_between_lines: float = 10) -> None:
+        self._shown = shown
+        self._seconds_between_lines = seconds_between_lines
+        self._printed = time.monotonic()
+        self._bars: list[Bar] = []
+        self._live = Live(console=Console(stderr=True), get_renderable=self._table, refresh_per_second=2)
 
     def __enter__(self) -> Self:
-        if self._bar:
-            self._bar.start()
+        if self._shown and sys.stderr.isatty():
+            self._live.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._bar:
-            self._bar.stop()
+        self._live.stop()
 
     def say(self, text: str) -> None:
         if self._shown:
             print(text, file=sys.stderr, flush=True)
 
-    def show(self, step: int, row: dict[str, float], owed: int = 0) -> None:
-        """`row` is this step's row of metrics, if it has one. `owed` updates hold the next step up."""
+    def show(self, bars: list[Bar], is_news: bool = False) -> None:
+        """Replace the bars. With `is_news`, their line is printed without waiting."""
+        self._bars = bars
+        is_due = is_news or time.monotonic() - self._printed >= self._seconds_between_lines
+        if bars and is_due and not self._live.is_started:
+            self._printed = time.monotonic()
+            self.say("  ".join(bar.text for bar in bars))
+
+    def _table(self) -> Table:
+        table = Table.grid(padding=(0, 1))
+        for bar in self._bars:
+            table.add_row(ProgressBar(bar.total, bar.done, width=20), Text(bar.text))
+        return table
+
+
+class RunProgress:
+    """Puts a run's speed and latest scores into words."""
+
+    def __init__(self, start: int, total: int, metric: Metric) -> None:
+        self._start = start
+        self._total = total
+        self._metric = metric
+        self._began = time.monotonic()
+        self._scores = ""
+
+    def bar(self, step: int, row: dict[str, float], owed: int = 0) -> Bar:
+        """Describe a step. `row` is its row of metrics, if it has one. `owed` updates hold the next up."""
         if "eval_return_mean" in row:
             self._scores = f"  greedy {evaluation_text(self._metric, row)}"
         elif "return_mean" in row:
@@ -52,14 +80,9 @@ class ProgressView:
             self._scores = f"  training {evaluation_text(self._metric, as_evaluation)}"
         elif "loss" in row and "return" not in self._scores:
             self._scores = f"  loss {row['loss']:.4g}"
-        now = time.monotonic()
-        rate = (step - self._start) / max(now - self._began, 1e-9)
+        rate = (step - self._start) / max(time.monotonic() - self._began, 1e-9)
         left = timedelta(seconds=round((self._total - step) / rate)) if rate else "?"
         text = f"{step:,}/{self._total:,} steps  {rate:,.0f} steps/s  {left} left{self._scores}"
         if owed:
             text += f"  {owed:,} updates to catch up on"
-        if self._bar:
-            self._bar.update(self._task, completed=step, description=text)
-        elif "eval_return_mean" in row or now - self._printed >= _SECONDS_BETWEEN_LINES:
-            self._printed = now
-            self.say(text)
+        return Bar(step, self._total, text)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from marl import InputError
-from marl.config.embeddings import read_table
+from marl.config.embeddings import read_embeddings
 
 TABLE = [[0, 0], [0.5, -1.25], [0.002, 3]]
 PLAIN = "1,0.5,-1.25\n2,2e-3,3\n"
@@ -14,7 +14,7 @@ PLAIN = "1,0.5,-1.25\n2,2e-3,3\n"
 def read(tmp_path):
     def read(content):
         (tmp_path / "t.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(tmp_path / "t.csv", 2)
+        return read_embeddings(tmp_path / "t.csv", 2)
 
     return read
 

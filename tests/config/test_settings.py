@@ -97,16 +97,18 @@ def test_a_teams_q_learner_keeps_its_horizon_short(limit, gamma):
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_a_resolved_config_reads_back_complete(algo, from_file):
     config = make_config(algo=algo, steps=12_345, **({"dataset": "data.h5"} if algo == "bc" else {}))
-    config = config.resolved(PAIR)
+    team = FEED if algo == "rec_dqn" else PAIR
+    config = config.resolved(team)
     again = from_file(yaml_file.dump(config.model_dump()))
     assert again.model_dump() == config.model_dump()
-    again = again.replaced(steps=100 * again.steps).resolved(PAIR)
+    again = again.replaced(steps=100 * again.steps).resolved(team)
     assert again.model_dump(exclude={"steps"}) == config.model_dump(exclude={"steps"})
 
 
 def test_a_target_that_was_given_replaces_the_usual_one():
-    config = make_config(algo="dqn", td_lambda=0.5)
-    assert (config.td_lambda, config.n_step, make_config(algo="dqn", n_step=None).n_step) == (0.5, None, 5)
+    config = make_config(algo="dqn", td_lambda=0.5).resolved(PAIR)
+    assert (config.td_lambda, config.n_step) == (0.5, None)
+    assert make_config(algo="dqn", n_step=None).resolved(PAIR).n_step == 5
 
 
 def test_defaults_follow_the_keys_that_were_given():

@@ -2,17 +2,26 @@ from pathlib import Path
 
 import pytest
 
-from marl.algorithms import RECIPES
+from marl.algorithms import ALGORITHMS
 from marl.errors import EnvError, InputError
 from marl.sweeps import api, job
 
 
 @pytest.fixture(autouse=True)
-def cheap_iql(monkeypatch):
-    """In this process `iql` is the stand-in of tests/linear.py. A job's own process has the real one."""
-    from tests.linear import RECIPE
+def cheap_iql(monkeypatch, linear):
+    """In this process `iql` is the stand-in of tests/linear.py. A worker has the real one."""
+    from marl.runners import system
+    from tests.linear import NumPyUpdater
 
-    monkeypatch.setitem(RECIPES, "iql", RECIPE)
+    real = system.build_updater
+
+    def build_updater(config, team):
+        return (
+            NumPyUpdater(system.build_learner(config, team)) if config.algo == "iql" else real(config, team)
+        )
+
+    monkeypatch.setitem(ALGORITHMS, "iql", ALGORITHMS["linear"])
+    monkeypatch.setattr(system, "build_updater", build_updater)
 
 
 @pytest.fixture
@@ -21,12 +30,12 @@ def inline(monkeypatch):
     trained = []
 
     class Inline:
-        def __init__(self, function, arguments, log):
+        def __init__(self, function, arguments, log, runtime):
             self.error = None
             if function == "train":
                 trained.append(Path(arguments["out"]))
             try:
-                getattr(job, function)(**{key: value for key, value in arguments.items() if key != "objects"})
+                getattr(job, function)(**arguments)
             except (InputError, EnvError) as error:
                 self.error = str(error)
 
@@ -39,5 +48,5 @@ def inline(monkeypatch):
         def close(self):
             pass
 
-    monkeypatch.setattr(api, "Process", Inline)
+    monkeypatch.setattr(api.Workers, "start", Inline)
     return trained

@@ -7,8 +7,9 @@ import pytest
 
 import marl
 from marl import InputError
+from marl.config.sources import read_config
 from marl.sweeps.api import dry_run, run_sweep
-from marl.sweeps.folder import SweepFolder
+from marl.sweeps.folder import Cell, SweepFolder
 from tests.envs.stubs import Stub
 from tests.runs import contents, status
 from tests.sweeps.parts import Paid
@@ -145,6 +146,28 @@ def test_a_released_sweep_goes_on_and_may_get_a_label(tmp_path, inline):
     assert len(marl.sweep(sweep, out=out).runs) == 2
     assert inline == [out / "algo=vdn/seed=2"] and contents(out / "algo=vdn/seed=1") == before
     assert [row[1:4] for row in marl.report(out).tables["scores"].rows] == [["Ours", 40, 2]]
+
+
+def test_a_new_seed_has_the_defaults_of_a_released_one_and_a_new_setting_is_warned_of(tmp_path, caplog):
+    out = shutil.copytree(Path(__file__).parents[1] / "fixtures/v1/sweep", tmp_path / "out")
+    folder = SweepFolder(out)
+    first, second = folder.recorded
+    stored = read_config(out / first.path / "config.yaml").values
+    assert folder.settings(second) == stored | {"seed": 2}
+    folder.warn_of_other_defaults([second])
+    assert not caplog.messages
+    folder.warn_of_other_defaults([Cell("algo=qmix/seed=1", 1, first.config | {"algo": "qmix"})])
+    assert "another release's defaults, and algo=qmix/seed=1" in caplog.text
+
+
+def test_seeds_train_in_a_row_and_a_key_must_matter_in_some_run(tmp_path, inline):
+    base = IDLE | {"priorities.beta": 0.9}
+    with pytest.raises(InputError, match=r"priorities\.beta would be ignored in every run"):
+        run_sweep({"base": base, "grid": {"lr": [0.1, 0.2]}}, tmp_path)
+    assert not run_sweep(
+        {"base": base, "grid": {"priorities.alpha": [0, 1]}, "seeds": [1, 2]}, tmp_path
+    ).failures
+    assert [path.name for path in inline] == ["seed=1", "seed=2"] * 2
 
 
 def test_the_runs_warnings_are_shown_once_each(tmp_path, inline, monkeypatch, caplog):

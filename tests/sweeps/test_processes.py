@@ -11,7 +11,7 @@ import marl
 from marl.store.folder import RunFolder
 from marl.sweeps.api import run_sweep
 from marl.sweeps.status import run_status
-from tests.runs import checkpoints, python, status
+from tests.runs import checkpoints, outcome, python, status
 from tests.sweeps.parts import Paid
 from tests.sweeps.support import IDLE, PAID, launch, record, results, wait_for, write
 
@@ -98,6 +98,48 @@ def test_a_class_that_no_other_process_can_import_is_trained(tmp_path):
 
     (run,) = marl.sweep({"base": IDLE | {"env": Generous}}, out=tmp_path, progress=False).runs
     assert run.metrics()[-1]["eval_return_mean"] == 30
+
+
+COUNTING = """
+import os
+from pathlib import Path
+{imports}
+from tests.sweeps.parts import Paid
+
+copies = []
+
+
+class Counting(Paid):
+    def __init__(self, note):
+        super().__init__()
+        copies.append(1)
+        with Path(note).open("a") as file:
+            file.write(f"{{os.getpid()}} {{len(copies)}}\\n")
+"""
+
+
+@pytest.mark.parametrize(
+    ("imports", "processes"), [("", 1), pytest.param("import yaml", 3, marks=pytest.mark.slow)]
+)
+def test_a_worker_stays_if_it_can_give_each_job_fresh_globals(tmp_path, imports, processes):
+    (tmp_path / "counting.py").write_text(COUNTING.format(imports=imports))
+    base = IDLE | {"env": f"{tmp_path}/counting.py:Counting", "env_args.note": str(tmp_path / "note")}
+    assert not run_sweep({"base": base, "seeds": [1, 2]}, tmp_path / "out").failures
+    pids, counts = zip(*map(str.split, (tmp_path / "note").read_text().splitlines()), strict=True)
+    assert len(set(pids)) == processes and not any(map(is_alive, pids))
+    assert counts.count("1") == 3  # the check, and each run
+
+
+@pytest.mark.slow
+def test_each_run_has_the_numbers_and_the_runtime_that_it_has_alone(tmp_path):
+    base = {"algo": "qmix", "env": "games/two_step", "steps": 300}
+    grid = {"config": [{"label": "a"}, {"label": "b", "threads": 2, "onednn": True}]}
+    sweep = {"base": base, "grid": grid, "seeds": [1, 2]}
+    run_sweep(sweep, tmp_path / "all")
+    run_sweep(sweep, tmp_path / "alone", index=2)
+    assert outcome(tmp_path / "all/config=a/seed=2") == outcome(tmp_path / "alone/config=a/seed=2")
+    runtimes = [RunFolder(tmp_path / f"all/config={name}/seed=2").record()["runtime"] for name in "ab"]
+    assert [(runtime["threads"], runtime["onednn"]) for runtime in runtimes] == [(1, False), (2, True)]
 
 
 def untimed(entry):

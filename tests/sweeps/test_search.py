@@ -11,6 +11,7 @@ from marl.sweeps.pruning import is_behind
 from tests.runs import status
 from tests.sweeps.support import IDLE, record, results, write
 
+BASE = {key: value for key, value in IDLE.items() if key != "hidden_size"}  # `layers` sets the widths
 SPACE = {"env_args.wage": {"low": 0.0, "high": 1.0}, "gamma": {"low": 0, "high": 1}, "layers": [[2], [2, 2]]}
 SPACE |= {"batch_size": {"low": 2, "high": 64, "log": True}}
 
@@ -26,7 +27,7 @@ def test_the_median_rule_waits_for_three_rivals_and_a_quarter_of_the_run():
 @pytest.mark.parametrize("trials", [5, pytest.param(10, marks=pytest.mark.slow)])  # the tenth is from TPE
 def test_a_search_prunes_names_the_best_and_goes_on_as_if_unbroken(tmp_path, inline, trials):
     out, search = tmp_path / "out", {"trials": trials, "batch": 3, "space": SPACE}
-    sweep = write(tmp_path, base=IDLE, search=search, seeds=[1, 2])
+    sweep = write(tmp_path, base=BASE, search=search, seeds=[1, 2])
     summary = run_sweep(sweep, out).result.summary
     whole = record(out), results(out)
     configs = [cell["config"] for cell in whole[0]["cells"] if cell["seed"] == 1]
@@ -51,7 +52,7 @@ def test_a_search_prunes_names_the_best_and_goes_on_as_if_unbroken(tmp_path, inl
     assert inline == [run.path] and results(out) == whole[1] and record(out)["search"] == whole[0]["search"]
 
     with pytest.raises(InputError, match="began with batch 3, and the sweep now has 2"):
-        run_sweep(write(tmp_path, base=IDLE, search=search | {"batch": 2}, seeds=[1, 2]), out)
+        run_sweep(write(tmp_path, base=BASE, search=search | {"batch": 2}, seeds=[1, 2]), out)
 
 
 def test_rivals_that_were_evaluated_at_other_steps_still_prune():
@@ -67,6 +68,12 @@ def test_a_search_is_won_by_its_metric(tmp_path, inline):
     assert result.best["env_args"]["wage"] == least and f"a return of {10 * least:.4g}" in result.summary
     with pytest.raises(InputError, match="--index is for a grid"):
         marl.sweep({"base": IDLE, "search": search}, out=tmp_path, index=0)
+
+
+def test_the_best_settings_leave_out_a_key_that_only_other_trials_used(tmp_path, inline):
+    configs = {"trials": 1, "space": {"priorities.alpha": [0, 0.5]}, "seed": 1}
+    best = marl.sweep({"base": IDLE | {"priorities.beta": 0.9}, "search": configs}, out=tmp_path).best
+    assert best["priorities"] == {"alpha": 0}
 
 
 def test_a_search_without_optuna_names_the_extra(tmp_path, monkeypatch):

@@ -39,11 +39,10 @@ def refuse_ignored(document: Document, resolved: Mapping[str, Any], spec: TeamSp
     if document.is_shared:
         return
     flags = flattened(document.values).keys() - document.places.keys()
-    is_a_runs_own = len(document.values) > len(resolved) / 2  # nobody types half of all keys
     problems = []
     for key, reason in ignored_keys(document.values, resolved, spec).items():
         place = f"{document.places[key]}: " if key in document.places else ""
-        if is_a_runs_own and (place or not document.places):
+        if is_a_runs_own(document.values, resolved) and (place or not document.places):
             continue
         if place and flags - _NEUTRAL_FLAGS:
             log.warning(f"{place}{key} has no effect, since {reason}.")
@@ -51,6 +50,11 @@ def refuse_ignored(document: Document, resolved: Mapping[str, Any], spec: TeamSp
             problems.append(f"{place}{key} would be ignored, since {reason}. Remove it.")
     if problems:
         raise InputError("\n".join(problems))
+
+
+def is_a_runs_own(values: Mapping[str, Any], resolved: Mapping[str, Any]) -> bool:
+    """Tell whether `values` come from a run's `config.yaml`. Nobody types half of all keys."""
+    return len(values) > len(resolved) / 2
 
 
 def ignored_keys(values: Mapping[str, Any], resolved: Mapping[str, Any], spec: TeamSpec) -> dict[str, str]:

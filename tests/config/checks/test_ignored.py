@@ -46,11 +46,12 @@ def test_a_key_is_refused_only_where_it_does_nothing(algo, key, value, idle, wor
 
 
 def test_the_env_can_leave_a_key_idle():
-    given = Document({"algo": "ppo", "initial_std": 1, "max_episode_steps": 99}, {"initial_std": "line 2"})
+    values = {"algo": "ppo", "initial_std": 1, "max_episode_steps": 99}
+    given = Document(values, {key: f"line {i + 1}" for i, key in enumerate(values)})
     assert refused(given, replace(PAIR, max_episode_steps=50)) == [
         "line 2: initial_std would be ignored, since the actions are discrete. Remove it.",
-        "max_episode_steps would be ignored, since the env itself ends its episodes after 50 steps. "
-        "Remove it.",
+        "line 3: max_episode_steps would be ignored, since the env itself ends its episodes after 50 "
+        "steps. Remove it.",
     ]
 
 
