@@ -226,3 +226,37 @@ class Ridge(Once):
         gap = np.abs(x - y)
         ridge = (x > 0) * (y > 0) * (gap < 0.01) * (x + y + np.maximum(0.1, 1e-5 / (gap + 1e-5)))
         return ridge - 0.1 * (x**2 + y**2)
+
+
+class Follow(BatchedEnv):
+    """Each of two agents sees three fresh readings a step, and its best control is linear in them.
+
+    A step pays an agent 1 less its error, so 25 steps pay the team at most 50.
+    """
+
+    slopes, length = np.float32([[0.5, -0.3, 0], [0, 0.4, 0.4]]), 25
+
+    def __init__(self, num_envs):
+        super().__init__(num_envs)
+        self.spec = TeamSpec(
+            agents=("a", "b"), obs_size=3, control_sizes=(1, 1), max_episode_steps=self.length
+        )
+        self.readings = np.zeros((num_envs, self.length + 1, 2, 3), np.float32)
+        self.t = np.zeros(num_envs, int)
+
+    def reset(self, rows, seeds):
+        self.readings[rows] = [
+            np.random.default_rng(s).uniform(-1, 1, self.readings.shape[1:]) for s in seeds
+        ]
+        self.t[rows] = 0
+        return self.observe(rows)
+
+    def step(self, rows, actions):
+        best = (self.observe(rows)["obs"] * self.slopes).sum(axis=-1)
+        rewards = 1 - np.abs(actions["controls"][..., 0] - best, dtype=float)
+        self.t[rows] += 1
+        return Step(self.observe(rows), rewards, np.zeros(len(rows), bool), self.t[rows] == self.length)
+
+    def observe(self, rows):
+        present = np.ones((len(rows), 2), bool)
+        return {"obs": self.readings[rows, self.t[rows]], "alive": present, "acting": present}

@@ -100,3 +100,11 @@ def test_no_gradient_reaches_a_target(lam):
         ]
         total = tf.add_n(targets)
     assert tape.gradient(total, v) is None
+
+
+@given(LENGTHS, st.integers(0, 99))
+def test_a_sequences_return_is_the_longest_return_of_its_first_step(lengths, seed):
+    r, d, v, mask = data = rows(lengths, seed)
+    last = v[np.arange(len(lengths)), lengths][:, None]
+    wanted = call(returns.lambda_returns, *data, lam=1)[:, :1]
+    np.testing.assert_allclose(call(returns.sequence_return, r, d, last, mask), wanted, atol=1e-4)

@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from marl.learners.mixing import TeamValues
 
 import marl
+from marl.learners import TeamValues
+from marl.update.updater import example_batch
 from marl_envs.games import GAMES
-from tests.mixers.support import saved_learner, tensors
+from tests.mixers.support import saved_learner
+from tests.support import tensors
 
 pytestmark = pytest.mark.slow
 
@@ -19,12 +21,12 @@ def first_state_table(run, game, scratch):
     """Q_tot `[A, A]` in a game's first state, in raw reward units."""
     learner, env = saved_learner(run, scratch), GAMES[game]()
     observations, _ = env.reset(seed=0)
-    batch = learner.example()
+    batch = example_batch(learner)
     batch["obs"][:], batch["state"][:] = list(observations.values()), env.state()
-    team = TeamValues(learner.networks, tensors(batch), learner.packing(tensors(batch)), training=False)
+    team = TeamValues(learner.networks, tensors(batch), training=False)
     table = np.zeros(learner.spec.team.action_sizes * 2)
     for joint in np.ndindex(table.shape):
-        table[joint] = learner.rewards.raw_values(team.value(tf.constant([[joint]] * 2)))[0, 0, 0]
+        table[joint] = learner.in_reward_units(team.value(tf.constant([[joint]] * 2)))[0, 0, 0]
     return table
 
 

@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 
 import marl
+from marl.agents import TreeSearch
 from marl.agents.agent import TeamAgent
 from marl.agents.exploration import Explorer
 from marl.agents.model import NetworkModel
-from marl.algorithms import RECIPES, check_fit
+from marl.algorithms import check_fit
 from marl.batch import step_bytes
 from marl.evaluation.collection import collect
 from marl.evaluation.scoring import evaluate
+from marl.runners.system import build_network
 from marl_envs.spec import allocate
 from tests.api.test_agent import cartpole_agent, drive
 from tests.envs import stubs
@@ -31,21 +33,21 @@ def test_keys_that_it_would_ignore_are_refused(key):
 
 
 def test_too_many_joint_actions_are_refused():
-    check_fit("muzero", replace(PAIR, action_sizes=(32,)))
+    check_fit(make_config(algo="muzero"), replace(PAIR, action_sizes=(32,)))
     with pytest.raises(marl.InputError, match=r"1,089 joint actions.*at most 1,024. Use one of: iql"):
-        check_fit("muzero", replace(PAIR, action_sizes=(33,)))
+        check_fit(make_config(algo="muzero"), replace(PAIR, action_sizes=(33,)))
 
 
 def test_the_size_of_replay_counts_the_stored_visits():
     assert make_config(algo="muzero").step_bytes(PAIR) == step_bytes(PAIR) + 9 * 4
 
 
-def test_an_actor_needs_only_the_recipe_and_names_a_diverged_model():
-    config, recipe, rows = make_config(algo="muzero", hidden_size=8), RECIPES["muzero"], np.arange(2)
+def test_an_actor_needs_only_the_network_and_names_a_diverged_model():
+    config, rows = make_config(algo="muzero", hidden_size=8), np.arange(2)
     config = config.resolved(PAIR)
-    network, rng = recipe.build_network(config, PAIR), np.random.default_rng(0)
+    network, rng = build_network(config, PAIR), np.random.default_rng(0)
     explorer = Explorer(PAIR, config.epsilon, config.exploration, 2, config.steps, rng)
-    agent = TeamAgent(recipe.selector(NetworkModel(network), PAIR, config, explorer), 2)
+    agent = TeamAgent(TreeSearch(NetworkModel(network), PAIR, config, explorer), 2)
     seen = allocate(PAIR.observation_layout(), 2)
     seen["legal"][:, :, 2] = True
     chosen = agent.act(rows, seen)

@@ -1,4 +1,4 @@
-"""One-step tasks from the papers, whose answers are known. docs/results.md reports the outcomes."""
+"""Small tasks whose answers are known. docs/results.md reports the outcomes."""
 
 import numpy as np
 import pytest

@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import tensorflow as tf
-from marl.algorithms.unreal.config import PixelControl
-from marl.algorithms.unreal.heads import Deconvolution
-from marl.algorithms.unreal.learner import with_shares
-from marl.algorithms.unreal.pixel_control import ChangeValues, cell_change
 
 from marl import InputError
 from marl.batch import attach, blank, detach
-from marl.kernels.packing import Packing
+from marl.learners.settings.unreal import PixelControl
+from marl.learners.unreal.heads import Deconvolution
+from marl.learners.unreal.pixel_control import ChangeValues, cell_change
+from marl.update.gradients import Moment, stage_gradients, total_loss
+from marl.update.updater import example_batch
 from marl_envs import Image, TeamSpec
-from tests.support import PAIR, make_config, make_learner, make_updater, tensors
+from tests.support import PAIR, loss_inputs, make_config, make_learner, make_updater, tensors
 
 pytestmark = pytest.mark.xdist_group("unreal_maths")
 
@@ -33,21 +33,25 @@ def shared():
         gae_lambda=1,
         entropy=0.1,
         normalise_values=False,
+        reward={"standardise": False},
+        obs={"standardise": False},
         pixel_control={"gamma": 0.5, "weight": 2},
         reward_prediction={"weight": 3},
         value_replay={"weight": 4},
         off_policy={"enabled": True, "weight": 5},
     )
     rng = np.random.default_rng(0)
-    return updater, {name: rng.normal(0, 0.3, v.shape) for name, v in updater.optimizers[""].trained.items()}
+    return updater, {
+        name: rng.normal(0, 0.3, v.shape) for name, v in updater.state.optimizers[""].trained.items()
+    }
 
 
 @pytest.fixture
 def learner(shared):
     updater, weights = shared
     for name, value in weights.items():
-        updater.weights[name].assign(np.float32(value))
-    with updater.backend.active():
+        updater.state.weights[name].assign(np.float32(value))
+    with updater.state.backend.active():
         yield updater.learner
 
 
@@ -59,7 +63,7 @@ def fix(layers, bias):
 
 def rows(learner, lengths, steps=None, seed=None):
     """Cut rows of zeros, or with a `seed` of noise, padding included."""
-    batch = blank(detach(learner.example())[0], len(lengths), steps or max(lengths))
+    batch = blank(detach(example_batch(learner))[0], len(lengths), steps or max(lengths))
     for key in ("legal", "alive", "acting"):
         batch[key][:] = True
     batch["mask"][:] = batch["weight"][:] = np.arange(batch["mask"].shape[1]) < np.array(lengths)[:, None]
@@ -75,7 +79,7 @@ def normalised(batch):
 
 
 def losses(learner, sample, batch):
-    batch = with_shares(normalised(batch))
+    batch = loss_inputs(batch)
     metrics = learner.replay_loss(sample, batch).means(batch)
     del metrics["loss"]
     return {key.removesuffix("_loss"): float(value) for key, value in metrics.items()}
@@ -118,10 +122,11 @@ def test_pixel_values_add_an_advantage_for_each_branch_and_control_and_skip_ille
         "controls": np.full((1, 1, 2, 1), 0.3, np.float32),
         "legal": np.tile([True, True, False], (1, 2, 2, 1)),
         "acting": np.ones((1, 2, 2), bool),
+        "mask": np.ones((1, 1), bool),
     }
-    outputs = tf.tile([[[[1.0, 3, 100, 0, 3, 9, 10]]]], (2, 2, 1, 1))
-    packing = Packing(tf.constant([2]), 2, tight=True)
-    taken, best = ChangeValues(spec, PixelControl()).values(tensors(batch), outputs, packing)
+    outputs = tf.tile([[[[[1.0, 3, 100, 0, 3, 9, 10]]]]], (1, 2, 2, 1, 1))
+    batch["alive"] = batch["acting"]
+    taken, best = ChangeValues(spec, PixelControl()).values(tensors(batch), outputs)
     np.testing.assert_allclose(taken[0, 0, :, 0], [10 - 1 - 1, 10 - 1])
     np.testing.assert_allclose(best[0, 1, :, 0], [10 + 1 + 5, 10 + 1])
 
@@ -142,7 +147,7 @@ def test_only_the_newest_of_stacked_frames_counts_as_change():
     spec = replace(SEEING, obs_size=0, obs_images=(image,), native={"frames": {"frame_stack": 2}})
     frames = np.zeros((1, 2, 2, *image.shape), np.uint8)
     frames[:, 1] = [255, 51]
-    changes = ChangeValues(spec, PixelControl(cell=2)).changes(tensors({"obs_image0": frames}), None, None)
+    changes = ChangeValues(spec, PixelControl(cell=2)).changes(tensors({"obs_image0": frames}), None)
     np.testing.assert_allclose(changes, np.full((1, 1, 2, 1), 0.2))
 
 
@@ -190,13 +195,13 @@ def test_no_gradient_reaches_a_target(learner):
     batch = normalised(rows(learner, [2], seed=0))
     with tf.GradientTape() as tape:
         tape.watch(batch["obs"])
-        total = learner.replay_loss("uniform", with_shares(batch)).means(batch)["loss"]
+        total = learner.replay_loss("uniform", loss_inputs(batch)).means(batch)["loss"]
     assert tape.gradient(total, batch["obs"])[0].numpy().any(axis=(1, 2)).tolist() == [True, True, False]
 
 
 def test_three_tasks_share_one_pass_and_padding_changes_none(learner, monkeypatch):
-    batch, passes, unroll = rows(learner, [3, 1], steps=5, seed=0), [], learner.networks["agent"].unroll
-    monkeypatch.setattr(learner.networks["agent"], "unroll", lambda *args: passes.append(1) or unroll(*args))
+    batch, passes, run = rows(learner, [3, 1], steps=5, seed=0), [], learner.networks["agent"].run_sequences
+    monkeypatch.setattr(learner.networks["agent"], "run_sequences", lambda *x: passes.append(1) or run(*x))
     before = losses(learner, "uniform", batch)
     assert (len(before), len(passes)) == (3, 1)
     for key, array in rows(learner, [3, 1], steps=5, seed=1).items():
@@ -208,11 +213,14 @@ def test_three_tasks_share_one_pass_and_padding_changes_none(learner, monkeypatc
 def test_the_gradient_is_that_of_the_weighted_sum_of_the_losses(learner, shared):
     fresh, *samples = (normalised(rows(learner, n, seed=len(n))) for n in ([2], [3, 1], [1, 2, 2]))
     updater, batch = shared[0], attach(fresh, dict(zip(("uniform", "rewards"), samples, strict=True)))
-    found, metrics, errors = updater.gradients(updater.stages[0], learner.prepare(batch))
+    moment = Moment(tf.zeros([], tf.int64), tf.zeros([]))
+    found, metrics, errors = stage_gradients(
+        updater.state, updater.state.stages[0], learner.prepare(batch), moment
+    )
     with tf.GradientTape() as tape:
-        total = updater.total_loss(batch)
+        total = total_loss(updater.state, batch)
     for one, other in zip(
-        found, tape.gradient(total, list(updater.optimizers[""].trained.values())), strict=True
+        found, tape.gradient(total, list(updater.state.optimizers[""].trained.values())), strict=True
     ):
         np.testing.assert_allclose(one, other, rtol=1e-3, atol=1e-4)
     weights = {"policy": 1, "value": 0.5, "pixel_control": 2, "reward_prediction": 3, "value_replay": 4}
@@ -224,7 +232,7 @@ def test_the_gradient_is_that_of_the_weighted_sum_of_the_losses(learner, shared)
 def test_a_task_that_is_off_has_no_weights_and_no_sample():
     learner = make_learner(algo="unreal", core="none", **OFF | {"value_replay": True})
     assert learner.networks.keys() == {"agent", "critic"}
-    assert list(detach(learner.example())[1]) == ["uniform"]
+    assert list(detach(example_batch(learner))[1]) == ["uniform"]
 
 
 @pytest.mark.parametrize(

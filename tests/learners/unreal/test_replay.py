@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-from marl.algorithms.unreal.replay import RecentReplay, half_and_half
 
 from marl.batch import detach, join, lengths
+from marl.learners.unreal.replay import half_and_half
+from marl.runners.system import build_learner
 from marl.store import archive
 from tests.data.support import SPEC, assert_same, config, draw, numbers, row
 
@@ -10,7 +11,7 @@ from tests.data.support import SPEC, assert_same, config, draw, numbers, row
 def replay(folder, **settings):
     settings = {"algo": "unreal", "batch_size": 200, "reward_prediction": {"batch_size": 200}} | settings
     made = config(off_policy={"enabled": True, "sampling": "rebalanced"}, **settings)
-    return RecentReplay(made, SPEC, np.random.default_rng(0), folder)
+    return build_learner(made, SPEC).source(folder)
 
 
 def paying(number, rewards):
@@ -61,9 +62,22 @@ def test_a_reward_comes_with_the_steps_before_it_in_its_own_row(tmp_path):
 def test_one_kind_of_step_fills_the_samples(reward, tmp_path):
     buffer = replay(tmp_path, buffer_steps=1)  # the newest row stays, however long
     buffer.add(paying(0, [reward] * 3))
-    for rows in detach(draw(buffer))[1].values():
+    for name, rows in detach(draw(buffer))[1].items():
         assert len(rows["mask"]) == 200
-        assert (rows["reward"] == reward).all()
+        assert (rows["reward"][rows["weight"] > 0] == (0 if name == "rewards" else reward)).all()
+
+
+def test_the_samples_and_their_classes_ignore_the_offset_and_the_units_of_rewards(tmp_path):
+    found = []
+    for scale, shift in [(1, 0), (1, -10), (1e-7, 0), (1e7, 1e7)]:
+        buffer = replay(tmp_path / str(len(found)))
+        rewards = np.array([[0, 0, 0, -2], [0, 0, 0, 0], [0, 5, 0, 0]]) * scale + shift
+        buffer.add(join([paying(number, own) for number, own in enumerate(rewards)]))
+        samples = detach(draw(buffer))[1]
+        steps = samples["rewards"]
+        found.append([numbers(samples["rebalanced"]), np.sign(steps["reward"][steps["weight"] > 0])])
+    assert set(found[0][1]) == {-1, 0, 1}
+    np.testing.assert_array_equal(found[1:], [found[0]] * 3)
 
 
 def test_an_odd_sample_favours_neither_kind():

@@ -6,14 +6,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from marl.algorithms.muzero import selector
-from marl.algorithms.muzero.config import SearchExploration, SearchSettings
-from marl.algorithms.muzero.joint import JointActions
-from marl.algorithms.muzero.search import Found, search, softmax
-from marl.algorithms.muzero.selector import TreeSearch
 
+from marl.agents import tree_search
 from marl.agents.exploration import Explorer
-from marl.config.sections import Epsilon
+from marl.agents.joint import JointActions
+from marl.agents.search import Found, search, softmax
+from marl.agents.tree_search import TreeSearch
+from marl.config.sections import Epsilon, SearchExploration, SearchSettings
 from marl_envs import TeamSpec
 
 PAIR = TeamSpec(agents=("a", "b"), obs_size=1, action_sizes=(2,))
@@ -143,7 +142,7 @@ def test_a_tie_in_visits_goes_to_the_better_return():
 @pytest.mark.parametrize(("temperature", "share"), [(1, 0.75), (0.5, 0.9), (0, 1)])
 def test_moves_are_drawn_from_the_visits_at_a_temperature(temperature, share, monkeypatch):
     found = Found(np.tile([1, 0, 0, 3], (4000, 1)), np.zeros((4000, 4)))
-    monkeypatch.setattr(selector, "search", lambda *_: found)
+    monkeypatch.setattr(tree_search, "search", lambda *_: found)
     chosen = choose([0] * 4, np.ones((4000, 2, 2), bool), temperature=temperature)
     assert (chosen["actions"][:, 0] == chosen["actions"][:, 1]).all()
     assert chosen["actions"].mean() == pytest.approx(share, abs=0.02)
@@ -152,7 +151,7 @@ def test_moves_are_drawn_from_the_visits_at_a_temperature(temperature, share, mo
 
 def test_root_noise_is_a_share_of_a_dirichlet_over_the_legal_actions(monkeypatch):
     priors, legal = [], np.tile([[True, False], [True, True]], (8000, 1, 1))
-    monkeypatch.setattr(selector, "search", lambda *given: priors.append(given[2]) or search(*given))
+    monkeypatch.setattr(tree_search, "search", lambda *given: priors.append(given[2]) or search(*given))
     choose([0] * 4, legal, simulations=1, logits=np.array([99, 0, 0, 0]), root_noise=0.2, root_alpha=0.5)
     np.testing.assert_allclose(priors[0].mean(axis=0), [0.9, 0.1, 0, 0], atol=0.003)
     assert priors[0][:, 1].var() == pytest.approx(0.2**2 / 8, rel=0.05)  # Beta(½, ½) has a variance of ⅛

@@ -1,4 +1,4 @@
-"""UNREAL as a whole. The contract tests cover its defaults, and test_losses.py its maths."""
+"""UNREAL as a whole. The contract tests cover its defaults, and test_learner.py its maths."""
 
 import numpy as np
 import pytest
@@ -67,14 +67,14 @@ def test_splits_and_kernels_change_no_gradient(tmp_path):
 def test_a_workers_gradient_makes_the_same_update_on_a_master_without_replay(tmp_path):
     runner = make_runner(tmp_path, env=Uneven, num_envs=2, **ALL, **{"reward.standardise": True})
     updater, batch = runner.learning.updater, next_batch(runner)
-    exchange, start = Exchange(updater), weights.read(updater.variables)
-    message, _ = exchange.compute(batch)
-    weights.load(updater.variables, start, "the start")
-    exchange.apply(message, 0.01)
-    sent = weights.read(updater.variables)
-    weights.load(updater.variables, start, "the start")
-    updater.update(batch, [0.01])
-    for name, array in weights.read(updater.variables).items():
+    exchange, start = Exchange(updater), weights.read(updater.state.variables)
+    message, _ = exchange.compute(batch, 0.0)
+    weights.load(updater.state.variables, start, "the start")
+    exchange.apply(message, 0.01, 0.0)
+    sent = weights.read(updater.state.variables)
+    weights.load(updater.state.variables, start, "the start")
+    updater.update(batch, [0.01], 0.0)
+    for name, array in weights.read(updater.state.variables).items():
         np.testing.assert_allclose(sent[name], array, rtol=1e-3, atol=1e-5, err_msg=name)
     assert sent["rewards/moments/count"][0] == 20  # the fresh steps alone
 

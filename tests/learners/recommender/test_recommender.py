@@ -9,9 +9,10 @@ import tensorflow as tf
 from gymnasium import spaces
 
 import marl
-from marl.algorithms import RECIPES, fitting
+from marl.algorithms import fitting
 from marl.evaluation.scoring import evaluate
 from marl.networks import weights
+from marl.runners.system import build_network
 from marl.store.folder import RunFolder
 from marl.training import planning
 from marl_envs import spec_from_spaces
@@ -23,7 +24,7 @@ from tests.tasks import Pick, feed_space
 
 SMALL = {"algo": "rec_dqn", "hidden_size": 8, "history_size": 3}
 TABLE = np.float32([[0, 0], *np.random.default_rng(0).normal(size=(6, 2))])
-NAME = "agent/towers/0/id_table/vectors"
+NAME = "agent/towers/0/network/id_table/vectors"
 
 
 def spec_of(**shape):
@@ -33,7 +34,7 @@ def spec_of(**shape):
 def network_of(spec, **settings):
     config = make_config(**SMALL | settings)
     config = config.resolved(spec)
-    return RECIPES["rec_dqn"].build_network(config, spec)
+    return build_network(config, spec)
 
 
 def write_table(path, table=TABLE):
@@ -73,7 +74,7 @@ def plain_scores(w, seen, counts):
 def test_scores_match_a_plain_loop_that_skips_padding():
     spec, rng = spec_of(history=4, fields=(2,)), np.random.default_rng(0)
     network = network_of(spec, last_clicked=2, last_activation="softplus")
-    variables = weights.named_variables(network.towers[0])
+    variables = weights.named_variables(network.towers[0].network)
     arrays = {name: rng.normal(size=v.shape) * 0.5 for name, v in variables.items()}
     weights.load(variables, arrays, "noise")
     for clicked in ([[1, 2], [3, 4], [0, 0], [5, 0]], [[6, 1], [0, 0], [0, 0], [0, 0]], [[0, 0]] * 4):
@@ -87,7 +88,7 @@ def test_scores_match_a_plain_loop_that_skips_padding():
 def test_neither_the_target_nor_an_action_takes_padding():
     spec = spec_of()
     learner = make_learner(spec, **SMALL, gamma=0.5, double_q=False, reward={"standardise": False})
-    head = learner.target_networks["agent"].towers[0].head
+    head = learner.target_networks["agent"].towers[0].network.head
     head.kernel.assign(head.kernel * 10)
     head.bias.assign([-20.0])  # padding, at 0, now scores best
     batch = random_batch(learner, [1])
@@ -98,7 +99,7 @@ def test_neither_the_target_nor_an_action_takes_padding():
     acted = learner.target_networks["agent"].step(tensors(rows))
     best = max((1, 3), key=lambda place: acted["scores"][0, place])
     assert acted["actions"] == best
-    target = means(learner, learner.prepare(tensors(batch)))["target_mean"]
+    target = means(learner, batch)["target_mean"]
     assert target.numpy() == pytest.approx(batch["reward"][0, 0] + 0.5 * acted["scores"][0, best].numpy())
 
 

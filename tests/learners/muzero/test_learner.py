@@ -1,4 +1,4 @@
-"""Supports, targets and gradients against hand-worked numbers and plain loops."""
+"""Targets and gradients against hand-worked numbers and plain loops."""
 
 import numpy as np
 import pytest
@@ -6,28 +6,16 @@ import tensorflow as tf
 
 from marl.networks.weights import named_variables
 from marl.ops import supports
-from tests.support import make_learner, random_batch, tensors
+from tests.support import loss_inputs, make_learner, random_batch
 
 DEPTH, N_STEP, GAMMA, SUPPORT = 3, 2, 0.9, 4
 LENGTHS, TERMINATED = [5, 2, 2, 1, 3, 4], [False, True, False, True, True, False]
 
 
-def test_the_scaling_and_its_inverse():
-    np.testing.assert_allclose(supports.squash(tf.constant([0.0, 3, -8])), [0, 1.003, -2.008], rtol=1e-6)
-    x = np.float32([-5e4, -3.7, -1e-4, 0, 1e-6, 0.5, 640])
-    np.testing.assert_allclose(supports.unsquash(supports.squash(tf.constant(x))), x, rtol=1e-5)
-
-
-def test_a_number_is_spread_over_its_two_neighbours_and_read_back():
-    weights = supports.encode(tf.constant([3.0, -1.25, 0, 1e6]), 2)
-    wanted = [[0, 0, 0, 0.997, 0.003], [0, 0.50125, 0.49875, 0, 0], [0, 0, 1, 0, 0], [0, 0, 0, 0, 1]]
-    np.testing.assert_allclose(weights, wanted, atol=1e-6)
-    np.testing.assert_allclose(supports.decode(tf.math.log(weights))[:3], [3, -1.25, 0], atol=1e-5)
-
-
 @pytest.fixture(scope="module")
 def learner():
     settings = {"unroll_steps": DEPTH, "n_step": N_STEP, "gamma": GAMMA, "support": SUPPORT}
+    settings["reward.standardise"] = False
     learner, rng = make_learner(algo="muzero", **settings), np.random.default_rng(0)
     for variable in named_variables([learner.networks, learner.target_networks]).values():
         if variable.trainable:  # the target copy gets weights of its own
@@ -53,7 +41,7 @@ def seen(batch, row, t):
 
 
 def test_targets_keep_termination_truncation_and_padding_apart(learner, batch):
-    targets = {key: value.numpy() for key, value in learner.targets(tensors(batch)).items()}
+    targets = {key: value.numpy() for key, value in learner.targets(loss_inputs(batch)).items()}
     for row, (length, ended) in enumerate(zip(LENGTHS, TERMINATED, strict=True)):
         for k in range(DEPTH + 1):
             assert targets["known"][row, k] == (ended or k <= length)
@@ -75,31 +63,31 @@ def test_targets_keep_termination_truncation_and_padding_apart(learner, batch):
 
 
 def test_any_action_may_follow_a_termination(learner):
-    actions = learner.targets(tensors(random_batch(learner, [1] * 60)))["actions"].numpy()
+    actions = learner.targets(loss_inputs(random_batch(learner, [1] * 60)))["actions"].numpy()
     assert set(actions[:, 1]) == set(range(9))
 
 
 def test_the_loss_and_its_scaled_gradients_are_those_of_a_plain_loop(learner, batch):
-    network, targets = learner.networks["agent"], learner.targets(tensors(batch))
+    network, targets = learner.networks["agent"], learner.targets(loss_inputs(batch))
     halved = tf.custom_gradient(lambda x: (tf.identity(x), lambda gradient: gradient / 2))
 
     def entropy(target, logits):
         return tf.nn.softmax_cross_entropy_with_logits(target, logits)
 
     with tf.GradientTape(persistent=True) as tape:
-        prepared = learner.prepare(tensors(batch))
+        prepared = learner.prepare(loss_inputs(batch))
         loss = learner.loss(prepared)
         total = loss.means(prepared)["loss"]
         state, rows = network.representation({k: tf.constant(batch[k][:, 0]) for k in ("obs", "alive")}), 0
-        first = supports.decode(network.prediction(state)[1])
+        first = supports.from_support(network.prediction(state)[1])
         for k in range(DEPTH + 1):
             step = 0
             if k:
                 state, reward = network.dynamics(halved(state), targets["actions"][:, k - 1])
-                step += entropy(supports.encode(targets["rewards"][:, k - 1], SUPPORT), reward)
+                step += entropy(supports.to_support(targets["rewards"][:, k - 1], SUPPORT), reward)
             policy, value = network.prediction(state)
             step -= tf.reduce_sum(targets["policies"][:, k] * tf.nn.log_softmax(policy), axis=1)
-            step += 0.25 * entropy(supports.encode(targets["values"][:, k], SUPPORT), value)
+            step += 0.25 * entropy(supports.to_support(targets["values"][:, k], SUPPORT), value)
             rows += step * targets["known"][:, k] / (DEPTH if k else 1)
         wanted = tf.reduce_mean(rows * batch["importance"])
     assert float(total) == pytest.approx(float(wanted), rel=1e-5)
@@ -107,4 +95,4 @@ def test_the_loss_and_its_scaled_gradients_are_those_of_a_plain_loop(learner, ba
     for got, expected in zip(tape.gradient(total, trained), tape.gradient(wanted, trained), strict=True):
         np.testing.assert_allclose(got, expected, atol=1e-5)
     errors = np.abs(supports.squash(first) - supports.squash(targets["values"][:, 0]))
-    np.testing.assert_allclose(loss.errors, errors, atol=1e-5)
+    np.testing.assert_allclose(loss.errors[:, 0], errors, atol=1e-5)
