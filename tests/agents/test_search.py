@@ -124,7 +124,8 @@ def choose(earnings, legal, simulations=8, explore=True, epsilon=0.0, temperatur
     explorer = Explorer(
         PAIR, Epsilon(shape="constant", start=epsilon), exploration, 1, 1, np.random.default_rng(0)
     )
-    return TreeSearch(model, PAIR, config, explorer if explore else None).select(None, {"legal": legal}, 0)
+    seen = {"legal": legal, "acting": legal.any(axis=-1)}
+    return TreeSearch(model, PAIR, config, explorer if explore else None).select(None, seen, 0)
 
 
 def test_an_illegal_action_is_never_searched_or_played_whatever_it_would_earn():

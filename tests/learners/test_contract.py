@@ -1,4 +1,7 @@
-"""What every registered algorithm must do. A new recipe is tested here without a new test."""
+"""What every registered algorithm must do. A new one is tested here without a new test.
+
+Tracing is the cost, so each algorithm trains once, and the other tests use that run.
+"""
 
 import json
 import shutil
@@ -7,46 +10,29 @@ import numpy as np
 import pytest
 
 import marl
-from marl.algorithms import RECIPES, fitting
+from marl.algorithms import ALGORITHMS, fitting
 from marl.api.runs import named
 from marl.config.base import fields_of
 from marl.evaluation.collection import collect
-from marl.store import archive
 from marl_envs.config import EnvConfig
 from marl_envs.team import open_env
 from tests.envs import stubs
-from tests.runs import rows
+from tests.runs import checkpoints, outcome, rows
 from tests.tasks import Aim, Copy, Pick
 
-TASKS = (Copy, Pick)  # each pays at most 6, as does Aim
-CONTINUOUS = ("ddpg", "td3", "sac", "facmac", "ppo")  # these meet Aim instead
+# The others meet Copy. Each task pays at most 6. An algorithm with two names meets two tasks.
+TASKS = dict.fromkeys(("ppo", "ddpg", "td3", "sac", "facmac"), Aim) | {"rec_dqn": Pick}
 SETTINGS = {
-    "steps": 1000,
+    "steps": 1500,
     "hidden_size": 32,
-    "lr": 0.005,
-    "num_envs": 2,
-    "eval_every": 300,
+    "lr": 0.003,
+    "num_envs": 4,
     "batch_splits": 1,
+    "eval_every": 700,
     "eval_episodes": 2,
-    "keep_checkpoints": 9,
-    "checkpoint_every": 400,
+    "checkpoint_every": 1300,
+    "progress": False,
 }
-GENTLER = {
-    "mat": {"lr": 0.002, "steps": 2000, "num_envs": 4},  # attention does not bear the usual rate
-    "sac": {"steps": 1500},
-}
-# These differ little from another algorithm, and wait for `make test-slow`.
-VARIANTS = (
-    *("iql", "vdn", "qatten", "qplex", "wqmix", "ippo", "ppo", "a2c", "maa2c", "a3c"),
-    *("ddpg", "td3", "sac", "maddpg", "matd3", "masac", "hasac"),
-)
-
-
-def cases(*marks):
-    return [
-        pytest.param(algo, marks=[*(mark(algo) for mark in marks), *[pytest.mark.slow] * (algo in VARIANTS)])
-        for algo in RECIPES
-    ]
 
 
 def able_to_serve(env):
@@ -54,22 +40,22 @@ def able_to_serve(env):
         return fitting(opened.spec)
 
 
-@pytest.fixture(scope="module", params=cases(pytest.mark.xdist_group))
-def recipe(request):
+@pytest.fixture(
+    scope="module", params=[pytest.param(algo, marks=pytest.mark.xdist_group(algo)) for algo in ALGORITHMS]
+)
+def algo(request):
     return request.param
 
 
 @pytest.fixture(scope="module")
-def task(recipe):
-    """The first task that the algorithm can serve."""
-    return Aim if recipe in CONTINUOUS else next(task for task in TASKS if recipe in able_to_serve(task))
+def task(algo):
+    return TASKS.get(algo, Copy)
 
 
 @pytest.fixture(scope="module")
-def run(recipe, task, tmp_path_factory):
-    folder = tmp_path_factory.mktemp(recipe)
-    settings = with_data(recipe, task, folder, SETTINGS | GENTLER.get(recipe, {}))
-    return marl.train(algo=recipe, env=task, out=folder / "run", **settings)
+def run(algo, task, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(algo)
+    return marl.train(algo=algo, env=task, out=folder / "run", **with_data(algo, task, folder, SETTINGS))
 
 
 def with_data(algo, task, folder, settings):
@@ -87,17 +73,50 @@ def with_data(algo, task, folder, settings):
     return {key: x for key, x in settings.items() if key != "num_envs"} | {"dataset": folder / "data.h5"}
 
 
-def assert_same_outcome(run, other):
-    def variables(run):
-        state = archive.read_state(max((run.path / "checkpoints").glob("step-*")))
-        return state["runner"]["learning"]["variables"]
+def played(policy, task):
+    """The actions that a policy takes on the observations of the best play, and the best ones."""
+    pairs = []
+    for cue in range(3):
+        policy.reset()
+        for observation, best in task.best_play(cue):
+            actions = policy.act(observation)
+            pairs += [(actions[a].item(), best[a]) for a in best] if task is Aim else [(actions, best)]
+    return zip(*pairs, strict=True)
 
-    assert rows(run) == rows(other)
-    np.testing.assert_equal(variables(run), variables(other))
+
+def assert_export_plays_as_its_run(run, task, path):
+    own, best = played(marl.load_policy(run.path), task)
+    exported, _ = played(marl.load_policy(run.export(path)), task)
+    if task is Aim:
+        np.testing.assert_allclose(exported, own, atol=1e-5)
+        np.testing.assert_allclose(own, best, atol=0.25)  # within which Aim pays in full
+    else:
+        assert exported == own == best
 
 
 def test_it_learns_a_task_with_a_known_optimum(run):
-    assert run.evaluate(12).return_mean == pytest.approx(6, abs=0.01)
+    scores = [row["eval_return_mean"] for row in run.metrics() if "eval_return_mean" in row]
+    assert scores[0] < 6 == scores[-1]
+
+
+def test_it_resumes_exactly(run, tmp_path):
+    copy = shutil.copytree(run.path, tmp_path / "copy")
+    final, earlier, *_ = checkpoints(copy)
+    final.unlink()
+    record = json.loads((copy / "run.json").read_text())
+    (copy / "run.json").write_text(json.dumps(record | {"status": "running"}))
+    step = int(earlier.stem.rpartition("-")[2])
+    assert any("loss" in row and row["step"] > step for row in run.metrics())  # so there is more to learn
+    assert outcome(marl.resume(copy, progress=False).path) == outcome(run.path)
+
+
+def test_its_onnx_export_plays_as_it_does(run, task, tmp_path):
+    assert_export_plays_as_its_run(run, task, tmp_path / "policy.onnx")
+
+
+@pytest.mark.slow
+def test_its_saved_model_plays_as_it_does(run, task, tmp_path):
+    assert_export_plays_as_its_run(run, task, tmp_path / "savedmodel")
 
 
 @pytest.mark.slow
@@ -110,32 +129,9 @@ def test_its_config_repeats_it_however_it_is_watched(run, tmp_path):
     assert repeated == rows(run)[: len(repeated)] and "loss" in repeated[-1]
 
 
-def test_it_resumes_exactly(run, tmp_path):
-    copy = shutil.copytree(run.path, tmp_path / "copy")
-    for checkpoint in sorted((copy / "checkpoints").glob("step-*"))[-1:]:
-        checkpoint.unlink()
-    record = json.loads((copy / "run.json").read_text())
-    (copy / "run.json").write_text(json.dumps(record | {"status": "running"}))
-    assert_same_outcome(run, marl.resume(copy))
-
-
-@pytest.mark.parametrize("name", [pytest.param("savedmodel", marks=pytest.mark.slow), "policy.onnx"])
-def test_its_export_plays_as_it_does(run, task, tmp_path, name):
-    policies = [marl.load_policy(source) for source in (run.path, run.export(tmp_path / name))]
-    for cue in range(3):
-        for policy in policies:
-            policy.reset()
-            for observation, best in task.best_play(cue):
-                actions = policy.act(observation)
-                if task is Aim:
-                    actions = {agent: pytest.approx(x.item(), abs=0.3) for agent, x in actions.items()}
-                assert actions == best
-
-
 @pytest.mark.parametrize(
     "env", [pytest.param(stubs.MultiDiscreteActions, marks=pytest.mark.slow), stubs.BoxActions]
 )
-@pytest.mark.parametrize("algo", cases())
 def test_it_acts_inside_the_space_or_names_an_algorithm_that_can(algo, env, tmp_path):
     """The stubs raise on an action outside their space."""
     able = able_to_serve(env)
@@ -144,10 +140,11 @@ def test_it_acts_inside_the_space_or_names_an_algorithm_that_can(algo, env, tmp_
             marl.train(algo=algo, env=env, out=tmp_path / "run")
         assert not (tmp_path / "run").exists()
         return
-    once = {key: 1 for key in ("epochs", "minibatches") if key in fields_of(RECIPES[algo].config)}
+    once = {key: 1 for key in ("epochs", "minibatches") if key in fields_of(ALGORITHMS[algo].settings)}
     settings = once | {"steps": 40, "hidden_size": 8, "eager": True, "eval_episodes": 1, "eval_every": 0}
     until = [lambda row: "loss" in row]
     run = marl.train(
         algo=algo, env=env, out=tmp_path / "run", callbacks=until, **with_data(algo, env, tmp_path, settings)
     )
-    assert np.isfinite(rows(run)[-2]["loss"])
+    updated = rows(run)[-2]
+    assert np.isfinite(updated["loss"]) and updated["grad_norm"] > 0

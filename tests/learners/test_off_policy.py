@@ -132,7 +132,10 @@ def test_td3s_actors_and_a_critic_with_a_head_start_wait_their_turn():
         before = weights.read(updater.state.weights)
         updater.update(batch, [0.01], progress)
         after = weights.read(updater.state.weights)
-        moved.append({name.partition("/")[0] for name in before if (before[name] != after[name]).any()})
+        changed = [
+            name for name in before if (before[name] != after[name]).any() and name != "agent/progress"
+        ]
+        moved.append({name.partition("/")[0] for name in changed})
     assert moved == [{"critic"}] * 3 + [{"critic", "agent"}]
 
 

@@ -9,6 +9,10 @@ def test_qtran():
     updater = build("qtran", opt_weight=2.0, nopt_weight=3.0, critic_size=8)
     learner = updater.learner
     batch = ragged(learner)
+    *_, last_bias = (
+        v for name, v in updater.state.weights.items() if name.startswith("mixer") and "bias" in name
+    )
+    last_bias.assign_add([2.0])  # so that the second penalty meets both signs
     taken, online = batch["actions"][..., 0], view(learner.networks, batch)
     best, critic = greedy(online, batch), view(learner.networks, batch, "critic")
     targets = lambda_returns(batch, value(view(learner.target_networks, batch, "critic"), best))

@@ -39,7 +39,7 @@ CHANGES = [
 
 
 def experience(learner, seed, terminated, scale=1.0, shift=0.0, reading=1.0):
-    """Whole episodes of one length. `reading` multiplies the first column of the observation and the state."""
+    """Episodes of one length. `reading` multiplies the first column of the observation and the state."""
     rng = np.random.default_rng(seed)
     batch = random_batch(learner, [LENGTH] * 8, seed=seed)
     batch = {key: array for key, array in batch.items() if ":" not in key}

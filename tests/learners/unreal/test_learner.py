@@ -106,7 +106,7 @@ def test_pixel_targets_of_a_cut_a_terminated_and_a_truncated_row_and_of_an_agent
     batch = {
         "mask": steps[:3] < np.array([[3], [2], [2], [3]]),
         "terminated": steps[:3] == np.array([[9], [1], [9], [9]]),
-        "alive": (steps < np.array([[9], [9], [9], [2]]))[..., None],
+        "acting": (steps < np.array([[9], [9], [9], [2]]))[..., None],
     }
     changes, best = (
         np.tile(np.float32(x)[:, None, None], (4, 1, 1, 1)) for x in ([1, 2, 4], [10, 20, 30, 40])
