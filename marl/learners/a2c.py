@@ -23,6 +23,7 @@ class A2CLearner(ActorCritic):
         """Give the critic's targets and the advantages `[B, T, N]`, from its `values [B, T + 1, N]`."""
         config = self.config
         rewards, discounts = self.rewards_and_discounts(batch)
+        rewards = self.reward_scaling.bootstrapped(rewards, values, batch)
         mask = ops.real_steps(batch)
         if config.n_step:
             n = min(config.n_step, config.schedule.sequence_steps)

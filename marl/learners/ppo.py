@@ -26,9 +26,11 @@ class PPOLearner(ActorCritic):
 
     def target(self, batch: Tensors) -> Tensor:
         """Give the λ-returns `[B, T, N]`. The critic learns them, and the advantages come from them."""
+        values = self.values(batch)
         rewards, discounts = self.rewards_and_discounts(batch)
+        rewards = self.reward_scaling.bootstrapped(rewards, values, batch)
         mask = ops.real_steps(batch)
-        return ops.lambda_returns(rewards, discounts, self.values(batch), mask, self.config.gae_lambda)
+        return ops.lambda_returns(rewards, discounts, values, mask, self.config.gae_lambda)
 
     def prepare(self, batch: Tensors) -> Tensors:
         """Add the `returns`, `advantages`, `old_log_prob` and `old_values`, each `[B, T, N]`."""

@@ -53,11 +53,13 @@ class QLearner(Learner):
         """Give the targets of the taken actions' values: `[B, T, 1]`, or `[B, T, N]` without a mixer."""
         config = self.config
         # A transition learns from its first step and bootstraps from its last, so no other is valued.
-        values = self.state_values(ops.last_observation(batch) if config.on_transitions else batch)
+        last_only = config.on_transitions and config.own_reward != 1  # an agent's own time can end sooner
+        values = self.state_values(ops.last_observation(batch) if last_only else batch)
         rewards, discounts = self.rewards_and_discounts(batch)
         rewards = self.shaped_like(values, rewards, batch, "reward")
+        rewards = self.reward_scaling.bootstrapped(rewards, values, batch)
         mask = ops.real_steps(batch)
-        if config.on_transitions:
+        if last_only:
             return ops.sequence_return(rewards, discounts, values, mask)
         if config.n_step:
             return ops.n_step_returns(rewards, discounts, values, mask, config.n_step)

@@ -41,11 +41,20 @@ class Rewards(tf.Module):
         if not self._settings.standardise:
             return rewards
         mean, end_rate, charge, std = once(batch, "reward_statistics", self._statistics)
-        return (rewards - mean + charge * (end_rate - self._ended(batch))) / std
+        return (rewards - mean + charge * (end_rate - self._terminated(batch))) / std
 
     def discounts(self, batch: Tensors) -> Tensor:
         """Give γ, or 0 where nothing follows a step."""
-        return self._gamma * (1 - self._ended(batch))
+        return self._gamma * (1 - self._terminated(batch) - self._truncated_alone(batch))
+
+    def bootstrapped(self, rewards: Tensor, values: Tensor, batch: Tensors) -> Tensor:
+        """Add γ V to the last reward of an agent whose own time runs out while the others play on.
+
+        It gets no final observation, so V is its value before that step, from `values [B, T + 1, N]`.
+        """
+        if self._own_weight != 1:
+            return rewards
+        return rewards + self._gamma * self._truncated_alone(batch) * tf.stop_gradient(values[:, :-1])
 
     def raw_values(self, values: Tensor) -> Tensor:
         """Give learnt values in the env's own units. Clipping cannot be undone.
@@ -61,7 +70,7 @@ class Rewards(tf.Module):
         if not self._settings.standardise:
             return
         rewards = tf.cast(self._received(batch), tf.float64)
-        ended = tf.cast(self._ended(batch), tf.float64) + tf.zeros_like(rewards)
+        ended = tf.cast(self._terminated(batch), tf.float64) + tf.zeros_like(rewards)
         real = tf.broadcast_to(batch["mask"][..., None], tf.shape(rewards))
         rows = tf.reshape(tf.stack([rewards, ended, rewards * ended], axis=-1), [-1, 3])
         self.moments.update(rows, tf.reshape(real, [-1, 1]))
@@ -83,12 +92,18 @@ class Rewards(tf.Module):
         bound = self._settings.clip
         return tf.clip_by_value(rewards, -bound, bound) if bound else rewards
 
-    def _ended(self, batch: Tensors) -> Tensor:
-        """Give 1 where nothing follows a step. An agent with a share in the team's reward never leaves."""
+    def _terminated(self, batch: Tensors) -> Tensor:
+        """Give 1 where no reward can follow. An agent with a share in the team's reward never leaves."""
         ended = batch["terminated"][..., None]
         if self._own_weight == 1:
             ended |= at_steps(batch["alive"], batch) & ~batch["alive"][:, 1:]
-        return tf.cast(ended, tf.float32)
+        return tf.cast(ended, tf.float32) * (1 - self._truncated_alone(batch))
+
+    def _truncated_alone(self, batch: Tensors) -> Tensor:
+        """Give 1 where an agent that learns from its own reward leaves because its time has run out."""
+        if self._own_weight != 1 or "own_truncated" not in batch:
+            return 0.0
+        return tf.cast(batch["own_truncated"], tf.float32)
 
     def _statistics(self) -> list[Tensor]:
         """Give the mean reward, the share of steps that terminate, their charge, and the deviation."""

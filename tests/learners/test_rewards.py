@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from marl.config.sections import Scaling
 from marl.learners.rewards import Rewards
-from tests.support import tensors
+from tests.support import loss_inputs, make_learner, random_batch, tensors
 
 GAMMA = 0.9
 
@@ -99,3 +100,49 @@ def test_the_raw_value_of_a_constant_reward_under_a_time_limit_is_its_endless_su
     scaling = after(batch)
     assert learnt(scaling, batch)[0].tolist() == [0, 0, 0]
     assert float(scaling.raw_values(np.float32(0))) == pytest.approx(2 / (1 - GAMMA))
+
+
+def with_leavers(batch):
+    """Both agents are paid 1 a step. After the second step, the first dies and the second is truncated."""
+    shape = (*batch["mask"].shape, 2)
+    left = {"own_reward": np.ones(shape, np.float32), "own_truncated": np.zeros(shape, bool)}
+    left["own_truncated"][:, 1, 1] = True
+    left["alive"] = left["acting"] = np.tile(np.arange(shape[1] + 1)[:, None] < 2, (shape[0], 1, 2))
+    return batch | left
+
+
+def test_an_agent_that_is_truncated_alone_is_not_charged_for_ending():
+    scaling, batch = (
+        Rewards(Scaling(standardise=True), GAMMA, 1.0),
+        tensors(with_leavers(episodes([0] * 3, terminated=False))),
+    )
+    scaling.observe(batch)
+    assert scaling.moments.mean.numpy()[1] == pytest.approx(1 / 6)
+    (before, _), (died, truncated), _ = scaling.rewards(batch)[0].numpy()
+    assert died < before == truncated
+
+
+@pytest.mark.parametrize(
+    ("algo", "settings"),
+    [
+        ("iql", {"td_lambda": 1}),
+        ("dqn", {"n_step": 3}),
+        ("ippo", {"gae_lambda": 1}),
+        ("a2c", {"gae_lambda": 1}),
+        ("impala", {}),
+    ],
+)
+def test_an_agent_that_is_truncated_alone_bootstraps_and_one_that_dies_does_not(algo, settings):
+    learner = make_learner(
+        algo=algo, own_reward=1, core="none", gamma=0.5, reward={"standardise": False}, **settings
+    )
+    networks = learner.target_networks or learner.networks
+    head = networks["critic"].heads[0] if "critic" in networks else networks["agent"].towers[0].head
+    head.kernel.assign(tf.zeros_like(head.kernel))
+    head.bias.assign(tf.fill(head.bias.shape, 8.0))
+    batch = with_leavers(random_batch(learner, [3]))
+    if "log_prob" in batch:
+        batch["log_prob"][:] = -9  # so that V-trace's ratios are cut to 1
+    batch = loss_inputs(batch)
+    returns = learner.prepare(batch)["returns"] if "critic" in networks else learner.target(batch)
+    np.testing.assert_allclose(returns[0, :2], [[1.5, 1.5 + 0.25 * 8], [1, 1 + 0.5 * 8]])

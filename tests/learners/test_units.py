@@ -46,6 +46,7 @@ def experience(learner, seed, terminated, scale=1.0, shift=0.0, reading=1.0):
     batch["terminated"][:, -1] = terminated
     batch["truncated"][:, -1] = not terminated
     batch["reward"][:] = np.round(batch["reward"] * 8) / 8 * scale + shift
+    batch["last_reward"][:, 0] = shift  # in an env this is always 0, which only marks the start
     batch["last_reward"][:, 1:] = batch["reward"]
     if learner.config.on_transitions or learner.config.algo == "muzero":
         batch["weight"][:, 1:] = 0
