@@ -88,12 +88,10 @@ def history_layout(spec: TeamSpec) -> Layout:
     }
 
 
-def step_layout(spec: TeamSpec, own_reward: bool = False) -> Layout:
+def step_layout(spec: TeamSpec) -> Layout:
     """Declare the fields of every run that have a time axis, for one step of one sequence."""
     flags: Layout = dict.fromkeys(("terminated", "truncated", "mask"), ((), np.dtype(np.bool_)))
     reward: Layout = {"reward": ((), np.dtype(np.float32))}
-    if own_reward:
-        reward["own_reward"] = ((spec.n_agents,), np.dtype(np.float32))
     return spec.observation_layout() | history_layout(spec) | spec.action_layout() | reward | flags
 
 
@@ -111,6 +109,11 @@ def step_bytes(spec: TeamSpec, fields: Layout | None = None) -> int:
 def used_controls(spec: TeamSpec) -> np.ndarray:
     """`[N, C]`: 1 for each control that an agent has."""
     return (np.arange(spec.n_controls) < np.array(spec.control_sizes)[:, None]).astype(np.float32)
+
+
+def as_slice(envs: np.ndarray, num_envs: int) -> np.ndarray | slice:
+    """Give the increasing indices `envs` as a slice if they are all there are, which is quicker to use."""
+    return slice(None) if len(envs) == num_envs else envs
 
 
 def lengths(batch: Arrays) -> np.ndarray:

@@ -23,6 +23,9 @@ class Step:
         paid: `[R, N]`, the agents that a mean reward is taken over. By default, all.
         metrics: The step's numbers, such as a win flag, by position in R. `cost` is summed over an
             episode's steps. The others are read from its last step alone.
+        fields: Arrays `[R, N]`, or `[R]` for a value that all agents share, by their names in a batch.
+            `info/NAME` serves the key `record_info`. `own_truncated` marks the agents that leave because
+            their own time has run out. One that is left out is zero.
     """
 
     observation: Arrays
@@ -31,6 +34,7 @@ class Step:
     truncated: np.ndarray
     paid: np.ndarray | None = None
     metrics: dict[int, dict[str, float]] = field(default_factory=dict)
+    fields: Arrays = field(default_factory=dict)
 
 
 def shared_reward(reward: np.ndarray, n_agents: int) -> tuple[np.ndarray, np.ndarray]:

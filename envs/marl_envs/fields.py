@@ -5,11 +5,12 @@ A field has the same name in a `Step`, in a batch and in a dataset. What a step 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
 
+from marl_envs.errors import InputError, nearest
 from marl_envs.spec import Arrays, Layout, TeamSpec
 
 INFO = "info/"  # and then a name in the env's `info`
@@ -26,6 +27,29 @@ def own_fields(spec: TeamSpec) -> Layout:
 def info_fields(spec: TeamSpec, names: Iterable[str]) -> Layout:
     """Declare a field for each of these names in the env's `info`."""
     return {INFO + name: ((spec.n_agents,), np.dtype(np.float32)) for name in names}
+
+
+def check_reported(names: Iterable[str], fields: Collection[str], known: Iterable[str], where: str) -> None:
+    """Refuse one of the `names` in `record_info` that is not among the `fields` found in `where`.
+
+    `known` lists other numbers that were found there.
+    """
+    known = sorted(known)
+    for name in names:
+        if INFO + name not in fields:
+            found = f" The numbers there are: {', '.join(known)}." if known else ""
+            raise InputError(
+                f"record_info: '{name}' was never in {where}.{nearest(name, known)}{found} "
+                "Correct the name. If the number is rare, report it as 0 in the other steps."
+            )
+
+
+def completed(fields: Arrays, layout: Layout, count: int) -> Arrays:
+    """Give each field of `layout` for `count` envs, with zeros for those that `fields` leaves out."""
+    return {
+        name: fields[name].astype(dtype) if name in fields else np.zeros((count, *shape), dtype)
+        for name, (shape, dtype) in layout.items()
+    }
 
 
 def gathered(parts: Iterable[tuple[Any, Arrays]], count: int) -> Arrays:

@@ -154,7 +154,7 @@ class TeamSpec:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> TeamSpec:
-        """The spec that `to_json` gave `data` for, in this release or an earlier one."""
+        """Build the spec that `to_json` gave `data` for."""
         values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in data.items()}
         for key in ("obs_images", "state_images"):
             values[key] = tuple(Image(i["name"], tuple(i["shape"]), i["high"]) for i in data[key])

@@ -10,11 +10,12 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from marl_envs.batched import BatchedEnv
+from marl_envs.batched import BatchedEnv, Step
 from marl_envs.codec.actions import branch_starts
 from marl_envs.config import EnvConfig
 from marl_envs.errors import EnvError, InputError, failure
 from marl_envs.feeds import feed_of
+from marl_envs.fields import INFO
 from marl_envs.spec import Arrays, TeamSpec
 from marl_envs.vector.build import Builder
 from marl_envs.vector.placement import place
@@ -36,7 +37,7 @@ class TeamStep:
         metrics: Numbers that describe an ended episode, by position in R: sums over its steps for the
             names in `TeamEnv.summed`, and otherwise its last step's.
         dropped: The positions of episodes that ended because their env failed, and that count for nothing.
-        own_rewards: `[R, N]`, each agent's.
+        fields: Arrays `[R, N]` as in `marl_envs.fields`: `own_reward`, and those that the env has reported.
     """
 
     observation: Arrays
@@ -44,8 +45,19 @@ class TeamStep:
     terminated: np.ndarray
     truncated: np.ndarray
     metrics: dict[int, dict[str, float]]
-    own_rewards: np.ndarray
+    fields: Arrays
     dropped: list[int] = field(default_factory=list)
+
+    def at(self, positions: np.ndarray) -> TeamStep:
+        """Give a copy of the step for the envs at these positions in R, none of which was dropped."""
+        return TeamStep(
+            {key: array[positions] for key, array in self.observation.items()},
+            self.reward[positions],
+            self.terminated[positions],
+            self.truncated[positions],
+            {new: self.metrics[old] for new, old in enumerate(positions.tolist()) if old in self.metrics},
+            {key: array[positions] for key, array in self.fields.items()},
+        )
 
 
 def team_rewards(rewards: np.ndarray, paid: np.ndarray | None, rule: str) -> np.ndarray:
@@ -103,6 +115,7 @@ class TeamEnv:
         workers: The number of env workers that they run in.
         team_reward: Whether the reward is the agents' sum or their mean.
         summed: The names of the metrics that are summed over an episode.
+        record_info: The names in `info` that each step gives as fields.
     """
 
     def __init__(self, batch: BatchedEnv, config: EnvConfig, workers: int = 0, batched: bool = False) -> None:
@@ -114,6 +127,7 @@ class TeamEnv:
         self._batch, self._config = batch, config
         self._steps = np.zeros(batch.num_envs, np.int64)
         self.summed = config.summed
+        self.record_info = config.record_info
         self._sums: list[dict[str, float]] = [{} for _ in range(batch.num_envs)]
         self._branches = branch_starts(self.spec.action_sizes)
         self._feed = feed_of(self.spec)
@@ -142,7 +156,8 @@ class TeamEnv:
         reward = team_rewards(step.rewards, step.paid, self._config.team_reward)
         observation = self._checked(step.observation, rows, terminated | truncated)
         metrics = self._episode_metrics(rows, step.metrics, terminated | truncated)
-        return TeamStep(observation, reward, terminated, truncated & ~terminated, metrics, step.rewards)
+        fields = self._fields(step, rows)
+        return TeamStep(observation, reward, terminated, truncated & ~terminated, metrics, fields)
 
     def own_observations(self, row: int) -> Mapping[Any, Any] | None:
         """What one env's acting agents see, as it gave that. None for a batched env, or one in a worker."""
@@ -197,6 +212,31 @@ class TeamEnv:
                 metrics[at] = copy.copy(reported.get(at, {}))  # a `FailedEpisode` stays one
                 metrics[at].update(sums)
         return metrics
+
+    def _fields(self, step: Step, rows: np.ndarray) -> Arrays:
+        """Give a step's fields `[R, N]`. A number in its `metrics` counts as one that all agents share."""
+        fields = {"own_reward": step.rewards}
+        for key in ("own_truncated", *(INFO + name for name in self.record_info)):
+            if key in step.fields:
+                fields[key] = self._for_each_agent(key, step.fields[key], rows)
+        for name in self.record_info:
+            if INFO + name not in fields and any(name in found for found in step.metrics.values()):
+                shared = [step.metrics.get(at, {}).get(name, 0.0) for at in range(len(rows))]
+                fields[INFO + name] = self._for_each_agent(INFO + name, shared, rows)
+        return fields
+
+    def _for_each_agent(self, key: str, values: Any, rows: np.ndarray) -> np.ndarray:
+        array = np.asarray(values)
+        shape = (len(rows), self.spec.n_agents)
+        if array.shape not in (shape, shape[:1]) or array.dtype.kind not in "biuf":
+            raise EnvError(
+                f"The env's field '{key}' is {array.dtype} {array.shape}. It needs numbers of shape {shape}, "
+                f"or {shape[:1]} for a value that all agents share."
+            )
+        if not np.isfinite(array).all():
+            when = self._when(rows[np.argwhere(~np.isfinite(array))[0, 0]])
+            raise EnvError(f"The env returned NaN or an infinite value in its field '{key}' {when}.")
+        return array if array.shape == shape else array[:, None].repeat(shape[1], axis=1)
 
     def _check_layout(self, observation: Arrays, count: int) -> None:
         """Catches a user's batched env whose arrays are not those of its spec."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from marl.agents.selector import ActionSelector
-from marl.batch import history_layout
+from marl.batch import as_slice, history_layout
 from marl_envs.spec import Arrays, allocate
 
 
@@ -19,7 +19,9 @@ class TeamAgent:
     """
 
     def __init__(self, selector: ActionSelector, num_envs: int) -> None:
-        self.selector, self.spec = selector, selector.spec
+        self.selector = selector
+        self.spec = selector.spec
+        self.num_envs = num_envs
         self.carried = allocate(history_layout(self.spec), num_envs)
         if selector.memory_size:
             self.carried["memory"] = np.zeros(
@@ -39,11 +41,12 @@ class TeamAgent:
         """Actions `[E, N, ...]` for `envs [E]`, and any extras for the learner. `step` drives schedules."""
         carried = {key: array[envs] for key, array in self.carried.items()}
         chosen = self.selector.select(envs, observation | carried, step)
+        rows = as_slice(envs, self.num_envs)
         if "memory" in chosen:
-            self.carried["memory"][envs] = chosen.pop("memory")
+            self.carried["memory"][rows] = chosen.pop("memory")
         acting = observation["acting"][..., None]
         for key in self._action_keys:
-            self.carried[f"last_{key}"][envs] = np.where(acting, chosen[key], -1 if key == "actions" else 0)
+            self.carried[f"last_{key}"][rows] = np.where(acting, chosen[key], -1 if key == "actions" else 0)
         return chosen
 
     def actions_in(self, chosen: Arrays) -> Arrays:

@@ -40,6 +40,8 @@ class Explorer:
         self._spec, self._epsilon, self._total, self._power = spec, epsilon, total_steps, epsilon_power
         ends = np.cumsum(spec.action_sizes, dtype=int)
         self._branches = [slice(end - size, end) for end, size in zip(ends, spec.action_sizes, strict=True)]
+        self._in_branch = np.eye(len(ends), dtype=np.float32).repeat(spec.action_sizes, axis=0)  # [A, K]
+        self._latest_epsilons = (-1, np.zeros(0))  # with their step
         self._named = [(p, settings.parts[p.name]) for p in spec.parts if p.name in settings.parts]
         self._drift = np.zeros((num_envs, spec.n_agents, spec.n_controls))
         self._used = used_controls(spec)
@@ -56,7 +58,7 @@ class Explorer:
     ) -> np.ndarray:
         """`[E, N]`: the log-probability that `epsilon_greedy` makes `actions` of the `greedy` ones."""
         epsilons = self._epsilons(step)
-        choices = np.stack([legal[..., branch].sum(-1) for branch in self._branches], axis=-1)
+        choices = (legal.reshape(-1, legal.shape[-1]) @ self._in_branch).reshape(actions.shape)
         probs = (1 - epsilons) * (actions == greedy) + epsilons / np.maximum(choices, 1)
         return np.log(probs).sum(-1).astype(np.float32)
 
@@ -73,7 +75,12 @@ class Explorer:
         return schedule.at(step, self._total)
 
     def _epsilons(self, step: int) -> np.ndarray:
-        """`[N, K]`."""
+        """Give ε `[N, K]` for each agent and branch."""
+        if self._latest_epsilons[0] != step:
+            self._latest_epsilons = (step, self._scheduled_epsilons(step))
+        return self._latest_epsilons[1]
+
+    def _scheduled_epsilons(self, step: int) -> np.ndarray:
         values = np.full((self._spec.n_agents, len(self._branches)), self.at(self._epsilon, step))
         for part, own in self._named:
             if part.array == "actions" and own.epsilon:

@@ -50,7 +50,10 @@ class ActionSelector:
 
     @classmethod
     def records(cls, spec: TeamSpec) -> Layout:
-        """Declare the arrays that `select` gives for the learner when it explores, for one env."""
+        """Declare the arrays that `select` gives for the learner when it explores, for one env.
+
+        Each becomes a field `[B, T, ...]` of the batch.
+        """
         return {}
 
     def select(self, envs: np.ndarray, inputs: Arrays, step: int) -> Arrays:

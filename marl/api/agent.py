@@ -24,7 +24,7 @@ from marl.evaluation.policy import Policy
 from marl.evaluation.trained import Trained
 from marl.files import write_error
 from marl.runners.collector import exploring_agent
-from marl.runners.recorder import Recorder
+from marl.runners.player import Player
 from marl.runners.system import build_system
 from marl.runtime import onednn_allowed, start_tensorflow
 from marl.runtime.scratch import Scratch
@@ -34,6 +34,7 @@ from marl.training import planning
 from marl.training.own_network import with_own_core
 from marl_envs import TeamSpec
 from marl_envs.codec.spaces import plain_key
+from marl_envs.fields import check_reported
 from marl_envs.spec import Arrays
 
 _REPLAY = "replay-" + "[0-9a-f]" * 8  # the folders that `save` makes, and may remove
@@ -119,7 +120,7 @@ class Agent:
                 "reset takes numbers below num_envs, and only some of them once observe has followed act."
             )
         self._chosen = {}
-        self._recorder.cut(self._actor.carried, indices)
+        self._player.cut(indices)
         self._restart(indices)
 
     def act(
@@ -139,7 +140,7 @@ class Agent:
             chosen = self._greedy.select(self._indices, seen | self._actor.carried, self._step)
         else:
             self._alive = seen["acting"]
-            self._recorder.amend(self._indices, seen, self._actor.carried)
+            self._player.amend(self._indices, seen)
             chosen = self._chosen = self._actor.act(self._indices, seen, self._step)
         return io.decode(codecs, self._actor.actions_in(chosen), isinstance(observation, list))
 
@@ -159,8 +160,8 @@ class Agent:
         """
         if not self._chosen:
             raise InputError("observe has no action to go with. Call act first, without deterministic=True.")
-        seen, done = self._translator.outcomes(
-            self._config.team_reward,
+        result = self._translator.outcomes(
+            self._config,
             self._alive,
             observation=observation,
             reward=reward,
@@ -169,14 +170,14 @@ class Agent:
             info=info,
             state=state,
         )
-        if not self._config.own_reward:
-            del done["own_reward"]
-        self._actor.rewarded(self._indices, done["reward"])
-        self._recorder.add(self._indices, self._chosen | done, seen, self._actor.carried)
+        self._reported.update(result.fields)
+        self._player.observe(self._indices, self._chosen, result)
         self._chosen = {}
         self._step += len(self._indices)
-        self._restart(self._indices[done["terminated"] | done["truncated"]])
-        self._learning.add(self._recorder.take())
+        ended = self._indices[result.terminated | result.truncated]
+        if len(ended):
+            self._restart(ended)
+        self._learning.add(self._player.recorder.take())
 
     def update(self, *, per_instance: bool = False) -> dict[str, Any]:
         """Make the updates that the steps so far have earned, and give their mean metrics, or `{}`.
@@ -189,8 +190,10 @@ class Agent:
         if not learning.schedule.steps_per_update:
             if self._step - self._updated_at < self._config.round_steps:
                 return {}
-            self._recorder.cut(self._actor.carried)
-            learning.add(self._recorder.take())
+            self._player.cut()
+            learning.add(self._player.recorder.take())
+        if not learning.updates and (learning.owed(self._step) or not learning.schedule.steps_per_update):
+            check_reported(self._config.record_info, self._reported, (), "the info that observe was given")
         losses: list[np.ndarray] = []
         learning.due(
             self._step,
@@ -237,7 +240,7 @@ class Agent:
             "loop": [self._batched, self._bools, self._step, self._updated_at, replay.name],
             "learning": self._learning.state(),
             "actor": self._actor.state(),
-            "recorder": self._recorder.state(),
+            "recorder": self._player.recorder.state(),
             "chosen": self._chosen,
             "alive": self._alive,
             "waiting": self._translator.waiting,
@@ -269,11 +272,12 @@ class Agent:
             shutil.copy(shard, agent._replay)
         agent._learning.restore(state["learning"], str(file))
         agent._actor.restore(state["actor"])
-        agent._recorder.restore(state["recorder"])
+        agent._player.recorder.restore(state["recorder"])
         agent._step, agent._updated_at, agent._chosen = step, updated_at, state["chosen"]
-        agent._alive = state.get("alive", agent._alive)
-        agent._translator.waiting = state.get("waiting", agent._translator.waiting)
-        agent._translator.others = list(state.get("others", ()))
+        agent._alive = state["alive"]
+        agent._translator.waiting = state["waiting"]
+        agent._reported = set(state["recorder"]["open"])  # the saved agent has looked for them
+        agent._translator.others = list(state["others"])
         return agent
 
     def _build(self, config: Config, spec: TeamSpec, num_envs: int | None, bools: Any) -> None:
@@ -296,11 +300,12 @@ class Agent:
         )
         self._model = NetworkModel(self._learning.network, config.kernels)
         self._greedy = system.selector(self._model, spec, config)
-        self._recorder = Recorder(len(self._indices), config.schedule.sequence_steps)
+        self._player = Player(config, self._actor)
+        self._reported: set[str] = set()  # the fields that `observe` has been given
         self._translator = Translator(spec, num_envs, bools, (config.frame_stack or 1) > 1)
         self._chosen, self._alive = {}, np.ones((len(self._indices), spec.n_agents), bool)
         self._step = self._updated_at = 0
 
     def _restart(self, indices: np.ndarray) -> None:
-        self._actor.reset(indices)
+        self._player.begin(indices)
         self._translator.reset(indices)

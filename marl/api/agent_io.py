@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from marl.api.outcomes import ending_of, rewards_of
+from marl.api.outcomes import ending_of, fields_of, rewards_of
 from marl.config.keys import TaskSettings
 from marl.errors import InputError
 from marl_envs import TeamSpec
 from marl_envs.codec.native import spec_from_spaces
 from marl_envs.codec.translator import Codec
 from marl_envs.codec.values import check_names, number
+from marl_envs.fields import gathered
 from marl_envs.spec import Arrays
-from marl_envs.team import team_rewards
+from marl_envs.team import TeamStep, team_rewards
 
 
 def team_spec(
@@ -129,16 +130,18 @@ class Translator:
         ]
         return own[0] if self._num_envs is None else own if as_list else _stack(own)
 
-    def outcomes(self, rule: str, acted: np.ndarray, **given: Any) -> tuple[Arrays, Arrays]:
-        """Give the arrays `[E, ...]` of what is seen after a step, and of its rewards and end flags.
+    def outcomes(self, task: TaskSettings, acted: np.ndarray, **given: Any) -> TeamStep:
+        """Give what followed an action, as a batch of envs would.
 
         Args:
-            rule: The key `team_reward`.
+            task: The settings, of which `team_reward` and `record_info` matter here.
             acted: `[E, N]`, the agents that were there for the step.
             given: The observation, reward, terminated, truncated, info and state, in that order.
         """
+        rule = task.team_reward
         seen = []
         done = []
+        fields = []
         for i, (codec, values) in enumerate(zip(self.scratch(), self._each(**given), strict=True)):
             observation, reward, terminated, truncated, info, state = values
             before = {key: self._acted_on[i].get(key) for key in self._agents(acted[i])}
@@ -151,16 +154,13 @@ class Translator:
             end = ending_of(codec, named, terminated, truncated, before, waiting, self.others)
             arrays = codec.encode_named(end.observations, infos, waiting=end.waiting, acts=False)
             seen.append(arrays | self._state(codec, state))
-            done.append(
-                {
-                    "reward": np.float32(reward),
-                    "own_reward": own.astype(np.float32),
-                    "terminated": end.terminated,
-                    "truncated": end.truncated,
-                }
-            )
+            done.append({"reward": reward, "terminated": end.terminated, "truncated": end.truncated})
+            found = fields_of(info, codec, task.record_info, end) | {"own_reward": own}
+            fields.append({name: values[None] for name, values in found.items()})
         self.waiting = np.array([arrays["alive"] & ~arrays["acting"] for arrays in seen])
-        return _stack(seen), _stack(done)
+        return TeamStep(
+            _stack(seen), metrics={}, fields=gathered(enumerate(fields), len(seen)), **_stack(done)
+        )
 
     def _each(self, **given: Any) -> list[tuple[Any, ...]]:
         """Give these values for one env after another."""

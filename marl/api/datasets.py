@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from marl import batch as batches
-from marl.api.outcomes import Ending, ending_of, rewards_of
+from marl.api.outcomes import Ending, ending_of, fields_of, rewards_of
 from marl.api.runs import named
+from marl.config.keys import TaskSettings
 from marl.data.episode_file import episode_file
 from marl.errors import InputError
 from marl.evaluation.tasks import env_config, task_settings
@@ -20,6 +21,7 @@ from marl.files import new_path
 from marl_envs import TeamSpec
 from marl_envs.codec.translator import Codec
 from marl_envs.codec.values import check_names
+from marl_envs.fields import check_reported, own_fields
 from marl_envs.loading.names import nearest
 from marl_envs.spec import Arrays, Layout, allocate
 from marl_envs.vector.build import Builder
@@ -37,7 +39,8 @@ def write_dataset(path: str | Path, episodes: Iterable[Mapping[str, Any]], env: 
         episodes: Each is a dict. `actions` and `rewards` are lists with an entry for each step, and
             `observations` has one more, the last. `terminated` says that the task ended, and was not just
             cut off. Like `truncated`, it is the last step's flag or dict of flags, or a list of each step's.
-            `infos` are needed where they hold masks, and `states` are optional; both go with `observations`.
+            `infos` are needed for masks and `record_info`, and `states` are optional. Both go with
+            `observations`.
         env: A name or a factory. Only its spaces are read.
         settings: The env's keys, such as `env_args` and `team_reward`.
     """
@@ -54,13 +57,15 @@ def write_dataset(path: str | Path, episodes: Iterable[Mapping[str, Any]], env: 
     others = [agent for agent in agents if str(agent) not in spec.agents]
     codec = Codec(replace(spec, masks={}, fits_spaces=True), has_opponents=bool(others))
     clipped = []
-    with episode_file(out, spec, task.team_reward, len(episodes), 1) as file:
+    reported: set[str] = set()
+    with episode_file(out, spec, task.team_reward, task.record_info, len(episodes), 1) as file:
         for row, episode in enumerate(episodes):
             codec.reset()
-            steps = _Log(episode, codec, others, task.team_reward).steps()
+            steps = _Log(episode, codec, others, task, reported).steps()
             arrays = _joined(steps, len(episode["actions"]), row, spec, file.layout)
             file.write(row, 0, {key: array[None] for key, array in arrays.items()})
             clipped.append(codec.clipped_share)
+        check_reported(task.record_info, reported, (), "the episodes' `infos`")
     if share := np.average(clipped, weights=[len(episode["actions"]) for episode in episodes]):
         log.warning(f"{100 * share:.3g}% of the logged actions lay outside their bounds, and were clipped.")
     return out
@@ -100,16 +105,20 @@ def _as_list(value: Any) -> list[Any]:
     return list(value if isinstance(value, Sequence) else np.asarray(value))
 
 
-def _joined(steps: Iterator[Arrays], length: int, row: int, spec: TeamSpec, layout: Layout) -> Arrays:
+def _joined(
+    steps: Iterator[tuple[Arrays, Arrays]], length: int, row: int, spec: TeamSpec, layout: Layout
+) -> Arrays:
     """Give the arrays `[T, ...]` of the episode in `row`, with a place more for what is observed."""
-    arrays = allocate(layout | batches.step_layout(spec, own_reward=True), length + 1)
+    arrays = allocate(layout | own_fields(spec), length + 1)
     for t in range(length + 1):
         try:
-            step = next(steps)
+            step, of_step_before = next(steps)
         except (ValueError, TypeError, LookupError) as error:
             raise InputError(f"Episode {row}, step {t}, does not fit the env. {error}") from None
         for key, value in step.items():
             arrays[key][t] = value
+        for key, value in of_step_before.items():
+            arrays[key][t - 1] = value
     for key in spec.action_layout():
         idle = -1 if key == "actions" else 0
         arrays[f"last_{key}"][:] = idle
@@ -122,18 +131,34 @@ def _joined(steps: Iterator[Arrays], length: int, row: int, spec: TeamSpec, layo
 
 
 class _Log:
-    """One episode as the env gave it. `others` are the agents outside the team."""
+    """One episode as the env gave it.
 
-    def __init__(self, episode: Mapping[str, Any], codec: Codec, others: list[Any], rule: str) -> None:
+    Args:
+        others: The agents outside the team.
+        reported: Is given the names of the fields that the episode reports.
+    """
+
+    def __init__(
+        self,
+        episode: Mapping[str, Any],
+        codec: Codec,
+        others: list[Any],
+        task: TaskSettings,
+        reported: set[str],
+    ) -> None:
         self._lists = {key: _as_list(value) for key, value in episode.items() if _is_list(value)}
         self._episode = episode
         self._codec = codec
         self._others = others
-        self._rule = rule
+        self._task = task
+        self._reported = reported
         self._length = len(episode["actions"])
 
-    def steps(self) -> Iterator[Arrays]:
-        """Give the arrays of each step, and then those of the final observation with `terminated`."""
+    def steps(self) -> Iterator[tuple[Arrays, Arrays]]:
+        """Give the arrays of each step, and then those of the final observation with `terminated`.
+
+        With each come the fields of the step before, which are reported together with the observation.
+        """
         codec = self._codec
         end = Ending({})
         for t in range(self._length + 1):
@@ -148,10 +173,17 @@ class _Log:
             step = codec.encode_named(end.observations, infos, waiting=end.waiting, acts=not is_last)
             if codec.spec.state_source == "env":
                 step |= codec.encode_state(self._lists["states"][t])
+            fields = self._fields(t, end) if t else {}
             if is_last:
-                yield step | {"terminated": np.array(end.terminated)}
+                yield step | {"terminated": np.array(end.terminated)}, fields
             else:
-                yield step | self._done(t, step, actions)
+                yield step | self._done(t, step, actions), fields
+
+    def _fields(self, t: int, end: Ending) -> Arrays:
+        info = self._lists["infos"][t] if "infos" in self._lists else None
+        fields = fields_of(info, self._codec, self._task.record_info, end)
+        self._reported.update(fields)
+        return fields
 
     def _observed(self, t: int) -> tuple[Mapping[Any, Any], Mapping[Any, Any] | None]:
         infos = self._lists["infos"][t] if "infos" in self._lists else None
@@ -223,5 +255,7 @@ class _Log:
                 raise InputError(f"Agent '{key}' has an observation, and no action.")
         done = codec.encode_actions({key: actions[key] for key in acting}, seen.get("legal"), by_name=True)
         present = seen["alive" if codec.spec.turn_based else "acting"]
-        reward, own = rewards_of(self._lists["rewards"][t], codec, present, self._rule, self._others)
+        reward, own = rewards_of(
+            self._lists["rewards"][t], codec, present, self._task.team_reward, self._others
+        )
         return done | {"reward": np.array(reward), "own_reward": own}

@@ -9,7 +9,10 @@ import numpy as np
 
 from marl_envs.codec.translator import Codec
 from marl_envs.codec.values import EVERYONE, check_names, flag, number
+from marl_envs.errors import EnvError, InputError
+from marl_envs.spec import Arrays
 from marl_envs.team import team_rewards
+from marl_envs.vector.infos import step_fields
 
 
 class Ending(NamedTuple):
@@ -18,12 +21,14 @@ class Ending(NamedTuple):
     Attributes:
         observations: Those of the agents that act next, or would if time had not run out.
         waiting: The agents that are absent, although no flag has ended their lives.
+        own_truncated: The agents that leave because their own time has run out, while the episode goes on.
     """
 
     observations: Mapping[Any, Any]
     waiting: Collection[Any] = ()
     terminated: bool = False
     truncated: bool = False
+    own_truncated: Collection[Any] = ()
 
 
 def rewards_of(
@@ -75,7 +80,8 @@ def ending_of(
     if not (ended | late) or any(key in going for key in present) or (going and not present):
         seen = {key: value for key, value in seen.items() if key not in ended | late}
         absent = [key for key in going if key not in seen]
-        return Ending(seen, absent if are_own or are_own_too else ())
+        cut = [key for key in (*before, *waiting) if key in late - ended]
+        return Ending(seen, absent if are_own or are_own_too else (), own_truncated=cut)
     cut = [key for key in present or waiting if key not in ended]
     if not cut:
         final = {} if are_own else {key: value for key, value in seen.items() if value is not None}
@@ -83,6 +89,16 @@ def ending_of(
     final = {key: seen[key] for key in cut if seen.get(key) is not None}
     final = final or {key: before[key] for key in cut if key in before}
     return Ending(final, [key for key in going if key not in final], truncated=True)
+
+
+def fields_of(info: Any, codec: Codec, record_info: Collection[str], end: Ending) -> Arrays:
+    """Give the fields `[N]` that a step's `info` and its flags report."""
+    if not isinstance(info, Mapping):
+        info = codec.listed(info, "infos") if record_info and info is not None and len(info) else {}
+    try:
+        return step_fields(info, codec.keys, record_info, end.own_truncated)
+    except EnvError as error:
+        raise InputError(str(error)) from None
 
 
 def _flags(given: Any, codec: Codec, others: Collection[Any], what: str) -> tuple[set[Any], bool]:

@@ -1,4 +1,4 @@
-"""What a runner needs of any buffer."""
+"""What a runner needs of any source of experience."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from marl_envs.spec import Arrays
 
 
 class Source(ABC):
+    """Where a learner's batches come from: fresh rollouts, replay or a dataset. All fields are alike."""
+
     @abstractmethod
     def add(self, experience: Arrays) -> None:
         """Take the sequences of a batch."""

@@ -1,4 +1,4 @@
-"""Stored episodes as a read-only buffer. They are checked and copied once into shards, and then mapped."""
+"""Stored episodes as a read-only source. They are checked and copied once into shards, and then mapped."""
 
 from __future__ import annotations
 
@@ -24,6 +24,8 @@ from marl_envs import TeamSpec
 from marl_envs.check.habits import masks_shown
 from marl_envs.codec.translator import Codec
 from marl_envs.compare import check_alike
+from marl_envs.errors import nearest
+from marl_envs.fields import INFO
 from marl_envs.spec import Arrays
 
 _BLOCK_BYTES = 8_000_000
@@ -44,11 +46,26 @@ class DatasetFiles:
         self.spec, self.team_reward = self._files[0].spec, self._files[0].team_reward
         for file in self._files[1:]:
             check_alike(self.spec, file.spec, str(file.path), with_state=True, owner="dataset")
-        self.has_own_rewards = self._files[0].has_own_rewards
-        self._step_bytes = batches.step_bytes(self.spec)
+        self.fields = self._files[0].fields
+        self._step_bytes = batches.step_bytes(self.spec, self.fields)
         # Twice replay's size, so that each of replay's shards stays one.
         size = 2 * shards.shard_bytes(int(self.lengths.sum()) * self._step_bytes)
         self._blocks = [(file, rows) for file in self._files for rows in file.blocks(size)]
+
+    def check_fields(self, config: Config) -> None:
+        """Refuse a run that needs a field which the episodes lack."""
+        again = "store the episodes again with `marl-run collect` or marl.write_dataset"
+        if config.own_reward and "own_reward" not in self.fields:
+            raise InputError(
+                f"own_reward: {self.path} holds only the team's rewards. Remove the key, or {again}."
+            )
+        known = [key.removeprefix(INFO) for key in self.fields if key.startswith(INFO)]
+        for name in config.record_info:
+            if name not in known:
+                raise InputError(
+                    f"record_info: {self.path} does not hold '{name}'.{nearest(name, known)} "
+                    f"Remove the name, or {again}, with that `record_info`."
+                )
 
     def disk_bytes(self) -> int:
         """The size of the copy."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -21,8 +21,11 @@ _CHUNK_BYTES = 500_000
 class EpisodeFile:
     """The arrays of a replay shard, which grow along the time axis. What is never written is padding."""
 
-    def __init__(self, file: h5py.File, spec: TeamSpec, episodes: int, rows_at_once: int) -> None:
-        self.layout, self._arrays = batches.step_layout(spec, own_reward=spec.n_agents > 1), {}
+    def __init__(
+        self, file: h5py.File, spec: TeamSpec, record_info: Iterable[str], episodes: int, rows_at_once: int
+    ) -> None:
+        self.layout = batches.step_layout(spec) | batches.env_fields(spec, spec.n_agents > 1, record_info)
+        self._arrays = {}
         for key, (shape, dtype) in self.layout.items():
             room = max(1, _CHUNK_BYTES // (math.prod(shape) * dtype.itemsize))
             steps = min(room, (spec.max_episode_steps or 63) + 1, 64)
@@ -49,14 +52,14 @@ class EpisodeFile:
 
 @contextmanager
 def episode_file(
-    path: Path, spec: TeamSpec, team_reward: str, episodes: int, rows_at_once: int
+    path: Path, spec: TeamSpec, team_reward: str, record_info: Iterable[str], episodes: int, rows_at_once: int
 ) -> Iterator[EpisodeFile]:
     """The file appears at `path` only once it is whole."""
     with atomic(path, new=True) as temporary:
         file = h5py.File(temporary, "w", locking=False, rdcc_nbytes=0)  # uncached: a full disk shows at once
         try:
             describe(file, spec, team_reward)
-            yield EpisodeFile(file, spec, episodes, rows_at_once)
+            yield EpisodeFile(file, spec, record_info, episodes, rows_at_once)
         except BaseException:
             with suppress(OSError, RuntimeError):
                 file.close()

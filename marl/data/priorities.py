@@ -51,8 +51,8 @@ class PriorityTable:
 
     def restore(self, state: dict[str, Any]) -> None:
         """Go back to a saved `state`."""
-        values, self._highest = state["values"], state["highest"]
-        self._lay_out(values, state.get("capacity", _capacity_for(len(values))), state.get("start", 0))
+        self._highest = state["highest"]
+        self._lay_out(state["values"], state["capacity"], state["start"])
 
     @property
     def _values(self) -> np.ndarray:

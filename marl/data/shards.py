@@ -7,6 +7,7 @@ import io
 import json
 import mmap
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from marl_envs import TeamSpec
 from marl_envs.spec import Arrays
 
 FORMAT = "marl-run episodes"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 _SHARD_BYTES = 8_000_000
 _MOST_OPEN_FILES = 8192
@@ -28,7 +29,8 @@ _DESCRIPTION = (
     "Each row is an episode, or a piece of one, padded to T steps; `mask` is true for its real steps. "
     "obs*, state*, legal, alive, acting and last_* are [rows, T + 1, ...] and end with the final "
     "observation. actions, controls, reward, terminated and truncated are [rows, T, ...]. `reward` is the "
-    "team's, unscaled. A row that ends with neither flag goes on in a later row. `memory` is the "
+    "team's, unscaled. Any own_reward, own_truncated and info/NAME are [rows, T, agents]. "
+    "A row that ends with neither flag goes on in a later row. `memory` is the "
     "recurrent state at a row's start. The attribute `spec` describes the team, as JSON."
 )
 
@@ -74,10 +76,11 @@ def write_shard(folder: Path, first: int, arrays: Arrays, spec: TeamSpec, team_r
             file.create_dataset(key, data=array, track_times=False)
     rows = len(arrays["mask"])
     name = f"rows-{first:09d}-{first + rows:09d}.h5"
-    with atomic(folder / name) as temporary:
-        temporary.write_bytes(image.getbuffer())
-    checksum = hashlib.sha256(image.getbuffer()).hexdigest()
-    return {"file": name, "first_row": first, "rows": rows, "sha256": checksum}
+    with ThreadPoolExecutor(1) as thread:
+        checksum = thread.submit(hashlib.sha256, image.getbuffer())  # while the disk is waited for
+        with atomic(folder / name) as temporary:
+            temporary.write_bytes(image.getbuffer())
+    return {"file": name, "first_row": first, "rows": rows, "sha256": checksum.result().hexdigest()}
 
 
 def verified(folder: Path, entry: dict[str, Any]) -> Path:
@@ -93,12 +96,21 @@ def verified(folder: Path, entry: dict[str, Any]) -> Path:
     return path
 
 
+def field_names(file: h5py.File) -> list[str]:
+    """List the arrays in a file. A slash in a name, as in `info/cost`, is a group in HDF5."""
+    paths: list[str] = []
+    file.visit_links(paths.append)
+    groups = {path.rpartition("/")[0] for path in paths}
+    return [path for path in paths if path not in groups]
+
+
 def map_shard(path: Path) -> Arrays:
     """The datasets as read-only arrays over one map of the file."""
     places: dict[str, tuple[Any, ...]] = {}
     with h5py.File(path, "r", locking=False) as file:
         check_format(path, int(file.attrs["format_version"]), FORMAT_VERSION)
-        for key, dataset in file.items():
+        for key in field_names(file):
+            dataset = file[key]
             places[key] = (dataset.shape, dataset.dtype, dataset.id.get_offset())
     with path.open("rb") as raw:
         memory = mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ)

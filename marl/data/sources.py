@@ -27,5 +27,5 @@ def usual_source(config: Config, team: TeamSpec, folder: Path) -> Source:
 
 def source_fields(config: Config, team: TeamSpec, actor: type[ActionSelector]) -> Layout:
     """Declare each step's fields in a run's batches. A dataset was not played by the run's `actor`."""
-    fields = step_layout(team) | env_fields(team, bool(config.own_reward), ())
+    fields = step_layout(team) | env_fields(team, bool(config.own_reward), config.record_info)
     return fields if config.dataset else fields | actor.records(team)

@@ -12,12 +12,13 @@ import h5py
 import numpy as np
 
 from marl import batch as batches
-from marl.data.shards import FORMAT_VERSION
+from marl.data.shards import FORMAT_VERSION, field_names
 from marl.errors import InputError
 from marl.files import check_format
 from marl_envs import TeamSpec
 from marl_envs.codec.actions import branch_starts
-from marl_envs.spec import Arrays
+from marl_envs.fields import INFO
+from marl_envs.spec import Arrays, Layout
 
 _FLAGS_AT_ONCE = 2**22
 
@@ -41,7 +42,7 @@ class StoredEpisodes:
     Attributes:
         lengths: The real steps in each row. Rows with none are passed over.
         team_reward: The rule behind `reward`, where the file states one.
-        has_own_rewards: Whether it holds each agent's reward too.
+        fields: The env's fields that it holds, beside those of every run.
     """
 
     legal_key = "legal"
@@ -50,7 +51,7 @@ class StoredEpisodes:
         self.path = path
         self._check_links(file)
         self.team_reward = str(file.attrs["team_reward"]) if "team_reward" in file.attrs else None
-        self.has_own_rewards = "own_reward" in file and "spec" in file.attrs
+        self.fields: Layout = {}
         self.spec, (rows, steps) = self._survey(file)
         at_once = max(1, _FLAGS_AT_ONCE // steps)
         pieces = [self._lengths(file, slice(i, i + at_once)) for i in range(0, rows, at_once)]
@@ -58,7 +59,7 @@ class StoredEpisodes:
 
     def blocks(self, size: int) -> Iterator[slice]:
         """Runs of rows that take about `size` bytes each, once padded to their longest."""
-        room, start, longest = size // batches.step_bytes(self.spec), 0, 0
+        room, start, longest = size // batches.step_bytes(self.spec, self.fields), 0, 0
         for row, length in enumerate(self.lengths.tolist()):
             if longest and (row + 1 - start) * (max(longest, length) + 1) > room:
                 yield slice(start, row)
@@ -88,11 +89,15 @@ class StoredEpisodes:
         check_format(self.path, version, FORMAT_VERSION)
         try:
             spec = TeamSpec.from_json(json.loads(file.attrs["spec"]))
-            layout = batches.step_layout(spec, self.has_own_rewards)
+            layout = batches.step_layout(spec)
         except (KeyError, TypeError, ValueError, AttributeError):
             self._refuse("its attribute 'spec' is missing or incomplete")
         rows, steps = self._shape(file, "mask", "episodes", "T")
-        for key, (shape, _) in layout.items():
+        stored = field_names(file)
+        names = [key.removeprefix(INFO) for key in stored if key.startswith(INFO)]
+        possible = batches.env_fields(spec, own_reward=True, record_info=names)
+        self.fields = {key: entry for key, entry in possible.items() if key in stored}
+        for key, (shape, _) in (layout | self.fields).items():
             self._shape(file, key, rows, steps + batches.is_observed(key), *shape)
         return spec, (rows, steps)
 
@@ -102,7 +107,7 @@ class StoredEpisodes:
     def _arrays(self, file: h5py.File, rows: slice, seen: np.ndarray) -> Arrays:
         return {
             key: self._take(file, key, rows, seen if batches.is_observed(key) else seen[:, 1:], *entry)
-            for key, entry in batches.step_layout(self.spec, self.has_own_rewards).items()
+            for key, entry in (batches.step_layout(self.spec) | self.fields).items()
         }
 
     def _shape(self, file: h5py.File, key: str, *wanted: int | str) -> tuple[int, ...]:

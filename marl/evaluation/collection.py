@@ -21,6 +21,7 @@ from marl.evaluation.summary import Evaluation, summarised
 from marl.files import new_path
 from marl.runners.collector import FIRST_TRAINING_SEED
 from marl.streams import stream
+from marl_envs.fields import check_reported
 from marl_envs.spec import Arrays, allocate
 from marl_envs.team import TeamEnv
 
@@ -44,17 +45,19 @@ def collect(
     with opened(policy, min(episodes, MOST_ENVS), seed, checkpoint, settings=settings) as (env, own):
         agent = own
         metrics: list[dict[str, float]] = []
+        reported: set[str] = set()
         if epsilon and not isinstance(agent.selector, Uniform):
             agent = TeamAgent(
                 PartlyUniform(agent.selector, epsilon, stream(seed, "exploration")), env.num_envs
             )
         seeds = stream(seed, "envs").integers(FIRST_TRAINING_SEED, 2**31, episodes)
-        with episode_file(path, env.spec, env.team_reward, episodes, env.num_envs) as file:
+        with episode_file(path, env.spec, env.team_reward, env.record_info, episodes, env.num_envs) as file:
             groups = range(0, episodes, env.num_envs)
             scores = [
-                _record(env, agent, seeds[first : first + env.num_envs], file, first, metrics)
+                _record(env, agent, seeds[first : first + env.num_envs], file, first, metrics, reported)
                 for first in groups
             ]
+            check_reported(env.record_info, reported, set().union(*metrics), "these episodes' infos")
     returns, lengths = np.concatenate(scores, axis=1)
     return summarised(returns, lengths, metrics, env.summed, clipped_share(own))
 
@@ -66,10 +69,11 @@ def _record(
     file: EpisodeFile,
     first: int,
     metrics: list[dict[str, float]],
+    reported: set[str],
 ) -> np.ndarray:
     """Play an episode for each seed into the file, from place `first` on. Give returns and lengths.
 
-    The env's numbers for each episode that ends are appended to `metrics`.
+    Each ended episode's numbers are added to `metrics`, and the names of the env's fields to `reported`.
     """
     spec, limit, scores = env.spec, episode_limit(env), np.zeros((2, len(seeds)))
     layout, span = file.layout, max(1, _PIECE_BYTES // (len(seeds) * batches.step_bytes(spec)))
@@ -92,14 +96,14 @@ def _record(
             cut = ~result.terminated & (result.truncated | (start + t == limit))
             outcome = {
                 "reward": result.reward,
-                "own_reward": result.own_rewards,
                 "terminated": result.terminated,
                 "truncated": cut,
                 "mask": True,
             }
-            step = seen(moment) | actions | outcome
-            for key, array in piece.items():
-                array[envs, t - 1] = step[key]
+            step = seen(moment) | actions | outcome | result.fields
+            for key in piece.keys() & step.keys():
+                piece[key][envs, t - 1] = step[key]
+            reported.update(result.fields)
         if not t:
             break
         for key, array in piece.items():  # what was observed after a step is stored one place later

@@ -1,8 +1,9 @@
-"""Step a batch of envs with an agent, and keep enough of each episode in flight to rebuild it."""
+"""Step a batch of envs with actors, and keep enough of each episode in flight to rebuild it."""
 
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ import numpy as np
 from marl.agents.agent import TeamAgent
 from marl.agents.exploration import Explorer
 from marl.agents.selector import ActionSelector, Model
+from marl.batch import as_slice
 from marl.config.common import Config
 from marl.runners.curriculum import ScheduledEnv
+from marl.runners.player import Player
 from marl.runners.recorder import Recorder
-from marl.runners.retries import survivors
+from marl.runners.seats import AllSeats, Seating, SomeSeats
 from marl.runners.tally import AgentReturns, Stopwatch, Tally
 from marl.streams import stream
 from marl_envs import TeamSpec
@@ -40,48 +43,68 @@ def collection_metrics(config: Config, step: int, episodes: int) -> dict[str, fl
 
 
 class Collector:
-    """Steps a batch of envs with an agent, and records what happens in sequences."""
+    """Steps a batch of envs with actors, and records the experience of each one that learns.
+
+    Args:
+        learners: The actors whose experience is recorded. They have the first numbers.
+        step: The run's step at which collection starts.
+        partners: More actors, which only act.
+        seating: Draws who sits in which seat, for each new episode. Without it, the first actor has them all.
+    """
 
     def __init__(
         self,
         config: Config,
         env: TeamEnv,
-        agent: TeamAgent,
+        learners: Sequence[TeamAgent],
         rng: np.random.Generator,
         tally: Tally,
         watch: Stopwatch,
         step: int = 0,
+        partners: Sequence[TeamAgent] = (),
+        seating: Seating | None = None,
     ) -> None:
-        self._env, self._agent, self._rng, self._tally, self._watch = env, agent, rng, tally, watch
-        self._recorder = Recorder(env.num_envs, config.schedule.sequence_steps)
+        self._env = env
+        self._rng = rng
+        self._tally = tally
+        self._watch = watch
+        self._players = [Player(config, agent) for agent in learners]
+        self._actors = [*learners, *partners]
+        self._seating = seating
         self._own = AgentReturns(env.spec, env.num_envs) if config.own_reward else None
-        self._now, self._starts = (
-            step,
-            np.zeros(env.num_envs, np.int64),
-        )  # the run's step, and each episode's first
         self._all = np.arange(env.num_envs)
-        self._observation = allocate(env.spec.observation_layout(), env.num_envs)
-        self._seeds, self._lengths = np.zeros((2, env.num_envs), np.int64)
-        self._returns = np.zeros(env.num_envs)
-        self._actions = allocate(env.spec.action_layout(), env.num_envs, 32)  # of each episode so far
-        self.episodes = 0
+        self._now = step
         self._whole = True  # false during `collect`, and so also after an env has failed in it
+        self.episodes = 0
+
+        # Of each episode in flight
+        self._seats = np.zeros((env.num_envs, env.spec.n_agents), np.int64)
+        self._observation = allocate(env.spec.observation_layout(), env.num_envs)
+        self._actions = allocate(env.spec.action_layout(), env.num_envs, 32)
+        self._starts = np.zeros(env.num_envs, np.int64)  # the run's step at which it began
+        self._seeds = np.zeros(env.num_envs, np.int64)
+        self._lengths = np.zeros(env.num_envs, np.int64)
+        self._returns = np.zeros(env.num_envs)
         self._reset(self._all)
 
-    def collect(self, step: int, steps: int, cut: bool) -> Arrays | None:
-        """Take `steps` env steps from `step` on, and give the sequences that closed; with `cut`, all."""
+    def collect(self, step: int, steps: int, cut: bool) -> list[Arrays | None]:
+        """Take `steps` env steps from `step` on. Give each learner's sequences that closed.
+
+        With `cut`, all are closed.
+        """
         self._whole = False
         for done in range(0, steps, len(self._all)):
             self._step(self._all[: steps - done], step + done)
         self._whole = True
         if cut:
-            self._recorder.cut(self._agent.carried)
-        return self._recorder.take()
+            for player in self._players:
+                player.cut()
+        return [player.recorder.take() for player in self._players]
 
     def state(self) -> dict[str, Any]:
         return {
-            "agent": self._agent.state(),
-            "recorder": self._recorder.state(),
+            **{name: part.state() for name, part in self._parts().items()},
+            **({"seats": self._seats} if self._seating else {}),
             "rng": self._rng.bit_generator.state,
             "observation": self._observation,
             "seeds": self._seeds,
@@ -95,16 +118,22 @@ class Collector:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self._agent.restore(state["agent"])
-        self._recorder.restore(state["recorder"])
+        for name, part in self._parts().items():
+            part.restore(state[name])
+        if self._seating:
+            self._seats = state["seats"]
         self._rng.bit_generator.state = state["rng"]
-        self._observation, self._actions = dict(state["observation"]), dict(state["actions"])
-        self._seeds, self._lengths, self._returns = state["seeds"], state["lengths"], state["returns"]
-        self.episodes, self._starts = state["episodes"], state.get("starts", self._starts)
+        self._observation = dict(state["observation"])
+        self._actions = dict(state["actions"])
+        self._seeds = state["seeds"]
+        self._lengths = state["lengths"]
+        self._returns = state["returns"]
+        self._starts = state["starts"]
         self._now = int(self._starts.max())
+        self.episodes = state["episodes"]
         if self._own:
             self._own.returns = state["own_returns"]
-        if not state.get("whole", True):  # new seeds, so that a fault which follows from them is left behind
+        if not state["whole"]:  # new seeds, so that a fault which follows from them is left behind
             self._reset(self._all)
             return
         strayed = self._replay_episodes()
@@ -115,37 +144,61 @@ class Collector:
             )
             self._reset(strayed)
 
+    def _parts(self) -> dict[str, TeamAgent | Recorder]:
+        """Name the actors and the recorders, as a checkpoint does."""
+        actors = {f"agent{i or ''}": actor for i, actor in enumerate(self._actors)}
+        return actors | {f"recorder{i or ''}": player.recorder for i, player in enumerate(self._players)}
+
+    def _shares(self, envs: np.ndarray) -> dict[int, AllSeats]:
+        """Give the share of each actor that has a seat in `envs`, by its number."""
+        if not self._seating:
+            return {0: AllSeats(envs)}
+        seats = self._seats[envs]
+        return {i: SomeSeats(envs, seats == i, self._env.spec) for i in np.unique(seats).tolist()}
+
     def _step(self, envs: np.ndarray, step: int) -> None:
-        agent, whole, self._now = self._agent, len(envs) == len(self._all), step + len(envs)
+        self._now = step + len(envs)
+        shares = self._shares(envs)
         with self._watch("acting"):
-            seen = (
-                self._observation if whole else {key: array[envs] for key, array in self._observation.items()}
-            )
-            chosen = agent.act(envs, seen, step)
+            chosen, actions = self._act(envs, shares, step)
         with self._watch("env"):
-            actions = agent.actions_in(chosen)
             result = self._env.step(envs, actions)
             if result.dropped:
                 self._reset(envs[result.dropped])
-                kept, result = survivors(result)
+                kept = np.delete(np.arange(len(envs)), result.dropped)
                 if not len(kept):
                     return
-                envs, chosen = envs[kept], {key: array[kept] for key, array in chosen.items()}
-                actions = agent.actions_in(chosen)
-            agent.rewarded(envs, result.reward)
-            outcome = {
-                "reward": result.reward.astype(np.float32),
-                "terminated": result.terminated,
-                "truncated": result.truncated,
-            }
-            if self._own:
-                outcome["own_reward"] = result.own_rewards.astype(np.float32)
-                self._own.returns[envs] += result.own_rewards
-            self._recorder.add(envs, chosen | outcome, result.observation, agent.carried)
+                envs = envs[kept]
+                result = result.at(kept)
+                actions = _rows(actions, kept)
+                chosen = {i: _rows(chosen[i], np.isin(share.envs, envs)) for i, share in shares.items()}
+                shares = self._shares(envs)
+            self._record(shares, chosen, result)
             self._remember(envs, actions, result)
             ended = np.flatnonzero(result.terminated | result.truncated)
             if len(ended):
                 self._finish(envs[ended], [result.metrics.get(int(i), {}) for i in ended])
+
+    def _act(
+        self, envs: np.ndarray, shares: dict[int, AllSeats], step: int
+    ) -> tuple[dict[int, Arrays], Arrays]:
+        """Call each actor once. Give what each has chosen, by its number, and the team's actions."""
+        observation = self._observation if len(envs) == len(self._all) else _rows(self._observation, envs)
+        chosen = {}
+        actions: Arrays = {}
+        for i, share in shares.items():
+            actor = self._actors[i]
+            chosen[i] = actor.act(share.envs, share.observation(observation), step)
+            share.deliver(actor.actions_in(chosen[i]), actions)
+        return chosen, actions
+
+    def _record(self, shares: dict[int, AllSeats], chosen: dict[int, Arrays], result: TeamStep) -> None:
+        for i, share in shares.items():
+            own = share.result(result)
+            if i < len(self._players):
+                self._players[i].observe(share.envs, chosen[i], own)
+            else:
+                self._actors[i].rewarded(share.envs, own.reward)
 
     def _remember(self, envs: np.ndarray, actions: Arrays, result: TeamStep) -> None:
         lengths = self._lengths[envs]
@@ -153,9 +206,12 @@ class Collector:
             if lengths.max() >= array.shape[1]:
                 array = self._actions[key] = np.concatenate([array, np.zeros_like(array)], axis=1)
             array[envs, lengths] = actions[key]
-        self._lengths[envs] = lengths + 1
-        self._returns[envs] += result.reward
-        _place(self._observation, envs, result.observation)
+        rows = as_slice(envs, len(self._all))
+        self._lengths[rows] += 1
+        self._returns[rows] += result.reward
+        if self._own:
+            self._own.returns[rows] += result.fields["own_reward"]
+        _place(self._observation, rows, result.observation)
 
     def _finish(self, envs: np.ndarray, metrics: list[dict[str, float]]) -> None:
         self.episodes += len(envs)
@@ -176,8 +232,15 @@ class Collector:
             self._own.returns[envs] = 0
         observation = self._start_episodes(envs)
         _place(self._observation, envs, observation)
-        self._agent.reset(envs)
-        self._recorder.begin(envs, observation, self._agent.carried)
+        if self._seating:
+            self._seats[envs] = self._seating(self._rng, len(envs))
+            for player in self._players:  # it may have no seat in the new episodes
+                player.begin(envs)
+        for i, share in self._shares(envs).items():
+            if i < len(self._players):
+                self._players[i].begin(share.envs, share.observation(observation))
+            else:
+                self._actors[i].reset(share.envs)
 
     def _start_episodes(self, envs: np.ndarray) -> Arrays:
         if isinstance(self._env, ScheduledEnv):
@@ -209,6 +272,10 @@ class Collector:
         return np.flatnonzero(~on_track | (returns != self._returns))
 
 
-def _place(into: Arrays, envs: np.ndarray, values: Arrays) -> None:
+def _rows(arrays: Arrays, rows: np.ndarray) -> Arrays:
+    return {key: array[rows] for key, array in arrays.items()}
+
+
+def _place(into: Arrays, envs: np.ndarray | slice, values: Arrays) -> None:
     for key, array in into.items():
         array[envs] = values[key]

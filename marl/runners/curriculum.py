@@ -13,6 +13,7 @@ from marl.config.common import Config
 from marl.config.schedule import ArgumentSchedule
 from marl.errors import InputError
 from marl_envs.config import EnvConfig
+from marl_envs.fields import gathered
 from marl_envs.spec import Arrays
 from marl_envs.team import TeamEnv, TeamStep
 
@@ -110,13 +111,14 @@ class ScheduledEnv:
             (at, batch.step(rows[at], {key: array[at] for key, array in actions.items()}))
             for at, batch in self._split(rows)
         ]
-        names = ("reward", "terminated", "truncated", "own_rewards")
+        names = ("reward", "terminated", "truncated")
         arrays: dict[str, Any] = _joined(
             [(at, {key: getattr(step, key) for key in names}) for at, step in parts]
         )
         return TeamStep(
             observation=_joined([(at, step.observation) for at, step in parts]),
             metrics={int(at[i]): found for at, step in parts for i, found in step.metrics.items()},
+            fields=gathered([(at, step.fields) for at, step in parts], len(rows)),
             dropped=sorted(int(at[i]) for at, step in parts for i in step.dropped),
             **arrays,
         )

@@ -30,7 +30,7 @@ class LocalRunner:
         for i, env in enumerate(envs):
             agent = exploring_agent(config, env.spec, model, system.selector, env.num_envs, i)
             rng = stream(config.seed, "envs", i)
-            self._collectors.append(Collector(config, env, agent, rng, learning.tally, learning.watch))
+            self._collectors.append(Collector(config, env, [agent], rng, learning.tally, learning.watch))
         self._thread = ThreadPoolExecutor(1, "learner")
         self.step = 0
         self.latest: Arrays | None = None  # the experience that arrived last
@@ -56,7 +56,7 @@ class LocalRunner:
         if pending and learning.updater.eager:  # a debugger then has the process to itself
             pending.result()
         try:
-            experience = collector.collect(self.step, steps, cut=not schedule.steps_per_update)
+            (experience,) = collector.collect(self.step, steps, cut=not schedule.steps_per_update)
         finally:
             if pending:
                 pending.result()

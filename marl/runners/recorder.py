@@ -44,8 +44,11 @@ class Recorder:
         Where that ends an episode, call `begin` with the next one's first observation.
         """
         filled = self._filled[envs]
-        self._write(envs, filled, done)
-        self._write(envs, filled + 1, observation | _history(envs, carried))
+        rows = batches.as_slice(envs, self._num_envs)
+        in_step = isinstance(rows, slice) and (filled == filled[0]).all()  # slices are quicker than indices
+        places, times = (rows, filled[0]) if in_step else (envs, filled)
+        self._write(places, times, done)
+        self._write(places, times + 1, observation | _history(rows, carried))
         self._filled[envs] = filled + 1
         ended = done["terminated"] | done["truncated"]
         closing = ended | (filled + 1 == self._max_steps)
@@ -78,7 +81,7 @@ class Recorder:
         batches.paste(self._open, 0, stored)
         self._filled, self._closed = state["filled"].copy(), list(state["closed"])
 
-    def _write(self, envs: np.ndarray, times: np.ndarray | int, values: Arrays) -> None:
+    def _write(self, envs: np.ndarray | slice, times: np.ndarray | int, values: Arrays) -> None:
         for key, value in values.items():
             if key not in self._open:
                 steps = self._max_steps + batches.is_observed(key)
@@ -105,5 +108,5 @@ class Recorder:
         )
 
 
-def _history(envs: np.ndarray, carried: Arrays) -> Arrays:
+def _history(envs: np.ndarray | slice, carried: Arrays) -> Arrays:
     return {key: array[envs] for key, array in carried.items() if key != "memory"}

@@ -33,15 +33,6 @@ class Failures:
         log.warning(f"{cause} It is rebuilt, and its episode dropped: retry {self.count} of {self.allowed}.")
 
 
-def survivors(step: TeamStep) -> tuple[np.ndarray, TeamStep]:
-    """The positions of the episodes that were not dropped, and the step of those alone."""
-    kept = np.delete(np.arange(len(step.reward)), step.dropped)
-    observation = {key: array[kept] for key, array in step.observation.items()}
-    metrics = {new: step.metrics[old] for new, old in enumerate(kept.tolist()) if old in step.metrics}
-    flags = step.terminated[kept], step.truncated[kept]
-    return kept, TeamStep(observation, step.reward[kept], *flags, metrics, step.own_rewards[kept])
-
-
 class RetryingEnv:
     """A `TeamEnv` that reports an episode whose env failed in `TeamStep.dropped`, in place of raising.
 
@@ -87,8 +78,7 @@ class RetryingEnv:
                 step.dropped = sorted(failed)
                 return step
         blank, never = allocate(self._env.spec.observation_layout(), len(rows)), np.zeros(len(rows), bool)
-        nothing = np.zeros((len(rows), self._env.spec.n_agents))
-        return TeamStep(blank, nothing[:, 0], never, ~never, {}, nothing, dropped=list(range(len(rows))))
+        return TeamStep(blank, np.zeros(len(rows)), never, ~never, {}, {}, dropped=list(range(len(rows))))
 
     def _rebuild(self, error: Exception) -> None:
         self._lost[:] = True

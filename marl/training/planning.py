@@ -215,11 +215,7 @@ def _look_at_dataset(config: Config) -> tuple[Config, TeamSpec]:
                 f"{source.team_reward}. Leave team_reward out."
             )
         config = config.replaced(team_reward=source.team_reward)
-    if config.own_reward and not source.has_own_rewards:
-        raise InputError(
-            f"own_reward: {source.path} holds only the team's rewards. Remove the key, or store the episodes "
-            "again with `marl-run collect` or marl.write_dataset."
-        )
+    source.check_fields(config)
     spec = stored = source.spec
     if config.env or config.eval_env:
         config, spec = _look_at_env(config, evaluation=True)

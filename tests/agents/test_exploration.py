@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from gymnasium import spaces
-from marl.networks.factories import q_network
 from scipy import stats
 
 from marl import RunError
@@ -13,6 +12,7 @@ from marl.agents.exploration import Explorer
 from marl.agents.model import ExploreCopy, NetworkModel
 from marl.agents.scored import EpsilonGreedy, Sampling
 from marl.config.sections import Epsilon, Exploration
+from marl.runners.system import build_network
 from marl_envs import TeamSpec
 from marl_envs.codec.native import spec_from_spaces
 from marl_envs.spec import allocate
@@ -98,7 +98,7 @@ def test_each_named_action_explores_in_its_own_way():
 
 def test_nan_scores_raise_an_error_that_names_the_agent():
     spec = TeamSpec(agents=("scout", "medic"), obs_size=1, action_sizes=(2,))
-    network = q_network(make_config(algo="iql", sharing="none"), spec)
+    network = build_network(make_config(algo="iql", sharing="none"), spec)
     network.towers[1].head.bias.assign([np.nan, 0])
     with pytest.raises(RunError, match=r"NaN.*medic"):
         TeamAgent(EpsilonGreedy(NetworkModel(network), spec, CONFIG), 1).act(
@@ -107,7 +107,7 @@ def test_nan_scores_raise_an_error_that_names_the_agent():
 
 
 def test_the_explore_copy_trails_by_its_delay():
-    source, own = (q_network(make_config(algo="iql"), PAIR) for _ in "12")
+    source, own = (build_network(make_config(algo="iql"), PAIR) for _ in "12")
     copy, seen = ExploreCopy(source, own, delay=2, noisy=False, seed=0), []
     copy.fill()
     for step in range(1, 6):
@@ -118,12 +118,17 @@ def test_the_explore_copy_trails_by_its_delay():
 
 
 def test_parameter_noise_is_drawn_anew_around_the_trained_weights():
-    source, own = (q_network(make_config(algo="iql"), PAIR) for _ in "12")
+    source, own = (build_network(make_config(algo="iql"), PAIR) for _ in "12")
     copy, noises = ExploreCopy(source, own, delay=0, noisy=True, seed=0), []
     for step in (1, 2, 1):
         copy.sync(step, 0.1)
         noises.append(
-            (own.towers[0].cores[0].gates_kernel - source.towers[0].cores[0].gates_kernel).numpy().ravel()
+            (
+                own.towers[0].network.cores[0].core.gates_kernel
+                - source.towers[0].network.cores[0].core.gates_kernel
+            )
+            .numpy()
+            .ravel()
         )
     assert np.std(noises, axis=1) == pytest.approx(0.1, rel=0.03)
     assert abs(np.corrcoef(noises[0], noises[1])[0, 1]) < 0.03

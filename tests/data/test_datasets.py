@@ -186,8 +186,8 @@ def test_a_bad_value_is_named_with_its_place(tmp_path, key, place, value, messag
         ),
         (lambda file: file["terminated"].__setitem__((3, 0), True), "before the episode's last step"),
         (lambda file: file.attrs.pop("spec"), "'spec' is missing"),
-        (lambda file: file.attrs.modify("format_version", 2), "Upgrade"),
-        (lambda f: (f.attrs.modify("format_version", 2), f.attrs.pop("spec"), f.pop("mask")), "Upgrade"),
+        (lambda file: file.attrs.modify("format_version", 3), "Upgrade"),
+        (lambda f: (f.attrs.modify("format_version", 3), f.attrs.pop("spec"), f.pop("mask")), "Upgrade"),
         (lambda file: (file.pop("reward"), file.create_dataset("reward", data=["a"])), "numbers are needed"),
     ],
 )

@@ -151,7 +151,7 @@ def test_a_shard_explains_itself_to_plain_h5py(tmp_path):
     lengths = []
     for entry in manifest["shards"]:
         with h5py.File(tmp_path / entry["file"]) as file:
-            assert file.attrs["format_version"] == 1 and "T + 1" in file.attrs["description"]
+            assert file.attrs["format_version"] == 2 and "T + 1" in file.attrs["description"]
             assert TeamSpec.from_json(json.loads(file.attrs["spec"])) == SPEC
             assert all(array.chunks is None for array in file.values())
             assert not file["reward"][:][~file["mask"][:]].any()
@@ -186,7 +186,7 @@ def test_a_damaged_shard_is_named_and_nothing_is_restored(tmp_path, harm):
 def test_a_shard_of_a_later_format_asks_for_an_upgrade(tmp_path):
     path = tmp_path / shards.write_shard(tmp_path, 0, row(0, 2), SPEC, "sum")["file"]
     with h5py.File(path, "a") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 3
     with pytest.raises(InputError, match="Upgrade"):
         shards.map_shard(path)
 

@@ -7,6 +7,7 @@ import numpy as np
 from marl.config.replay import Priorities
 from marl.data.priorities import PriorityTable
 from marl.data.sliding import RunningTotals
+from marl.store.migrate import upgraded_state
 
 SETTINGS = Priorities(alpha=0.6)
 
@@ -41,8 +42,8 @@ def test_draws_are_those_of_a_search_in_the_cumulative_sum_however_the_table_was
         table.update(items.ravel(), errors)
         values[items.ravel()] = (errors + 1e-3) ** 0.6
         highest = max(highest, values.max())
-        if turn % 50 == 0:  # the first release stored no place in a tree
-            state = table.state() if turn % 100 else {"values": values, "highest": highest}
+        if turn % 50 == 0:  # format 1 stored no place in a tree
+            state = table.state() if turn % 100 else upgraded_state({"values": values, "highest": highest}, 1)
             table = PriorityTable(SETTINGS)
             table.restore(state)
 

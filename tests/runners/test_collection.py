@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from marl.learners.mixing import TeamValues
 
 from marl.agents.model import NetworkModel
 from marl.config.resolved import Epochs
+from marl.learners import TeamValues
 from marl.update.minibatches import shuffled
+from marl.update.updater import example_batch
 from tests.envs import stubs
 from tests.support import make_runner, tensors
 from tests.tasks import Chain, Uneven
@@ -36,11 +37,7 @@ def test_values_seen_while_acting_equal_those_the_learner_recomputes(tmp_path, m
     runner = make_runner(tmp_path, num_envs=1, rollout_steps=40, warmup_steps=1000, **settings)
     runner.advance()
     learner, batch = runner.learning.updater.learner, tensors(runner.latest)
-    scores = (
-        learner.networks["agent"]
-        .unroll(batch, learner.packing(batch))
-        .scores.numpy()[:, :-1][runner.latest["mask"]]
-    )
+    scores = learner.networks["agent"].unroll(batch, False).scores.numpy()[:, :-1][runner.latest["mask"]]
     assert len(scores) > 30
     np.testing.assert_allclose(scores, [outputs["scores"] for outputs in seen[: len(scores)]], atol=1e-5)
 
@@ -93,9 +90,9 @@ def test_q_values_of_a_chain(tmp_path, lam):
     )
     run_to_end(runner, 2000)
     learner, batch = runner.learning.updater.learner, tensors(runner.latest)
-    online = TeamValues(learner.networks, batch, learner.packing(batch), training=False)
+    online = TeamValues(learner.networks, batch, training=False)
     np.testing.assert_allclose(
-        learner.rewards.raw_values(online.value(online.taken))[0, :, 0], [0.9, 1], atol=0.005
+        learner.reward_scaling.raw_values(online.value(online.taken))[0, :, 0], [0.9, 1], atol=0.005
     )
 
 
@@ -113,11 +110,9 @@ def test_critic_values_of_a_chain_with_the_reward_on_an_unrolls_edge(tmp_path, a
     )
     run_to_end(runner, 400 * rollout)
     learner = runner.learning.updater.learner
-    batch = learner.example()
+    batch = example_batch(learner)
     batch["obs"][:, :, 0] = np.eye(3)
-    np.testing.assert_allclose(
-        learner.evaluate(tensors(batch), final=False, training=False).values[0, :, 0], [0.9, 1], atol=0.01
-    )
+    np.testing.assert_allclose(learner.values(tensors(batch))[0, :-1, 0], [0.9, 1], atol=0.01)
 
 
 def test_the_number_of_envs_changes_no_count_and_no_schedule(tmp_path):
@@ -131,7 +126,7 @@ def test_the_number_of_envs_changes_no_count_and_no_schedule(tmp_path):
             rates.extend(now) or update(batch, now)
         )
         run_to_end(runner, 1003)
-        found.append((runner.step, rates, int(updater.optimizers[""].iterations)))
+        found.append((runner.step, rates, int(updater.state.optimizers[""].iterations)))
     assert found[0] == found[1]
     assert found[0][::2] == (1003, (1003 - 50) // 7)
 

@@ -24,6 +24,7 @@ class Outcome:
         infos: By agent. Other keys describe the whole env.
         alive: The agents in `observations`, and those that wait for their turn or are on a break.
         rewards: By agent, or one number for the whole team.
+        own_truncated: The agents that leave because their own time has run out, while the episode goes on.
     """
 
     observations: Mapping[Any, Any]
@@ -32,6 +33,7 @@ class Outcome:
     rewards: Mapping[Any, float] | float = field(default_factory=dict)
     terminated: bool = False
     truncated: bool = False
+    own_truncated: Collection[Any] = ()
 
     @property
     def ended(self) -> bool:

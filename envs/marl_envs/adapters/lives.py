@@ -19,13 +19,15 @@ class Lives:
         self.ended: set[Any] = set()
         self._flagged: set[Any] = set()
 
-    def update(self, terminations: Mapping[Any, Any], truncations: Mapping[Any, Any]) -> None:
-        """Take in a step's flags by agent."""
+    def update(self, terminations: Mapping[Any, Any], truncations: Mapping[Any, Any]) -> list[Any]:
+        """Take in a step's flags by agent. Give the living agents whose time has now run out."""
+        cut = [a for a, flag in truncations.items() if flag and a in self.alive and not terminations.get(a)]
         self._flagged.difference_update(terminations, truncations)
         for flags in (terminations, truncations):
             self._flagged.update(agent for agent, flag in flags.items() if flag)
         self.alive -= self._flagged
         self.ended |= self._flagged
+        return cut
 
     def acting(self, offered: Iterable[Any]) -> list[Any]:
         """Pick, of the agents that the env has `offered` for the next step, those without a flag.

@@ -98,6 +98,7 @@ class OneSide(Adapter):
         self._seen: set[Any] = set()
         self._pending_rewards: dict[Any, float] = defaultdict(float)
         self._pending_team_reward: float | None = None
+        self._pending_truncated: list[Any] = []
         self._opponents_rewards: Mapping[Any, float] | float = {}
         self._alive_before: Collection[Any] = ()
         self._advance(self._inner.reset(seed))
@@ -115,6 +116,8 @@ class OneSide(Adapter):
         self._pending_rewards.clear()
         self._pending_team_reward = None
         out = self._team_view(Outcome(last.observations, last.infos, last.alive, rewards))
+        out.own_truncated = self._pending_truncated
+        self._pending_truncated = []
         out.terminated = last.terminated or (not out.alive and (last.truncated or self._seen == self._team))
         out.truncated = last.truncated and not out.terminated
         if self._opponent is not None and self._codec.spec.n_controls:
@@ -134,6 +137,7 @@ class OneSide(Adapter):
         while True:
             self._last = outcome
             self._keep_opponents_rewards(outcome)
+            self._pending_truncated += outcome.own_truncated
             self._seen.update(self._team.intersection(outcome.alive))
             if isinstance(outcome.rewards, Mapping):
                 for agent in self._team.intersection(outcome.rewards):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-import logging
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,9 +13,9 @@ from marl_envs.adapters.base import Adapter, Outcome
 from marl_envs.adapters.gym_like import by_position, strip_wrappers
 from marl_envs.adapters.quirks import quirks_of
 from marl_envs.codec.spaces import space_of
-from marl_envs.errors import EnvError
+from marl_envs.errors import EnvError, EnvWarning
 
-log = logging.getLogger("marl_envs")
+_CRASHED = "StarCraft crashed and was restarted. The episode counts as cut short, not as lost."
 
 
 class SmacAdapter(Adapter):
@@ -83,7 +83,7 @@ class SmacAdapter(Adapter):
         infos = {**info, **self._quirks.final_info(), **self._masks()}
         crashed = getattr(self.core, "force_restarts", 0) != restarts  # SMAC reports that as an ending
         if crashed:
-            log.warning("StarCraft crashed and was restarted. The episode counts as cut short, not as lost.")
+            warnings.warn(_CRASHED, EnvWarning, stacklevel=1)
         if terminated and (crashed or self._timed_out(info, observations)):
             terminated, truncated = False, True
         if terminated:

@@ -113,11 +113,11 @@ class ParallelAdapter(_ZooAdapter):
         """Advance by the acting agents' `actions`."""
         observations, rewards, terminations, truncations, infos = self._advance(actions)
         before = self._living()
-        self._lives.update(terminations, truncations)
+        cut = self._lives.update(terminations, truncations)
         acting = self._acting(observations)
         if acting or self._goes_on_idle(terminations):
             self._latest = acting
-            return Outcome(acting, infos, self._living(), rewards)
+            return Outcome(acting, infos, self._living(), rewards, own_truncated=cut)
         standing = [agent for agent in before if not terminations.get(agent)]
         if not any(truncations.get(agent) for agent in standing):
             return Outcome({}, infos, (), rewards, terminated=True)
@@ -207,18 +207,20 @@ class TurnAdapter(_ZooAdapter):
         rewards = dict(step_rewards)
         infos = dict(env.infos)
         self._check_known(env.agents)
+        cut = []
         for _ in range(len(env.agents) + 1):
             standing = [agent for agent in env.agents if not env.terminations[agent]]
-            self._lives.update(env.terminations, env.truncations)
+            cut += self._lives.update(env.terminations, env.truncations)
             live = self._lives.acting(env.agents)
             mover = env.agent_selection
             if not standing:
-                return Outcome({}, infos, (), rewards, terminated=True)
+                return Outcome({}, infos, (), rewards, terminated=True, own_truncated=cut)
             if not live:
                 mover = mover if mover in standing else standing[0]
                 return Outcome({mover: env.observe(mover)}, infos, standing, rewards, truncated=True)
             if mover in live:
-                return Outcome({mover: env.observe(mover)}, infos, set(self._lives.alive), rewards)
+                seen = {mover: env.observe(mover)}
+                return Outcome(seen, infos, set(self._lives.alive), rewards, own_truncated=cut)
             env.step(None)
             infos.update(env.infos)
         raise EnvError(f"Agent '{env.agent_selection}' has finished, but step(None) does not remove it.")

@@ -19,17 +19,21 @@ from marl_envs.codec.values import Misfit
 from marl_envs.config import EnvConfig
 from marl_envs.errors import EnvError
 from marl_envs.feeds import feed_of
+from marl_envs.fields import INFO, check_reported
 from marl_envs.spec import Arrays, TeamSpec
 from marl_envs.team import TeamEnv, TeamStep, launches_a_game, open_env
 
 _ROW = np.zeros(1, np.intp)
 _EPISODES = 3
 _STEPS = 200
+_RECORDED_EPISODES = 10
+_RECORDED_STEPS = 30_000
 _BATCHED_STEPS = 16  # only its masks are looked for
 
 
 def with_habits(spec: TeamSpec, config: EnvConfig) -> TeamSpec:
     """Fill in `masks` and `fits_spaces` for the env of `config`, whose team is `spec`."""
+    check_recorded(config)
     if launches_a_game(spec):  # which is too slow to try, and always has masks
         return spec
     tried = replace(spec, masks={}, fits_spaces=True)
@@ -52,6 +56,22 @@ def with_habits(spec: TeamSpec, config: EnvConfig) -> TeamSpec:
                 fits = False
     masks = {agent: habit for agent, habit in tried.masks.items() if habit != "never"}
     return replace(spec, masks=masks, fits_spaces=fits)
+
+
+def check_recorded(config: EnvConfig) -> None:
+    """Play at random until the env has reported each name in `record_info`, and refuse any other."""
+    if not config.record_info:
+        return
+    reported: set[str] = set()
+    known: set[str] = set()
+    with _opened(config) as env:
+        for _, step in islice(_episodes(env, _RECORDED_EPISODES), _RECORDED_STEPS):
+            if step:
+                reported.update(step.fields)
+                known.update(step.metrics.get(0, {}))
+            if all(INFO + name in reported for name in config.record_info):
+                return
+    check_reported(config.record_info, reported, known, "the env's info during random play")
 
 
 def masks_shown(spec: TeamSpec, observation: Arrays) -> dict[str, str]:
@@ -91,14 +111,18 @@ def _opened(config: EnvConfig) -> TeamEnv:
 
 def _random_play(env: TeamEnv) -> Iterator[tuple[Arrays, TeamStep | None]]:
     """Give each observation of a few episodes, with the step that led to it."""
-    rng = np.random.default_rng(0)
     with suppress(EnvError):  # the run itself reports the fault, if it meets it
-        for seed in range(_EPISODES):
-            observation = env.reset(_ROW, _ROW + seed)
-            yield observation, None
-            while True:
-                step = env.step(_ROW, random_actions(env.spec, observation, rng))
-                observation = step.observation
-                yield observation, step
-                if step.terminated[0] or step.truncated[0]:
-                    break
+        yield from _episodes(env, _EPISODES)
+
+
+def _episodes(env: TeamEnv, count: int) -> Iterator[tuple[Arrays, TeamStep | None]]:
+    rng = np.random.default_rng(0)
+    for seed in range(count):
+        observation = env.reset(_ROW, _ROW + seed)
+        yield observation, None
+        while True:
+            step = env.step(_ROW, random_actions(env.spec, observation, rng))
+            observation = step.observation
+            yield observation, step
+            if step.terminated[0] or step.truncated[0]:
+                break

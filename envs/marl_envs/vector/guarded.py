@@ -16,6 +16,7 @@ import numpy as np
 from marl_envs.batched import BatchedEnv, Step
 from marl_envs.config import EnvConfig
 from marl_envs.errors import EnvError
+from marl_envs.fields import gathered
 from marl_envs.spec import Arrays, allocate
 from marl_envs.vector.serial import SerialEnvs
 
@@ -112,11 +113,12 @@ class GuardedEnvs(BatchedEnv):
             self._step_one(rows[at : at + 1], {key: array[at : at + 1] for key, array in actions.items()})
             for at in range(len(rows))
         ]
-        fields = ("rewards", "terminated", "truncated", "paid")
+        names = ("rewards", "terminated", "truncated", "paid")
         return Step(
             _joined([step.observation for step in steps]),
-            **_joined([{name: getattr(step, name) for name in fields} for step in steps]),
+            **_joined([{name: getattr(step, name) for name in names} for step in steps]),
             metrics={at: step.metrics[0] for at, step in enumerate(steps) if step.metrics},
+            fields=gathered(enumerate(step.fields for step in steps), len(rows)),
         )
 
     def render(self, row: int) -> np.ndarray | None:

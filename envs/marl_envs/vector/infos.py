@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from marl_envs.errors import EnvError
+from marl_envs.fields import INFO
 from marl_envs.metrics import Share, is_flag
+from marl_envs.spec import Arrays
 
 _NOT_METRICS = ("TimeLimit.truncated", "active_agent")
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 def all_numbers(infos: Mapping[Any, Any], agents: Collection[Any]) -> dict[str, float]:
@@ -44,6 +48,46 @@ def named_number(infos: Mapping[Any, Any], agents: Collection[Any], name: str) -
     scalars = [value if isinstance(value, int | float) else np.squeeze(value) for value in values]
     numbers = [float(value) for value in scalars if _is_number(value)]
     return sum(numbers) / len(numbers) if numbers else None
+
+
+def step_fields(
+    infos: Mapping[Any, Any], agents: Sequence[Any], names: Collection[str], own_truncated: Collection[Any]
+) -> Arrays:
+    """Give the fields `[N]` that one env reports in a step: those of these `names` in `infos`, and flags."""
+    fields = {}
+    if own_truncated:
+        fields["own_truncated"] = np.array([agent in own_truncated for agent in agents])
+    for name in names:
+        values = _of_each_agent(infos, agents, name)
+        if any(value is not None for value in values):
+            fields[INFO + name] = np.array([_recorded(value, name) for value in values], np.float32)
+    return fields
+
+
+def _of_each_agent(infos: Mapping[Any, Any], agents: Sequence[Any], name: str) -> list[Any]:
+    """List each agent's entry `name`, or None. The whole env's is one for all, a list, or a dict by agent."""
+    own = [_entry(infos.get(agent), name) for agent in agents]
+    whole = _entry(infos, name)
+    if whole is None or any(value is not None for value in own):
+        return own
+    if isinstance(whole, Mapping):
+        return [whole.get(agent) for agent in agents]
+    is_list = isinstance(whole, list | tuple) or np.ndim(whole) > 0
+    return list(whole) if is_list and len(whole) == len(agents) else [whole] * len(agents)
+
+
+def _recorded(value: Any, name: str) -> float:
+    if value is None:
+        return 0.0
+    if isinstance(value, list | tuple) and len(value) == 1:
+        value = value[0]
+    number = np.squeeze(value) if isinstance(value, np.ndarray) else value
+    if not (_is_number(number) and abs(float(number)) <= _LARGEST):
+        raise EnvError(
+            f"record_info: the env's '{name}' is {value!r:.60}. It must be one finite number for each agent, "
+            "or one for all."
+        )
+    return float(number)
 
 
 def _entry(info: Any, name: str) -> Any:

@@ -19,6 +19,7 @@ import numpy as np
 from marl_envs.batched import BatchedEnv, Step
 from marl_envs.config import EnvConfig
 from marl_envs.errors import EnvError, EnvWarning, InputError
+from marl_envs.fields import gathered
 from marl_envs.loading import copies
 from marl_envs.spec import Arrays, TeamSpec
 from marl_envs.vector.channel import create_memory, map_arrays, receive, send, shared_layout
@@ -94,8 +95,14 @@ class WorkerPool(BatchedEnv):
         shared = self._shared
         for key in self._action_keys:
             shared[key][rows] = actions[key]
-        replies = self._request({w: ("step", own) for w, own in self._by_worker(rows).items()})
-        metrics = {row: found for reply in replies for row, found in reply.items()}
+        shares = self._by_worker(rows)
+        replies = self._request({w: ("step", own) for w, own in shares.items()})
+        metrics = {row: found for reported, _ in replies for row, found in reported.items()}
+        fields = [
+            (np.searchsorted(rows, own), found)
+            for own, (_, found) in zip(shares.values(), replies, strict=True)
+            if found
+        ]
         return Step(
             {key: shared[key][rows] for key in self._observation_keys},
             shared["rewards"][rows],
@@ -103,6 +110,7 @@ class WorkerPool(BatchedEnv):
             shared["truncated"][rows],
             shared["paid"][rows],
             {at: metrics[row] for at, row in enumerate(rows.tolist()) if row in metrics} if metrics else {},
+            gathered(fields, len(rows)),
         )
 
     def render(self, row: int) -> np.ndarray | None:
@@ -139,6 +147,9 @@ class WorkerPool(BatchedEnv):
                 send(self._processes[worker].stdin, message)
             for worker in messages:
                 status, reply = receive(self._processes[worker].stdout)
+                while status == "warning":
+                    warnings.warn(reply, EnvWarning, stacklevel=1)
+                    status, reply = receive(self._processes[worker].stdout)
                 self._busy.remove(worker)
                 if status == "refused":
                     raise InputError(reply)

@@ -13,9 +13,10 @@ from marl_envs.batched import BatchedEnv, Step
 from marl_envs.codec.translator import Codec
 from marl_envs.config import EnvConfig
 from marl_envs.errors import EnvError, failure
+from marl_envs.fields import gathered
 from marl_envs.spec import Arrays, TeamSpec
 from marl_envs.vector.generators import GlobalGenerators
-from marl_envs.vector.infos import all_numbers, named_number
+from marl_envs.vector.infos import all_numbers, named_number, step_fields
 
 
 class SerialEnvs(BatchedEnv):
@@ -55,6 +56,8 @@ class SerialEnvs(BatchedEnv):
             actions[key].tolist() if key in actions else [None] * count for key in ("actions", "controls")
         )
         rewards, paid, terminated, truncated, metrics = [], [], [], [], {}
+        names = self._config.record_info
+        fields = []
         for at, row in enumerate(rows.tolist()):
             self._steps[row] += 1
             own = self._codecs[row].deliver(choices[at], controls[at])
@@ -62,6 +65,9 @@ class SerialEnvs(BatchedEnv):
                 outcome = self._generators[row].step(self.adapters[row].step, own)
                 values, counted = self._rewards(outcome.rewards, self._present[row])
                 self._write(out, at, row, outcome)
+                if names or outcome.own_truncated:
+                    found = step_fields(outcome.infos, self._keys, names, outcome.own_truncated)
+                    fields.append((at, {name: values[None] for name, values in found.items()}))
             except Exception as error:
                 raise failure(error, f"at step {self._steps[row]} of an episode") from None
             rewards.append(values)
@@ -78,6 +84,7 @@ class SerialEnvs(BatchedEnv):
             np.array(truncated, bool),
             np.array(paid, bool).reshape(shape),
             {at: found for at, found in metrics.items() if found},
+            gathered(fields, count),
         )
 
     def render(self, row: int) -> np.ndarray | None:

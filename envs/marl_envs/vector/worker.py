@@ -36,13 +36,13 @@ class _Share:
         at = np.array(rows)
         self._store(at, self._env.reset(at // self._stride, np.array(seeds)))
 
-    def step(self, rows: list[int]) -> dict[int, dict[str, float]]:
+    def step(self, rows: list[int]) -> tuple[dict[int, dict[str, float]], Arrays]:
         at = np.array(rows)
         step = self._env.step(at // self._stride, {key: self._shared[key][at] for key in self._action_keys})
         paid = np.True_ if step.paid is None else step.paid
         ending = {"terminated": step.terminated, "truncated": step.truncated}
         self._store(at, {**step.observation, **ending, "rewards": step.rewards, "paid": paid})
-        return {rows[position]: found for position, found in step.metrics.items()}
+        return {rows[position]: found for position, found in step.metrics.items()}, step.fields
 
     def render(self, row: int) -> np.ndarray | None:
         return self._env.render(row // self._stride)
@@ -81,13 +81,28 @@ def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
     with contextlib.closing(env):
         share = _Share(env, map_arrays(memory, shared_layout(spec), num_envs), workers)
         send(replies, ("done", None))
+        heard = _listen_for_warnings()  # the trainer's own first copy has given those of the constructor
         while (request := receive(requests))[0] != "close":
             try:
                 reply = ("done", getattr(share, request[0])(*request[1:]))
             except (Exception, SystemExit) as error:
                 known = isinstance(error, EnvError)
                 reply = ("failed", str(error if known else failure(error, f"in {request[0]}()")))
+            while heard:
+                send(replies, ("warning", heard.pop(0)))
             send(replies, reply)
+
+
+def _listen_for_warnings() -> list[str]:
+    """Give a list that the env's warnings go into from now on, for the trainer to show and to keep."""
+    heard: list[str] = []
+
+    def hear(message: Warning | str, category: type[Warning], *more: Any, **named: Any) -> None:
+        if issubclass(category, UserWarning | RuntimeWarning):
+            heard.append(str(message))
+
+    warnings.showwarning = hear
+    return heard
 
 
 def _describe(payload: bytes) -> tuple[str, Any]:

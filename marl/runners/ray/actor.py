@@ -56,7 +56,10 @@ class Actor:
         return NetworkModel(network, self._actor_spec.config.kernels), weights.named_variables(network)
 
     def _content(self, collector: Collector, request: RolloutRequest) -> Arrays | None:
-        return collector.collect(request.step, request.steps, cut=not self._schedule.steps_per_update)
+        (experience,) = collector.collect(
+            request.step, request.steps, cut=not self._schedule.steps_per_update
+        )
+        return experience
 
     def _start(self, request: RolloutRequest) -> Collector:
         """The version is part of the seeds, so that an actor that starts again plays new episodes."""
@@ -70,7 +73,7 @@ class Actor:
             *owner,
         )
         rng = stream(actor_spec.config.seed, "envs", *owner)
-        return Collector(actor_spec.config, env, agent, rng, self._tally, self._watch, request.step)
+        return Collector(actor_spec.config, env, [agent], rng, self._tally, self._watch, request.step)
 
 
 class GradientWorker(Actor):

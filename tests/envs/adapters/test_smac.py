@@ -8,6 +8,7 @@ import pytest
 
 from marl_envs import InputError
 from marl_envs.config import EnvConfig
+from marl_envs.errors import EnvWarning
 from marl_envs.team import open_env, open_evaluation_env
 from tests.envs import stubs
 from tests.envs.support import ROW, choose, ending, one, play, total
@@ -93,9 +94,10 @@ def test_smacv2_draws_from_the_episodes_seed_and_leaves_env_args_alone():
     assert config.args == {"capability_config": {"team_gen": {}}}
 
 
-def test_a_crash_of_the_game_is_a_truncation(caplog):
-    _, steps = play(one(StarCraft, args={"crash_at": 1}))
-    assert ([ending(step) for step in steps], "crashed" in caplog.text) == ([None, "truncated"], True)
+def test_a_crash_of_the_game_is_a_truncation():
+    with pytest.warns(EnvWarning, match="crashed"):
+        _, steps = play(one(StarCraft, args={"crash_at": 1}))
+    assert [ending(step) for step in steps] == [None, "truncated"]
     assert steps[-1].observation["alive"].all()
 
 

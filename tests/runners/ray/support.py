@@ -2,11 +2,11 @@
 
 from collections import deque
 
-from marl.algorithms import RECIPES
 from marl.evaluation.tasks import env_config
 from marl.runners.ray.actor import Actor, GradientWorker
 from marl.runners.ray.pool import Arrival
 from marl.runners.ray.runner import RemoteRunner
+from marl.runners.system import build_system
 from marl.runtime import start_tensorflow
 from marl.training import planning
 from marl.training.assembly import actor_spec_of
@@ -59,7 +59,7 @@ def make_remote(folder, **settings):
     config = make_config(**{"hidden_size": 8, "batch_splits": 1, "runner": "ray", **settings})
     config, spec = planning.plan(config)
     start_tensorflow(seed=config.seed)
-    system = RECIPES[config.algo].build(config, spec, folder)
+    system = build_system(config, spec, folder)
     pool = InlinePool(actor_spec_of(config, spec), folder)
     return RemoteRunner(config, system, pool), pool
 

@@ -5,7 +5,7 @@ import pytest
 
 from marl.agents.agent import TeamAgent
 from marl.agents.model import NetworkModel
-from marl.algorithms import RECIPES
+from marl.algorithms import method_of
 from marl.evaluation.scoring import play
 from marl.networks import weights
 from marl_envs.config import EnvConfig
@@ -18,7 +18,7 @@ PLAIN = {"env": Uneven, "core": "none", "num_envs": 4, "rollout_steps": 5}
 
 
 def variables(runner):
-    return weights.read(runner.learning.updater.variables)
+    return weights.read(runner.learning.updater.state.variables)
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,8 @@ def test_every_kind_of_learner_learns_from_actors(tmp_path, algo):
     finish(runner, 1000)
     with open_env(EnvConfig(task["env"]), 3) as env:
         agent = TeamAgent(
-            RECIPES[algo].selector(NetworkModel(runner.learning.network), env.spec, runner._config), 3
+            method_of(runner._config).actor(NetworkModel(runner.learning.network), env.spec, runner._config),
+            3,
         )
         assert play(env, agent, np.arange(3)).return_mean == 6
 
