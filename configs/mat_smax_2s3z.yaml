@@ -1,5 +1,6 @@
 # MAT on SMAX 2s3z, trained on the twin and scored on JaxMARL's env (extra jaxmarl)
 algo: mat
+label: mat with a state critic
 env: fast/smax
 env_args: {map: 2s3z}
 eval_env: jaxmarl:smax
@@ -9,7 +10,7 @@ eval_episodes: 100
 num_envs: 128
 rollout_steps: 16
 agent_id: false
-critic: state
+critic: state  # the paper's critic reads only the encoder, which is the default
 lr: 4e-3
 gamma: 0.99
 gae_lambda: 0.9
