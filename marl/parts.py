@@ -16,6 +16,8 @@ from marl.errors import InputError, one_line
 from marl_envs.loading.copies import source_of
 from marl_envs.loading.names import nearest
 
+_LIBRARIES = ("marl", "marl_envs", "tensorflow", "keras", "numpy", "optree", "pydantic")
+
 
 @dataclass(frozen=True)
 class Kind:
@@ -44,7 +46,7 @@ class Kind:
             raise InputError(f"The {key}'s file {place} is missing. Put it back there, or correct `{key}`.")
 
     def load(self, name: str) -> Any:
-        """The class behind a name."""
+        """Import the class behind a name."""
         self.check_name(name)
         found = resolve_name(self.built_in[name][0]) if name in self.built_in else resolve(name, self.key)
         if not (isinstance(found, type) and issubclass(found, resolve_name(self.base))):
@@ -52,7 +54,7 @@ class Kind:
         return found
 
     def build(self, name: str, spec: Any, args: dict[str, Any]) -> Any:
-        """A new instance, or an InputError that says what to change."""
+        """Make a new instance, or raise an InputError that says what to change."""
         return self.instance(self.load(name), name, spec, args)
 
     def instance(self, kind: Any, name: str, spec: Any, args: dict[str, Any]) -> Any:
@@ -65,7 +67,7 @@ class Kind:
             raise
         except Exception as error:
             raise InputError(
-                f"Cannot build the {key} {name}: {cause(error, kind)}. Check its __init__ and {key}_args."
+                f"Cannot build the {key} {name}: {cause(error)}. Check its __init__ and {key}_args."
             ) from error
         if not hasattr(part, "spec"):
             raise InputError(
@@ -133,8 +135,15 @@ def check_names(config: Config) -> None:
             kind.check_name(settings[kind.key])
 
 
-def cause(error: Exception, kind: type) -> str:
-    """An exception in one line, with the last line that it passed in the file of the class `kind`."""
-    home = getattr(sys.modules.get(kind.__module__), "__file__", None)
-    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == home]
-    return f"{one_line(error)} ({Path(home).name}, line {lines[-1]})" if home and lines else one_line(error)
+def is_users(module: str) -> bool:
+    """Say whether a module is the user's, and not the toolkit's or that of a library which it builds on."""
+    package = module.partition(".")[0]
+    return package not in _LIBRARIES and package not in sys.stdlib_module_names
+
+
+def cause(error: Exception) -> str:
+    """Give an exception in one line, with the last line of the user's code that it passed."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if is_users(frame.f_globals.get("__name__", "marl")):
+            return f"{one_line(error)} ({Path(frame.f_code.co_filename).name}, line {line})"
+    return one_line(error)

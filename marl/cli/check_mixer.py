@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import textwrap
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -12,8 +13,9 @@ from marl.cli import options
 from marl.errors import InputError
 
 if TYPE_CHECKING:
-    from marl.mixers.checker.findings import Finding
-    from marl.mixers.checker.report import Report
+    from marl.checks.report import Report
+
+Row = tuple[str, str, str]  # a title, a status and the detail
 
 
 def command(
@@ -39,52 +41,38 @@ def command(
     settings = validate(QMIXSettings, given | {"algo": "qmix", "mixer": mixer}, {}, "check-mixer")
     MIXERS.check_name(settings.mixer)
     start_tensorflow()
-    from marl.mixers.checker.report import check_mixer
+    from marl.checks.mixer import check_mixer
 
     with options.clean_stdout():
         report = check_mixer(settings.mixer, settings.mixer_args)
-    print(json.dumps(report.to_json()) if as_json else _describe(report))
+    games = [line for name, game in report.facts["games"].items() for line in ("", *_tables(name, game))]
+    conclude(settings.mixer, report, as_json, _fact_rows(report.facts), games)
+
+
+def conclude(name: str, report: Report, as_json: bool, facts: list[Row], more: Sequence[str] = ()) -> None:
+    """Print a report, with these rows of facts and further lines. Exit with 1 if a check failed."""
+    rows = [(title, x.status.replace("failed", "FAILED"), x.detail) for title, x in report.checks.items()]
+    lines = [
+        textwrap.fill(f"{title:<13}{status:<9}{detail}", 100, subsequent_indent=" " * 22)
+        for title, status, detail in rows + facts
+    ]
+    verdict = f"fails: {', '.join(report.failed)}" if report.failed else "passes every check"
+    print(json.dumps(report.to_json()) if as_json else "\n".join([*lines, *more, "", f"{name} {verdict}."]))
     if report.failed:
         raise typer.Exit(1)
 
 
-def findings(checks: dict[str, Finding]) -> list[tuple[str, str, str]]:
-    """A row for each check: its name, its status and the detail."""
-    return [
-        (name, f.status.upper() if f.status == "failed" else f.status, f.detail) for name, f in checks.items()
-    ]
-
-
-def table(rows: list[tuple[str, str, str]]) -> list[str]:
-    """Those rows in columns."""
-    return [
-        textwrap.fill(f"{name:<13}{status:<9}{detail}", 100, subsequent_indent=" " * 22)
-        for name, status, detail in rows
-    ]
-
-
-def _describe(report: Report) -> str:
-    rows = findings(report.checks)
-    if report.monotonic is not None:
-        seen = "never lowered" if report.monotonic else "can lower"
-        rows.append(
-            (
-                "monotonic",
-                "yes" if report.monotonic else "no",
-                f"an agent's better action {seen} the team's value",
-            )
-        )
-    if report.compiles:
-        rows.append(("compiles", "yes", "updates run as one graph"))
-    elif report.compile_error:
-        rows.append(
-            ("compiles", "no", f"updates will run eagerly and several times slower. {report.compile_error}")
-        )
-    lines = table(rows)
-    for name, game in report.games.items():
-        lines += ["", *_tables(name, game)]
-    verdict = f"fails: {', '.join(report.failed)}" if report.failed else "passes every check"
-    return "\n".join([*lines, "", f"{report.mixer} {verdict}."])
+def _fact_rows(facts: dict[str, Any]) -> list[Row]:
+    if facts["monotonic"] is None:
+        return []
+    if facts["monotonic"]:
+        monotonic = ("monotonic", "yes", "an agent's better action never lowered the team's value")
+    else:
+        monotonic = ("monotonic", "no", "an agent's better action can lower the team's value")
+    if facts["compiles"]:
+        return [monotonic, ("compiles", "yes", "updates run as one graph")]
+    slower = f"updates will run eagerly and several times slower. {facts['compile_error']}"
+    return [monotonic, ("compiles", "no", slower)]
 
 
 def _tables(name: str, game: dict[str, Any]) -> list[str]:

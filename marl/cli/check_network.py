@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import json
-from typing import TYPE_CHECKING, Annotated
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from marl.cli import options
-from marl.cli.check_mixer import findings, table
-from marl.errors import InputError
+from marl.cli.check_mixer import Row, conclude
 
 if TYPE_CHECKING:
-    from marl.checker.report import Report
     from marl_envs import TeamSpec
 
 
 def command(
     network: Annotated[
-        str, typer.Argument(metavar="NETWORK", help="attention, comm, or yours as file.py:Class.")
+        str, typer.Argument(metavar="NETWORK", help="A built-in network, or yours as file.py:Class.")
     ],
     env: Annotated[
         str | None, typer.Option(metavar="ENV", help="Whose observations it gets. By default, made-up ones.")
@@ -35,8 +34,6 @@ def command(
 
     settings = options.settings(assignments, env=env, network=network)
     config = planning.with_absolute_paths(parse_config(override(Document({"algo": "iql"}), settings)))
-    if config.network == "default":
-        raise InputError("check-network tries attention, comm, or a network of your own as file.py:Class.")
     with options.clean_stdout():
         spec = planning.probe(config) if config.env else _made_up_team()
         if "algo" not in settings and "iql" not in fitting(spec):
@@ -45,17 +42,20 @@ def command(
             )
         check_fit(config, spec)
         start_tensorflow()
-        from marl.checker.report import check_network
+        from marl.api.export import write_policy
+        from marl.checks.network import check_network
 
-        report = check_network(config.resolved(spec), spec)
-    report.network = network
-    print(json.dumps(report.to_json()) if as_json else _describe(report))
-    if report.failed:
-        raise typer.Exit(1)
+        config = config.resolved(spec)
+        with tempfile.TemporaryDirectory() as folder:
+            report = check_network(
+                config, spec, lambda x: write_policy(config, x, "savedmodel", Path(folder))
+            )
+    report.facts["network"] = network
+    conclude(network, report, as_json, _fact_rows(report.facts))
 
 
 def _made_up_team() -> TeamSpec:
-    """Three agents that see a vector `own` and four `entities`, each the target of an action."""
+    """Give three agents that see a vector `own` and four `entities`, each the target of an action."""
     from gymnasium.spaces import Box, Dict, Discrete
 
     from marl_envs.codec.native import spec_from_spaces
@@ -66,20 +66,12 @@ def _made_up_team() -> TeamSpec:
     return spec_from_spaces(dict.fromkeys(names, seen), dict.fromkeys(names, Discrete(6)))
 
 
-def _describe(report: Report) -> str:
-    rows = findings(report.checks)
-    if report.tied_by is not None:
-        rows.append(
-            (
-                "recurrent",
-                "yes" if report.memory_size else "no",
-                f"an agent carries {report.memory_size} numbers",
-            )
-        )
-        for what, tie in report.tied_by.items():
-            detail = (
-                f"`{tie}` ties an export to their number" if tie else "an export takes any number of them"
-            )
-            rows.append((f"any {what}", "no" if tie else "yes", detail))
-    verdict = f"fails: {', '.join(report.failed)}" if report.failed else "passes every check"
-    return "\n".join([*table(rows), "", f"{report.network} {verdict}."])
+def _fact_rows(facts: dict[str, Any]) -> list[Row]:
+    if facts["tied_by"] is None:
+        return []
+    size = facts["memory_size"]
+    rows = [("recurrent", "yes" if size else "no", f"an agent carries {size} numbers")]
+    for what, tie in facts["tied_by"].items():
+        detail = f"`{tie}` ties an export to their number" if tie else "an export takes any number of them"
+        rows.append((f"any {what}", "no" if tie else "yes", detail))
+    return rows

@@ -19,7 +19,7 @@ def build_mixer(name: str, spec: MixerSpec, args: dict[str, Any]) -> Mixer:
         total = mixer(blank_inputs(mixer.spec, 2, 3))
     except Exception as error:
         raise InputError(
-            f"The mixer {name} fails when it is called: {cause(error, type(mixer))}\n"
+            f"The mixer {name} fails when it is called: {cause(error)}\n"
             f"`marl-run check-mixer {shlex.quote(name)}` tries it alone."
         ) from error
     if fault := output_fault(total, (2, 3)):

@@ -92,7 +92,7 @@ def first_call(what: str, layer: Callable[[Any], Any], inputs: Any) -> Any:
         if isinstance(error, KeyError):
             parts = ", ".join(inputs.parts) or "nothing"
             hint = f". inputs.parts has: {parts}. inputs.extras has: {', '.join(inputs.extras) or 'nothing'}."
-        raise InputError(f"The {what} fails when it is called: {cause(error, type(layer))}{hint}") from error
+        raise InputError(f"The {what} fails when it is called: {cause(error)}{hint}") from error
 
 
 def shape_fault(x: Any, *wanted: tuple[int, ...]) -> str | None:

@@ -51,8 +51,7 @@ def build_learner(config: Config, team: TeamSpec) -> Learner:
 
 def build_updater(config: Config, team: TeamSpec) -> Updater:
     """Make the learner with its networks and optimizers. A user's code is tried first."""
-    from marl.checks.hooks import check_hooks
-    from marl.checks.layers import adapt_to_own_code
+    from marl.checks.learner import adapt_to_own_code, check_hooks
     from marl.update.updater import Updater
 
     has_own_learner = bool(config.learner) or ":" in config.algo

@@ -1,8 +1,6 @@
-"""Try a user's network before a run is sized for it."""
+"""Find out whether a user's network is recurrent, before a run is sized for it."""
 
 from __future__ import annotations
-
-from typing import Any
 
 from marl.config.common import Config
 from marl.errors import InputError
@@ -13,22 +11,16 @@ from marl_envs import TeamSpec
 
 
 def with_own_core(config: Config, spec: TeamSpec) -> Config:
-    """The config, with a `core` that says whether the user's network is recurrent.
+    """Give the config with a `core` that says whether the user's network is recurrent.
 
-    That decides whether single steps or sequences are learnt from. A network that leaks is refused here.
+    That decides whether single steps or sequences are learnt from.
     """
     if ":" not in config.network:
         return config
     start_tensorflow(config.threads, device=config.device)
-    from marl.checks import leaks
-
     resolved = config.resolved(spec)
     with own_settings(config.seed):
-        network: Any = build_network(resolved, spec)
-        leaks.shake(network)
-        fault = None if network.agentwise else leaks.across_envs(network) or leaks.between_agents(network)
-    if fault:
-        raise InputError(f"The network {config.network} cannot be trained. {fault}")
+        network = build_network(resolved, spec)
     if bool(network.memory_size) == (resolved.core != "none"):
         return config
     if network.memory_size and "core" in config.model_fields_set:

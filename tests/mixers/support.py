@@ -10,8 +10,8 @@ import tensorflow as tf
 
 import marl
 from marl import cli
-from marl.algorithms import RECIPES
 from marl.networks import weights
+from marl.runners.system import build_updater
 from marl.store import archive
 from marl.store.checkpoints import Checkpoints
 from marl.store.folder import RunFolder
@@ -59,8 +59,8 @@ def saved_variables(run):
 def saved_learner(run, scratch):
     folder, saved = RunFolder(run), saved_variables(run)
     config = folder.config()
-    updater = RECIPES[config.algo].build(config, folder.spec(), scratch).updater
-    weights.load(updater.variables, {name: saved[name] for name in updater.variables}, "the run")
+    updater = build_updater(config, folder.spec())
+    weights.load(updater.state.variables, {name: saved[name] for name in updater.state.variables}, "the run")
     return updater.learner
 
 

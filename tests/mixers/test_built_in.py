@@ -1,24 +1,25 @@
 """The built-in mixers against their formulas, one step at a time in NumPy."""
 
 import ast
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from marl import mixers
-from marl.mixers.checker import probes
+from marl.checks import common, mixer_inputs
 from marl.parts import MIXERS
 
-SPEC = probes.sizes(n_agents=3, n_actions=4)
+SPEC = mixer_inputs.sizes(n_agents=3, n_actions=4)
 
 
 def prepared(kind, **args):
     """A mixer with weights that have moved, its output, and each step's inputs as arrays."""
     rng = np.random.default_rng(0)
-    mixer, inputs = kind(SPEC, **args), probes.random_inputs(SPEC, rng, 4, 5)
+    mixer, inputs = kind(SPEC, **args), mixer_inputs.random_inputs(SPEC, rng, 4, 5)
     mixer(inputs)
-    probes.shake(mixer, rng, 0.5)
+    common.shake(mixer, rng, 0.5)
     steps = [mixers.MixerInputs(*(x[index].numpy() for x in inputs)) for index in np.ndindex(4, 5)]
     assert not all(step.alive.all() for step in steps)
     return mixer, mixer(inputs).numpy().ravel(), steps
@@ -66,7 +67,7 @@ def test_qplex_is_a_value_plus_weighted_advantages():
 
 def test_qplex_stays_finite_on_a_huge_state():
     mixer, _, _ = prepared(mixers.QPLEX)
-    inputs = probes.random_inputs(SPEC, np.random.default_rng(1), 4, 5)
+    inputs = mixer_inputs.random_inputs(SPEC, np.random.default_rng(1), 4, 5)
     assert np.isfinite(mixer(inputs._replace(state=inputs.state * 1e4))).all()
     assert np.isfinite(mixer.losses).all()
 
@@ -90,11 +91,8 @@ def test_qatten_attends_to_the_live_agents_and_penalises_their_logits():
 
 @pytest.mark.parametrize("name", MIXERS.built_in)
 def test_built_in_mixers_use_only_the_public_api(name):
-    tree = ast.parse(Path(mixers.__file__).with_name(f"_{name}.py").read_text(encoding="utf-8"))
-    modules = {node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
-    modules |= {alias.name for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names}
-    assert {module for module in modules if module.startswith("marl")} == {"marl.mixers._base"}
-    imports = (
-        node for node in tree.body if isinstance(node, ast.ImportFrom) and node.module.startswith("marl")
-    )
-    assert {alias.name for node in imports for alias in node.names} <= set(mixers.__all__)
+    tree = ast.parse(Path(mixers.__file__).with_name(f"{name}.py").read_text(encoding="utf-8"))
+    imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+    for node in (node for node in imports if node.module.startswith("marl.")):
+        assert node.module in ("marl.mixers", "marl.networks", "marl.ops")
+        assert {alias.name for alias in node.names} <= set(import_module(node.module).__all__)

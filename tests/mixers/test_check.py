@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from marl.mixers.checker.report import check_mixer
+from marl.checks.mixer import check_mixer
 from marl.parts import MIXERS
 from tests.mixers.support import EXAMPLE, command, zoo
 
@@ -13,11 +13,11 @@ from tests.mixers.support import EXAMPLE, command, zoo
 @pytest.mark.parametrize("name", MIXERS.built_in)
 def test_built_in_mixers_pass(name):
     report = check_mixer(name, {}, games=False)
-    assert report.failed == [] and report.compiles
-    assert report.monotonic == (name != "qplex")
+    assert report.failed == [] and report.facts["compiles"]
+    assert report.facts["monotonic"] == (name != "qplex")
 
 
-@pytest.mark.parametrize("name", ["LayerAndVariable", "Penalised", "WithDropout"])
+@pytest.mark.parametrize("name", ["LayerAndVariable", "Penalised", "WithDropout", "Constrained", "Caching"])
 def test_unusual_mixers_raise_no_false_alarm(name):
     assert check_mixer(zoo(name), {}, games=False).failed == []
 
@@ -34,18 +34,20 @@ def test_unusual_mixers_raise_no_false_alarm(name):
         ("SkipsAnAgent", ["gradients"], "No gradient reaches agent 0 of 3"),
         ("InfiniteSlope", ["gradients"], "NaN or infinite on random inputs"),
         ("NanOnPadding", ["gradients"], "NaN or infinite on padding"),
-        ("Constrained", ["gradients", "igm"], "Keras constraint"),
+        ("Misspelt", ["shapes"], "Did you mean `call`?"),
         ("SignedWeights", ["igm"], "with the initial weights"),
         ("PositiveAtFirst", ["igm"], "once the weights have moved"),
         ("IllegalMaximum", ["igm"], "not the best joint action"),
         ("BatchLeak", ["leaks"], "leaks across batch:"),
         ("TimeLeak", ["leaks"], "leaks across time:"),
         ("BatchNorm", ["leaks"], "leaks across batch while training"),
-        ("RandomConstant", ["target_sync", "reload"], "the target copy gives other values"),
+        ("RandomConstant", ["target_sync", "reload"], "The target copy gives other values"),
         ("GlobalVariable", ["target_sync"], "no attribute of it"),
         ("SharedVariable", ["target_sync"], "shares the weight offset"),
-        ("ChangingNames", ["target_sync", "reload"], "Only one of two instances"),
-        ("DiffersByProcess", ["reload"], "once the saved weights are loaded"),
+        ("ChangingNames", ["target_sync", "reload"], "weights of other names"),
+        ("DiffersByProcess", ["reload"], "A new instance gives other values"),
+        ("NumpyNoise", ["target_sync"], "It draws from np.random"),
+        ("Counting", ["target_sync"], "It changes self.calls"),
     ],
 )
 def test_each_fault_is_named(name, failed, words):
@@ -74,7 +76,7 @@ def test_the_fit_of_a_sum_is_the_additive_least_squares_one(capsys):
 
 
 def test_qplex_fits_the_nonmonotonic_game():
-    game = check_mixer("qplex", {}).games["nonmonotonic"]
+    game = check_mixer("qplex", {}).facts["games"]["nonmonotonic"]
     assert game["greedy"] == [0, 0]
     np.testing.assert_allclose(game["q_tot"], game["payoffs"], atol=0.3)
 

@@ -101,7 +101,6 @@ def test_a_mixer_that_loses_a_promise_trains_with_a_warning(name, kernels, words
         ("TrailingAxis", "no axis after it"),
         ("NoSpec", r"super\(\).__init__\(spec\)"),
         ("NoReturn", "Return one tensor"),
-        ("Constrained", "Keras constraint"),
         ("UnusedWeight", "No gradient reaches the weight mixer/offset"),
         ("GlobalVariable", "no attribute of it"),
     ],

@@ -201,3 +201,31 @@ DRAWN_ON_IMPORT = np.random.default_rng().uniform(1, 2, 8).astype(np.float32)
 class DiffersByProcess(Mixer):
     def call(self, inputs):
         return tf.reduce_sum(DRAWN_ON_IMPORT[: self.spec.n_agents] * inputs.chosen_q, axis=-1)
+
+
+class Misspelt(LayerAndVariable):
+    def forward(self, inputs):
+        return total(inputs)
+
+
+class NumpyNoise(Mixer):
+    def call(self, inputs):
+        return total(inputs) + np.float32(np.random.normal())  # noqa: NPY002
+
+
+class Counting(Mixer):
+    calls = 0
+
+    def call(self, inputs):
+        self.calls += 1
+        return total(inputs) * (2.0 if self.calls > 10_000 else 1.0)
+
+
+class Caching(Mixer):
+    shares = None
+
+    def call(self, inputs):
+        if self.shares is None:
+            self.shares = np.linspace(1, 2, self.spec.n_agents, dtype=np.float32)
+        self.last_values = inputs.chosen_q
+        return tf.reduce_sum(self.shares * inputs.chosen_q, axis=-1)

@@ -8,25 +8,25 @@ import numpy as np
 import tensorflow as tf
 
 from marl.batch import Tensor
+from marl.checks import common, mixer_inputs
 from marl.kernels.compiled import one_thread
 from marl.mixers import Mixer, MixerInputs
-from marl.mixers.checker import probes
 from marl.networks import weights
 
-SPEC = probes.sizes(n_agents=2, n_actions=3, state_size=1)
+SPEC = mixer_inputs.sizes(n_agents=2, n_actions=3, state_size=1)
 _COMPILED, _EAGER = (3000, 0.01), (150, 0.03)  # steps and first learning rate
 
 
 class MatrixFit:
-    """Least squares by Adam. Each game starts from the same weights, so that one graph serves them all."""
+    """Fits by least squares. Each game starts from the same weights, so that one graph serves them all."""
 
     def __init__(self, mixer: Mixer, rng: np.random.Generator, compiled: bool) -> None:
         self._mixer = mixer
-        drawn = probes.random_inputs(SPEC, rng, 1, 1)
+        drawn = mixer_inputs.random_inputs(SPEC, rng, 1, 1)
         ones = {key: tf.ones_like(getattr(drawn, key)) for key in ("legal", "alive", "state")}
-        self._inputs = probes.every_joint_action(drawn._replace(**ones))
+        self._inputs = mixer_inputs.every_joint_action(drawn._replace(**ones))
         self._q = tf.Variable(rng.normal(0, 0.01, (SPEC.n_agents, SPEC.n_actions)), dtype=tf.float32)
-        self._trained = [self._q, *probes.trainable(mixer).values()]
+        self._trained = [self._q, *common.trainable(mixer).values()]
         self._slots = [[tf.Variable(tf.zeros_like(v)) for _ in range(2)] for v in self._trained]
         self._variables = weights.named_variables([mixer, self._q, self._slots])
         self._start = weights.read(self._variables)
@@ -34,12 +34,13 @@ class MatrixFit:
         self._descend = tf.function(self._descent, autograph=False) if compiled else self._descent
 
     def __call__(self, payoffs: np.ndarray) -> dict[str, Any]:
-        """The learned `q_tot [3, 3]` and the agents' greedy joint action. Payoffs are fitted standardised."""
+        """Give the learned `q_tot [3, 3]` and the greedy joint action. Payoffs are fitted standardised."""
         weights.load(self._variables, self._start, "memory")
         with one_thread():
             self._descend(tf.constant((payoffs.reshape(1, -1) - payoffs.mean()) / payoffs.std(), tf.float32))
         table = (
-            probes.outputs(self._mixer, self._now()).reshape(payoffs.shape) * payoffs.std() + payoffs.mean()
+            mixer_inputs.outputs(self._mixer, self._now()).reshape(payoffs.shape) * payoffs.std()
+            + payoffs.mean()
         )
         greedy = self._q.numpy().argmax(axis=1)
         return {
@@ -51,7 +52,7 @@ class MatrixFit:
         }
 
     def _now(self) -> MixerInputs:
-        return probes.with_values(self._inputs, tf.broadcast_to(self._q, self._inputs.q.shape))
+        return mixer_inputs.with_values(self._inputs, tf.broadcast_to(self._q, self._inputs.q.shape))
 
     def _descent(self, targets: Tensor) -> None:
         def step(count: Tensor) -> list[Tensor]:
@@ -75,6 +76,7 @@ class MatrixFit:
                     beta2_power=0.99**count,
                     epsilon=1e-7,
                 )
+            common.constrain(self._mixer)
             return [count + 1]
 
         tf.while_loop(lambda count: count < self._steps, step, [tf.constant(1.0)], parallel_iterations=1)

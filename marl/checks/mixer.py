@@ -1,55 +1,87 @@
-"""The properties that every mixer needs. Each check gives what is wrong and its remedy, or None."""
+"""What a mixer must do, tried on made-up inputs."""
 
 from __future__ import annotations
 
 import runpy
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
-from marl.errors import InputError
+from marl.checks import common, matrix_games, mixer_inputs, tracing
+from marl.checks.mixer_inputs import outputs, sizes
+from marl.checks.report import Checks, Report, run_checks
 from marl.mixers import Mixer, MixerInputs, MixerSpec
 from marl.mixers.building import output_fault
-from marl.mixers.checker import probes
 from marl.networks import weights
-from marl.parts import cause
+from marl.parts import MIXERS, cause
+from marl.runtime.private import honour_freezing
+from marl_envs.games import matrix
 
-_SPEC = probes.sizes()
-_TEAMS = (probes.sizes(2, 3, 1, 64), _SPEC, probes.sizes(8, 6, 40, 32))
-_KEEP_STATE = (
-    "Hold all that differs between instances in variables, created in __init__ or build and assigned to self."
-)
+_SPEC = sizes()
+_TEAMS = (sizes(2, 3, 1, 64), _SPEC, sizes(8, 6, 40, 32))
+_GAMES = {"nonmonotonic": matrix.Nonmonotonic, "climbing": matrix.Climbing, "penalty": matrix.Penalty}
 
 
 @dataclass
 class Subject:
-    """The mixer under test. `from_file` says that it was named as `file.py:Class`."""
+    """The mixer under test.
+
+    Attributes:
+        from_file: Whether it was named as `file.py:Class`.
+        compile_error: Why it cannot be traced, if the check `target_sync` found that.
+    """
 
     kind: type[Mixer]
     args: dict[str, Any]
     from_file: bool
     rng: np.random.Generator
+    compile_error: str | None = None
 
     def inputs(self, rows: int = 6, steps: int = 5, spec: MixerSpec = _SPEC) -> MixerInputs:
-        return probes.random_inputs(spec, self.rng, rows, steps)
+        """Draw new inputs."""
+        return mixer_inputs.random_inputs(spec, self.rng, rows, steps)
 
     def build(self, spec: MixerSpec = _SPEC, kind: type[Mixer] | None = None) -> Mixer:
+        """Make a new instance, with its weights as training starts from them."""
         mixer = (kind or self.kind)(spec, **self.args)
         mixer(self.inputs(spec=spec))
+        honour_freezing(mixer)
+        common.constrain(mixer)
         return mixer
 
     def shaken(self) -> Mixer:
+        """Make a new instance whose weights have moved."""
         mixer = self.build()
-        probes.shake(mixer, self.rng, 0.1)
+        common.shake(mixer, self.rng, 0.1)
         return mixer
 
 
+def check_mixer(name: str, args: dict[str, Any], games: bool = True) -> Report:
+    """Try a mixer alone, on made-up inputs from a fixed seed."""
+    keras.utils.set_random_seed(0)
+    subject = Subject(MIXERS.load(name), args, ".py:" in name, np.random.default_rng(0))
+    MIXERS.build(name, matrix_games.SPEC, args)  # wrong arguments are bad input, and not a failed check
+    report = run_checks(CHECKS, subject, "mixer")
+    report.facts = {"mixer": name, "monotonic": None, "compiles": None, "compile_error": None, "games": {}}
+    if report.failed:
+        return report
+
+    compiles = subject.compile_error is None
+    report.facts.update(monotonic=monotonic(subject), compiles=compiles, compile_error=subject.compile_error)
+    if games:
+        fit = matrix_games.MatrixFit(subject.build(matrix_games.SPEC), subject.rng, compiles)
+        report.facts["games"] = {title: fit(game().payoffs) for title, game in _GAMES.items()}
+    return report
+
+
 def shapes(subject: Subject) -> str | None:
+    """It must give one value a step, for teams and batches of several sizes."""
     for spec in _TEAMS:
         try:
             mixer = subject.kind(spec, **subject.args)
@@ -58,44 +90,41 @@ def shapes(subject: Subject) -> str | None:
                     return f"With {spec.n_agents} agents: {fault}"
         except Exception as error:
             return (
-                f"With {spec.n_agents} agents it fails: {cause(error, subject.kind)}. "
+                f"With {spec.n_agents} agents it fails: {cause(error)}. "
                 "Take sizes from spec, and those of the leading axes from tf.shape."
             )
-    return None
+    return tracing.idle_hook(subject.kind)
 
 
 def gradients(subject: Subject) -> str | None:
+    """Its gradients must be finite, and reach each weight and each agent."""
     mixer = subject.build()
-    trained = probes.trainable(mixer)
-    reached, agents = set(), np.zeros(_SPEC.n_agents, bool)
+    trained = common.trainable(mixer)
+    reached = dict.fromkeys(trained)
+    agents = np.zeros(_SPEC.n_agents, bool)
     real = subject.inputs(32, 8)
-    for inputs, where in (
-        (real, "random inputs"),
-        (probes.with_padding(real), "padding, which is all zeros"),
-    ):
+    trials = {"random inputs": real, "padding, which is all zeros": mixer_inputs.with_padding(real)}
+    for where, inputs in trials.items():
         with tf.GradientTape() as tape:
             tape.watch(inputs.q)
-            total = mixer(probes.with_values(inputs, inputs.q), training=True)
+            total = mixer(mixer_inputs.with_values(inputs, inputs.q), training=True)
             loss = tf.reduce_sum(total * inputs.mask * subject.rng.normal(size=total.shape))
             loss += sum(tf.reduce_sum(added) for added in mixer.losses)
-        found = tape.gradient(loss, [inputs.q, *trained.values()], unconnected_gradients="zero")
-        of_q, *of_weights = arrays = [tf.convert_to_tensor(gradient).numpy() for gradient in found]
-        if not all(np.isfinite(array).all() for array in (loss.numpy(), *arrays)):
+        of_q, of_weights = tape.gradient(loss, [inputs.q, trained], unconnected_gradients="zero")
+        if not common.are_finite(loss, of_q, *of_weights.values()):
             return (
                 f"A value or a gradient is NaN or infinite on {where}. Guard each division, log and square "
                 "root: values can be zero or negative, and no agent need be alive."
             )
-        reached |= {name for name, gradient in zip(trained, of_weights, strict=True) if gradient.any()}
-        agents |= of_q.any(axis=(0, 1, 3))
-        probes.shake(mixer, subject.rng, 0.1)
-    if missed := [name for name in trained if name not in reached]:
-        return f"No gradient reaches the weight {', '.join(missed)}. Use it, or make it not trainable."
+        reached |= {name: x for name, x in of_weights.items() if np.any(tf.convert_to_tensor(x))}
+        agents |= np.any(tf.convert_to_tensor(of_q), axis=(0, 1, 3))
+        common.shake(mixer, subject.rng, 0.1)
     if not agents.all():
         return (
             f"No gradient reaches agent {', '.join(map(str, np.flatnonzero(~agents)))} of {len(agents)}, "
             "counted from 0. Use every agent's value, through TensorFlow ops that have a gradient."
         )
-    return None
+    return common.unreached_weight(reached)
 
 
 def igm(subject: Subject) -> str | None:
@@ -118,7 +147,10 @@ def igm(subject: Subject) -> str | None:
 
 
 def leaks(subject: Subject) -> str | None:
-    mixer, inputs, other = subject.shaken(), subject.inputs(), subject.inputs()
+    """A value must not change with another sequence or another step."""
+    mixer = subject.shaken()
+    inputs = subject.inputs()
+    other = subject.inputs()
     for axis, name in enumerate(("batch", "time")):
         changed = np.arange(inputs.mask.shape[axis]) == 2
         order = np.arange(len(changed)) + len(changed) * changed
@@ -126,10 +158,8 @@ def leaks(subject: Subject) -> str | None:
             *(tf.gather(tf.concat(pair, axis), order, axis=axis) for pair in zip(inputs, other, strict=True))
         )
         for training in (False, True):
-            before, after = (
-                probes.outputs(mixer, x, training).compress(~changed, axis) for x in (inputs, spliced)
-            )
-            if not _same(before, after):
+            before, after = (outputs(mixer, x, training).compress(~changed, axis) for x in (inputs, spliced))
+            if common.differ(before, after):
                 return (
                     f"It leaks across {name}{' while training' * training}: changing one "
                     f"{('row', 'step')[axis]} changed the others' values. Reduce, normalise and reshape over "
@@ -139,46 +169,35 @@ def leaks(subject: Subject) -> str | None:
 
 
 def target_sync(subject: Subject) -> str | None:
-    mixer, target, inputs = subject.shaken(), subject.build(), subject.inputs()
-    own, theirs = weights.named_variables(mixer), weights.named_variables(target)
+    """All that it computes from must be in its own variables, which the target copy is given."""
+    mixer = subject.shaken()
+    target = subject.build()
+    inputs = subject.inputs()
     with tf.GradientTape() as tape:
         mixer(inputs)
-    if {id(variable) for variable in tape.watched_variables()} - set(map(id, own.values())):
-        return (
-            f"It uses a variable that is no attribute of it, which is never trained or copied. {_KEEP_STATE}"
-        )
-    if shared := [name for name, variable in own.items() if variable is theirs.get(name)]:
-        return f"The target copy shares the weight {shared[0]} with the trained one. {_KEEP_STATE}"
-    if own.keys() != theirs.keys():
-        return f"Only one of two instances has the weight {min(own.keys() ^ theirs.keys())}. Use fixed names."
-    weights.copy(own, theirs)
-    if not _same(probes.outputs(mixer, inputs), probes.outputs(target, inputs)):
-        return f"After a sync, the target copy gives other values than the trained one. {_KEEP_STATE}"
-    return None
+    theirs = weights.named_variables(target)
+    for name, variable in weights.named_variables(mixer).items():
+        if variable is theirs.get(name):
+            return f"The target copy shares the weight {name} with the trained one. {common.KEEP_STATE}"
+    return (
+        common.stray_variable(tape, mixer)
+        or _frozen_python(subject)
+        or common.copy_fault(mixer, target, partial(outputs, inputs=inputs), "The target copy")
+    )
 
 
 def reload(subject: Subject) -> str | None:
-    """A mixer's file is run anew, as it is when a run resumes."""
-    mixer, inputs, kind = subject.shaken(), subject.inputs(), subject.kind
+    """Saved weights must give the same values. A mixer's file is run anew, as it is when a run resumes."""
+    kind = subject.kind
     if subject.from_file and "<locals>" not in kind.__qualname__ and not kind.__module__.startswith("marl."):
         outer, *inner = kind.__qualname__.split(".")
         names = runpy.run_path(str(sys.modules[kind.__module__].__file__), run_name=kind.__module__)
         kind = reduce(getattr, inner, names[outer])
-    loaded = subject.build(kind=kind)
-    try:
-        weights.load(
-            weights.named_variables(loaded), weights.read(weights.named_variables(mixer)), "a checkpoint"
-        )
-    except InputError:
-        return (
-            "A new instance has weights of other names or shapes, so a checkpoint does not fit it. Fix both."
-        )
-    if not _same(probes.outputs(mixer, inputs), probes.outputs(loaded, inputs)):
-        return f"A new instance gives other values once the saved weights are loaded. {_KEEP_STATE}"
-    return None
+    values = partial(outputs, inputs=subject.inputs())
+    return common.copy_fault(subject.shaken(), subject.build(kind=kind), values, "A new instance")
 
 
-CHECKS: dict[str, tuple[Callable[[Subject], str | None], str]] = {
+CHECKS: Checks = {
     "shapes": (shapes, "one value a step, for teams of 2, 3 and 8"),
     "gradients": (gradients, "finite, and reaching every weight and every agent"),
     "igm": (igm, "the agents' greedy actions are the best joint action"),
@@ -189,7 +208,7 @@ CHECKS: dict[str, tuple[Callable[[Subject], str | None], str]] = {
 
 
 def monotonic(subject: Subject) -> bool:
-    """Whether an agent's switch to an action that it values more never lowered the team's value."""
+    """Say whether an agent's switch to an action that it values more never lowered the team's value."""
     for _, inputs, table, slack in _tables(subject):
         for agent in range(_SPEC.n_agents):
             order = np.argsort(inputs.q[:, 0, agent].numpy(), axis=-1)
@@ -201,19 +220,33 @@ def monotonic(subject: Subject) -> bool:
 
 
 def _tables(subject: Subject) -> Iterator[tuple[str, MixerInputs, np.ndarray, np.ndarray]]:
-    """For several sets of weights: inputs, Q_tot `[B, A, ..., A]` (NaN if illegal) and its rounding error."""
+    """For several sets of weights, give inputs, Q_tot `[B, A, ..., A]` (NaN if illegal) and its slack."""
     mixer = subject.build()
     for trial in range(5):
-        inputs = probes.every_joint_action(subject.inputs(200, 1))
+        inputs = mixer_inputs.every_joint_action(subject.inputs(200, 1))
         legal = np.take_along_axis(inputs.legal.numpy(), inputs.actions.numpy()[..., None], -1).all(
             axis=(2, 3)
         )
-        values = probes.outputs(mixer, inputs)
+        values = outputs(mixer, inputs)
         slack = 1e-4 * (1 + np.abs(np.where(legal, values, 0)).max(axis=1))
         table = np.where(legal, values, np.nan).reshape(-1, *[_SPEC.n_actions] * _SPEC.n_agents)
         yield "once the weights have moved" if trial else "with the initial weights", inputs, table, slack
-        probes.shake(mixer, subject.rng, 0.5, sign=-1.0)
+        common.shake(mixer, subject.rng, 0.5, sign=-1.0)
 
 
-def _same(a: np.ndarray, b: np.ndarray) -> bool:
-    return np.allclose(a, b, rtol=1e-4, atol=1e-5, equal_nan=True)
+def _frozen_python(subject: Subject) -> str | None:
+    """Trace the mixer as training does. One that cannot be traced runs eagerly, so nothing is frozen."""
+    mixer = subject.shaken()
+    trials = [subject.inputs(), subject.inputs()]
+    signature = MixerInputs(*(tf.TensorSpec([None, None, *x.shape[2:]], x.dtype) for x in trials[0]))
+    function = tf.function(lambda inputs: mixer(inputs, training=True), autograph=False)
+    try:
+        _, fault = tracing.frozen_python(
+            mixer,
+            run=lambda seed: outputs(mixer, trials[seed], training=True),
+            trace=lambda: function.get_concrete_function(signature).graph,
+        )
+    except Exception as error:
+        subject.compile_error = cause(error)
+        return None
+    return fault

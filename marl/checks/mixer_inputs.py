@@ -8,17 +8,18 @@ import numpy as np
 import tensorflow as tf
 
 from marl.batch import Tensor
+from marl.checks.common import undone
 from marl.mixers import Mixer, MixerInputs, MixerSpec
-from marl.networks import weights
 from marl.ops.choices import pick
 
 
 def sizes(n_agents: int = 3, n_actions: int = 4, state_size: int = 11, hidden_size: int = 16) -> MixerSpec:
+    """Give the spec of a small team."""
     return MixerSpec(n_agents=n_agents, n_actions=n_actions, state_size=state_size, hidden_size=hidden_size)
 
 
 def random_inputs(spec: MixerSpec, rng: np.random.Generator, rows: int, steps: int) -> MixerInputs:
-    """Real steps with values of several magnitudes, some illegal actions and some dead agents."""
+    """Make real steps with values of several magnitudes, some illegal actions and some dead agents."""
     team = (rows, steps, spec.n_agents)
     alive = (rng.random(team) < 0.85) | (
         np.arange(spec.n_agents) == rng.integers(spec.n_agents, size=(rows, steps, 1))
@@ -41,43 +42,28 @@ def random_inputs(spec: MixerSpec, rng: np.random.Generator, rows: int, steps: i
 
 
 def with_values(inputs: MixerInputs, q: Tensor) -> MixerInputs:
+    """Give the inputs with other values `q` of the actions."""
     return inputs._replace(q=q, chosen_q=pick(q, inputs.actions))
 
 
 def with_padding(inputs: MixerInputs) -> MixerInputs:
-    """The last step made padding, as a learner passes it: zeros, no live agent, and every action legal."""
+    """Make the last step padding, as a learner passes it: zeros, no live agent, and every action legal."""
     padded = MixerInputs(*(tf.concat([x[:, :-1], tf.zeros_like(x[:, -1:])], axis=1) for x in inputs))
     return padded._replace(legal=padded.legal | (padded.mask == 0)[..., None, None])
 
 
 def every_joint_action(inputs: MixerInputs) -> MixerInputs:
-    """Each row's first step under all `A ** N` joint actions, in row-major order along the time axis."""
+    """Give each row's first step under all `A ** N` joint actions, in row-major order along the time axis."""
     rows, _, n, a = inputs.q.shape
     joint = tf.constant(list(itertools.product(range(a), repeat=n)), tf.int32)
     repeated = MixerInputs(*(tf.repeat(x[:, :1], len(joint), axis=1) for x in inputs))
     return with_values(repeated._replace(actions=tf.tile(joint[None], [rows, 1, 1])), repeated.q)
 
 
-def trainable(mixer: Mixer) -> weights.Variables:
-    return {name: variable for name, variable in weights.named_variables(mixer).items() if variable.trainable}
-
-
-def shake(mixer: Mixer, rng: np.random.Generator, size: float, sign: float = 1.0) -> None:
-    """Move the weights as training might: many faults hide behind initial zeros and ones."""
-    for variable in trainable(mixer).values():
-        fan_in = np.prod(variable.shape.as_list()[:-1])
-        noise = rng.normal(size=variable.shape.as_list()) * size / np.sqrt(fan_in)
-        variable.assign(sign * variable + tf.constant(noise, variable.dtype))
-
-
 def outputs(mixer: Mixer, inputs: MixerInputs, training: bool = False) -> np.ndarray:
-    """The team's values. Random draws are the same in each call, and the mixer is left as it was."""
-    held = {name: v for name, v in weights.named_variables(mixer).items() if not v.trainable}
-    before = weights.read(held)
-    tf.random.set_seed(0)
-    total = np.asarray(mixer(inputs, training=training))
-    weights.load(held, before, "memory")
-    return total
+    """Give the team's values. Random draws are the same in each call, and the mixer is left as it was."""
+    with undone(mixer):
+        return np.asarray(mixer(inputs, training=training))
 
 
 def _floats(array: np.ndarray) -> Tensor:

@@ -1,1 +1,0 @@
-"""`check-network`: try a network alone, on made-up inputs."""

@@ -1,1 +1,0 @@
-"""What `marl-run check-mixer` tries."""
