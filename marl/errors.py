@@ -39,8 +39,10 @@ class TiedToSize(InputError):
 
 
 def one_line(error: Exception) -> str:
-    """An exception from a user's layer in one line, without the wrapping of Keras and TensorFlow."""
+    """Give an exception from a user's layer in one line, without the wrapping of Keras and TensorFlow."""
     text = str(error)
+    if hasattr(error, "node_def"):  # an op failed, and its own message follows the stack that made it
+        text = re.sub(r"(?s)Graph execution error:.*?\n\n(?!\s|Detected at node)", "", text)
     if isinstance(error, KeyError) and "Exception encountered" in text:  # whose text is a repr
         text = str(error.args[0])
     lines = re.sub(r"\x1b\[\d+m|\{\{.*?\}\}", "", text).splitlines()

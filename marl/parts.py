@@ -5,6 +5,9 @@ from __future__ import annotations
 import inspect
 import sys
 import traceback
+from bdb import BdbQuit
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
@@ -12,7 +15,7 @@ from typing import Any
 
 from marl.config.common import Config
 from marl.config.objects import resolve
-from marl.errors import InputError, one_line
+from marl.errors import InputError, RunError, one_line
 from marl_envs.loading.copies import source_of
 from marl_envs.loading.names import nearest
 
@@ -147,3 +150,16 @@ def cause(error: Exception) -> str:
         if is_users(frame.f_globals.get("__name__", "marl")):
             return f"{one_line(error)} ({Path(frame.f_code.co_filename).name}, line {line})"
     return one_line(error)
+
+
+@contextmanager
+def naming(own_code: Sequence[str], when: str) -> Iterator[None]:
+    """Turn an exception in a run into a RunError that names the user's code, if any of it was running."""
+    try:
+        yield
+    except Exception as error:
+        if not own_code or isinstance(error, InputError | RunError | BdbQuit):
+            raise
+        raise RunError(
+            f"{' or '.join(own_code)} fails {when}: {cause(error)}. `eager: true` lets a debugger in."
+        ) from error

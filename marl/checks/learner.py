@@ -39,7 +39,9 @@ def check_hooks(state: LearnerState) -> None:
     learner = state.learner
     with tracing.watching_calls(learner) as called:
         _refuse(state, _first_pass)
-    called |= {getattr(getattr(stage.loss, "func", stage.loss), "__name__", "") for stage in state.stages}
+    losses = [getattr(stage.loss, "func", stage.loss) for stage in state.stages]  # without any `partial`
+    functions = [getattr(loss, "__func__", loss) for loss in losses]
+    called |= {name for name in dir(type(learner)) if getattr(type(learner), name) in functions}
     called |= {"example", "observe_returns"} if state.config.epoch_plan else {"example"}
     _refuse(state, lambda _: tracing.idle_hook(type(learner), called), _prepared_shapes, _padding)
 

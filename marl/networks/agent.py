@@ -26,7 +26,7 @@ class Function(NamedTuple):
     free: Mapping[str, tuple[str | None, ...]] = {}
 
     def shape(self, key: str, fixed: Sequence[int]) -> tuple[int | None, ...]:
-        """The shape of an input or output that is usually `[rows, *fixed]`, with None for each free axis."""
+        """Give the shape of an input or output that is usually `[rows, *fixed]`, with None if free."""
         return None, *(None if name else size for size, name in zip_longest(fixed, self.free.get(key, ())))
 
 
@@ -37,11 +37,15 @@ class AgentNetwork(keras.layers.Layer):
         about: Says in an export what the leading axis counts.
         meanings: Says in an export what each input and output is.
         memory_size: The width of the hidden state that each agent carries from step to step.
+        eager: Whether it acts op by op, for a debugger.
+        own_code: The user's classes in it, for messages to name.
     """
 
     about: str
     meanings: dict[str, str]
     memory_size = 0
+    eager = False
+    own_code: tuple[str, ...] = ()
 
     def __init__(self, spec: TeamSpec) -> None:
         super().__init__()
@@ -49,19 +53,19 @@ class AgentNetwork(keras.layers.Layer):
         self.built = True
 
     def functions(self) -> dict[str, Function]:
-        """The functions that acting needs, by name."""
+        """Give the functions that acting needs, by name."""
         raise NotImplementedError
 
     def facts(self) -> dict[str, Any]:
-        """Anything else that acting needs to know, as plain JSON."""
+        """Give anything else that acting needs to know, as plain JSON."""
         return {}
 
     def for_export(self) -> AgentNetwork:
-        """This network in the form that an export holds."""
+        """Give this network in the form that an export holds."""
         return self
 
     def resized(self, n_agents: int, entities: Mapping[str, int]) -> AgentNetwork:
-        """This network for so many agents and entities. Its `facts` say beforehand what would forbid that."""
+        """Give this network for so many agents and entities. Its `facts` say what would forbid that."""
         return self
 
     def set_progress(self, progress: Tensor) -> None:
@@ -75,5 +79,5 @@ class AgentNetwork(keras.layers.Layer):
         """Bring any random `inputs` that are ids into their range, in place. Exports are tried on them."""
 
     def decide(self, inputs: Tensors, outputs: Tensors) -> Tensors:
-        """The outputs that follow from the scores in `outputs` alone, and that rounding could flip."""
+        """Give the outputs that follow from the scores in `outputs` alone, and that rounding could flip."""
         return {}

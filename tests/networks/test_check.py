@@ -5,9 +5,10 @@ import json
 import pytest
 
 import marl
+from marl.api.export import write_policy
 from marl.api.runs import named
-from marl.checker import report
-from marl.checker.checks import CHECKS
+from marl.checks import network as checks
+from marl.checks.network import CHECKS
 from tests.cli.test_cli import cli  # noqa: F401
 from tests.networks import zoo
 from tests.support import PAIR, make_config
@@ -23,16 +24,19 @@ from tests.tasks import Copy
         (zoo.Centred, "envs", "never over a leading one"),
         (zoo.Prophet, "future", "depend on later steps"),
         (zoo.Eavesdropper, "agents", "communicates = True"),
+        (zoo.AgentwiseEavesdropper, "agents", "agentwise = False"),
+        (zoo.Annealed, "acting", "It changes self.towers[0].network.scale"),
         (zoo.HearsTheDead, "dead_agents", "inputs.alive"),
         (zoo.DividesByTheLiving, "dead_agents", "tf.maximum(count, 1)"),
         (zoo.RandomConstant, "reload", "Keep a random constant in a variable"),
         (zoo.Opaque, "export", "TensorFlow ops alone"),
     ],
 )
-def test_a_fault_is_named_with_its_remedy(network, check, remedy, monkeypatch):
-    monkeypatch.setattr(report, "CHECKS", {name: CHECKS[name] for name in ("shapes", check)})
-    monkeypatch.setattr("marl.networks.custom.host.CustomNetwork.for_export", lambda self: self)
-    found = report.check_network(make_config(algo="iql", network=network).resolved(PAIR), PAIR)
+def test_a_fault_is_named_with_its_remedy(network, check, remedy, monkeypatch, tmp_path):
+    monkeypatch.setattr(checks, "CHECKS", {name: CHECKS[name] for name in ("shapes", check)})
+    monkeypatch.setattr("marl.networks.team.TeamNetwork.for_export", lambda self: self)
+    config = make_config(algo="iql", network=network).resolved(PAIR)
+    found = checks.check_network(config, PAIR, lambda x: write_policy(config, x, "savedmodel", tmp_path))
     assert found.failed == [check]
     assert remedy in found.checks[check].detail
 
@@ -53,6 +57,10 @@ def test_the_command_fails_on_a_fault(cli):  # noqa: F811
     ("settings", "message"),
     [
         ({"network": zoo.Eavesdropper}, "communicates = True"),
+        ({"network": zoo.AgentwiseEavesdropper}, "agentwise = False"),
+        ({"network": zoo.Centred}, "never over a leading one"),
+        ({"network": zoo.Annealed}, "inputs.progress"),
+        ({"network": zoo.ReadsAWrongPart}, r"KeyError: '?speed.*zoo.py, line.*inputs.parts has: obs"),
         ({"network": zoo.Sound, "core": "none"}, "is recurrent"),
         ({"network": zoo.Sound, "network_args": {"widht": 3}}, "no such argument"),
         ({"network": "atention"}, "Did you mean 'attention'"),

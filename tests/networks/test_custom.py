@@ -6,14 +6,17 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from marl.networks.custom import leaks
-from marl.networks.factories import q_network
 
 import marl
+from marl.checks.common import shake
+from marl.checks.network import acted, between_agents, from_the_dead, sequences, unrolled
 from marl.config.sections import Scaling
 from marl.networks import Critic, Network, weights
 from marl.networks.normalisers import EntityNormaliser
+from marl.runners.system import build_network
 from marl_envs import Part, TeamSpec
+from tests.learners.test_hooks import checked
+from tests.mixers.zoo import Constrained
 from tests.support import PAIR, make_config, make_updater, random_batch, tensors
 
 SQUAD = TeamSpec(
@@ -29,30 +32,30 @@ SQUAD = TeamSpec(
 
 
 def built(spec, **settings):
-    network = q_network(make_config(algo="iql", hidden_size=8, **settings).resolved(spec), spec)
-    leaks.shake(network)
+    network = build_network(make_config(algo="iql", hidden_size=8, **settings).resolved(spec), spec)
+    shake(network, np.random.default_rng(0))
     return network
 
 
 def test_attention_scores_an_entity_alike_wherever_it_stands_in_the_list():
     network = built(SQUAD, network="attention")
-    inputs = leaks.team_inputs(network, 0)
-    before = leaks.scores(network, inputs)
+    inputs = sequences(network, lengths=(2, 2))
+    before = acted(network, inputs)
     inputs["obs"] = inputs["obs"][..., [0, 3, 4, 5, 6, 1, 2]]
-    np.testing.assert_allclose(leaks.scores(network, inputs), before[..., [0, 1, 3, 4, 2]], atol=1e-6)
+    np.testing.assert_allclose(acted(network, inputs), before[..., [0, 1, 3, 4, 2]], atol=1e-6)
     assert np.ptp(before[..., 2:], axis=-1).min() > 1e-4
 
 
 def test_an_absent_entity_changes_no_other_score():
     network = built(SQUAD, network="attention")
-    inputs = leaks.team_inputs(network, 0)
-    grow = [(0, 0), (0, 0), (0, 1)]
+    inputs = sequences(network, lengths=(2, 2))
+    grow = [(0, 0), (0, 0), (0, 0), (0, 1)]
     larger = inputs | {
         "obs": np.pad(np.pad(inputs["obs"], grow), grow),
         "legal": np.pad(inputs["legal"], grow),
     }
-    scores = leaks.scores(network.resized(2, {"foes": 4}), larger)
-    np.testing.assert_allclose(scores[..., :5], leaks.scores(network, inputs), atol=1e-6)
+    scores = acted(network.resized(2, {"foes": 4}), larger)
+    np.testing.assert_allclose(scores[..., :5], acted(network, inputs), atol=1e-6)
 
 
 def test_attention_needs_a_list_of_entities():
@@ -69,9 +72,45 @@ def test_entities_share_their_statistics_and_absent_ones_stay_zero():
 
 def test_comm_hears_the_living_only():
     network = built(PAIR, network="comm")
-    assert network.communicates and leaks.from_the_dead(network) is None
+    assert network.communicates and from_the_dead(network) is None
     network.communicates = False
-    assert leaks.between_agents(network)
+    assert between_agents(network)
+
+
+TRIO = TeamSpec(agents=("a0", "b0", "a1"), groups=(0, 1, 0), obs_size=2, action_sizes=(4,))
+
+
+@pytest.mark.parametrize("sharing", ["all", "groups", "none"])
+@pytest.mark.parametrize("name", ["default", "comm"])
+def test_acting_gives_the_scores_that_learning_does(name, sharing):
+    network = built(TRIO, network=name, sharing=sharing, core="lstm", last_action=True, last_reward=True)
+    batch = sequences(network, lengths=(3, 3))
+    np.testing.assert_allclose(acted(network, batch), unrolled(network, batch), atol=1e-5)
+
+
+class NonNegative(Network):
+    def __init__(self, spec):
+        super().__init__(spec)
+        self.bounded = keras.layers.Dense(8, kernel_constraint="non_neg")
+
+    def call(self, inputs):
+        return self.bounded(inputs.obs)
+
+
+@pytest.mark.parametrize(
+    ("part", "weight"),
+    [({"network": NonNegative}, "agent/towers/0/network/bounded"), ({"mixer": Constrained}, "mixer/sum")],
+)
+def test_keras_constraints_hold_from_the_start_and_after_each_step(part, weight):
+    updater = make_updater(algo="qmix", **part)
+    kernel = updater.state.weights[f"{weight}/kernel"]
+    assert kernel.numpy().min() >= 0
+    for value in (-9, 9):  # one of these pushes some weight down
+        kernel.assign(tf.fill(kernel.shape, 1e-3))
+        batch = random_batch(updater.learner, [3, 3])
+        batch["reward"][:] = value
+        updater.update(batch, [0.5], 0.0)
+        assert kernel.numpy().min() >= 0 and (kernel.numpy() != np.float32(1e-3)).all()
 
 
 class Reporter(Network):
@@ -92,8 +131,7 @@ def test_a_network_logs_means_over_real_steps_and_sees_the_progress(kernels):
     batch = random_batch(updater.learner, [1, 3])
     batch["obs"][..., [2, 4, 6]] = 5
     batch["obs"][0, 2:] = 99
-    updater.set_progress(0.25)
-    metrics, _ = updater.update(batch, [0.0])
+    metrics, _ = updater.update(batch, [0.0], 0.25)
     assert (metrics["foe_feature"], metrics["run_progress"]) == pytest.approx((5, 0.25))
 
 
@@ -111,22 +149,22 @@ def test_a_critic_of_actions_logs_only_its_trained_copy_on_real_steps(algo):
     batch = random_batch(updater.learner, [1, 3])
     batch["obs"][..., [2, 4, 6]] = 5
     batch["obs"][0, 2:] = 99
-    metrics, _ = updater.update(batch, [0.0])
+    metrics, _ = updater.update(batch, [0.0], 0.0)
     assert (metrics["is_trained_copy"], metrics["foe_feature"]) == pytest.approx((1, 5))
 
 
 def test_an_eager_update_keeps_the_kernels_that_were_asked_for():
-    backend = make_updater(SQUAD, algo="iql", kernels="plain", eager=True, batch_splits=2).backend
+    backend = make_updater(SQUAD, algo="iql", kernels="plain", eager=True, batch_splits=2).state.backend
     assert (backend.name, backend.splits) == ("plain", 1)
 
 
 def test_a_frozen_layer_is_not_trained_and_keeps_the_split_batch():
-    updater = make_updater(SQUAD, algo="iql", network=Reporter, eager=False, batch_splits=2)
-    before = weights.read(updater.weights)
-    updater.update(random_batch(updater.learner, [2, 3]), [0.1])
-    moved = {name for name, x in weights.read(updater.weights).items() if (x != before[name]).any()}
+    updater = checked(SQUAD, algo="iql", network=Reporter, eager=False, batch_splits=2)
+    before = weights.read(updater.state.weights)
+    updater.update(random_batch(updater.learner, [2, 3]), [0.1], 0.0)
+    moved = {name for name, x in weights.read(updater.state.weights).items() if (x != before[name]).any()}
     assert any("dense" in name for name in moved) and not any("frozen" in name for name in moved)
-    assert updater.backend.splits == 2
+    assert updater.state.backend.splits == 2
 
 
 class Flat(Critic):
@@ -143,7 +181,7 @@ def test_named_scalings_reach_a_state_of_joined_observations():
     settings = {"standardise": False, "parts": {"own": {"scale": 0}}}
     learner = make_updater(SQUAD, algo="qmix", obs=settings).learner
     batch = tensors(random_batch(learner, [2]))
-    state = learner.networks["state"](batch, packing=learner.packing(batch)).numpy()
+    state = learner.networks["state"].encode(batch).numpy()
     assert list(np.flatnonzero(~state.any(axis=(0, 1)))) == [0, 7]
 
 
@@ -152,15 +190,15 @@ def test_waiting_agents_zeros_stay_out_of_the_statistics():
     batch = random_batch(updater.learner, [4])
     batch["acting"][:, :, 1], batch["obs"][:, :, 1], batch["obs"][:, :, 0] = False, 0, 3
     updater.observe(batch)
-    np.testing.assert_allclose(updater.weights["agent/normaliser/moments/0/mean"], 3)
+    np.testing.assert_allclose(updater.state.weights["agent/inputs/normalisers/0/moments/0/mean"], 3)
 
 
 def test_a_large_teams_critic_gives_the_same_values_without_a_state_for_each_agent(monkeypatch):
     learner = make_updater(replace(PAIR, state_size=11), algo="mappo", core="none").learner
-    leaks.shake(learner.networks["critic"])
+    shake(learner.networks["critic"], np.random.default_rng(0))
     batch = tensors(random_batch(learner, [3]))
     small, widths, concat = learner.values(batch), [], tf.concat
-    monkeypatch.setattr("marl.kernels.backend._LARGE_TEAM", 1)
+    monkeypatch.setattr("marl.kernels.backend._WIDE", 1)
     monkeypatch.setattr(tf, "concat", lambda *a, **k: widths.append((x := concat(*a, **k)).shape[-1]) or x)
     np.testing.assert_allclose(learner.values(batch), small, atol=1e-6)
     assert max(widths) == 11  # the state, and never the state beside an agent's id

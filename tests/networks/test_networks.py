@@ -3,15 +3,16 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from gymnasium import spaces
-from marl.networks.factories import policy_network, q_network
 
 import marl
 from marl.networks import weights
 from marl.networks.encoders import CNN
 from marl.networks.normalisers import Moments, Normaliser, column_scalings
+from marl.runners.system import build_network
 from marl_envs import TeamSpec
 from marl_envs.codec.native import spec_from_spaces
 from tests.envs import stubs
+from tests.learners.test_hooks import checked
 from tests.support import PAIR, make_config, make_runner, make_updater, random_batch
 
 
@@ -43,7 +44,9 @@ def test_convolution_stacks(kind, side, features):
 
 def test_the_fully_convolutional_form_has_no_dense_layer_before_its_logits():
     spec = spec_from_spaces({"a": spaces.Box(0, 255, (42, 42, 1), np.uint8)}, {"a": spaces.Discrete(6)})
-    network = policy_network(make_config(algo="impala", cnn="fully_convolutional", core="none"), spec)
+    network = build_network(
+        make_config(algo="impala", cnn="fully_convolutional", core="none").resolved(spec), spec
+    )
     assert [tuple(v.shape) for name, v in weights.named_variables(network).items() if "kernel" in name][
         -2:
     ] == [(11, 11, 32, 256), (256, 6)]
@@ -57,7 +60,9 @@ def test_a_stack_that_does_not_fit_is_refused():
 @pytest.mark.parametrize(("sharing", "towers"), [("all", 1), ("groups", 2), ("none", 3)])
 def test_sharing_and_each_agent_alone(sharing, towers):
     spec = TeamSpec(agents=("a0", "b0", "a1"), groups=(0, 1, 0), obs_size=2, action_sizes=(4,))
-    network = q_network(make_config(algo="iql", sharing=sharing, agent_id=False, core="none"), spec)
+    network = build_network(
+        make_config(algo="iql", sharing=sharing, agent_id=False, core="none").resolved(spec), spec
+    )
     rows = {"obs": tf.ones([3, 2]), "legal": tf.ones([3, 4], bool), "agent": tf.range(3)}
     together = network.step(rows)["scores"].numpy()
     assert len(np.unique(together.round(5), axis=0)) == towers
@@ -127,11 +132,11 @@ class Watching(keras.layers.Layer):
     ids=["plain", "transitions"],
 )
 def test_an_encoder_never_sees_padding_and_its_added_loss_counts(settings):
-    updater = make_updater(algo="iql", encoder=Watching, **settings)
+    updater = checked(algo="iql", encoder=Watching, **{"eager": True} | settings)
     batch = random_batch(updater.learner, [1, 1, 9])
     batch["obs"][:] = 0
     batch["obs"][:, :2] = batch["obs"][2] = 5
-    assert updater.update(batch, [0.0])[0]["added_loss"] == pytest.approx(5)
+    assert updater.update(batch, [0.0], 0.0)[0]["added_loss"] == pytest.approx(5)
 
 
 def test_an_encoders_batch_statistics_reach_the_loaded_policy(tmp_path):
@@ -158,4 +163,4 @@ def test_a_loss_that_is_not_finite_stops_with_a_remedy():
     batch = random_batch(updater.learner, [2])
     batch["reward"][:] = 1e30
     with pytest.raises(marl.RunError, match="no longer finite"):
-        updater.update(batch, [0.1])
+        updater.update(batch, [0.1], 0.0)

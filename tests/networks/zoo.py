@@ -77,3 +77,20 @@ class RandomConstant(Sound):
 class Opaque(Sound):
     def change(self, x, inputs):
         return x + tf.ensure_shape(tf.numpy_function(np.tanh, [tf.stop_gradient(x)], tf.float32), x.shape)
+
+
+class AgentwiseEavesdropper(Eavesdropper):
+    agentwise = True
+
+
+class Annealed(Sound):
+    scale = 1.0
+
+    def change(self, x, inputs):
+        self.scale *= 0.99
+        return x * self.scale
+
+
+class ReadsAWrongPart(Sound):
+    def change(self, x, inputs):
+        return inputs.parts["speed"]
