@@ -13,7 +13,6 @@ from marl.batch import PER_SEQUENCE, Tensor, blank, is_observed, select
 from marl.errors import InputError
 from marl.networks import weights
 from marl.networks.probes import random_inputs
-from marl.runtime.settings import own_settings
 from marl_envs import TeamSpec
 from marl_envs.spec import Arrays
 
@@ -40,12 +39,11 @@ def trial_batch(team: TeamSpec, like: Arrays, lengths: Iterable[int], seed: int 
 
 @contextmanager
 def undone(layers: Any) -> Iterator[None]:
-    """Draw the same random numbers each time, and then put back the generators and the layers' variables."""
+    """Put the layers' variables back afterwards."""
     variables = weights.named_variables(layers)
     before = weights.read(variables)
     try:
-        with own_settings(seed=0):
-            yield
+        yield
     finally:
         weights.load(variables, before, "memory")
 

@@ -11,6 +11,7 @@ from marl.batch import Tensor
 from marl.checks.common import undone
 from marl.mixers import Mixer, MixerInputs, MixerSpec
 from marl.ops.choices import pick
+from marl.runtime.settings import own_settings
 
 
 def sizes(n_agents: int = 3, n_actions: int = 4, state_size: int = 11, hidden_size: int = 16) -> MixerSpec:
@@ -62,7 +63,7 @@ def every_joint_action(inputs: MixerInputs) -> MixerInputs:
 
 def outputs(mixer: Mixer, inputs: MixerInputs, training: bool = False) -> np.ndarray:
     """Give the team's values. Random draws are the same in each call, and the mixer is left as it was."""
-    with undone(mixer):
+    with undone(mixer), own_settings(seed=0):
         return np.asarray(mixer(inputs, training=training))
 
 

@@ -23,6 +23,7 @@ import tensorflow as tf
 from marl import learners
 from marl.checks.common import differ
 from marl.parts import is_users
+from marl.runtime.settings import own_settings
 
 _TRACED = "The code is traced once into a graph, so"
 _KEEP_IN_GRAPH = (
@@ -128,9 +129,8 @@ def frozen_python(
         run: Computes it eagerly on the inputs that a seed picks, and leaves the variables as they were.
         trace: Gives its graph. Any exception is passed on.
     """
-    first = run(0)
-    run(1)
-    repeats = not differ(first, run(0))
+    # Seeding makes the next ops slow, so it is kept for code that has drawn from TensorFlow's own stream.
+    repeats = _repeats(run) or _repeats(partial(_seeded, run))
     before = _python_state(owner)
     graph = trace()
     after = _python_state(owner)
@@ -148,6 +148,17 @@ def frozen_python(
             f"draws with NumPy. {_TRACED} that would be frozen. {_KEEP_IN_GRAPH} {_DRAW_IN_GRAPH}"
         )
     return graph, None
+
+
+def _repeats(run: Callable[[int], Any]) -> bool:
+    first = run(0)
+    run(1)
+    return not differ(first, run(0))
+
+
+def _seeded(run: Callable[[int], Any], seed: int) -> Any:
+    with own_settings(seed=0):
+        return run(seed)
 
 
 def op_types(graph: tf.Graph) -> set[str]:

@@ -29,6 +29,7 @@ def command(
     from marl.algorithms import check_fit, fitting, parse_config
     from marl.config.sources import override
     from marl.config.yaml_file import Document
+    from marl.parts import NETWORKS
     from marl.runtime import start_tensorflow
     from marl.training import planning
 
@@ -45,7 +46,7 @@ def command(
         from marl.api.export import write_policy
         from marl.checks.network import check_network
 
-        config = config.resolved(spec)
+        config = config.with_defaults(agent_id=NETWORKS.load(config.network).needs_agent_id).resolved(spec)
         with tempfile.TemporaryDirectory() as folder:
             report = check_network(
                 config, spec, lambda x: write_policy(config, x, "savedmodel", Path(folder))

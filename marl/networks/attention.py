@@ -17,6 +17,8 @@ class Attention(Network):
         heads: How many weighted means are taken of each list.
     """
 
+    needs_agent_id = False
+
     def __init__(self, spec: NetworkSpec, heads: int = 4) -> None:
         super().__init__(spec)
         config = spec.config
@@ -27,7 +29,8 @@ class Attention(Network):
                 f"and needs at least one list. This env's observation has the shapes {spec.parts}. "
                 "Declare a list as a float Box of shape (entities, features), or as a Sequence."
             )
-        width, activation = config.hidden_size, config.activation
+        width = config.hidden_size
+        activation = config.activation
         self.embed = [keras.layers.Dense(width, activation) for _ in self.lists]
         self.relevance = [keras.layers.Dense(heads, use_bias=False) for _ in self.lists]
         self.join = Block(config)
@@ -40,7 +43,8 @@ class Attention(Network):
     def call(self, inputs: NetworkInputs) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
         own = [x for name, x in sorted(inputs.parts.items()) if name not in self.lists]
         own += [x for _, x in sorted(inputs.extras.items())]
-        embedded, pooled = {}, []
+        embedded = {}
+        pooled = []
         for name, embed, relevance in zip(self.lists, self.embed, self.relevance, strict=True):
             entities = inputs.parts[name]  # [..., N, K, F]
             present = tf.sign(tf.reduce_max(tf.abs(entities), axis=-1))[..., None, :]
@@ -58,6 +62,6 @@ class Attention(Network):
 
 
 def _beside(entities: tf.Tensor, own: list[tf.Tensor]) -> tf.Tensor:
-    """Each of `entities [..., K, F]` with the agent's `own` vectors, which can then steer the attention."""
+    """Join each of `entities [..., K, F]` to the agent's `own` vectors, which then steer the attention."""
     ones = tf.ones_like(entities[..., :1])
     return tf.concat([entities, *(ones * x[..., None, :] for x in own)], axis=-1)

@@ -76,11 +76,13 @@ class Network(Logging):
             instance then runs on its own members alone, and an export takes one agent in a row.
         pools_entities: Whether all the entities of a list are standardised alike, with zeros for absent
             ones. Otherwise each column of the observation has statistics of its own.
+        needs_agent_id: The default of the key `agent_id`. False keeps the weights free of the team's size.
     """
 
     communicates: ClassVar[bool] = False
     agentwise: ClassVar[bool] = False
     pools_entities: ClassVar[bool] = True
+    needs_agent_id: ClassVar[bool] = True
 
     def __init__(self, spec: NetworkSpec) -> None:
         super().__init__()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from marl.config.common import Config
 from marl.errors import InputError
+from marl.parts import NETWORKS
 from marl.runners.system import build_network
 from marl.runtime import start_tensorflow
 from marl.runtime.settings import own_settings
@@ -18,6 +19,7 @@ def with_own_core(config: Config, spec: TeamSpec) -> Config:
     if ":" not in config.network:
         return config
     start_tensorflow(config.threads, device=config.device)
+    config = config.with_defaults(agent_id=NETWORKS.load(config.network).needs_agent_id)
     resolved = config.resolved(spec)
     with own_settings(config.seed):
         network = build_network(resolved, spec)

@@ -238,7 +238,12 @@ class Normed(keras.layers.Layer):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"algo": "qmix", "encoder": Normed}, {"algo": "happo"}, {"algo": "unreal"}, {"algo": "muzero"}],
+    [
+        {"algo": "qmix", "encoder": Normed},
+        {"algo": "happo", "core": "none"},
+        {"algo": "unreal"},
+        {"algo": "muzero"},
+    ],
     ids=lambda settings: settings["algo"],
 )
 def test_the_checks_leave_no_trace(settings):
