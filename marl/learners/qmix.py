@@ -70,7 +70,7 @@ class QLearner(Learner):
         targets = self.target(batch)
         if self.config.on_transitions:
             batch = ops.first_step(batch)
-            targets = targets[:, :1]
+            targets = ops.at_steps(targets, batch)
 
         online = self.values(batch)
         values = online.value(online.taken)

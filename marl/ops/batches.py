@@ -34,7 +34,9 @@ def at_steps(x: Tensor, batch: Tensors) -> Tensor:
     mask = batch["mask"]
     if mask.shape[1] is not None and x.shape[1] == mask.shape[1]:
         return x
-    return x[:, : mask.shape[1] or tf.shape(mask)[1]]
+    if mask.shape[1] == 1:
+        return tf.gather(x, [0], axis=1)  # unlike a slice, this states its length while tracing
+    return x[:, : tf.shape(mask)[1]]
 
 
 def without_final(batch: Tensors) -> Tensors:
@@ -50,7 +52,7 @@ def first_step(batch: Tensors) -> Tensors:
     """Give a batch of each sequence's first step, `[B, 1, ...]`, with no final observation."""
 
     def cut() -> Tensors:
-        return Batch({key: x[:, :1] if _has_steps(key) else x for key, x in batch.items()})
+        return Batch({key: tf.gather(x, [0], axis=1) if _has_steps(key) else x for key, x in batch.items()})
 
     return once(batch, "first_step", cut)
 
