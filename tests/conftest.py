@@ -1,6 +1,5 @@
 import functools
 import shutil
-import sys
 from types import SimpleNamespace
 
 import pytest
@@ -38,13 +37,6 @@ def pytest_collection_modifyitems(items):
         scopes = {definitions[-1].scope for definitions in item._fixtureinfo.name2fixturedefs.values()}
         if "module" in scopes and not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(item.module.__name__))
-
-
-@pytest.fixture(autouse=True)
-def blank_curves(monkeypatch):
-    """A test's own runs leave an empty curve.png, since drawing takes longer than the rest of a tiny run."""
-    if "tensorflow" in sys.modules:
-        monkeypatch.setattr("marl.training.loop.draw_curve", lambda rows, config, path: path.touch())
 
 
 def _add_linear(patch):

@@ -26,7 +26,7 @@ class NetworkModel:
         self._network = network
         self._kernels = kernels
         self.facts = network.facts
-        backend = choose_backend("auto" if kernels == "xla" else kernels)  # XLA compiles only updates
+        backend = choose_backend(kernels).outer
         backend.adopt(network)
         functions = network.functions()
         self.layouts = {name: function.inputs for name, function in functions.items()}

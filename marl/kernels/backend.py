@@ -105,6 +105,11 @@ class Backend:
         """The sum of `of_part` over the parts of a batch, each without the steps that are all padding."""
         return splitting.sum_over_parts(lambda part: of_part(_trimmed(part)), batch, self.splits)
 
+    @property
+    def outer(self) -> Backend:
+        """The backend for what is not a gradient step: acting, statistics, and preparing fresh experience."""
+        return self
+
     @contextmanager
     def active(self) -> Iterator[None]:
         """Make this the backend of the layers that this thread calls."""
@@ -184,6 +189,10 @@ class XLA(Backend):
     """The plain form, in which `update/xla.py` has XLA compile a whole loop of gradient steps."""
 
     name = "xla"
+
+    @property
+    def outer(self) -> Backend:
+        return choose_backend("auto")  # since its shapes vary
 
     def gradients(self, of_part: splitting.Gradients, batch: Tensors) -> splitting.Result:
         return of_part(batch)

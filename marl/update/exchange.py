@@ -43,7 +43,7 @@ class Exchange:
     def compute(self, batch: Arrays, progress: float) -> tuple[Arrays, dict[str, float]]:
         """Give the message for the driver, and the metrics."""
         if not self._state.iterations.numpy():
-            self._updater.observe(batch)
+            self._updater.observe_first(batch)
         outputs = self._compute(batch | self._updater.moment(progress))
         names = [key for key in outputs if key.startswith("metric/")]
         metrics = {name.removeprefix("metric/"): outputs.pop(name) for name in names}
@@ -53,7 +53,7 @@ class Exchange:
     def apply(self, message: Arrays, rate: float, progress: float) -> None:
         """Take a worker's step, at the learning rate `rate`."""
         if not self._state.iterations.numpy():
-            self._updater.observe(message)
+            self._updater.observe_first(message)
         self._apply(message | self._updater.moment(progress) | {"rate": np.float32(rate)})
         self._updater.observe(message)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import tensorflow as tf
 
@@ -10,49 +11,81 @@ from marl.batch import PER_SEQUENCE, Tensor, Tensors, is_observed
 from marl.config.resolved import Epochs
 
 
+class Minibatches(Protocol):
+    """The minibatches of a call, in their order."""
+
+    @property
+    def count(self) -> Tensor:
+        """How many there are."""
+
+    @property
+    def largest(self) -> Tensor:
+        """The most sequences in one."""
+
+    def take(self, i: Tensor) -> Tensors:
+        """Give minibatch i."""
+
+    def stacked(self, indices: Tensor, size: Tensor) -> Tensors:
+        """Give these minibatches as `[K, size, ...]`. A sequence that only fills one up has no weight."""
+
+
 @dataclass(frozen=True)
-class Minibatches:
-    """The minibatches of a call, in their order.
+class Sampled:
+    """Replay's batches for K updates, as `[K, B, ...]`."""
+
+    batches: Tensors
+
+    @property
+    def count(self) -> Tensor:
+        return tf.shape(self.batches["mask"])[0]
+
+    @property
+    def largest(self) -> Tensor:
+        return tf.shape(self.batches["mask"])[1]
+
+    def take(self, i: Tensor) -> Tensors:
+        return {key: tf.gather(x, i) for key, x in self.batches.items()}
+
+    def stacked(self, indices: Tensor, size: Tensor) -> Tensors:
+        return self.take(indices)
+
+
+@dataclass(frozen=True)
+class Shuffled:
+    """Epochs over fresh experience.
 
     Attributes:
         data: All the sequences.
-        order: The sequences' indices, epoch after epoch. Without it they are taken as they lie.
-        bounds: `[count + 1]`. Minibatch i holds the sequences from place `bounds[i]` to `bounds[i + 1]`.
+        order: Their indices, epoch after epoch.
+        bounds: `[count + 1]`. Minibatch i holds those from place `bounds[i]` to `bounds[i + 1]` of the order.
+        is_whole: Whether each minibatch is all of the data, which then needs no gathering.
     """
 
     data: Tensors
-    order: Tensor | None
+    order: Tensor
     bounds: Tensor
+    is_whole: bool
 
     @property
     def count(self) -> Tensor:
         return tf.size(self.bounds) - 1
 
+    @property
+    def largest(self) -> Tensor:
+        return tf.reduce_max(self.bounds[1:] - self.bounds[:-1])
+
     def take(self, i: Tensor) -> Tensors:
-        """Give minibatch i."""
-        start = self.bounds[i]
-        stop = self.bounds[i + 1]
-        if self.order is None:
-            return {key: x[start:stop] for key, x in self.data.items()}
-        chosen = self.order[start:stop]
+        if self.is_whole:
+            return self.data
+        chosen = self.order[self.bounds[i] : self.bounds[i + 1]]
         return {key: tf.gather(x, chosen) for key, x in self.data.items()}
 
     def stacked(self, indices: Tensor, size: Tensor) -> Tensors:
-        """Give these minibatches as `[K, size, ...]`. A sequence that only fills one up has no weight."""
-        starts = tf.gather(self.bounds, indices)[:, None]
+        places = tf.gather(self.bounds, indices)[:, None] + tf.range(size)
         stops = tf.gather(self.bounds, indices + 1)[:, None]
-        places = starts + tf.range(size)
-        chosen = tf.minimum(places, stops - 1)
-        if self.order is not None:
-            chosen = tf.gather(self.order, chosen)
+        chosen = tf.gather(self.order, tf.minimum(places, stops - 1))
         stacked = {key: tf.gather(x, chosen) for key, x in self.data.items()}
         return stacked | {"weight": stacked["weight"] * tf.cast(places < stops, tf.float32)[..., None]}
-
-
-def in_order(batches: Tensors, count: Tensor) -> Minibatches:
-    """Cut replay's samples for `count` updates into their equal shares."""
-    size = tf.shape(batches["mask"])[0] // count
-    return Minibatches(batches, None, tf.range(count + 1) * size)
 
 
 def shuffled(batch: Tensors, plan: Epochs, seed: Tensor) -> Minibatches:
@@ -63,17 +96,8 @@ def shuffled(batch: Tensors, plan: Epochs, seed: Tensor) -> Minibatches:
     per_epoch = tf.minimum(plan.minibatches, size)
     bounds = tf.range(plan.epochs * per_epoch + 1, dtype=tf.int64) * tf.cast(size, tf.int64)
     bounds = tf.cast(bounds // tf.cast(per_epoch, tf.int64), tf.int32)
-    if plan.minibatches == 1:
-        return Whole(batch, tf.tile(tf.range(size), [plan.epochs]), bounds)
     orders = tf.argsort(tf.random.stateless_uniform([plan.epochs, size], seed), stable=True)
-    return Minibatches(batch, tf.reshape(orders, [-1]), bounds)
-
-
-class Whole(Minibatches):
-    """Epochs of one minibatch, which need no gathering."""
-
-    def take(self, i: Tensor) -> Tensors:
-        return self.data
+    return Shuffled(batch, tf.reshape(orders, [-1]), bounds, is_whole=plan.minibatches == 1)
 
 
 def single_steps(batch: Tensors) -> Tensors:

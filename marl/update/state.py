@@ -41,7 +41,7 @@ class LearnerState:
         """Name the variables, give each stage its optimizer, and bring the target networks level."""
         learner = self.learner
         for network in (*learner.networks.values(), *learner.target_networks.values()):
-            self.backend.adopt(network)
+            self.backend.outer.adopt(network)
             honour_freezing(network)
         for layer in (layer for network in learner.target_networks.values() for layer in sublayers(network)):
             if isinstance(layer, Logging):

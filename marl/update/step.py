@@ -14,7 +14,7 @@ from marl.learners.base import Stage
 from marl.networks import weights
 from marl.update.gradients import Moment, prepare, stage_gradients
 from marl.update.metrics import FIRST_FAULT, norms_by_network, of_later_stage
-from marl.update.minibatches import Minibatches, in_order, shuffled
+from marl.update.minibatches import Minibatches, Sampled, shuffled
 from marl.update.repeats import in_random_order, repeated, when_due
 from marl.update.state import LearnerState
 from marl.update.xla import Update, compiled_loop
@@ -23,7 +23,7 @@ Result = tuple[Tensors, Tensor]  # the metrics, and each sequence's error
 
 
 def learn_from_replay(state: LearnerState, batches: Tensors, rates: Tensor, moment: Moment) -> Result:
-    """Make an update for each of the learning `rates`, on its own equal share of the sequences."""
+    """Make an update for each of the K learning `rates`, on its own batch of `batches [K, B, ...]`."""
 
     def update(sampled: Tensors, rate: Tensor) -> Result:
         batch, logged = prepare(state.learner, sampled, moment, state.iterations)
@@ -31,7 +31,7 @@ def learn_from_replay(state: LearnerState, batches: Tensors, rates: Tensor, mome
         turns = take_turns(state, lambda turn: gradient_step(state, turn, batch, rate, moment)[0], moment)
         return logged | metrics | turns, errors
 
-    return for_each(state, in_order(batches, tf.size(rates)), rates, update)
+    return for_each(state, Sampled(batches), rates, update)
 
 
 def learn_from_rollouts(state: LearnerState, rollouts: Tensors, rates: Tensor, moment: Moment) -> Result:
@@ -53,7 +53,7 @@ def learn_from_rollouts(state: LearnerState, rollouts: Tensors, rates: Tensor, m
 def for_each(state: LearnerState, minibatches: Minibatches, rates: Tensor, update: Update) -> Result:
     """Call `update` on each minibatch and its learning rate, in a loop of the graph or of XLA's program."""
     if isinstance(state.backend, XLA):
-        return compiled_loop(update, minibatches, rates, state.config, state.backend.longest)
+        return compiled_loop(update, minibatches, rates, state.config, state.backend)
     return repeated(lambda i: update(minibatches.take(i), rates[i]), minibatches.count)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 import tensorflow as tf
@@ -16,6 +17,7 @@ from marl.kernels.compiled import Compiled
 from marl.learners.base import Learner
 from marl.learners.loss import as_loss
 from marl.networks import scope, weights
+from marl.networks.groups import sizes
 from marl.update import step
 from marl.update.gradients import Moment, prepare, total_loss, weighted
 from marl.update.metrics import FIRST_FAULT, finite_metrics
@@ -53,6 +55,7 @@ class Updater:
         self.learner = learner
         self.seed = config.seed
         self.eager = config.eager
+        self._own_code = config.own_code
         self.state = LearnerState(learner, _backend_for(learner))
         with self.state.backend.active():
             if check:
@@ -64,7 +67,7 @@ class Updater:
 
     def compile(self) -> None:
         """Set up the functions for the state's backend and for `eager`. They are traced when first called."""
-        self._update = self.compiled(self.update_graph)
+        self._update = cache(lambda size: self.compiled(partial(self.update_graph, size=size)))
         self._observe = self.compiled(self._observe_graph, single=True)
         self._step_losses = self.compiled(self._step_losses_graph)
 
@@ -72,16 +75,18 @@ class Updater:
         self, batch: Arrays, rates: list[float], progress: float
     ) -> tuple[dict[str, float], np.ndarray]:
         """Make one update for each learning rate. Give the mean metrics, and each sequence's error."""
-        is_fresh = self.learner.config.epoch_plan is not None
-        if is_fresh and not self.state.iterations.numpy():
-            self.observe(batch)  # or the first update would see raw units
-        outputs = self._update(batch | self.moment(progress) | {"rates": np.array(rates, np.float32)})
+        config = self.learner.config
+        is_fresh = config.epoch_plan is not None
+        size = len(batch["mask"]) // len(rates)
+        if not self.state.iterations.numpy():
+            self.observe_first(batch)
+        update = self._update(size if config.on_transitions else None)
+        outputs = update(batch | self.moment(progress) | {"rates": np.array(rates, np.float32)})
         errors = outputs.pop("errors")
         first_fault = int(outputs.pop(FIRST_FAULT))
         try:
-            metrics = finite_metrics(outputs, self.learner.config.own_code)
+            metrics = finite_metrics(outputs, self._own_code)
         except NotFinite as error:
-            size = len(batch["mask"]) // len(rates)
             own = slice(None) if is_fresh else slice(first_fault * size, (first_fault + 1) * size)
             error.batch = {key: array[own] for key, array in batch.items()}
             raise
@@ -92,6 +97,12 @@ class Updater:
     def observe(self, experience: Arrays) -> None:
         """Add experience to the statistics of the inputs and, on its way into replay, of the rewards."""
         self._observe({key: experience[key] for key in STATISTICS_READ if key in experience})
+
+    def observe_first(self, batch: Arrays) -> None:
+        """Give all the networks statistics before the first update, which would otherwise see raw units."""
+        if self.learner.config.epoch_plan:
+            self.observe(batch)
+        weights.copy(self.state.weights, self.state.target_weights, tau=0.0)
 
     def step_losses(self, batch: Arrays, progress: float) -> np.ndarray:
         """Give the loss at each step that `update` would learn from, sequence by sequence."""
@@ -117,20 +128,24 @@ class Updater:
 
     def compiled(self, function: Callable[[Tensors], Tensors | None], single: bool = False) -> Compiled:
         """Wrap a function of a batch so that it runs on the state's backend; with `single`, on one thread."""
-        backend = self.state.backend
+        backend = self.state.backend.outer
 
         def on_backend(inputs: Tensors) -> Tensors:
             with backend.active():
                 return function(dict(inputs)) or {}
 
-        return Compiled(on_backend, _free_axes, single or backend.splits == 1, self.eager)
+        return Compiled(on_backend, _free_axes, single or self.state.backend.splits == 1, self.eager)
 
-    def update_graph(self, inputs: Tensors) -> Tensors:
-        """Do `update` on tensors."""
+    def update_graph(self, inputs: Tensors, size: int | None = None) -> Tensors:
+        """Do `update` on tensors. Stating the `size` of replay's batches saves small updates many ops."""
         moment = self.take_moment(inputs)
         rates = inputs.pop("rates")
-        learn = step.learn_from_rollouts if self.learner.config.epoch_plan else step.learn_from_replay
-        metrics, errors = learn(self.state, inputs, rates, moment)
+        if self.learner.config.epoch_plan:
+            metrics, errors = step.learn_from_rollouts(self.state, inputs, rates, moment)
+        else:
+            shares = [tf.size(rates), size or -1]
+            batches = {key: tf.reshape(x, [*shares, *sizes(x)[1:]]) for key, x in inputs.items()}
+            metrics, errors = step.learn_from_replay(self.state, batches, rates, moment)
         return metrics | {"errors": errors}
 
     def _observe_graph(self, batch: Tensors) -> None:

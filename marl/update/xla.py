@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from marl.batch import PER_SEQUENCE, Tensor, Tensors, is_observed
 from marl.config.common import Config
+from marl.kernels.backend import Backend
 from marl.update.metrics import summary
 from marl.update.minibatches import Minibatches
 
@@ -20,7 +21,7 @@ Update = Callable[[Tensors, Tensor], tuple[Tensors, Tensor]]  # a minibatch and 
 
 
 def compiled_loop(
-    update: Update, minibatches: Minibatches, rates: Tensor, config: Config, longest: int
+    update: Update, minibatches: Minibatches, rates: Tensor, config: Config, backend: Backend
 ) -> tuple[Tensors, Tensor]:
     """Call `update` on each minibatch and its rate. Give the `summary` of the metrics, and the errors joined."""
     plan = config.epoch_plan
@@ -32,7 +33,8 @@ def compiled_loop(
     @tf.function(jit_compile=True, autograph=False)
     def run_chunk(stacked: Tensors, rates: Tensor, used: Tensor) -> tuple[Tensor, Tensor]:
         def step(i: Tensor, history: Tensor, errors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-            metrics, own_errors = update({key: x[i] for key, x in stacked.items()}, rates[i])
+            with backend.active():
+                metrics, own_errors = update({key: x[i] for key, x in stacked.items()}, rates[i])
             names[:] = metrics
             return i + 1, history.write(i, tf.stack(list(metrics.values()))), errors.write(i, own_errors)
 
@@ -43,7 +45,7 @@ def compiled_loop(
     def next_chunk(i: Tensor, history: Tensor, errors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         used = tf.minimum(chunk, count - i * chunk)
         indices = i * chunk + tf.minimum(tf.range(chunk), used - 1)
-        stacked = _with_steps(minibatches.stacked(indices, size), longest)
+        stacked = _with_steps(minibatches.stacked(indices, size), backend.longest)
         own_history, own_errors = run_chunk(stacked, tf.gather(rates, indices), used)
         own_errors = tf.reshape(own_errors[:used], [-1])
         return i + 1, history.write(i, own_history[:used]), errors.write(i, own_errors)
@@ -58,7 +60,7 @@ def compiled_loop(
 
 def _padded_size(minibatches: Minibatches, config: Config) -> Tensor:
     """Give the number of sequences in a padded minibatch. Replay's all have `batch_size`."""
-    largest = tf.reduce_max(minibatches.bounds[1:] - minibatches.bounds[:-1])
+    largest = minibatches.largest
     plan = config.epoch_plan
     if plan is None:
         return largest

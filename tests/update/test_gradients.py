@@ -2,10 +2,8 @@
 
 import numpy as np
 import pytest
-import tensorflow as tf
 
 from marl.batch import blank, paste
-from marl.kernels.splitting import in_buckets
 from tests.support import gradients, make_updater, random_batch
 
 
@@ -29,7 +27,6 @@ def test_more_padding_changes_neither_loss_nor_gradients(algo, kernels, monkeypa
     "settings",
     [
         {"kernels": "plain"},
-        pytest.param({"kernels": "xla", "batch_splits": 2}, marks=pytest.mark.slow),
         {"batch_splits": 4},
     ],
     ids=str,
@@ -47,20 +44,6 @@ def test_every_form_of_the_update_gives_the_same_gradients(settings):
     other.compile()
     errors = [each.update(batch, [1e-3], 0.0)[1] for each in (other, reference)]
     np.testing.assert_allclose(*errors, rtol=1e-4)
-
-
-def test_xla_is_given_few_shapes_and_no_more_steps_than_a_row_can_have(monkeypatch):
-    shapes = set()
-
-    def record(batch):
-        shapes.add(tuple(batch["mask"].shape))
-        return [], {}, tf.zeros(len(batch["mask"]))
-
-    monkeypatch.setattr(tf, "function", lambda function, **_: function)
-    padded = in_buckets(record, longest=200)
-    for steps in range(1, 201):
-        assert len(padded({"mask": tf.ones([3, steps], bool)})[2]) == 3
-    assert shapes == {(4, steps) for steps in (1, 2, 4, 8, 16, 32, 64, 128, 200)}
 
 
 def test_several_updates_in_one_call_equal_one_call_each():

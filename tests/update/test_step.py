@@ -38,8 +38,9 @@ def test_a_stacked_minibatch_is_filled_up_with_sequences_of_no_weight():
     [
         ({"algo": "dqn", "n_step": 3, "target.every": 2}, [2, 1] * 53, 53),  # more than one chunk
         ({"algo": "ppo", "core": "none", "epochs": 2, "num_envs": 2, "rollout_steps": 5}, [3, 2, 2], 1),
+        pytest.param({"algo": "qmix", "window": 4}, [3, 2] * 2, 2, marks=pytest.mark.slow),
     ],
-    ids=["replay", "rollouts"],
+    ids=["replay", "rollouts", "recurrent"],
 )
 def test_xlas_loop_makes_the_same_updates(settings, lengths, updates):
     results = []
