@@ -133,7 +133,8 @@ def _joined(own: type, algorithm: type) -> Any:
 
     Where the algorithm is a copy, its classes so come before the built-in one that the user's extends.
     """
-    bases = dict.fromkeys([*_own_classes(own), *_own_classes(algorithm), algorithm])
+    copied = [base for base in own.__mro__ if base not in algorithm.__mro__ and _is_built_in(base)]
+    bases = dict.fromkeys([*_own_classes(own), *_own_classes(algorithm), algorithm, *copied])
     return type(own.__name__, tuple(bases), {"__module__": own.__module__})
 
 

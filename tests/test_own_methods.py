@@ -149,7 +149,7 @@ def test_it_resumes_exactly_from_its_own_copies(copied, tmp_path):
 
 def test_it_is_scored_collected_credited_and_exported(copied, cli):  # noqa: F811
     assert cli("eval", copied.path, "--episodes", "2", "--credit", "credit.csv")[0] == 0
-    assert "team" in Path("credit.csv").read_text().partition("\n")[0]
+    assert "q_tot" in Path("credit.csv").read_text().partition("\n")[0]
     assert copied.collect("episodes.h5", 2).returns == copied.evaluate(2).returns
     for name in ("policy.onnx", "weights.npz"):
         assert b"private" not in copied.export(name).read_bytes()
@@ -169,13 +169,20 @@ print("tensorflow" in sys.modules)
 """
     done = python("-c", program, cwd=tmp_path)
     assert done.stdout.endswith("False\n"), done.stderr
-    assert "SoftMix (centralised)" in done.stdout
+    assert "SoftMix (centralised)" in (tmp_path / "report/report.html").read_text(encoding="utf-8")
     assert "private" not in (tmp_path / "report/curves.json").read_text()
 
 
 def test_a_copy_of_muzero_is_served_with_its_search(tmp_path):
     file = marl.copy("muzero", tmp_path / "mine.py")
-    settings = {"env": Copy, "steps": 4, "num_envs": 1, "eval_episodes": 0, "search.simulations": 5}
+    settings = {
+        "env": Copy,
+        "steps": 4,
+        "num_envs": 1,
+        "eval_episodes": 1,
+        "warmup_steps": 9,
+        "search.simulations": 5,
+    }
     run = train(tmp_path / "run", settings, algo=file, hidden_size=8)
     exported = run.export(tmp_path / "policy.onnx")
     file.path.unlink()
@@ -187,7 +194,7 @@ def test_a_copy_of_muzero_is_served_with_its_search(tmp_path):
 
 def test_it_sweeps_and_starts_another_run(cli, inline):  # noqa: F811
     assert "marl-run train --algo mine.py" in cli("copy", "vdn", "--out", "mine.py")[1]
-    base = TINY | {"algo": "mine.py", "steps": 10, "eval_episodes": 1, "core": "none"}
+    base = TINY | {"algo": "mine.py", "steps": 10, "warmup_steps": 99, "eval_episodes": 1, "core": "none"}
     Path("s.yaml").write_text(json.dumps({"base": base, "grid": {"td_lambda": [0.3]}}))
     assert cli("sweep", "s.yaml", "--out", "sweep")[0] == 0
     (source,) = inline
