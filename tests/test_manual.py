@@ -1,7 +1,7 @@
 """Every command and Python example in the README and the docs, run page by page as a reader would.
 
 Runs are cut to a few steps and make no updates, and what asks for Ray stays in this process. Learning is
-tested in tests/algorithms, Ray in tests/runners/ray, and the drawing of figures in tests/reports.
+tested in tests/learners, Ray in tests/runners/ray, and the drawing of figures in tests/reports.
 """
 
 import functools
