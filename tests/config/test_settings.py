@@ -97,7 +97,7 @@ def test_a_teams_q_learner_keeps_its_horizon_short(limit, gamma):
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_a_resolved_config_reads_back_complete(algo, from_file):
     config = make_config(algo=algo, steps=12_345, **({"dataset": "data.h5"} if algo == "bc" else {}))
-    team = FEED if algo == "rec_dqn" else PAIR
+    team = planning.probe(config.replaced(env="games/news_feed")) if algo == "rec_dqn" else PAIR
     config = config.resolved(team)
     again = from_file(yaml_file.dump(config.model_dump()))
     assert again.model_dump() == config.model_dump()

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box
 
-from marl.algorithms import RECIPES
 from marl.exports import weights_file
 from marl.networks import weights
 from marl.networks.probes import random_inputs
+from marl.runners.system import build_network
 from marl.training.warm_start import agent_weights, starting_weights, with_source_network
 from marl_envs import spec_from_spaces
 from tests.support import make_config
@@ -16,7 +16,7 @@ SPEC = spec_from_spaces(dict.fromkeys("ab", Box(-1, 1, (3,))), dict.fromkeys("ab
 
 
 def built(config):
-    network = RECIPES[config.algo].build_network(config, SPEC)
+    network = build_network(config, SPEC)
     return network, weights.named_variables({"agent": network})
 
 
