@@ -19,6 +19,7 @@ from marl.runtime import onednn_allowed, start_tensorflow
 from marl.runtime.settings import own_settings
 from marl.store.code import NETWORK_KEYS, run_code
 from marl.store.folder import RunFolder
+from marl.store.migrate import upgraded_export_settings
 from marl_envs import TeamSpec
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 def config_of_export(described: Description) -> Config:
     """The settings in an export's description, and the ε that its run ended with."""
-    config = parse_config(Document(stored.from_json(described["settings"])))
+    config = parse_config(Document(stored.from_json(upgraded_export_settings(described))))
     return config.replaced(epsilon=Epsilon(shape="constant", start=described["sample_epsilon"]))
 
 

@@ -264,11 +264,14 @@ def read_settings(source: str | Path) -> Document:
     """Read a user's config file, a shipped config by its name, or a run's `config.yaml` of any format."""
     document = read_config(source)
     run = RunFolder(Path(source).parent)
-    version = None
+    record: dict[str, Any] = {}
     if Path(source).name == run.config_file.name:
         with suppress(InputError):  # the folder is not a run's
-            version = run.record()["created_in_format"]
-    return Document(upgraded_settings(document.values, version), document.places)
+            record = run.record()
+    agents = record.get("env_spec", {}).get("agents", ())
+    return Document(
+        upgraded_settings(document.values, record.get("created_in_format"), agents), document.places
+    )
 
 
 def _last_key(values: dict[str, Any]) -> str:

@@ -7,7 +7,7 @@ upgrades by one version, in memory, so reading a run never changes it.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,9 @@ import numpy as np
 from marl.config.objects import PART_KEYS
 from marl.config.yaml_file import read_mapping
 from marl.errors import InputError
+from marl_envs.adapters.sides import have_opposing_names
+from marl_envs.codec.native import stem
+from marl_envs.loading.catalogue import is_competitive
 from marl_envs.loading.imports import own_files
 from marl_envs.spec import Arrays
 
@@ -95,21 +98,38 @@ def _origins_in_1(code: dict[str, dict[str, str]], run: Path) -> dict[str, dict[
 _RECORD_UPGRADES: dict[int, Callable[[Record, Path | None], Record]] = {1: _record_from_1}
 
 
-def upgraded_settings(values: Record, version: int | None) -> Record:
-    """Give stored settings under today's keys. `version` is None for a file that lies in no run's folder."""
+_WITH_CRITICS_IN_1 = ("ppo", "ippo", "mappo", "a2c", "maa2c", "impala", "a3c")
+
+
+def upgraded_settings(values: Record, version: int | None, agents: Sequence[str] = ()) -> Record:
+    """Give stored settings under today's keys.
+
+    Args:
+        version: Their format, or None for a file that lies in no run's folder.
+        agents: The agents that were trained, where that is known.
+    """
     if version != 1 and "revision" not in values:  # only format 1 had this key, so it marks a copy too
         return values
     values = {key: value for key, value in values.items() if key != "revision"}
-    if values.get("init_from") and values.get("algo") in (
-        "ppo",
-        "ippo",
-        "mappo",
-        "a2c",
-        "maa2c",
-        "impala",
-        "a3c",
-    ):
+    if values.get("init_from") and values.get("algo") in _WITH_CRITICS_IN_1:
         values.setdefault("critic_head_start", 0)
+    return _with_both_sides(values, agents)
+
+
+def upgraded_export_settings(description: Record) -> Record:
+    """Give the settings in an export's description under today's keys."""
+    settings: Record = description["settings"]
+    if description["format_version"] >= 3:
+        return settings
+    return _with_both_sides(settings, description["env_spec"]["agents"])
+
+
+def _with_both_sides(values: Record, agents: Sequence[str]) -> Record:
+    """Name all agents in `team` where a competitive env was trained without it, which is now refused."""
+    env = str(values.get("env") or values.get("eval_env"))
+    has_sides = is_competitive(env) or (":" in env and have_opposing_names(agents))
+    if agents and has_sides and values.get("team") is None:
+        return values | {"team": sorted({stem(agent) for agent in agents})}
     return values
 
 

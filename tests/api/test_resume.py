@@ -53,11 +53,11 @@ def test_after_a_kill_nothing_is_doubled_and_nothing_comes_from_the_future(unbro
         killed / "checkpoints"
     ).needed_files(3)
 
-    events = EventAccumulator(str(killed / "tensorboard"), {"histograms": 0}).Reload()
+    events = EventAccumulator(str(killed / "tensorboard")).Reload()
     for key, tag in (("loss", "train/loss"), ("eval_return_mean", "eval/return_mean")):
         logged = [(row["step"], np.float32(row[key])) for row in rows(killed) if key in row]
         assert [(event.step, event.value) for event in events.Scalars(tag)] == logged
-    assert "inputs/obs" in events.Tags()["histograms"]
+    assert "inputs/obs" in events.Tags()["tensors"]
 
 
 def test_a_real_learner_resumes_with_everything_that_has_state(tmp_path):
@@ -139,7 +139,7 @@ def test_a_full_disk_loses_nothing(unbroken, killed, monkeypatch):
 @pytest.mark.parametrize(("step", "message"), [(340, "loss or its gradient"), (400, "no longer finite")])
 def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(killed, step, message):
     def poison(learning):
-        (variable,) = learning.updater.weights.values()
+        (variable,) = learning.weights.values()
         variable.assign(variable * np.nan)
 
     with at_steps({step: poison}), pytest.raises(RunError, match=message):

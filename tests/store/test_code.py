@@ -16,9 +16,9 @@ from marl.store.folder import RunFolder
 from marl.store.passed import source_of_object
 from marl.sweeps.api import dry_run
 from marl.sweeps.folder import SweepFolder
-from marl.sweeps.progress import SweepView
 from marl.sweeps.schedule import Scheduler
 from marl.sweeps.spec import Sweep
+from marl.training.progress import ProgressView
 from marl.training.signals import StopRequest
 from marl_envs.loading.imports import own_files
 from marl_envs.loading.names import load_object
@@ -194,7 +194,7 @@ def test_a_sweep_refuses_to_add_to_runs_whose_code_was_edited(own):
         marl.sweep({"base": base, "seeds": [1]}, out=folder.path)
 
     (new,) = folder.place([({}, cell.config | {"seed": 2})])  # as if the sweep were still under way
-    scheduler = Scheduler(folder, 1, None, SweepView(False), StopRequest())
+    scheduler = Scheduler(folder, 1, None, ProgressView(False), StopRequest())
     scheduler.run([new])
     assert "has been edited" in scheduler.failures[new.path]
 

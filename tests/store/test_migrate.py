@@ -7,6 +7,7 @@ import pytest
 from marl.algorithms import parse_config
 from marl.store import migrate
 from marl.store.folder import RunFolder, read_settings
+from marl.training.planning import probe
 from tests.runs import ROOT
 
 CONFIGS = sorted((ROOT / "tests/fixtures").glob("**/config.yaml"))
@@ -31,3 +32,14 @@ def test_a_warm_start_of_format_1_gets_no_head_start_that_it_did_not_have():
 def test_a_checkpoint_of_format_1_gets_the_state_that_it_lacks():
     state = migrate.upgraded_state({"metrics_position": [70, 90], "ending": True}, 1)
     assert state == {"metrics_position": 70, "ending": True, "env_failures": 0, "cpu_seconds": 0.0}
+
+
+def test_a_run_of_format_1_on_a_competitive_env_keeps_both_sides_as_its_team(tmp_path):
+    run = RunFolder(shutil.copytree(ROOT / "tests/fixtures/v1/run", tmp_path / "run"))
+    run.config_file.write_text(run.config_file.read_text().replace("games/two_step", "mpe/simple_tag"))
+    agents = ["adversary_0", "adversary_1", "adversary_2", "agent_0"]
+    run.note(env_spec=run.record()["env_spec"] | {"agents": agents})
+    assert run.config().team == ["adversary", "agent"]
+    assert list(probe(run.config()).agents) == agents
+    export = {"format_version": 2, "settings": {"env": "mpe/simple_tag"}, "env_spec": {"agents": agents}}
+    assert migrate.upgraded_export_settings(export)["team"] == ["adversary", "agent"]
