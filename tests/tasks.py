@@ -231,16 +231,15 @@ class Ridge(Once):
 class Follow(BatchedEnv):
     """Each of two agents sees three fresh readings a step, and its best control is linear in them.
 
-    A step pays an agent 1 less its error, so 25 steps pay the team at most 50.
+    A step pays an agent 1 less its error, so 25 steps pay the team at most 50. Then the episode
+    terminates, which neither the spec nor a reading foretells.
     """
 
     slopes, length = np.float32([[0.5, -0.3, 0], [0, 0.4, 0.4]]), 25
 
     def __init__(self, num_envs):
         super().__init__(num_envs)
-        self.spec = TeamSpec(
-            agents=("a", "b"), obs_size=3, control_sizes=(1, 1), max_episode_steps=self.length
-        )
+        self.spec = TeamSpec(agents=("a", "b"), obs_size=3, control_sizes=(1, 1))
         self.readings = np.zeros((num_envs, self.length + 1, 2, 3), np.float32)
         self.t = np.zeros(num_envs, int)
 
@@ -255,7 +254,7 @@ class Follow(BatchedEnv):
         best = (self.observe(rows)["obs"] * self.slopes).sum(axis=-1)
         rewards = 1 - np.abs(actions["controls"][..., 0] - best, dtype=float)
         self.t[rows] += 1
-        return Step(self.observe(rows), rewards, np.zeros(len(rows), bool), self.t[rows] == self.length)
+        return Step(self.observe(rows), rewards, self.t[rows] == self.length, np.zeros(len(rows), bool))
 
     def observe(self, rows):
         present = np.ones((len(rows), 2), bool)

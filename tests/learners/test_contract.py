@@ -132,19 +132,20 @@ def test_its_config_repeats_it_however_it_is_watched(run, tmp_path):
 @pytest.mark.parametrize(
     "env", [pytest.param(stubs.MultiDiscreteActions, marks=pytest.mark.slow), stubs.BoxActions]
 )
-def test_it_acts_inside_the_space_or_names_an_algorithm_that_can(algo, env, tmp_path):
-    """The stubs raise on an action outside their space."""
+@pytest.mark.parametrize("name", {entry.learner_name: name for name, entry in ALGORITHMS.items()}.values())
+def test_it_acts_inside_the_space_or_names_an_algorithm_that_can(name, env, tmp_path):
+    """The stubs raise on an action outside their space. One algorithm stands for all with its learner."""
     able = able_to_serve(env)
-    if algo not in able:
-        with pytest.raises(marl.InputError, match=f"{algo} cannot serve.*Use one of: {able[0]}"):
-            marl.train(algo=algo, env=env, out=tmp_path / "run")
+    if name not in able:
+        with pytest.raises(marl.InputError, match=f"{name} cannot serve.*Use one of: {able[0]}"):
+            marl.train(algo=name, env=env, out=tmp_path / "run")
         assert not (tmp_path / "run").exists()
         return
-    once = {key: 1 for key in ("epochs", "minibatches") if key in fields_of(ALGORITHMS[algo].settings)}
+    once = {key: 1 for key in ("epochs", "minibatches") if key in fields_of(ALGORITHMS[name].settings)}
     settings = once | {"steps": 40, "hidden_size": 8, "eager": True, "eval_episodes": 1, "eval_every": 0}
     until = [lambda row: "loss" in row]
     run = marl.train(
-        algo=algo, env=env, out=tmp_path / "run", callbacks=until, **with_data(algo, env, tmp_path, settings)
+        algo=name, env=env, out=tmp_path / "run", callbacks=until, **with_data(name, env, tmp_path, settings)
     )
     updated = rows(run)[-2]
     assert np.isfinite(updated["loss"]) and updated["grad_norm"] > 0

@@ -15,7 +15,7 @@ from marl.networks import Critic, weights
 from marl.ops import first_step
 from marl.update import step
 from marl_envs import TeamSpec, spec_from_spaces
-from tests.support import (
+from tests.support import make_config, (
     PAIR,
     loss_inputs,
     make_updater,
@@ -194,3 +194,10 @@ def test_in_a_turn_only_that_agent_moves_and_the_order_changes(monkeypatch):
     assert {(*a, *b) for a, b in zip(order[1::3], order[2::3], strict=True)} == set(
         itertools.permutations(["agent/towers/0", "agent/towers/1"])
     )
+
+
+def test_a_team_that_is_told_no_time_limit_looks_less_far_ahead():
+    unknown = replace(ARMS, max_episode_steps=None)
+    alone = TeamSpec(agents=("a",), obs_size=3, control_sizes=(1,))
+    specs = unknown, alone, replace(ARMS, max_episode_steps=1000)
+    assert [make_config(algo="matd3").resolved(spec).gamma for spec in specs] == [0.95, 0.99, 0.99]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import marl
-from tests.tasks import Diagonal, Peak, Ridge
+from tests.tasks import Diagonal, Follow, Peak, Ridge
 
 
 def test_under_a_fixed_alpha_each_soft_policy_has_the_best_mean_and_half_alpha_as_variance(tmp_path):
@@ -55,3 +55,12 @@ def test_only_a_high_alpha_leaves_the_equilibrium_that_is_near_the_start(setting
     policy, seen = marl.load_policy(run, sample=True, seed=0), dict.fromkeys("ab", np.ones(1))
     firsts = np.mean([action == 0 for _ in range(300) for action in policy.act(seen).values()])
     assert firsts > 0.9 if stays else firsts < 0.45
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algo", ["maddpg", "matd3"])
+def test_the_defaults_find_a_linear_policy(algo, tmp_path):
+    run = marl.train(algo=algo, env=Follow, steps=30_000, eval_every=0, batch_splits=1, out=tmp_path)
+    score = run.evaluate(100).return_mean
+    print(algo, score)
+    assert score > 0.95 * 50

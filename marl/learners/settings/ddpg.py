@@ -73,6 +73,9 @@ class OffPolicySettings(CriticSettings, ReplaySettings):
 class DDPGSettings(OffPolicySettings):
     def defaults(self, team: TeamSpec) -> Defaults:
         defaults = super().defaults(team)
+        if team.n_agents > 1 and not (team.max_episode_steps or self.dataset):
+            # An end that no observation foretells is noise in the targets, and it grows with the horizon.
+            defaults["gamma"] = 0.95
         if team.n_controls and not self.dataset:
             start = 0.1 if self.init_from else 0.5
             defaults["exploration.noise"] = ActionNoise(start=start, end=0.1, steps=self.steps // 4)
