@@ -15,9 +15,10 @@ from marl.networks import Critic, weights
 from marl.ops import first_step
 from marl.update import step
 from marl_envs import TeamSpec, spec_from_spaces
-from tests.support import make_config, (
+from tests.support import (
     PAIR,
     loss_inputs,
+    make_config,
     make_updater,
     means,
     random_batch,
