@@ -212,7 +212,8 @@ class LearningSettings(Section):
     gamma: Fraction = 0.99
     """The discount. Under a time limit T below 250 the default is 1 − 2.5 / T, and at least 0.9.
     For a team's Q-learner it is 0.95 where the limit is over 200, or unknown. For a policy gradient with
-    `own_reward` it is 0.97 where the limit is unknown."""
+    `own_reward` it is 0.97 where the limit is unknown. For a team's `maddpg`, `matd3` or `facmac` it is
+    0.95 where the limit is unknown."""
     lr: NonNegativeFloat = 1e-3
     """The learning rate. From 200,000 steps up, PPO's is 0.002 for a team or a batched env."""
     lr_schedule: Schedule = Schedule()

@@ -89,14 +89,14 @@ class Dosing(stubs.Stub):
 
 
 def test_a_control_with_one_bound_reaches_the_env_in_its_own_units_as_exports_say():
-    from marl.networks import team
+    from marl.networks import meanings
     from marl_envs.codec.translator import Codec
     from tests.envs.support import one
 
     codec = Codec(one(Dosing).spec)
     actions = codec.decode({"controls": np.array([[3, 3], [0, -3]], np.float32)})
     assert [action.tolist() for action in actions.values()] == [[20, 3], [15, 0]]
-    assert "own units" in team.TeamNetwork.meanings["controls"]
+    assert "own units" in meanings.OF_A_TEAM["controls"]
 
 
 @pytest.mark.parametrize(

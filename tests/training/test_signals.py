@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -11,7 +12,7 @@ import marl
 from marl.data import replay
 from marl.runners import learning
 from marl.store import archive
-from marl.training import progress
+from marl.training import loop
 from marl.training.signals import StopRequest
 from tests.linear import NumPyUpdater
 from tests.runs import LINEAR, ROOT, at_steps, checkpoints, fresh_environment, outcome, resume, status, train
@@ -89,7 +90,7 @@ def test_a_backlog_of_updates_shows_progress_and_can_be_left_without_changing_th
     monkeypatch.setattr(replay, "_CALL_BYTES", 40_000)
     expected = outcome(train(tmp_path / "whole", settings))
     monkeypatch.setattr(learning, "_SECONDS_AT_ONCE", 0)
-    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setattr(loop, "ProgressView", partial(loop.ProgressView, seconds_between_lines=0))
     monkeypatch.setattr(NumPyUpdater, "update", counted)
     with pytest.raises(SystemExit, match="143"):
         marl.train(out=tmp_path / "cut", **settings)
