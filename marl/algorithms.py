@@ -142,11 +142,9 @@ def parse_config(document: Document, imports: bool = False) -> Config:
 
 def method_of(config: Config) -> Any:
     """Give the `Learner` subclass that `algo` names. It has the agents' network and their actor."""
-    return (
-        ALGORITHMS[config.algo].learner
-        if config.algo in ALGORITHMS
-        else own_methods.load(config.algo, "algo")
-    )
+    if config.algo in ALGORITHMS:
+        return ALGORITHMS[config.algo].learner
+    return getattr(config, own_methods.TIED, None) or own_methods.load(config.algo, "algo")
 
 
 def is_centralised(config: Config) -> bool:

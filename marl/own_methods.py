@@ -6,6 +6,7 @@ import ast
 import inspect
 import re
 import sys
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
@@ -21,6 +22,7 @@ from marl.errors import InputError
 from marl.parts import LEARNERS
 from marl.runtime import onednn_allowed, start_tensorflow
 
+TIED = "tied_method"
 _ACTING = ("actor", "agent_network")  # which exports and evaluation take from `algo` alone
 
 
@@ -70,6 +72,7 @@ def full_name(name: str) -> str:
 
 def load(name: str, key: str) -> Any:
     """Import the `Learner` subclass that the config key `algo` or `learner` names."""
+    replace(LEARNERS, key=key).check_name(name)
     start_tensorflow()
     kind = LEARNERS.load(name)
     if name.rpartition(":")[0].endswith(".py") and not _is_built_in(kind):
@@ -81,6 +84,17 @@ def load(name: str, key: str) -> Any:
             "built-in `algo`, or start from the file that `marl-run copy` writes."
         )
     return kind
+
+
+def tied_to(method: type, config: Config) -> Config:
+    """Give a config that keeps its `method`, so that the user's file, which may change, is not read again."""
+    kind: Any = type(
+        type(config).__name__,
+        (type(config),),
+        {"__module__": __name__, "__annotations__": {TIED: ClassVar[type]}, TIED: method},
+    )
+    tied: Config = kind.model_construct(config.model_fields_set, **dict(config))
+    return tied
 
 
 def settings_for(values: dict[str, Any], built_in: type[Config] | None) -> type[Config]:

@@ -18,8 +18,9 @@ from matplotlib.figure import Figure
 
 import marl
 from marl.learners import LearnerSpec
-from marl.runners import system
+from marl.runners import reuse
 from marl.runners.learning import Learning
+from marl.runners.system import System
 from marl.sweeps import api as sweeps
 from marl.training import loop as training
 from marl.training import planning
@@ -29,7 +30,8 @@ from tests.sweeps.conftest import inline  # noqa: F401
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-ELSEWHERE = ("marl.Agent(", "import onnxruntime", "tf.saved_model.load")  # tests of their own run these
+# Tests of their own run the examples that hold these.
+ELSEWHERE = ("marl.Agent(", "import onnxruntime", "tf.saved_model.load", '"logs.csv"', "import minari")
 STEPS = 20
 
 
@@ -68,17 +70,16 @@ def save_blank(figure, where, format=None, **_):
         Path(where).write_bytes(blank_picture(format or Path(where).suffix[1:]))
 
 
-def stand_in(config, team):
-    return linear.NumPyUpdater(
-        linear.Linear(LearnerSpec(team, config, lambda: linear.LinearNetwork(config, team)))
-    )
+def stand_in(config, team, folder):
+    network = functools.partial(linear.LinearNetwork, config, team)
+    learner = linear.Linear(LearnerSpec(team, config, network))
+    return nullcontext(System(linear.NumPyUpdater(learner), network(), learner.actor, learner.source(folder)))
 
 
 def cheap_sweep(*given, run=sweeps.run_sweep):
     """On this machine. Its settings are checked with their own algorithms, and run with a stand-in."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(system, "build_updater", stand_in)
-        patch.setattr(system, "build_network", linear.LinearNetwork)
+        patch.setattr(reuse, "lent_system", stand_in)
         return run(*given[:3])
 
 
@@ -137,8 +138,8 @@ def test_a_page_runs(page, earlier, checked, tmp_path, cli, inline):  # noqa: F8
         elif kind == "python":
             exec(example, names)
         elif tuple(example) not in checked:
-            status, _, errors = cli(*shortened(example))
-            assert status == 0, f"marl-run {shlex.join(example)}\n{errors}"
+            status, output, errors = cli(*shortened(example))
+            assert status == 0, f"marl-run {shlex.join(example)}\n{output}{errors}"
             if example[0].startswith("check-"):
                 checked.add(tuple(example))
 

@@ -46,8 +46,9 @@ def acting_config(folder: RunFolder) -> Config:
     if config.algo in ALGORITHMS:
         return config
     values = read_mapping(folder.config_file).values | {"learner": None}
-    own = own_methods.outlined(values, method_of(config).settings)
-    return parse_config(Document(own), imports=True)
+    method = method_of(config)
+    own = own_methods.outlined(values, method.settings)
+    return own_methods.tied_to(method, parse_config(Document(own), imports=True))
 
 
 def load_network(folder: RunFolder, checkpoint: Checkpoint) -> tuple[Config, AgentNetwork]:
