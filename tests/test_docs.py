@@ -10,7 +10,7 @@ import pytest
 import marl
 from marl.algorithms import parse_config
 from marl.config.sources import override, read_config
-from marl.data.dataset import Source
+from marl.data.dataset import DatasetFiles
 from tests.envs import stubs
 
 ROOT = Path(__file__).parents[1]
@@ -100,19 +100,22 @@ def test_the_example_table_becomes_a_dataset(tmp_path, monkeypatch):
     rows = [f"{time // 3},{time},20.5,5.5,1,-1" for time in range(5)]
     Path("logs.csv").write_text("\n".join(["day,time,inside,outside,power,reward", *rows]))
     exec(dataset_example("read_csv"), {})
-    assert list(Source("logs.h5").lengths) == [2, 1]
+    assert list(DatasetFiles("logs.h5").lengths) == [2, 1]
 
 
 def test_the_example_minari_dataset_is_converted(tmp_path, monkeypatch):
     """Minari is a stand-in here, with one episode in the layout that the example reads."""
     monkeypatch.chdir(tmp_path)
     episode = SimpleNamespace(
-        observations=np.zeros((3, 4)), actions=np.ones(2, int), rewards=np.ones(2), terminations=np.arange(2) > 0
+        observations=np.zeros((3, 4)),
+        actions=np.ones(2, int),
+        rewards=np.ones(2),
+        terminations=np.arange(2) > 0,
     )
     data = SimpleNamespace(iterate_episodes=lambda: [episode], env_spec=SimpleNamespace(id="CartPole-v1"))
     monkeypatch.setitem(sys.modules, "minari", SimpleNamespace(load_dataset=lambda name: data))
     exec(dataset_example("import minari"), {})
-    assert list(Source("hopper.h5").lengths) == [2]
+    assert list(DatasetFiles("hopper.h5").lengths) == [2]
 
 
 def test_the_example_encoder_trains_and_exports_with_its_statistics(tmp_path):
