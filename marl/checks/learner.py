@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -29,6 +30,7 @@ log = logging.getLogger("marl")
 
 # No two axes of the trial are alike, so that a tensor with a stray one does not broadcast.
 _LENGTHS = (11, 4, 9, 11, 1, 6, 8)
+_BRANCHES = {"If", "StatelessIf", "Case", "StatelessCase"}
 _READS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape")
 # Our encoders of what a user's layer is offered, and deviations that an objective may leave as they are.
 _NEED_NOT_BE_READ = r"state/|critic/(state|encoder)/|agent/towers/\d+/encoder/|agent/log_std/"
@@ -195,7 +197,10 @@ def _adapt_to_graph(updater: Updater) -> None:
         state.backend = unsplit(state.backend)
     if isinstance(state.backend, XLA):
         _try_xla(state, tensors(example))
-    if any(op.startswith(("Random", "TruncatedNormal", "Multinomial")) for op in tracing.op_types(graph)):
+    ops = tracing.op_types(graph)
+    if ops & _BRANCHES:  # a shard would wait for a free thread to run its branch, while shards hold them all
+        state.backend = replace(state.backend, splits=1)
+    if any(op.startswith(("Random", "TruncatedNormal", "Multinomial")) for op in ops):
         log.warning(
             f"{_name(state)} draws random numbers from a stream that no checkpoint can hold, so this run "
             "may not repeat or resume exactly. Use keras.layers.Dropout, or keras.random with a "
