@@ -14,7 +14,7 @@ import tensorflow as tf
 from marl.batch import Tensor, Tensors, blank, detach, paste
 from marl.checks import common, network, tracing
 from marl.errors import InputError, one_line
-from marl.kernels.backend import XLA, Backend
+from marl.kernels.backend import XLA, choose_backend
 from marl.learners.base import Learner
 from marl.networks import weights
 from marl.networks.scope import Logging
@@ -222,8 +222,8 @@ def _try_xla(state: LearnerState, example: Tensors) -> None:
         function = tf.function(lambda batch: total_loss(state, batch), jit_compile=True, autograph=False)
         function.experimental_get_compiler_ir(example)("hlo")
     except Exception as error:
-        log.warning(f"XLA cannot compile {_name(state)}, so `kernels` is `plain`. {one_line(error)}")
-        state.backend = Backend(state.backend.splits)
+        log.warning(f"XLA cannot compile {_name(state)}, so `kernels` is `auto`. {one_line(error)}")
+        state.backend = choose_backend("auto", longest=state.backend.longest)
 
 
 # Trials

@@ -58,7 +58,8 @@ class Encoder(keras.layers.Layer):
 
     def __init__(self, key: str, images: Sequence[Image], settings: NetworkSettings) -> None:
         super().__init__()
-        self.key, self.images = key, tuple(images)
+        self.key = key
+        self.images = tuple(images)
         self.custom = _custom_encoder(settings) if key == "obs" and settings.encoder else None
         self.cnns = [CNN(image.shape, settings.cnn) for image in images if self.custom is None]
         self.built = True

@@ -26,7 +26,7 @@ class Groups:
         self.members = [np.flatnonzero(self.of_agent == g) for g in range(self.of_agent.max() + 1)]
 
     def take(self, x: Tensor, group: int) -> Tensor:
-        """One group's part `[R, n, ...]` of `x [R, N, ...]`."""
+        """Give one group's share `[R, n, ...]` of `x [R, N, ...]`."""
         return x if len(self.members) == 1 else tf.gather(x, self.members[group], axis=1)
 
     def take_all(self, arrays: Tensors, group: int) -> Tensors:
@@ -52,22 +52,22 @@ class Groups:
         return {key: tf.gather(tf.concat([own[key] for own in results], 0), back) for key in results[0]}
 
     def join(self, parts: Sequence[Tensor]) -> Tensor:
-        """Each group's `[R, n, ...]` as one `[R, N, ...]`, in the team's order."""
+        """Join each group's `[R, n, ...]` into one `[R, N, ...]`, in the team's order."""
         if len(parts) == 1:
             return parts[0]
         return tf.gather(tf.concat(list(parts), axis=1), np.argsort(np.concatenate(self.members)), axis=1)
 
 
 def merge_leading(x: Tensor) -> Tensor:
-    """`[A, B, ...]` to `[A * B, ...]`."""
+    """Reshape `[A, B, ...]` to `[A * B, ...]`."""
     return tf.reshape(x, [-1, *sizes(x)[2:]])
 
 
 def split_leading(x: Tensor, like: Tensor) -> Tensor:
-    """`[A * B, ...]` to `[A, B, ...]`, where `like` is `[A, B, ...]` too."""
+    """Reshape `[A * B, ...]` to `[A, B, ...]`, where `like` is `[A, B, ...]` too."""
     return tf.reshape(x, [-1, sizes(like)[1], *sizes(x)[1:]])
 
 
 def sizes(x: Tensor) -> list[Tensor]:
-    """The size of each axis: an integer where it is known while tracing, and otherwise a tensor."""
+    """Give the size of each axis: an integer where it is known while tracing, and otherwise a tensor."""
     return [tf.shape(x)[axis] if size is None else size for axis, size in enumerate(x.shape)]

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
-from marl.batch import Tensor, Tensors, presence_key, select
+from marl.batch import Tensor, Tensors, history_layout, presence_key, select
 from marl.config.common import Config
 from marl.kernels.backend import packing_of
 from marl.networks.base import CriticInputs, NetworkInputs, NetworkSpec
@@ -17,8 +18,9 @@ from marl.networks.encoders import Encoder
 from marl.networks.groups import merge_leading, sizes, split_leading
 from marl.networks.normalisers import EntityNormaliser, Moments, Normaliser, column_scalings
 from marl_envs import Part, TeamSpec
-from marl_envs.codec.resize import entity_counts
+from marl_envs.codec.resize import common_parts, entity_counts
 from marl_envs.parts import OTHER, segments
+from marl_envs.spec import Layout
 
 Counts = Mapping[str, Any]  # the number of entities in each list, as an integer or a tensor
 
@@ -172,6 +174,29 @@ class TeamInputs(ObservationScaler):
 def obs_encoder(spec: TeamSpec, config: Config) -> Encoder | None:
     """Make the layer that turns images into features, or the user's `encoder`, if there is need of one."""
     return Encoder("obs", spec.obs_images, config) if spec.obs_images or config.encoder else None
+
+
+def agent_layout(spec: TeamSpec, config: Config, memory_size: int) -> Layout:
+    """Declare what one agent is given at a step."""
+    wanted = {
+        "acting": spec.turn_based,
+        "last_actions": config.last_action,
+        "last_controls": config.last_action,
+        "last_reward": config.last_reward,
+    }
+    team = spec.observation_layout() | history_layout(spec)
+    team = select(team, "obs", "legal", *(key for key in wanted if wanted[key]))
+    layout = {key: (shape[1:], dtype) for key, (shape, dtype) in team.items()}
+    layout["agent"] = ((), np.dtype(np.int32))
+    if memory_size:
+        layout["memory"] = ((memory_size,), np.dtype(np.float32))
+    return layout
+
+
+def targeted_lists(spec: TeamSpec) -> list[Part]:
+    """Give the lists of entities that actions target, in the order of those actions."""
+    targeted = [part for part in common_parts(spec) if part.first_action is not None]
+    return sorted(targeted, key=lambda part: part.first_action or 0)
 
 
 def packed_steps(batch: Tensors, keys: Iterable[str], spec: TeamSpec) -> Tensors:

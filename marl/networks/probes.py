@@ -10,7 +10,7 @@ from marl_envs.spec import Arrays, Layout, allocate
 
 
 def random_inputs(spec: TeamSpec, layout: Layout, count: int, rng: np.random.Generator) -> Arrays:
-    """Arrays `[count, ...]` for `layout`, each within the range that the team's `spec` allows it."""
+    """Draw arrays `[count, ...]` for `layout`, each within the range that the team's `spec` allows it."""
     inputs = allocate(layout, count)
     for key, array in inputs.items():
         if key == "agent":

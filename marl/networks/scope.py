@@ -28,7 +28,7 @@ class Scope:
     _logged: dict[str, list[Tensor]] = field(default_factory=lambda: defaultdict(list))
 
     def means(self) -> Tensors:
-        """What was logged. A name that was logged several times gets the mean of those."""
+        """Give what was logged. A name that was logged several times gets the mean of those."""
         return {name: tf.add_n(values) / len(values) for name, values in self._logged.items()}
 
 
@@ -37,7 +37,7 @@ _SCOPE: ContextVar[Scope | None] = ContextVar("scope", default=None)
 
 @contextmanager
 def opened(progress: Tensor) -> Iterator[Scope]:
-    """A new scope for the layers that this thread calls."""
+    """Open a new scope for the layers that this thread calls."""
     scope = Scope(progress)
     token = _SCOPE.set(scope)
     try:
@@ -48,9 +48,10 @@ def opened(progress: Tensor) -> Iterator[Scope]:
 
 @contextmanager
 def counting(steps: Callable[[], Tensor] | None) -> Iterator[None]:
-    """In here `log` averages over the steps where `steps()` is true. With None it logs nothing."""
+    """Let `log` average over the steps where `steps()` is true. With None it logs nothing."""
     scope = _SCOPE.get() or Scope(1.0)
-    before, scope.counted = scope.counted, steps
+    before = scope.counted
+    scope.counted = steps
     try:
         yield
     finally:
@@ -58,7 +59,7 @@ def counting(steps: Callable[[], Tensor] | None) -> Iterator[None]:
 
 
 def progress() -> Tensor:
-    """The share of the run that is done. Outside an update it is 1."""
+    """Give the share of the run that is done. Outside an update it is 1."""
     scope = _SCOPE.get()
     return tf.convert_to_tensor(scope.progress if scope else 1.0)
 
@@ -71,8 +72,9 @@ def log(name: str, x: Tensor, by_step: bool = False) -> None:
     scope = _SCOPE.get()
     if scope is None or scope.counted is None:
         return
-    x, counted = tf.stop_gradient(tf.cast(x, tf.float32)), tf.cast(scope.counted(), tf.float32)
-    if not follows_batch(x, counted):
+    x = tf.stop_gradient(tf.cast(x, tf.float32))
+    counted = tf.cast(scope.counted(), tf.float32)
+    if not follows_batch(x, counted) or (by_step and not _has_steps(x, counted)):
         scope._logged[name].append(tf.reduce_mean(x))
         return
     if by_step and x.shape.rank > 1:
@@ -85,10 +87,17 @@ def log(name: str, x: Tensor, by_step: bool = False) -> None:
 
 
 def follows_batch(x: Tensor, steps: Tensor) -> bool:
-    """Whether the first axis of `x` grows with that of `steps`, as that of a weight does not."""
+    """Say whether the first axis of `x` grows with that of `steps`, as that of a weight does not."""
     if not x.shape.rank:
         return False
     return x.shape[0] is None or (steps.shape[0] is not None and x.shape[0] % steps.shape[0] == 0)
+
+
+def _has_steps(x: Tensor, steps: Tensor) -> bool:
+    """Say whether `x` can be `[B]` or `[B, T, ...]`, with up to one step more than `steps [B, T]`."""
+    if x.shape[0] not in (None, steps.shape[0]):
+        return False
+    return x.shape.rank == 1 or x.shape[1] is None or x.shape[1] <= (steps.shape[1] or 1) + 1
 
 
 class Logging(keras.layers.Layer):

@@ -1,4 +1,4 @@
-"""Find out, by trying, whether a user's network serves other numbers of agents and entities."""
+"""Find out, from settings and by trying, whether a network serves other numbers of agents and entities."""
 
 from __future__ import annotations
 
@@ -8,8 +8,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from marl.config.common import Config
 from marl.errors import TiedToSize
+from marl.networks.base import Network
+from marl.networks.groups import Groups
+from marl.networks.inputs import targeted_lists
 from marl.networks.probes import random_inputs
+from marl_envs import TeamSpec
 from marl_envs.spec import Layout
 
 TeamNetwork = Any  # which imports this module
@@ -18,7 +23,7 @@ _OUTPUTS = ("scores", "actions", "controls", "next_memory")
 
 
 def free_axes(layout: Layout, free: Collection[str], has_targets: bool) -> dict[str, tuple[str | None, ...]]:
-    """For each input and output of `step`, the names of the axes after the first whose size may be any."""
+    """For each input and output of `step`, name the axes after the first that may have any size."""
     if not free:
         return {}
     agents = "agents" if "agents" in free else None
@@ -30,7 +35,7 @@ def free_axes(layout: Layout, free: Collection[str], has_targets: bool) -> dict[
 
 
 def reads_ids(network: TeamNetwork) -> bool:
-    """Whether its scores change when each agent passes for the first of its kind."""
+    """Say whether its scores change when each agent passes for the first of its kind."""
     inputs = random_inputs(network.spec, network.input_layout, 4, np.random.default_rng(0))
     kinds = np.array(network.spec.groups)
     firsts = (kinds[:, None] == kinds).argmax(axis=1).astype(np.int32)
@@ -41,8 +46,23 @@ def reads_ids(network: TeamNetwork) -> bool:
     return not np.array_equal(own, alike)
 
 
+def ties_of_settings(config: Config, spec: TeamSpec, kind: type[Network]) -> dict[str, str | None]:
+    """Name the settings that are known to fix the number of "agents", and of "entities"."""
+    ties: dict[str, str | None] = {"agents": None, "entities": None}
+    is_shared = any(len(members) > 1 for members in Groups(spec, config.sharing).members)
+    if config.sharing == "none":
+        ties["agents"] = "sharing: none"
+    elif kind.agentwise and config.agent_id and is_shared:
+        ties["agents"] = "agent_id: true"
+    if kind.agentwise or not kind.pools_entities:
+        ties["entities"] = "network: default"
+    elif config.last_action and targeted_lists(spec):
+        ties["entities"] = "last_action: true"
+    return ties
+
+
 def ties_of_graph(network: TeamNetwork, name: str) -> dict[str, str | None]:
-    """What keeps one traced `step` from serving other numbers of "agents", and of "entities"."""
+    """Name what keeps one traced `step` from serving other numbers of "agents", and of "entities"."""
     ties = dict(network.tied_by)
     ties["entities"] = ties["entities"] or (None if network.counts else f"network: {name}")
     for what in [what for what, tie in ties.items() if not tie]:
@@ -54,15 +74,18 @@ def ties_of_graph(network: TeamNetwork, name: str) -> dict[str, str | None]:
         except TiedToSize as tied:
             ties[what] = tied.setting
             continue
-        before, network.free = network.free, free
+        before = network.free
+        network.free = free
         if not _agrees(network, rebuilt):
-            ties[what], network.free = f"network: {name}", before
+            ties[what] = f"network: {name}"
+            network.free = before
     return ties
 
 
 def _agrees(network: TeamNetwork, rebuilt: TeamNetwork) -> bool:
-    """Whether the graph with free axes gives what a network that was built for the larger team gives."""
-    step, rng = network.functions()["step"], np.random.default_rng(0)
+    """Say whether the graph with free axes gives what a network built for the larger team gives."""
+    step = network.functions()["step"]
+    rng = np.random.default_rng(0)
     signature = {
         key: tf.TensorSpec(step.shape(key, shape), dtype) for key, (shape, dtype) in step.inputs.items()
     }

@@ -20,7 +20,8 @@ class StateEncoder(keras.layers.Layer):
 
     def __init__(self, spec: TeamSpec, settings: Config) -> None:
         super().__init__()
-        self._spec, self._joined = spec, spec.state_source == "observations"
+        self._spec = spec
+        self._joined = spec.state_source == "observations"
         n = spec.n_agents
         joined_images = [Image(i.name, (*i.shape[:2], n * i.shape[2]), i.high) for i in spec.obs_images]
         images = joined_images if self._joined else spec.state_images
@@ -50,7 +51,8 @@ class StateEncoder(keras.layers.Layer):
             rows["state"] = self.normaliser(rows["state"], tf.zeros(tf.shape(rows["state"])[:1], tf.int32))
         features = self.encoder(rows)
         if self.projection is not None:
-            vector, seen = features[:, : self._vector_size], features[:, self._vector_size :]
+            vector = features[:, : self._vector_size]
+            seen = features[:, self._vector_size :]
             features = tf.concat([vector, self.projection(seen)], axis=1)
         return features
 

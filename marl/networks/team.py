@@ -1,4 +1,10 @@
-"""The host of the agents' `Network`: it feeds it, adds the head, and runs it to act and to learn."""
+"""The host of the agents' `Network`: it feeds it, adds the head, and runs it to act and to learn.
+
+    a batch or an env's step -> TeamInputs -> for each group, a Tower (encoder, Network, head) -> scores
+
+While learning, the real steps of a batch `[B, t, N, ...]` are packed into rows `[R, N, ...]`, so that no
+time goes on padding. The packing stays in here: a loss sees only `[B, t, N, ...]`.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from marl.batch import Tensor, Tensors, history_layout, once, select
+from marl.batch import Tensor, Tensors, once
 from marl.config.common import Config
 from marl.errors import TiedToSize, one_line
 from marl.kernels.backend import packing_of
@@ -18,13 +24,13 @@ from marl.networks.agent import AgentNetwork, Function
 from marl.networks.base import Network, NetworkInputs, NetworkSpec
 from marl.networks.groups import Groups, merge_leading, split_leading
 from marl.networks.heads import Head
-from marl.networks.inputs import Counts, TeamInputs, obs_encoder, packed_steps
+from marl.networks.inputs import Counts, TeamInputs, agent_layout, obs_encoder, packed_steps, targeted_lists
 from marl.networks.meanings import AGENT_ROWS, OF_A_TEAM, OF_AN_AGENT, team_rows
 from marl.networks.recurrence import OneStep, Recurrence, Sequences
 from marl.networks.tower import Tower
 from marl.parts import NETWORKS
 from marl_envs import TeamSpec
-from marl_envs.codec.resize import common_parts, with_entities
+from marl_envs.codec.resize import with_entities
 from marl_envs.spec import Arrays, Layout
 
 log = logging.getLogger("marl")
@@ -77,11 +83,11 @@ class TeamNetwork(AgentNetwork):
         self.hidden_size = self.towers[0].hidden_size
         # A tower that runs over the whole team keeps a hidden state for every agent.
         self.memory_size = self.towers[0].memory_size * (1 if self.agentwise else len(self.towers))
-        self.input_layout = self._agent_layout() if self.agentwise else self._team_layout()
+        self.input_layout = self._layout(of_team=not self.agentwise)
 
         self.about = AGENT_ROWS if self.agentwise else team_rows(self.communicates)
         self.meanings = OF_AN_AGENT if self.agentwise else OF_A_TEAM
-        self.tied_by = self._known_ties(kind)
+        self.tied_by = sizes.ties_of_settings(config, spec, kind)
         self.free: tuple[str, ...] = ()
 
     # Acting
@@ -155,7 +161,8 @@ class TeamNetwork(AgentNetwork):
         """Give the preprocessed inputs of every agent at every packed step, `[R, N, ...]`."""
 
         def scaled() -> Tensors:
-            return self.inputs.preprocessed(packed_steps(batch, self._agent_layout(), self.spec), self.counts)
+            steps = packed_steps(batch, self._layout(of_team=False), self.spec)
+            return self.inputs.preprocessed(steps, self.counts)
 
         return once(batch, (id(self), "inputs"), scaled)
 
@@ -234,7 +241,8 @@ class TeamNetwork(AgentNetwork):
 
     def _new_tower(self, members: np.ndarray) -> Tower:
         config = self._config
-        blank = {key: tf.zeros((3, *shape), dtype) for key, (shape, dtype) in self._team_layout().items()}
+        layout = self._layout(of_team=True)
+        blank = {key: tf.zeros((3, *shape), dtype) for key, (shape, dtype) in layout.items()}
         encoder = obs_encoder(self.spec, config)
         steps = self.inputs.preprocessed(blank, self.counts)
         example = self.inputs.named(steps, self.counts, encoder, tf.zeros([]), training=False)
@@ -242,31 +250,15 @@ class TeamNetwork(AgentNetwork):
             lambda spec: NETWORKS.build(config.network, spec, config.network_args)
         )
         network = build(self.inputs.describe(example, members))
-        return Tower(encoder, network, self.head, self._targets(), example)
+        return Tower(encoder, network, self.head, targeted_lists(self.spec), example)
 
-    def _targets(self) -> list[Any]:
-        targeted = [part for part in common_parts(self.spec) if part.first_action is not None]
-        return sorted(targeted, key=lambda part: part.first_action or 0)
-
-    def _agent_layout(self) -> Layout:
-        config = self._config
-        wanted = {
-            "acting": self.spec.turn_based,
-            "last_actions": config.last_action,
-            "last_controls": config.last_action,
-            "last_reward": config.last_reward,
-        }
-        team = with_entities(self.spec, self.counts).observation_layout() | history_layout(self.spec)
-        team = select(team, "obs", "legal", *(key for key in wanted if wanted[key]))
-        layout = {key: (shape[1:], dtype) for key, (shape, dtype) in team.items()}
-        layout["agent"] = ((), np.dtype(np.int32))
-        if self.memory_size:
-            layout["memory"] = ((self.memory_size,), np.dtype(np.float32))
-        return layout
-
-    def _team_layout(self) -> Layout:
-        own = self._agent_layout() | {"alive": ((), np.dtype(np.bool_))}
-        return {key: ((self.n_agents, *shape), dtype) for key, (shape, dtype) in own.items()}
+    def _layout(self, of_team: bool) -> Layout:
+        """Declare what one agent is given at a step, or the whole team."""
+        layout = agent_layout(with_entities(self.spec, self.counts), self._config, self.memory_size)
+        if not of_team:
+            return layout
+        layout["alive"] = ((), np.dtype(np.bool_))
+        return {key: ((self.n_agents, *shape), dtype) for key, (shape, dtype) in layout.items()}
 
     # Exports, and teams of another size
 
@@ -308,19 +300,6 @@ class TeamNetwork(AgentNetwork):
         copy.tied_by = sizes.ties_of_graph(copy, self._config.network)
         copy.free = tuple(what for what, tie in copy.tied_by.items() if not tie)
         return copy
-
-    def _known_ties(self, kind: type[Network]) -> dict[str, str | None]:
-        config = self._config
-        ties: dict[str, str | None] = {"agents": None, "entities": None}
-        if config.sharing == "none":
-            ties["agents"] = "sharing: none"
-        elif self.agentwise and config.agent_id and any(len(members) > 1 for members in self.groups.members):
-            ties["agents"] = "agent_id: true"
-        if self.agentwise or not kind.pools_entities:
-            ties["entities"] = "network: default"
-        elif config.last_action and self._targets():
-            ties["entities"] = "last_action: true"
-        return ties
 
 
 def _head_inputs(steps: Tensors) -> Tensors:

@@ -16,7 +16,7 @@ Variables = dict[str, tf.Variable]
 
 
 def named_variables(root: Any) -> Variables:
-    """Every variable under layers, lists and dicts, named by the attributes that lead to it.
+    """Give every variable under layers, lists and dicts, named by the attributes that lead to it.
 
     Keras overlooks a bare `tf.Variable` and numbers its layers by the order of their creation, so its
     own lists and names do not serve.

@@ -269,6 +269,16 @@ def test_under_replay_prepare_sees_one_batch_with_the_current_weights():
     assert (metrics["sequences"], metrics["drift"]) == (2, 0)
 
 
+class LogsAMatrix(QLearner):
+    def loss(self, batch):
+        self.log("matrix", tf.reshape(tf.range(12.0), [2, 6]))
+        return super().loss(batch)
+
+
+def test_a_logged_matrix_is_not_taken_for_a_batch_of_its_size():
+    assert metrics_of(algo="iql", learner=LogsAMatrix)[1]["matrix"] == pytest.approx(5.5)
+
+
 def test_replay_holds_the_probabilities_of_the_actions_taken(tmp_path):
     epsilon = {"shape": "constant", "start": 0.3}
     settings = {"steps": 60, "warmup_steps": 100, "eager": True}
