@@ -212,8 +212,12 @@ def _members(value: Any, path: str) -> list[tuple[str, Any]]:
             (name, x) for name, x in module.items() if isinstance(x, (*_SCALARS, np.random.Generator))
         ]
     attributes |= getattr(value, "__dict__", {})
-    of_keras = _attributes_of_any_layer() if is_layer else ()
-    return members + [(f"{path}.{name}", x) for name, x in attributes.items() if name not in of_keras]
+    if is_layer:  # TensorFlow tracks a layer's attributes a second time, under `_self_*`
+        own = attributes.keys() - _attributes_of_any_layer()
+        attributes = {
+            name: x for name, x in attributes.items() if name in own and not name.startswith("_self_")
+        }
+    return members + [(f"{path}.{name}", x) for name, x in attributes.items()]
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -86,7 +87,9 @@ class Tower(keras.layers.Layer):
 def first_call(what: str, layer: Callable[[Any], Any], inputs: Any) -> Any:
     """Call a network or a critic. If it fails, raise an InputError that names its line."""
     try:
-        return layer(inputs)
+        with warnings.catch_warnings():  # Keras warns of the same failure, with advice that does not apply
+            warnings.filterwarnings("ignore", "Layer .* looks like it has unbuilt state")
+            return layer(inputs)
     except Exception as error:
         hint = ""
         if isinstance(error, KeyError):

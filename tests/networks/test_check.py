@@ -60,7 +60,7 @@ def test_the_command_fails_on_a_fault(cli):  # noqa: F811
         ({"network": zoo.AgentwiseEavesdropper}, "agentwise = False"),
         ({"network": zoo.Centred}, "never over a leading one"),
         ({"network": zoo.Annealed}, "inputs.progress"),
-        ({"network": zoo.ReadsAWrongPart}, r"KeyError: '?speed.*zoo.py, line.*inputs.parts has: obs"),
+        ({"network": zoo.ReadsAWrongPart}, r"KeyError: '?speed.*zoo.py, line.*inputs.parts has: other"),
         ({"network": zoo.Sound, "core": "none"}, "is recurrent"),
         ({"network": zoo.Sound, "network_args": {"widht": 3}}, "no such argument"),
         ({"network": "atention"}, "Did you mean 'attention'"),
