@@ -22,6 +22,7 @@ from marl.exports.description import describe
 from marl.files import TEMPORARY, nearest_existing, new_path, publish, write_error
 from marl.runtime import onednn_allowed
 from marl.runtime.settings import own_settings
+from marl.store.code import NETWORK_KEYS, copied_code
 from marl.store.folder import RunFolder
 from marl_envs import TeamSpec
 from marl_envs.loading.names import nearest
@@ -56,7 +57,9 @@ def export(
         if kind == "npz":
             return _write_weights(folder.weights(checkpoint)[0], folder.config(), folder.spec(), path)
         with onednn_allowed(folder.config().onednn), _on_the_cpu():
-            return write_policy(*load_network(folder, checkpoint), kind, path)
+            config, network = load_network(folder, checkpoint)
+            with copied_code(folder, config, NETWORK_KEYS):  # an export builds the network again
+                return write_policy(config, network, kind, path)
 
     return _staged(write, out, format)
 
