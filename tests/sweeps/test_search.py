@@ -71,7 +71,7 @@ def test_a_search_is_won_by_its_metric(tmp_path, inline):
 
 
 def test_the_best_settings_leave_out_a_key_that_only_other_trials_used(tmp_path, inline):
-    configs = {"trials": 1, "space": {"priorities.alpha": [0, 0.5]}, "seed": 1}
+    configs = {"trials": 1, "space": {"priorities.alpha": [0.5, 0]}, "seed": 1}
     best = marl.sweep({"base": IDLE | {"priorities.beta": 0.9}, "search": configs}, out=tmp_path).best
     assert best["priorities"] == {"alpha": 0}
 

@@ -22,7 +22,7 @@ LEAVING = "tests.envs.stubs:LeaverJoiner"
 def test_the_rewards_are_mixed_and_an_agent_that_leaves_gets_its_own_ending(weight, rewards, discounts):
     batch = {"reward": np.float32([[6]]), "own_reward": np.float32([[[1, 5]]]), "terminated": [[False]]}
     batch["alive"] = [[[True, True], [True, False]]]
-    batch = tensors(batch | {"own_truncated": [[[False, False]]]})
+    batch = tensors(batch | {"own_truncated": [[[False, False]]], "mask": [[True]]})
     mixed = Rewards(Scaling(), 0.9, weight)
     found = mixed.rewards(batch), mixed.discounts(batch)
     np.testing.assert_allclose([x[0, 0] for x in found], [rewards, discounts])

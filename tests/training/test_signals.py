@@ -81,11 +81,11 @@ def test_a_backlog_of_updates_shows_progress_and_can_be_left_without_changing_th
     settings |= {"steps": steps, "checkpoint_every": 0, "eval_every": 0}
     calls, update = [], NumPyUpdater.update
 
-    def counted(self, batch, rates):
+    def counted(self, batch, rates, progress):
         calls.append(len(rates))
         if len(calls) == 4:
             signal.raise_signal(signal.SIGTERM)
-        return update(self, batch, rates)
+        return update(self, batch, rates, progress)
 
     monkeypatch.setattr(replay, "_CALL_BYTES", 40_000)
     expected = outcome(train(tmp_path / "whole", settings))
