@@ -24,7 +24,7 @@ def test_the_rewards_are_mixed_and_an_agent_that_leaves_gets_its_own_ending(weig
     batch["alive"] = [[[True, True], [True, False]]]
     batch = tensors(batch | {"own_truncated": [[[False, False]]], "mask": [[True]]})
     mixed = Rewards(Scaling(), 0.9, weight)
-    found = mixed.rewards(batch), mixed.discounts(batch)
+    found = np.broadcast_arrays(mixed.rewards(batch), mixed.discounts(batch))
     np.testing.assert_allclose([x[0, 0] for x in found], [rewards, discounts])
 
 
