@@ -16,7 +16,6 @@ import numpy as np
 
 from marl.errors import RunError, one_line
 from marl.files import atomic, write_error
-from marl.store.folder import RunFolder
 
 log = logging.getLogger("marl")
 
@@ -59,9 +58,9 @@ def grouped_tag(key: str) -> str:
 class MetricsWriter:
     """Appends rows to a run's `metrics.jsonl`, and while `recording` to TensorBoard too."""
 
-    def __init__(self, folder: RunFolder) -> None:
-        self._rows = folder.metrics_file
-        self._tensorboard = folder.tensorboard
+    def __init__(self, rows: Path, tensorboard: Path) -> None:
+        self._rows = rows
+        self._tensorboard = tensorboard
         self._events: Any = None
         self._first_step = 0
 

@@ -61,7 +61,8 @@ class Training:
         self._config, self._folder, self._runner, self._eval_env = config, folder, runner, eval_env
         self._learning, self._stop, self._failures = runner.learning, stop, failures
         self._values = health.ValueWatch(config)
-        self._metrics, self._checkpoints = MetricsWriter(folder), Checkpoints(folder.checkpoints)
+        self._metrics = MetricsWriter(folder.metrics_file, folder.tensorboard)
+        self._checkpoints = Checkpoints(folder.checkpoints)
         self._selector = partial(
             method_of(config).actor, NetworkModel(self._learning.network, config.kernels)
         )

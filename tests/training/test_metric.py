@@ -51,7 +51,7 @@ def test_the_score_comes_first_and_a_win_rate_is_always_shown():
 
 
 def test_tags_have_groups(tmp_path):
-    writer = MetricsWriter(RunFolder(tmp_path))
+    writer = MetricsWriter(tmp_path / "metrics.jsonl", tmp_path / "tensorboard")
     with writer.recording():
         writer.write({"eval_return_mean": 1, "seconds": 1, "return_mean": 1, "loss": 1, "step": 1})
     tags = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Tags()["scalars"]
