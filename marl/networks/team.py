@@ -9,7 +9,7 @@ time goes on padding. The packing stays in here: a loss sees only `[B, t, N, ...
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ from marl.errors import TiedToSize, one_line
 from marl.kernels.backend import packing_of
 from marl.networks import scope, sizes, weights
 from marl.networks.agent import AgentNetwork, Function
-from marl.networks.base import Network, NetworkInputs, NetworkSpec
+from marl.networks.base import Network, NetworkInputs
 from marl.networks.groups import Groups, merge_leading, split_leading
 from marl.networks.heads import Head
 from marl.networks.inputs import Counts, TeamInputs, agent_layout, obs_encoder, packed_steps, targeted_lists
@@ -69,7 +69,7 @@ class TeamNetwork(AgentNetwork):
         super().__init__(spec)
         kind = network or NETWORKS.load(config.network)
         self._config = config
-        self._given_network = network
+        self._kind = kind
         self.head = head
         self.groups = Groups(spec, config.sharing)
         self.agentwise = kind.agentwise
@@ -246,10 +246,8 @@ class TeamNetwork(AgentNetwork):
         encoder = obs_encoder(self.spec, config)
         steps = self.inputs.preprocessed(blank, self.counts)
         example = self.inputs.named(steps, self.counts, encoder, tf.zeros([]), training=False)
-        build: Callable[[NetworkSpec], Network] = self._given_network or (
-            lambda spec: NETWORKS.build(config.network, spec, config.network_args)
-        )
-        network = build(self.inputs.describe(example, members))
+        spec = self.inputs.describe(example, members)
+        network = NETWORKS.instance(self._kind, config.network, spec, config.network_args)
         return Tower(encoder, network, self.head, targeted_lists(self.spec), example)
 
     def _layout(self, of_team: bool) -> Layout:
@@ -285,7 +283,7 @@ class TeamNetwork(AgentNetwork):
             raise TiedToSize("agent_id: true")
         try:
             size = (n_agents, dict(entities))
-            other = type(self)(self._config, self.spec, self.head, self._given_network, size)
+            other = type(self)(self._config, self.spec, self.head, self._kind, size)
             weights.load(weights.named_variables(other), weights.read(weights.named_variables(self)), "")
         except Exception as error:
             log.debug(one_line(error))

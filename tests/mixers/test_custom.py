@@ -51,7 +51,7 @@ def test_every_weight_survives_a_resume(yaml_run, tmp_path):
         np.testing.assert_array_equal(after[f"eval/mixer/{name}"], before[f"eval/mixer/{name}"])
 
 
-def test_without_its_file_a_run_still_acts_and_resuming_names_the_file(yaml_run, tmp_path, capsys):
+def test_without_its_file_a_run_acts_and_resumes_from_its_own_copy(yaml_run, tmp_path):
     run, file = yaml_run
     expected = run.evaluate(4).returns
     hidden = file.rename(tmp_path / "away.py")
@@ -59,10 +59,9 @@ def test_without_its_file_a_run_still_acts_and_resuming_names_the_file(yaml_run,
         assert run.evaluate(4).returns == expected
         observations = dict.fromkeys(("agent_0", "agent_1"), np.array([1, 0, 0], np.float32))
         assert marl.load_policy(run.path).act(observations).keys() == observations.keys()
-        assert command("resume", run.path, "--steps", 400) == 2
-        assert f"{file} is missing" in capsys.readouterr().err
-        assert command("eval", run.path, "--episodes", 1, "--credit", tmp_path / "credit.png") == 2
-        assert f"{file} is missing" in capsys.readouterr().err
+        copied = shutil.copytree(run.path, tmp_path / "run")
+        assert command("resume", copied, "--steps", 220) == 0
+        assert command("eval", copied, "--episodes", 1, "--credit", tmp_path / "credit.png") == 0
     finally:
         hidden.rename(file)
 
