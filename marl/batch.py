@@ -135,8 +135,8 @@ def detach(batch: Tensors) -> tuple[Tensors, dict[str, Tensors]]:
     """The batch's own arrays, and the batches that it carries."""
     parts: dict[str, Tensors] = {}
     for path, value in batch.items():
-        name, _, key = path.rpartition(":")
-        parts.setdefault(name, Batch({}))[key] = value
+        name = path.partition("/")[0].rpartition(":")[0]  # after a slash comes a name of the user's
+        parts.setdefault(name, Batch({}))[path.removeprefix(f"{name}:")] = value
     return parts.pop(""), parts
 
 

@@ -116,9 +116,8 @@ def test_weights_move_between_agents():
 
 
 def test_update_gives_the_loss_of_each_instance_once_a_round_is_full():
-    agent = marl.Agent(
-        "a2c", spaces.Discrete(2), spaces.Discrete(2), rollout_steps=4, entropy=0, normalise_values=False
-    )
+    raw_units = {"normalise_values": False, "reward.standardise": False}
+    agent = marl.Agent("a2c", spaces.Discrete(2), spaces.Discrete(2), rollout_steps=4, entropy=0, **raw_units)
     for reward in (1, 2, 3, 4):
         assert agent.update() == {}
         agent.act(0)

@@ -172,7 +172,8 @@ def toy(**attributes):
 
     def step_env(key, t, actions):
         dones = {"a": t == 2, "b": t >= 0, "__all__": t == 2}
-        return each(jnp.ones(1)), t + 1, each(1.0), dones, {}
+        info = {"clock": t, "load": {"a": t, "b": 2 * t}, "heat": jnp.array([t, 7]), "map": jnp.ones((3, 3))}
+        return each(jnp.ones(1)), t + 1, each(1.0), dones, info
 
     return SimpleNamespace(
         agents=["a", "b"],
@@ -191,6 +192,14 @@ def test_an_agents_own_flag_ends_its_life_and_a_mask_of_another_length_is_not_us
     assert first["legal"][0].tolist() == [[1, 1, 1], [1, 0, 1]]
     assert [step.observation["alive"][0].tolist() for step in steps] == [[1, 0]] * 3
     assert ending(steps[-1]) == "truncated"
+
+
+def test_the_numbers_in_its_info_are_fields(monkeypatch):
+    env = toy(max_steps=3)
+    monkeypatch.setattr("jaxmarl.make", lambda name, **args: env)
+    _, steps = play(one("jaxmarl:jaxnav", args={"toy": True}, record_info=("clock", "load", "heat")))
+    last = [steps[-1].fields[f"info/{name}"][0].tolist() for name in ("clock", "load", "heat")]
+    assert last == [[2, 2], [2, 4], [2, 7]]
 
 
 def test_a_mabrax_robots_reward_counts_once_and_its_limit_truncates(monkeypatch):

@@ -86,7 +86,9 @@ class JaxMarlEnv(BatchedEnv):
             for at in np.flatnonzero(result.terminated | result.truncated).tolist()
             if result.metrics
         }
-        return Step(result.observation, rewards, result.terminated, result.truncated, paid, metrics)
+        return Step(
+            result.observation, rewards, result.terminated, result.truncated, paid, metrics, result.fields
+        )
 
     def render(self, row: int) -> np.ndarray | None:
         """A picture `[H, W, 3]` of env `row`, where its family has one."""

@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from marl_envs.codec.native import spec_from_spaces
 from marl_envs.errors import InputError
+from marl_envs.fields import INFO
 from marl_envs.spec import TeamSpec
 
 JaxArrays = dict[str, jax.Array]
@@ -25,6 +26,7 @@ class Result(NamedTuple):
     terminated: jax.Array  # []
     truncated: jax.Array  # []
     metrics: JaxArrays  # each [], and read only where the episode has ended
+    fields: JaxArrays  # each [] or [N]: the numbers in the step's info
 
 
 class Task:
@@ -111,8 +113,25 @@ class Task:
         stays = jnp.where(truncated, alive, ~flagged & ~terminated)  # the time limit sets every agent's flag
         observation = self._observation(observations, state, self.living(state) & stays)
         return state, Result(
-            observation, self._stack(rewards), self._stack(shaped), terminated, truncated, self.metrics(state)
+            observation,
+            self._stack(rewards),
+            self._stack(shaped),
+            terminated,
+            truncated,
+            self.metrics(state),
+            self._fields(info),
         )
+
+    def _fields(self, info: Any) -> JaxArrays:
+        """Pick the entries of `info` that are one number, or one for each agent as an array or a dict."""
+        fields = {}
+        for name, value in info.items():
+            if isinstance(value, dict):
+                if all(_shape_of(value.get(agent)) == () for agent in self.agents):
+                    fields[f"{INFO}{name}"] = self._stack(value)
+            elif _shape_of(value) in ((), (len(self.agents),)):
+                fields[f"{INFO}{name}"] = jnp.asarray(value, jnp.float32)
+        return fields
 
     def _own_action(self, index: int, actions: JaxArrays) -> jax.Array:
         space = self.action_spaces[self.agents[index]]
@@ -140,6 +159,13 @@ class Task:
 
     def _stack(self, by_agent: Any) -> jax.Array:
         return jnp.stack([jnp.asarray(by_agent[agent], jnp.float32).reshape(()) for agent in self.agents])
+
+
+def _shape_of(value: Any) -> tuple[int, ...] | None:
+    """Give the shape of an array of numbers, and None for anything else."""
+    if isinstance(value, jax.Array | np.ndarray) and not jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
+        return value.shape
+    return () if isinstance(value, int | float) else None
 
 
 def _key(seed: Any, clock: Any) -> jax.Array:
