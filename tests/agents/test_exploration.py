@@ -48,7 +48,8 @@ def selector(kind, spec, scores, epsilon=0.0, **settings):
 
 
 def select(selector, legal):
-    return selector.select(np.arange(len(legal)), {"legal": legal, "last_reward": np.zeros(len(legal))}, 0)
+    inputs = {"legal": legal, "acting": legal.any(axis=-1), "last_reward": np.zeros(len(legal))}
+    return selector.select(np.arange(len(legal)), inputs, 0)
 
 
 @pytest.mark.parametrize("kind", [EpsilonGreedy, Sampling])

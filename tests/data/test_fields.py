@@ -17,7 +17,7 @@ FORMAT_2 = Path(__file__).parents[1] / "fixtures/episodes/v2/episodes.h5"
 
 
 def test_a_file_of_format_2_gives_its_fields():
-    with h5py.File(FORMAT_2) as file:
+    with h5py.File(FORMAT_2, locking=False) as file:
         assert file.attrs["format_version"] == 2
         batch = StoredEpisodes(FORMAT_2, file).read(slice(0, 1))
     assert batch["own_truncated"].tolist() == [SHIFT_ENDS]

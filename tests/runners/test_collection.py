@@ -33,8 +33,8 @@ def run_to_end(runner, steps):
 def test_values_seen_while_acting_equal_those_the_learner_recomputes(tmp_path, monkeypatch, settings):
     seen, call = [], NetworkModel.call
     monkeypatch.setattr(NetworkModel, "call", lambda *args: seen.append(call(*args)) or seen[-1])
-    settings = {"obs": {"standardise": False}} | settings  # the statistics would move in between
     runner = make_runner(tmp_path, num_envs=1, rollout_steps=40, warmup_steps=1000, **settings)
+    runner.learning.updater.observe = lambda experience: None  # the statistics would move in between
     runner.advance()
     learner, batch = runner.learning.updater.learner, tensors(runner.latest)
     scores = learner.networks["agent"].unroll(batch, False).scores.numpy()[:, :-1][runner.latest["mask"]]
@@ -52,10 +52,12 @@ def test_values_seen_while_acting_equal_those_the_learner_recomputes(tmp_path, m
     ],
     ids=lambda settings: f"{settings['algo']}-{settings['env'].__name__}",
 )
-def test_ppos_first_ratio_is_one_in_every_round(tmp_path, settings):
+def test_ppos_first_ratio_is_one_in_every_later_round(tmp_path, settings):
     runner = make_runner(
         tmp_path, num_envs=3, rollout_steps=7, epochs=1, minibatches=1, clip=1e-5, lr=0.02, **settings
     )
+    run_to_end(runner, 21)
+    runner.learning.tally.take()  # the first round sets the inputs' statistics before its update
     run_to_end(runner, 4 * 21)
     metrics = runner.learning.tally.take()
     assert runner.learning.updates == 4
@@ -68,6 +70,8 @@ def test_impala_learns_from_a_policy_that_lags(tmp_path, lag, drifts):
     runner = make_runner(
         tmp_path, algo="impala", env=Uneven, steps=200, num_envs=2, rollout_steps=10, lag=lag
     )
+    run_to_end(runner, 40)
+    runner.learning.tally.take()  # the first update sets the inputs' statistics
     run_to_end(runner, 200)
     assert runner.learning.updates == 10
     assert (runner.learning.tally.take()["log_ratio"] > 1e-4) == drifts
@@ -86,7 +90,7 @@ def test_q_values_of_a_chain(tmp_path, lam):
         td_lambda=lam,
         lr=0.01,
         batch_size=2,
-        **{"target.tau": 0.2},
+        **{"target.tau": 0.2, "reward.standardise": False},
     )
     run_to_end(runner, 2000)
     learner, batch = runner.learning.updater.learner, tensors(runner.latest)
@@ -107,6 +111,7 @@ def test_critic_values_of_a_chain_with_the_reward_on_an_unrolls_edge(tmp_path, a
         num_envs=1,
         rollout_steps=rollout,
         lr=0.02,
+        reward={"standardise": False},
     )
     run_to_end(runner, 400 * rollout)
     learner = runner.learning.updater.learner
@@ -122,8 +127,8 @@ def test_the_number_of_envs_changes_no_count_and_no_schedule(tmp_path):
             tmp_path / str(envs), algo="dqn", env=Uneven, steps=1003, num_envs=envs, steps_per_update=7
         )
         rates, updater = [], runner.learning.updater
-        updater.update = lambda batch, now, rates=rates, update=updater.update: (
-            rates.extend(now) or update(batch, now)
+        updater.update = lambda batch, now, progress, rates=rates, update=updater.update: (
+            rates.extend(now) or update(batch, now, progress)
         )
         run_to_end(runner, 1003)
         found.append((runner.step, rates, int(updater.state.optimizers[""].iterations)))
@@ -162,8 +167,8 @@ def test_lengths_from_1_to_200_and_a_changing_epsilon_cause_no_new_trace(tmp_pat
 def test_each_epoch_covers_everything_once_in_a_new_order(by_step):
     mask = np.arange(3) < np.array([3, 1, 2, 3, 3, 2, 1])[:, None]
     batch = {"mask": tf.constant(mask), "reward": tf.reshape(tf.range(21), [7, 3])}
-    count, pick = shuffled(batch, Epochs(2, 3, by_step), tf.constant([1, 2]))
-    picked = [pick(i) for i in range(count)]
+    minibatches = shuffled(batch, Epochs(2, 3, by_step), tf.constant([1, 2]))
+    picked = [minibatches.take(i) for i in range(minibatches.count)]
     epochs = [np.concatenate([b["reward"][b["mask"]] for b in picked[i : i + 3]]).tolist() for i in (0, 3)]
     assert sorted(epochs[0]) == sorted(epochs[1]) == np.flatnonzero(mask).tolist()
     assert epochs[0] != epochs[1]

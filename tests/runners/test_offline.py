@@ -69,7 +69,7 @@ def test_a_run_with_no_env_resumes_exactly_even_once_its_dataset_is_gone(unbroke
     assert not any("eval_return_mean" in row for row in rows(run))
     draw_curve(run.metrics(), RunFolder(run.path).config(), tmp_path / "loss.png")
     assert (np.asarray(Image.open(tmp_path / "loss.png"))[..., :3] == (0x00, 0x72, 0xB2)).all(axis=-1).any()
-    with pytest.raises(InputError, match="Pass --env"):
+    with pytest.raises(InputError, match="Give --env"):
         run.evaluate(2)
     assert run.evaluate(2, env=UNEVEN).episodes == 2
 
@@ -86,7 +86,7 @@ def test_a_pymarl_file_is_evaluated_on_an_env_that_has_no_state(tmp_path, linear
         eval_env=UNEVEN,
         steps=100,
     )
-    assert run.evaluate(2).return_mean == rows(run)[-1]["eval_return_mean"]
+    assert run.evaluate(2, checkpoint="last").return_mean == rows(run)[-1]["eval_return_mean"]
 
 
 def test_epsilon_is_each_agents_chance_of_a_random_action(unbroken, tmp_path):

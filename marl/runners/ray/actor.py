@@ -90,7 +90,7 @@ class GradientWorker(Actor):
         learning = self._learning
         learning.sync(request.step)
         learning.add(super()._content(collector, request))
-        progress = request.step / self._actor_spec.config.steps
+        progress = (request.step + request.steps) / self._actor_spec.config.steps
         with self._watch("sampling"):
             _, batch = next(learning.buffer.sample(1, progress))
         with self._watch("update"):

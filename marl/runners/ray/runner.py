@@ -110,8 +110,9 @@ class RemoteRunner:
         if rollout.content is not None:
             self.latest = content = {key: array.copy() for key, array in rollout.content.items()}
             if self._exchange:
+                progress = (self.step + request.steps) / self._config.steps
                 with learning.watch("update"):
-                    self._exchange.apply(content, learning.rate(self.step), self.step / self._config.steps)
+                    self._exchange.apply(content, learning.rate(self.step), progress)
                 learning.updates += 1
             else:
                 learning.add(content)

@@ -61,7 +61,7 @@ def test_replay_keeps_its_update_rate_and_each_actor_has_its_own_epsilon(tmp_pat
     )
     metrics = finish(runner, 333)
     assert (runner.step, runner.learning.updates, pool.most_requests) == (333, 30, 6)
-    explorers = [actor._collector._agent.selector.explorer for actor in pool.actors.values()]
+    explorers = [actor._collector._actors[0].selector.explorer for actor in pool.actors.values()]
     assert [explorer._epsilons(0).item() for explorer in explorers] == pytest.approx([0.5, 0.25, 0.0625])
     assert metrics["policy_lag"] > 0 and not any(
         hasattr(actor, "_learning") for actor in pool.actors.values()
