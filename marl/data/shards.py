@@ -7,7 +7,6 @@ import io
 import json
 import mmap
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -76,11 +75,10 @@ def write_shard(folder: Path, first: int, arrays: Arrays, spec: TeamSpec, team_r
             file.create_dataset(key, data=array, track_times=False)
     rows = len(arrays["mask"])
     name = f"rows-{first:09d}-{first + rows:09d}.h5"
-    with ThreadPoolExecutor(1) as thread:
-        checksum = thread.submit(hashlib.sha256, image.getbuffer())  # while the disk is waited for
-        with atomic(folder / name) as temporary:
-            temporary.write_bytes(image.getbuffer())
-    return {"file": name, "first_row": first, "rows": rows, "sha256": checksum.result().hexdigest()}
+    with atomic(folder / name) as temporary:
+        temporary.write_bytes(image.getbuffer())
+    checksum = hashlib.sha256(image.getbuffer()).hexdigest()
+    return {"file": name, "first_row": first, "rows": rows, "sha256": checksum}
 
 
 def verified(folder: Path, entry: dict[str, Any]) -> Path:

@@ -94,10 +94,7 @@ class Store:
         rows, steps = experience["mask"].shape
         room, width = tail.arrays["mask"].shape if tail.arrays else (0, 0)
         if tail.rows + rows > room or steps > width:
-            # Room for a whole shard spares copies, and takes no memory until it is written to.
-            row_bytes = sum(array.nbytes for array in experience.values()) // rows
-            room = tail.rows + rows + self._shard_bytes // row_bytes
-            grown = batches.blank(experience, room, max(steps, width))
+            grown = batches.blank(experience, max(room, (tail.rows + rows) * 3 // 2), max(steps, width))
             batches.paste(grown, 0, self._tail_rows())
             tail.arrays = grown
         batches.paste(tail.arrays, tail.rows, experience)
