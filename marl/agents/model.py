@@ -8,10 +8,12 @@ import numpy as np
 import tensorflow as tf
 
 from marl.batch import Tensors
+from marl.errors import NotFinite
 from marl.kernels.backend import choose_backend
 from marl.kernels.compiled import Compiled
 from marl.networks import weights
 from marl.networks.agent import AgentNetwork
+from marl.parts import naming
 from marl.runtime.settings import own_settings
 from marl_envs.spec import Arrays
 
@@ -19,10 +21,11 @@ from marl_envs.spec import Arrays
 class NetworkModel:
     """Runs a network's functions on NumPy arrays. It follows the protocol `Model`.
 
-    Each function is traced on its first call, unless `eager`. The traces stay with the network.
+    Unless the network is `eager`, each function is traced on its first call. The traces stay with it.
     """
 
-    def __init__(self, network: AgentNetwork, kernels: str = "plain", eager: bool = False) -> None:
+    def __init__(self, network: AgentNetwork, kernels: str = "plain") -> None:
+        eager = network.eager
         self._network = network
         self._kernels = kernels
         self.facts = network.facts
@@ -34,7 +37,17 @@ class NetworkModel:
         self._compiled = vars(network).setdefault("_traces", {}).setdefault((backend.name, eager), compiled)
 
     def call(self, function: str, inputs: Arrays) -> Arrays:
-        return self._compiled[function](inputs)
+        own_code = self._network.own_code
+        if not own_code:
+            return self._compiled[function](inputs)
+        with naming(own_code, "while acting"):
+            outputs = self._compiled[function](inputs)
+        if not np.isfinite(outputs.get("scores", 0.0)).all():
+            raise NotFinite(
+                f"{' or '.join(own_code)} gives NaN or infinite scores while acting. Look there for a "
+                "logarithm, a root or a division at 0; `eager: true` lets a debugger in."
+            )
+        return outputs
 
     def resized(self, n_agents: int, entities: Mapping[str, int]) -> NetworkModel:
         with own_settings():

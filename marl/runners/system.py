@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from marl import own_methods
 from marl.agents.selector import ActionSelector
 from marl.algorithms import method_of
+from marl.checks.debugger import unwatched
 from marl.config.common import Config
 from marl.data.base import Source
 from marl.parts import LEARNERS
@@ -33,7 +34,10 @@ class System:
 
 def build_network(config: Config, team: TeamSpec) -> AgentNetwork:
     """Make a new copy of the agents' network."""
-    network: AgentNetwork = method_of(config).agent_network(config, team)
+    network: AgentNetwork = unwatched(partial(method_of(config).agent_network, config, team), config.eager)
+    network.eager = config.eager
+    acts = (config.algo, config.network, config.encoder)
+    network.own_code = tuple(name for name in config.own_code if name in acts)
     return network
 
 
@@ -51,6 +55,10 @@ def build_learner(config: Config, team: TeamSpec) -> Learner:
 
 def build_updater(config: Config, team: TeamSpec) -> Updater:
     """Make the learner with its networks and optimizers. A user's code is tried first."""
+    return unwatched(partial(_checked_updater, config, team), config.eager)
+
+
+def _checked_updater(config: Config, team: TeamSpec) -> Updater:
     from marl.checks.learner import adapt_to_own_code, check_hooks
     from marl.update.updater import Updater
 

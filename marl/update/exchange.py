@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from marl.batch import Tensors
 from marl.networks.weights import Variables
+from marl.parts import naming
 from marl.update import step
 from marl.update.gradients import stage_gradients
 from marl.update.metrics import finite_metrics, norms_by_network, of_later_stage
@@ -44,7 +45,8 @@ class Exchange:
         """Give the message for the driver, and the metrics."""
         if not self._state.iterations.numpy():
             self._updater.observe_first(batch)
-        outputs = self._compute(batch | self._updater.moment(progress))
+        with naming(self._state.config.own_code, "while learning"):
+            outputs = self._compute(batch | self._updater.moment(progress))
         names = [key for key in outputs if key.startswith("metric/")]
         metrics = {name.removeprefix("metric/"): outputs.pop(name) for name in names}
         message = outputs | {key: batch[key] for key in STATISTICS_READ if key in batch}

@@ -18,6 +18,7 @@ from marl.learners.base import Learner
 from marl.learners.loss import as_loss
 from marl.networks import scope, weights
 from marl.networks.groups import sizes
+from marl.parts import naming
 from marl.update import step
 from marl.update.gradients import Moment, prepare, total_loss, weighted
 from marl.update.metrics import FIRST_FAULT, finite_metrics
@@ -81,7 +82,8 @@ class Updater:
         if not self.state.iterations.numpy():
             self.observe_first(batch)
         update = self._update(size if config.on_transitions else None)
-        outputs = update(batch | self.moment(progress) | {"rates": np.array(rates, np.float32)})
+        with naming(config.own_code, "while learning"):
+            outputs = update(batch | self.moment(progress) | {"rates": np.array(rates, np.float32)})
         errors = outputs.pop("errors")
         first_fault = int(outputs.pop(FIRST_FAULT))
         try:
