@@ -47,10 +47,11 @@ def collection_rate(collector, steps):
 def collector_for(env):
     from marl.agents.model import NetworkModel
 
-    config, rng = parse_config(Document({"algo": "qmix"})), np.random.default_rng(0)
+    config = parse_config(Document({"algo": "qmix"})).resolved(env.spec)
+    rng = np.random.default_rng(0)
     model = NetworkModel(build_network(config, env.spec))
     agent = exploring_agent(config, env.spec, model, method_of(config).actor, env.num_envs)
-    return Collector(env, agent, 25, rng, Tally(), Stopwatch())
+    return Collector(config, env, [agent], rng, Tally(), Stopwatch())
 
 
 def main():

@@ -1,7 +1,7 @@
 """Let runs in one process share their traces, which take seconds to make.
 
 A trace is tied to its variables. So a finished run's system is kept, and the next run with the same settings
-gets it with the variables set as a new one's would be. Its numbers are then those that it would have had alone.
+gets it with its variables reset. That run's numbers are those that it would have had alone.
 """
 
 from __future__ import annotations

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import numpy as np
-
+from marl.runtime.private import seeded
 from marl.runtime.start import start_tensorflow
 
 
 @contextmanager
-def own_settings(seed: int | None = None) -> Iterator[None]:
+def own_settings(seed: int | None = None, stateful_ops: bool = True) -> Iterator[None]:
     """Build and trace networks under the settings that they are written for, and then put the script's back.
 
     With a `seed`, all global generators are seeded too, and ops on a GPU are deterministic.
+    `stateful_ops` also seeds TensorFlow's own, as in `tf.random.normal`, which only a user's code calls.
+    That makes TensorFlow forget every function that it has optimised.
     """
     start_tensorflow()
     import keras
@@ -38,32 +38,12 @@ def own_settings(seed: int | None = None) -> Iterator[None]:
                 undo.callback(put, before)
                 put(value)
         if seed is not None:
-            _seed_for_now(seed, undo)
+            undo.enter_context(seeded(seed, stateful_ops))
         yield
 
 
-def _seed_for_now(seed: int, undo: ExitStack) -> None:
-    """Neither library has a public way to read its generators' state, or to turn determinism off again."""
-    import keras
-    import tensorflow as tf
-    from keras.src.backend.common import global_state
-    from tensorflow.python.eager.context import context
-    from tensorflow.python.framework import config
-
-    undo.callback(random.setstate, random.getstate())
-    undo.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002 (the script's, not ours)
-    for name in ("global_random_seed", "global_seed_generator"):
-        undo.callback(global_state.set_global_attribute, name, global_state.get_global_attribute(name))
-    for name in ("_seed", "_rng"):
-        undo.callback(setattr, context(), name, getattr(context(), name, None))
-    keras.utils.set_random_seed(seed)
-    if tf.config.get_visible_devices("GPU") and not config.is_op_determinism_enabled():
-        tf.config.experimental.enable_op_determinism()
-        undo.callback(config.disable_op_determinism)
-
-
 def script_is_eager() -> bool:
-    """Whether the user's script has asked TensorFlow to run all functions eagerly."""
+    """Tell whether the user's script has asked TensorFlow to run all functions eagerly."""
     import tensorflow as tf
 
     return bool(tf.config.functions_run_eagerly())

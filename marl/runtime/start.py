@@ -50,15 +50,8 @@ def start_tensorflow(threads: int | None = None, seed: int | None = None, device
 
 
 def onednn_allowed(allowed: bool) -> AbstractContextManager[None]:
-    """Unless `allowed`, a TensorFlow that loads in this context has oneDNN off. The user's variable wins."""
+    """Load TensorFlow without oneDNN in this context, unless `allowed`. The user's variable wins."""
     return environment({} if allowed or _ONEDNN in os.environ else {_ONEDNN: "0"})
-
-
-def uses_onednn() -> bool:
-    """Whether TensorFlow runs ops on oneDNN. It decides that once, as it loads."""
-    from tensorflow.python.util import _pywrap_util_port
-
-    return bool(_pywrap_util_port.IsMklEnabled())
 
 
 @contextmanager
@@ -76,7 +69,7 @@ def environment(values: dict[str, str]) -> Iterator[None]:
 
 @contextmanager
 def stderr_dropped(drop: bool = True) -> Iterator[None]:
-    """If `drop`, discard what is written to stderr within the context, by native code too."""
+    """Discard what is written to stderr within the context, by native code too, if `drop`."""
     if not drop:
         yield
         return

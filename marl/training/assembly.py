@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def assembled(config: Config, spec: TeamSpec, folder: RunFolder) -> Iterator[Training]:
-    """A run at step 0. From here on a signal waits for a checkpoint."""
+    """Assemble a run at step 0. From here on a signal waits for a checkpoint."""
     with ExitStack() as stack:
         stop = stack.enter_context(StopRequest())
         failures = Failures(config.env_retries)
@@ -55,7 +55,7 @@ def assembled(config: Config, spec: TeamSpec, folder: RunFolder) -> Iterator[Tra
             stack.enter_context(closing(eval_env))
         start_tensorflow(config.threads, device=config.device)
         for_update = config.replaced(eager=True) if script_is_eager() else config
-        stack.enter_context(own_settings(config.seed))
+        stack.enter_context(own_settings(config.seed, stateful_ops=bool(config.own_code)))
         from marl.runners.local import LocalRunner
         from marl.runners.offline import OfflineRunner
         from marl.runners.ray.runner import RemoteRunner

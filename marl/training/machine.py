@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from marl.runtime.devices import device_name
-from marl.runtime.start import uses_onednn
+from marl.runtime.private import uses_onednn
 from marl.store.folder import RunFolder
 
 

@@ -23,7 +23,7 @@ Update = Callable[[Tensors, Tensor], tuple[Tensors, Tensor]]  # a minibatch and 
 def compiled_loop(
     update: Update, minibatches: Minibatches, rates: Tensor, config: Config, backend: Backend
 ) -> tuple[Tensors, Tensor]:
-    """Call `update` on each minibatch and its rate. Give the `summary` of the metrics, and the errors joined."""
+    """Call `update` on each minibatch and its rate. Give the metrics' `summary`, and all errors."""
     plan = config.epoch_plan
     chunk = min(_MOST_IN_A_CHUNK, plan.epochs * plan.minibatches) if plan else _MOST_IN_A_CHUNK
     count = minibatches.count

@@ -11,7 +11,7 @@ import pytest
 import tensorflow as tf
 
 import marl
-from marl.runtime import onednn_allowed, start
+from marl.runtime import onednn_allowed, private, start
 from marl.store.folder import RunFolder
 from tests.envs import stubs
 from tests.runs import LINEAR, ROOT, outcome, resume, train
@@ -106,7 +106,7 @@ def test_resuming_under_another_runtime_warns_and_names_what_changed(killed, cap
     assert began == {
         "kernels": "numpy",
         "threads": 1,
-        "onednn": start.uses_onednn(),
+        "onednn": private.uses_onednn(),
         "device": began["device"],
     }
     folder.note(runtime=began | {"threads": 4, "device": "GPU (T4)"})
