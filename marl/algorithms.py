@@ -141,7 +141,7 @@ def parse_config(document: Document, imports: bool = False) -> Config:
 
 
 def method_of(config: Config) -> Any:
-    """Give the `Learner` subclass that `algo` names. It has the agents' network and their actor."""
+    """Return the `Learner` subclass that `algo` names, which defines the agents' network and actor."""
     if config.algo in ALGORITHMS:
         return ALGORITHMS[config.algo].learner
     return getattr(config, own_methods.TIED, None) or own_methods.load(config.algo, "algo")
@@ -195,7 +195,7 @@ def _algorithm_name(document: Document) -> str:
 
 
 def _why_ignored(key: str, name: str, document: Document) -> str | None:
-    """Give the message for a key that only other algorithms have, or None for a key that none has."""
+    """Return the message for a key that only other algorithms have, or None for a key that none has."""
     users = [other for other, algorithm in ALGORITHMS.items() if key in fields_of(algorithm.settings)]
     if not users:
         return None

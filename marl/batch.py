@@ -40,7 +40,7 @@ Value = TypeVar("Value")
 
 
 class Batch(dict[str, Any]):
-    """A batch inside an update. It keeps what networks made of it, so that hooks can share a forward pass.
+    """A batch inside an update. It caches the networks' outputs, so that hooks can share a forward pass.
 
     `batch | more` is a new batch, which has kept nothing.
     """
@@ -54,7 +54,7 @@ class Batch(dict[str, Any]):
 
 
 def once(batch: Tensors, name: Hashable, compute: Callable[[], Value]) -> Value:
-    """Give `compute()`. A `Batch` keeps the result under `name`, and gives it again."""
+    """Return `compute()`, cached under `name` if `batch` is a `Batch`."""
     kept: dict[Hashable, Value] = batch.kept if isinstance(batch, Batch) else {}
     if name not in kept:
         kept[name] = compute()
@@ -67,22 +67,22 @@ def presence_key(spec: TeamSpec) -> str:
 
 
 def kind_of(key: str) -> str:
-    """The declared name of an array. Images, such as `obs_image0`, count as `obs` or `state`."""
+    """Return a field's declared name. Images, such as `obs_image0`, count as `obs` or `state`."""
     return key.partition("_image")[0]
 
 
 def select(arrays: Mapping[str, Any], *kinds: str) -> dict[str, Any]:
-    """The entries of these kinds, in their own order."""
+    """Select the entries of these kinds, in the order that `arrays` has them."""
     return {key: value for key, value in arrays.items() if kind_of(key) in kinds}
 
 
 def is_observed(key: str) -> bool:
-    """Whether an array has T + 1 steps."""
+    """Tell whether a field has T + 1 steps."""
     return kind_of(key) in OBSERVED
 
 
 def history_layout(spec: TeamSpec) -> Layout:
-    """What an agent knows of the step before. `last_actions` is -1 where it did not act."""
+    """Declare the previous action and reward. `last_actions` is -1 where an agent did not act."""
     return {f"last_{key}": entry for key, entry in spec.action_layout().items()} | {
         "last_reward": ((), np.dtype(np.float32))
     }
@@ -101,38 +101,38 @@ def env_fields(spec: TeamSpec, own_reward: bool, record_info: Iterable[str]) -> 
 
 
 def step_bytes(spec: TeamSpec, fields: Layout | None = None) -> int:
-    """Give the size of one stored step, with these `fields` beside those of every run."""
+    """Return the size of one stored step, with these `fields` beside those of every run."""
     layout = step_layout(spec) | (fields or {})
     return sum(math.prod(shape) * dtype.itemsize for shape, dtype in layout.values())
 
 
 def used_controls(spec: TeamSpec) -> np.ndarray:
-    """`[N, C]`: 1 for each control that an agent has."""
+    """Return a mask `[N, C]` with 1 for each control that an agent has."""
     return (np.arange(spec.n_controls) < np.array(spec.control_sizes)[:, None]).astype(np.float32)
 
 
 def as_slice(envs: np.ndarray, num_envs: int) -> np.ndarray | slice:
-    """Give the increasing indices `envs` as a slice if they are all there are, which is quicker to use."""
+    """Turn the increasing indices `envs` into a slice if they cover every env, which indexes faster."""
     return slice(None) if len(envs) == num_envs else envs
 
 
 def lengths(batch: Arrays) -> np.ndarray:
-    """The number of real steps in each sequence."""
+    """Count the real steps in each sequence."""
     return np.asarray(batch["mask"].sum(axis=1))
 
 
 def trim(batch: Tensors, steps: Any) -> Tensors:
-    """The first `steps` steps of each sequence, for arrays or tensors."""
+    """Cut each sequence to its first `steps` steps. It takes arrays or tensors."""
     return {k: v if k in PER_SEQUENCE else v[:, : steps + int(is_observed(k))] for k, v in batch.items()}
 
 
 def attach(batch: Tensors, samples: Mapping[str, Tensors]) -> Tensors:
-    """A batch that carries others, of any sizes, under keys such as `name:obs`."""
+    """Return `batch` with other batches, of any sizes, added under keys such as `name:obs`."""
     return batch | {f"{name}:{key}": value for name, own in samples.items() for key, value in own.items()}
 
 
 def detach(batch: Tensors) -> tuple[Tensors, dict[str, Tensors]]:
-    """The batch's own arrays, and the batches that it carries."""
+    """Undo `attach`: return the batch's own arrays, and the attached batches by name."""
     parts: dict[str, Tensors] = {}
     for path, value in batch.items():
         name = path.partition("/")[0].rpartition(":")[0]  # after a slash comes a name of the user's
@@ -141,7 +141,7 @@ def detach(batch: Tensors) -> tuple[Tensors, dict[str, Tensors]]:
 
 
 def blank(like: Arrays, size: int, steps: int) -> Arrays:
-    """A batch of nothing but padding, with `size` sequences of the arrays in `like`."""
+    """Allocate a batch of `size` sequences that are all padding, with the fields of `like`."""
     return {
         key: np.zeros(
             (size, *array.shape[1:])
@@ -157,11 +157,13 @@ def paste(into: Arrays, start: int, batch: Arrays) -> None:
     """Write `batch` over the sequences of `into` from `start` on."""
     for key, array in batch.items():
         place = into[key][start : start + len(array)]
-        (place if key in PER_SEQUENCE else place[:, : array.shape[1]])[...] = array
+        if key not in PER_SEQUENCE:
+            place = place[:, : array.shape[1]]
+        place[...] = array
 
 
 def join(batches: Sequence[Arrays]) -> Arrays:
-    """Give the sequences of several batches, padded to the longest. A field that one lacks is zero there."""
+    """Concatenate batches, padded to the longest. A field that one of them lacks is zero there."""
     if len(batches) == 1:
         return batches[0]
     shapes = np.array([batch["mask"].shape for batch in batches])

@@ -25,7 +25,7 @@ class NotFinite(RunError):
 
 
 class TiedToSize(InputError):
-    """A `setting` that a policy trained with keeps it from other numbers of agents or entities."""
+    """A policy cannot serve other numbers of agents or entities, because of a training `setting`."""
 
     def __init__(self, setting: str | None) -> None:
         super().__init__(setting)
@@ -39,7 +39,7 @@ class TiedToSize(InputError):
 
 
 def one_line(error: Exception) -> str:
-    """Give an exception from a user's layer in one line, without the wrapping of Keras and TensorFlow."""
+    """Format an exception from a user's layer as one line, without the wrapping of Keras and TensorFlow."""
     text = str(error)
     if hasattr(error, "node_def"):  # an op failed, and its own message follows the stack that made it
         text = re.sub(r"(?s)Graph execution error:.*?\n\n(?!\s|Detected at node)", "", text)

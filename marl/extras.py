@@ -14,7 +14,7 @@ def _requirement(module: str) -> str:
 
 
 def require(extra: str, purpose: str, *modules: str) -> None:
-    """Refuse, with the command that installs them, unless these modules are there. Nothing is imported."""
+    """Raise an InputError with the install command if a module is missing. Nothing is imported."""
     if missing := " ".join(_requirement(module) for module in modules if find_spec(module) is None):
         raise InputError(
             f"{purpose} needs the extra '{extra}'.\nInstall it with: pip install {missing}\n"

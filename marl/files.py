@@ -17,13 +17,13 @@ TEMPORARY = ".partial"
 
 
 def as_text(cell: str) -> str:
-    """A CSV cell that a spreadsheet will not run as a formula."""
+    """Escape a CSV cell, so that a spreadsheet will not run it as a formula."""
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
 @contextmanager
 def atomic(path: Path, new: bool = False) -> Iterator[Path]:
-    """Give a temporary path that no other writer has. On success it is synced and becomes `path`.
+    """Yield a temporary path that no other writer has. On success it is synced and renamed to `path`.
 
     With `new`, a file that is at `path` by then is kept, and this one is refused.
     """
@@ -83,17 +83,17 @@ def _taken(path: Path) -> InputError:
 
 
 def final_name(name: str) -> str:
-    """Give the name of the file that a temporary one was to become. Any other name stays as it is."""
+    """Return the name of the file that a temporary one was to become. Any other name stays as it is."""
     return re.sub(rf"(\.[0-9a-f]{{8}})?{re.escape(TEMPORARY)}$", "", name)
 
 
 def nearest_existing(path: Path) -> Path:
-    """`path`, or else the closest folder above it that exists."""
+    """Return `path` if it exists, or else the closest folder above it that does."""
     return next(place for place in (path.absolute(), *path.absolute().parents) if os.path.exists(place))  # noqa: PTH110 (Path.exists can raise)
 
 
 def new_path(name: str | Path, flag: str, folder: bool = False) -> Path:
-    """A place to write that holds nothing yet. With `folder`, an empty folder will do."""
+    """Return `name` as a path, which must be writable and unused. With `folder`, an empty folder will do."""
     path = Path(name).expanduser()
     if os.path.lexists(path) and not (folder and path.is_dir() and not any(path.iterdir())):
         raise InputError(f"{path} exists, and is never overwritten. Remove it, or choose another {flag}.")

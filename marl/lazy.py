@@ -10,7 +10,7 @@ from typing import Any
 
 
 def lazy_exports(package: str, file: str) -> tuple[list[str], Callable[[str], Any]]:
-    """Give a package's `__all__` and `__getattr__`, for the names that it imports under TYPE_CHECKING."""
+    """Return a package's `__all__` and `__getattr__`, for the names that it imports under TYPE_CHECKING."""
     statements = ast.parse(Path(file).read_bytes()).body
     block = next(statement for statement in statements if isinstance(statement, ast.If))
     imports = [statement for statement in block.body if isinstance(statement, ast.ImportFrom)]

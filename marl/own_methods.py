@@ -87,7 +87,7 @@ def load(name: str, key: str) -> Any:
 
 
 def tied_to(method: type, config: Config) -> Config:
-    """Give a config that keeps its `method`, so that the user's file, which may change, is not read again."""
+    """Return a config that holds its `method`, so that the user's file, which may change, is read once."""
     kind: Any = type(
         type(config).__name__,
         (type(config),),
@@ -98,7 +98,7 @@ def tied_to(method: type, config: Config) -> Config:
 
 
 def settings_for(values: dict[str, Any], built_in: type[Config] | None) -> type[Config]:
-    """Give the settings class of `algo`, with the keys that a `learner`'s own settings class adds."""
+    """Return the settings class of `algo`, with the keys that a `learner`'s own settings class adds."""
     name = values.get("learner")
     with onednn_allowed(values.get("onednn") is True):
         kind: type[Config] = built_in or load(values["algo"], "algo").settings
@@ -115,7 +115,7 @@ def settings_for(values: dict[str, Any], built_in: type[Config] | None) -> type[
 
 
 def learner_class(name: str, method: Any, config: Config) -> Any:
-    """Give the class that trains when the user's learner `name` changes the algorithm's `method`.
+    """Return the class that trains when the user's learner `name` changes the algorithm's `method`.
 
     The user's hooks come first, and `super()` leads to the algorithm's. A class on `Learner` whose `loss`
     does without `super()` is a new objective, and takes only the algorithm's way of acting.

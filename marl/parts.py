@@ -1,4 +1,4 @@
-"""The parts that a config names, built in or a user's own: mixers, networks, critics and learners."""
+"""The plug-ins that a config names, built in or a user's own: mixers, networks, critics and learners."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _LIBRARIES = ("marl", "marl_envs", "tensorflow", "keras", "numpy", "optree", "py
 
 @dataclass(frozen=True)
 class Kind:
-    """One kind of part. Its classes are named as text, so that a name can be checked without TensorFlow.
+    """One kind of plug-in. Its classes are named as text, so that a name is checked without TensorFlow.
 
     Attributes:
         key: The config key that names the part. `{key}_args` holds its arguments.
@@ -37,8 +37,9 @@ class Kind:
     built_in: dict[str, tuple[str, str]] = field(default_factory=dict)
 
     def check_name(self, name: str) -> None:
-        """Refuse a name that cannot be such a part's."""
-        key, (place, colon, _) = self.key, name.rpartition(":")
+        """Refuse a name that is not built in and has no `:Class`, or whose file is missing."""
+        key = self.key
+        place, colon, _ = name.rpartition(":")
         if not colon and name not in self.built_in:
             listed = f"{', '.join(self.built_in)}, or " if self.built_in else ""
             raise InputError(
@@ -131,7 +132,7 @@ LEARNERS = Kind("learner", "marl.learners.Learner")
 
 
 def check_names(config: Config) -> None:
-    """Refuse a config that names a part which cannot exist."""
+    """Refuse a config that names a plug-in which cannot exist."""
     settings = dict(config)
     for kind in (MIXERS, NETWORKS, CRITICS, LEARNERS):
         if settings.get(kind.key):
@@ -145,7 +146,7 @@ def is_users(module: str) -> bool:
 
 
 def cause(error: Exception) -> str:
-    """Give an exception in one line, with the last line of the user's code that it passed."""
+    """Format an exception as one line, with the innermost line of the user's code in its traceback."""
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
         if is_users(frame.f_globals.get("__name__", "marl")):
             return f"{one_line(error)} ({Path(frame.f_code.co_filename).name}, line {line})"

@@ -6,5 +6,5 @@ _PURPOSES = ("envs", "exploration", "sampling", "evaluation", "random play", "fi
 
 
 def stream(seed: int, purpose: str, *owner: int) -> np.random.Generator:
-    """Give the generator for one purpose and owner, such as an actor's number. No owner counts as 0."""
+    """Make the generator for one purpose and owner, such as an actor's number. No owner counts as 0."""
     return np.random.default_rng([seed, _PURPOSES.index(purpose), *owner])

@@ -12,7 +12,7 @@ from marl_envs.spec import Arrays, allocate
 
 
 class TeamAgent:
-    """Holds what each env's agents carry from step to step, and has `selector` choose their actions.
+    """Keeps each env's per-agent state between steps, and calls `selector` to choose the actions.
 
     Attributes:
         carried: The last action and reward, and any hidden state, of every env.
@@ -31,14 +31,17 @@ class TeamAgent:
         self.reset(np.arange(num_envs))
 
     def reset(self, envs: np.ndarray) -> None:
-        """Forget the episodes that ran in the envs with these indices."""
+        """Clear the per-episode state of the envs with these indices."""
         for key, array in self.carried.items():
             array[envs] = -1 if key == "last_actions" else 0
         if self.selector.explorer:
             self.selector.explorer.reset(envs)
 
     def act(self, envs: np.ndarray, observation: Arrays, step: int = 0) -> Arrays:
-        """Actions `[E, N, ...]` for `envs [E]`, and any extras for the learner. `step` drives schedules."""
+        """Choose actions `[E, N, ...]` for `envs [E]`, with any extras for the learner.
+
+        The run's `step` drives the schedules.
+        """
         carried = {key: array[envs] for key, array in self.carried.items()}
         chosen = self.selector.select(envs, observation | carried, step)
         rows = as_slice(envs, self.num_envs)
@@ -50,11 +53,11 @@ class TeamAgent:
         return chosen
 
     def actions_in(self, chosen: Arrays) -> Arrays:
-        """The part of `act`'s result that the env takes."""
+        """Pick the arrays that the env takes from `act`'s result."""
         return {key: chosen[key] for key in self._action_keys}
 
     def rewarded(self, envs: np.ndarray, reward: np.ndarray) -> None:
-        """Take the team's reward `[E]` for the last action."""
+        """Record the team's reward `[E]` for the last action."""
         self.carried["last_reward"][envs] = reward
 
     def state(self) -> dict[str, Any]:

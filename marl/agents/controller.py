@@ -24,14 +24,14 @@ _CONTRACT = "A rule is called with one agent's observation, and must return that
 
 
 def is_controller(policy: str | Path) -> bool:
-    """Whether a policy is named as `file.py:rule` or `module:rule`, and is no run or export."""
+    """Tell whether a policy is named as `file.py:rule` or `module:rule`, and so is no run or export."""
     source, _, name = str(policy).rpartition(":")
     is_code = source.endswith(".py") or source.replace(".", "").isidentifier()
     return (is_code and name.replace(".", "").isidentifier()) or str(policy).endswith(".py")
 
 
 class Controller:
-    """Plays a rule, given by name or itself, in one env. It serves as the opponents there too.
+    """Runs a rule, given as a name or a callable, in one env. It also serves as that env's opponents.
 
     A class is built for each agent and episode. A function serves all agents, and starts each episode with
     the variables that it had when it was given.
@@ -55,7 +55,7 @@ class Controller:
         self._instances: dict[Any, Any] = {}
 
     def act(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any], rewards: Any = None) -> Any:
-        """Give each of these agents' own action."""
+        """Call the rule on each agent's observation, and return the actions by agent."""
         actions = {}
         for agent, observation in observations.items():
             info = {"info": infos.get(agent, {})} if self._takes_info else {}
@@ -77,7 +77,7 @@ class Controller:
 
 
 class Controlled(ActionSelector):
-    """A rule as the team in a batch of envs. In a batched env it is given an agent's row of `obs`."""
+    """Acts for the team by a rule, in several envs. In a batched env the rule gets an agent's `obs`."""
 
     memory_size = 1  # which is 0 at the start of an episode, and 1 from then on
 
@@ -110,7 +110,7 @@ class Controlled(ActionSelector):
         return chosen | {"memory": np.ones_like(inputs["memory"])}
 
     def _view(self, row: int, seen: Arrays) -> tuple[dict[Any, Any], dict[Any, Any]]:
-        """Give the observations and infos of the acting agents in env `row`, whose arrays are `seen`."""
+        """Return the observations and infos of the acting agents in env `row`, whose arrays are `seen`."""
         acting = {self._codec.keys[i]: i for i in np.flatnonzero(seen["acting"]).tolist()}
         own = self._env.own_observations(row)
         if own is not None:

@@ -37,7 +37,10 @@ class Explorer:
     ) -> None:
         self.settings: Any = settings  # an algorithm may extend them
         self.rng = rng
-        self._spec, self._epsilon, self._total, self._power = spec, epsilon, total_steps, epsilon_power
+        self._spec = spec
+        self._epsilon = epsilon
+        self._total = total_steps
+        self._power = epsilon_power
         ends = np.cumsum(spec.action_sizes, dtype=int)
         self._branches = [slice(end - size, end) for end, size in zip(ends, spec.action_sizes, strict=True)]
         self._in_branch = np.eye(len(ends), dtype=np.float32).repeat(spec.action_sizes, axis=0)  # [A, K]
@@ -47,7 +50,7 @@ class Explorer:
         self._used = used_controls(spec)
 
     def epsilon_greedy(self, actions: np.ndarray, legal: np.ndarray, step: int) -> np.ndarray:
-        """`actions [E, N, K]`, with each replaced by a uniformly random legal one with probability ε."""
+        """Replace each of `actions [E, N, K]` by a uniformly random legal one with probability ε."""
         draws = np.where(legal, self.rng.random(legal.shape), -1.0)
         random = np.stack([draws[..., branch].argmax(-1) for branch in self._branches], axis=-1)
         explore = self.rng.random(random.shape) < self._epsilons(step)
@@ -56,7 +59,7 @@ class Explorer:
     def epsilon_greedy_log_prob(
         self, actions: np.ndarray, greedy: np.ndarray, legal: np.ndarray, step: int
     ) -> np.ndarray:
-        """`[E, N]`: the log-probability that `epsilon_greedy` makes `actions` of the `greedy` ones."""
+        """Compute the log-probability `[E, N]` that `epsilon_greedy` turns `greedy` into `actions`."""
         epsilons = self._epsilons(step)
         choices = (legal.reshape(-1, legal.shape[-1]) @ self._in_branch).reshape(actions.shape)
         probs = (1 - epsilons) * (actions == greedy) + epsilons / np.maximum(choices, 1)
@@ -69,13 +72,14 @@ class Explorer:
         return {"rng": self.rng.bit_generator.state, "drift": self._drift}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.rng.bit_generator.state, self._drift = state["rng"], state["drift"].copy()
+        self.rng.bit_generator.state = state["rng"]
+        self._drift = state["drift"].copy()
 
     def at(self, schedule: Schedule, step: int) -> float:
         return schedule.at(step, self._total)
 
     def _epsilons(self, step: int) -> np.ndarray:
-        """Give ε `[N, K]` for each agent and branch."""
+        """Return ε `[N, K]` for each agent and branch."""
         if self._latest_epsilons[0] != step:
             self._latest_epsilons = (step, self._scheduled_epsilons(step))
         return self._latest_epsilons[1]
@@ -88,12 +92,16 @@ class Explorer:
         return values**self._power
 
     def categorical(self, scores: np.ndarray, legal: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
-        """A draw `[E, N, K]` from each branch's softmax mixed with ε, and its log-probability `[E, N]`."""
+        """Sample actions `[E, N, K]` from each branch's softmax, mixed with a uniform choice by ε.
+
+        Their log-probability `[E, N]` is returned too.
+        """
         epsilons = self._epsilons(step)
         actions = np.empty((*scores.shape[:2], len(self._branches)), np.int32)
         log_prob = np.zeros(scores.shape[:2])
         for k, branch in enumerate(self._branches):
-            allowed, epsilon = legal[..., branch], epsilons[:, k, None]
+            allowed = legal[..., branch]
+            epsilon = epsilons[:, k, None]
             logits = np.where(allowed, scores[..., branch], -np.inf)
             probs = np.exp(logits - logits.max(-1, keepdims=True))
             probs *= (1 - epsilon) / probs.sum(-1, keepdims=True)
@@ -105,10 +113,14 @@ class Explorer:
         return actions, log_prob
 
     def gaussian(self, envs: np.ndarray, scores: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
-        """A draw `[E, N, C]` from a Gaussian policy with action noise, and its log-density `[E, N]`."""
+        """Sample controls `[E, N, C]` from a Gaussian policy, and add action noise.
+
+        Their log-density `[E, N]` is returned too.
+        """
         mean, log_std = np.split(scores, 2, axis=-1)
         sigma, kept = self._noise(step)
-        drift, own_std = kept * self._drift[envs], np.exp(log_std)
+        drift = kept * self._drift[envs]
+        own_std = np.exp(log_std)
         self._drift[envs] = drift + sigma * self.rng.standard_normal(mean.shape)
         controls = mean + own_std * self.rng.standard_normal(mean.shape) + self._drift[envs]
         std = np.hypot(own_std, sigma)
@@ -116,7 +128,7 @@ class Explorer:
         return (controls * self._used).astype(np.float32), (log_density * self._used).sum(-1)
 
     def squashed(self, envs: np.ndarray, scores: np.ndarray, step: int, stochastic: bool) -> np.ndarray:
-        """Controls `[E, N, C]`: the tanh of a mean or, if `stochastic`, of a draw, and then action noise."""
+        """Return controls `[E, N, C]`: tanh of the mean (of a sample if `stochastic`), plus action noise."""
         mean, log_std = np.split(scores, 2, axis=-1)
         controls = np.tanh(mean + stochastic * np.exp(log_std) * self.rng.standard_normal(mean.shape))
         sigma, kept = self._noise(step)
@@ -124,7 +136,7 @@ class Explorer:
         return (np.clip(controls + self._drift[envs], -1, 1) * self._used).astype(np.float32)
 
     def _noise(self, step: int) -> tuple[np.ndarray, np.ndarray]:
-        """For each control `[N, C]`: the size of new noise, and the share of the last noise that stays."""
+        """Return the scale of new noise, and the share of the last noise that persists, each `[N, C]`."""
         sigma, kept = np.empty((2, *self._drift.shape[1:]))
         places: list[tuple[Any, Any]] = [(..., self.settings.noise)]
         places += [
@@ -132,8 +144,6 @@ class Explorer:
         ]
         for place, noise in places:
             if noise:
-                sigma[place], kept[place] = (
-                    self.at(noise, step),
-                    1 - noise.theta if noise.kind == "ou" else 0,
-                )
+                sigma[place] = self.at(noise, step)
+                kept[place] = 1 - noise.theta if noise.kind == "ou" else 0
         return sigma, kept

@@ -8,7 +8,7 @@ from marl_envs import TeamSpec
 
 
 class JointActions:
-    """Numbers the J combinations of all agents' branches. The last agent's last branch counts fastest.
+    """Enumerates the J combinations of all agents' branches. The last agent's last branch varies fastest.
 
     Attributes:
         actions: `[J, N, K]`, each agent's choices.
@@ -27,5 +27,5 @@ class JointActions:
         np.put_along_axis(self.codes, choices + np.cumsum(sizes) - sizes, 1, axis=1)
 
     def legal(self, legal: np.ndarray) -> np.ndarray:
-        """The agents' masks `[R, N, A]` as a mask `[R, J]`."""
+        """Combine the agents' masks `[R, N, A]` into a mask `[R, J]` over joint actions."""
         return np.asarray(~legal.reshape(len(legal), -1) @ self.codes.T == 0)

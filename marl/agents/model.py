@@ -61,8 +61,11 @@ class ExploreCopy:
     def __init__(
         self, source: AgentNetwork, network: AgentNetwork, delay: int, noisy: bool, seed: int
     ) -> None:
-        self.network, self._noisy, self._seed = network, noisy, seed
-        self._source, self._own = weights.named_variables(source), weights.named_variables(network)
+        self.network = network
+        self._noisy = noisy
+        self._seed = seed
+        self._source = weights.named_variables(source)
+        self._own = weights.named_variables(network)
         self._waiting = [
             {k: tf.Variable(v, trainable=False) for k, v in self._source.items()} for _ in range(delay)
         ]
@@ -76,7 +79,7 @@ class ExploreCopy:
         self._sync({"seed": np.array([self._seed, step], np.int64), "noise": np.float32(noise)})
 
     def fill(self) -> None:
-        """Bring the copy and those waiting behind it up to date at once."""
+        """Set the copy, and the delayed weights queued for it, to the source's current weights."""
         for variables in (self._own, *self._waiting):
             weights.copy(self._source, variables)
 

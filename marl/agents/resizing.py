@@ -17,13 +17,14 @@ from marl_envs.spec import Arrays
 def for_team(
     model: Model, spec: TeamSpec, stand_ins: Mapping[Any, int], entities: Mapping[str, int]
 ) -> tuple[Model, TeamSpec]:
-    """A model and its spec for these agents and numbers of entities, or TiedToSize if it has none.
+    """Adapt a model and its spec to these agents and numbers of entities, or raise TiedToSize.
 
     Args:
         spec: The team that `model` was trained on.
         stand_ins: For each agent's name, the index in `spec` of the agent that it is like.
     """
-    counts, ties = entity_counts(spec) | dict(entities), model.facts().get("tied_by")
+    counts = entity_counts(spec) | dict(entities)
+    ties = model.facts().get("tied_by")
     changed = {
         "agents": sorted(stand_ins.values()) != list(range(spec.n_agents)),
         "entities": counts != entity_counts(spec),
@@ -36,10 +37,11 @@ def for_team(
 
 
 class StandIns:
-    """A model whose input `agent` counts in another team. It follows the protocol `Model`."""
+    """Wraps a `Model`, and maps its input `agent` from the new team's indices to the trained team's."""
 
     def __init__(self, model: Model, indices: list[int]) -> None:
-        self._model, self._indices = model, np.array(indices, np.int32)
+        self._model = model
+        self._indices = np.array(indices, np.int32)
         self.layouts = model.layouts
 
     def call(self, function: str, inputs: Arrays) -> Arrays:

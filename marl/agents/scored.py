@@ -26,9 +26,11 @@ class EpsilonGreedy(ActionSelector):
         self, model: Model, spec: TeamSpec, config: Config | None = None, explorer: Explorer | None = None
     ) -> None:
         super().__init__(model, spec, config, explorer)
-        self._layout, facts = model.layouts["step"], model.facts()
+        self._layout = model.layouts["step"]
+        facts = model.facts()
         self.memory_size = self._layout["memory"][0][-1] if "memory" in self._layout else 0
-        self.acts_alone, self._takes_teams = not facts.get("communicates"), facts.get("rows") == "teams"
+        self.acts_alone = not facts.get("communicates")
+        self._takes_teams = facts.get("rows") == "teams"
         self._entities = np.array(list(entity_counts(spec).values()) if self._takes_teams else (), np.int32)
 
     @classmethod
@@ -47,8 +49,12 @@ class EpsilonGreedy(ActionSelector):
         return outputs
 
     def explore(self, explorer: Explorer, envs: np.ndarray, known: Arrays, step: int) -> Arrays:
-        """Exploring actions and their extras. `known` holds the inputs, the scores and the greedy actions."""
-        greedy, legal = known["actions"], known["legal"]
+        """Choose exploratory actions, with their extras for the learner.
+
+        `known` holds the inputs, the scores and the greedy actions.
+        """
+        greedy = known["actions"]
+        legal = known["legal"]
         actions = explorer.epsilon_greedy(greedy, legal, step)
         return {
             "actions": actions,
@@ -56,7 +62,7 @@ class EpsilonGreedy(ActionSelector):
         }
 
     def _outputs(self, count: int, inputs: Arrays) -> Arrays:
-        """The model's outputs `[E, N, ...]`. A row of its inputs is one agent, or one team.
+        """Run the model, whose input rows are agents or whole teams, and return outputs `[E, N, ...]`.
 
         Any other input that a team's model has, such as noise, is zero unless `inputs` gives it.
         """
@@ -87,7 +93,8 @@ class Sampling(EpsilonGreedy):
         return super().records(spec) | {"logits": ((spec.n_agents, logits), _FLOAT)}
 
     def explore(self, explorer: Explorer, envs: np.ndarray, known: Arrays, step: int) -> Arrays:
-        scores, choices = known["scores"].astype(np.float64), sum(self.spec.action_sizes)
+        scores = known["scores"].astype(np.float64)
+        choices = sum(self.spec.action_sizes)
         chosen: Arrays = {"logits": known["scores"]}
         log_prob = np.zeros(scores.shape[:2])
         if choices:
@@ -99,7 +106,7 @@ class Sampling(EpsilonGreedy):
 
 
 class Decoding(EpsilonGreedy):
-    """Gives noise to an autoregressive model, which draws: an agent's policy depends on the earlier draws."""
+    """Passes noise to an autoregressive model, which samples each agent's action given the earlier ones."""
 
     @classmethod
     def records(cls, spec: TeamSpec) -> Layout:

@@ -64,56 +64,71 @@ class _Trees:
         count, self._width = prior.shape
         visits = np.arange(1, (settings.simulations or 0) + 2)  # a node's own evaluation is its first
         self._pulls = np.sqrt(visits) * (settings.c1 + np.log((visits + settings.c2 + 1) / settings.c2))
-        self._gamma, self._all = gamma, np.arange(count)
+        self._gamma = gamma
+        self._all = np.arange(count)
         shape = (len(visits) * count, self._width)
-        self._prior, self.visits, self.values = np.empty(shape), np.zeros(shape), np.zeros(shape)
+        self._prior = np.empty(shape)
+        self.visits = np.zeros(shape)
+        self.values = np.zeros(shape)
         self._prior[:count] = prior
         self._children = np.zeros(shape, np.intp).ravel()  # 0, a root, stands for none
-        self._node_visits, self._rewards = np.zeros(shape[0], np.intp), np.zeros(shape[0])
-        self._node_values, self._node_pulls = np.zeros((shape[0], 1)), np.full((shape[0], 1), self._pulls[0])
-        self._low, self._high = np.full(count, np.inf), np.full(count, -np.inf)
+        self._node_visits = np.zeros(shape[0], np.intp)
+        self._rewards = np.zeros(shape[0])
+        self._node_values = np.zeros((shape[0], 1))
+        self._node_pulls = np.full((shape[0], 1), self._pulls[0])
+        self._low = np.full(count, np.inf)
+        self._high = np.full(count, -np.inf)
 
     def descend(self) -> tuple[_Path, np.ndarray]:
-        """Follow the best scores to an edge with no node. Gives the way there, and those edges `[R]`.
+        """Follow the best pUCT scores to an unexpanded edge. Return the path, and those edges `[R]`.
 
         Returns are min-max normalised. Taking the minimum off would change no choice, so that is left out.
         An edge with no visit counts as the mean return of its siblings' visits.
         """
         ranges = np.maximum(self._high - self._low, _LEAST_RANGE)[:, None]
-        path, leaves = [], np.empty_like(self._all)
+        path = []
+        leaves = np.empty_like(self._all)
         trees = nodes = self._all
         while len(trees):
             visits = self.visits.take(nodes, 0)
             scores = np.where(visits, self.values.take(nodes, 0), self._node_values.take(nodes, 0))
             scores /= ranges.take(trees, 0)
             scores += self._prior.take(nodes, 0) * self._node_pulls.take(nodes, 0) / (visits + 1)
-            leaves[trees] = edges = nodes * self._width + scores.argmax(1)
+            edges = nodes * self._width + scores.argmax(1)
+            leaves[trees] = edges
             path.append((trees, edges))
             nodes = self._children[edges]
             going = nodes.nonzero()
-            trees, nodes = trees[going], nodes[going]
+            trees = trees[going]
+            nodes = nodes[going]
         return path, leaves
 
     def expand(self, leaves: np.ndarray, first: int, prior: np.ndarray, rewards: np.ndarray) -> None:
-        """Hang the nodes from row `first` on at the edges `leaves [R]`."""
+        """Attach a new node to each of the edges `leaves [R]`. The nodes take the rows from `first` on."""
         rows = slice(first, first + len(leaves))
-        self._children[leaves], self._prior[rows], self._rewards[rows] = first + self._all, prior, rewards
+        self._children[leaves] = first + self._all
+        self._prior[rows] = prior
+        self._rewards[rows] = rewards
 
     def back_up(self, path: _Path, values: np.ndarray) -> None:
-        """Add to each edge on the path the return that ends in the new node's value `[R]`."""
-        running, steps = values.astype(np.float64), []
+        """Update each edge on the path with the return that bootstraps from the new node's value `[R]`."""
+        running = values.astype(np.float64)
+        steps = []
         for trees, edges in reversed(path):
             steps.append(self._rewards[self._children[edges]] + self._gamma * running[trees])
             running[trees] = steps[-1]
         trees, edges = (np.concatenate(parts) for parts in zip(*reversed(path), strict=True))
-        returns, visits, means = np.concatenate(steps), self.visits.take(edges) + 1, self.values.take(edges)
+        returns = np.concatenate(steps)
+        visits = self.visits.take(edges) + 1
+        means = self.values.take(edges)
         means += (returns - means) / visits
         self.visits.put(edges, visits)
         self.values.put(edges, means)
         np.minimum.at(self._low, trees, means)
         np.maximum.at(self._high, trees, means)
         nodes = edges // self._width
-        self._node_visits[nodes] = visits = self._node_visits[nodes] + 1
+        visits = self._node_visits[nodes] + 1
+        self._node_visits[nodes] = visits
         means = self._node_values.take(nodes)
         self._node_values.put(nodes, means + (returns - means) / visits)
         self._node_pulls.put(nodes, self._pulls[visits])

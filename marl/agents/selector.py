@@ -46,7 +46,9 @@ class ActionSelector:
     def __init__(
         self, model: Model, spec: TeamSpec, config: Config | None = None, explorer: Explorer | None = None
     ) -> None:
-        self.model, self.spec, self.explorer = model, spec, explorer
+        self.model = model
+        self.spec = spec
+        self.explorer = explorer
 
     @classmethod
     def records(cls, spec: TeamSpec) -> Layout:
@@ -66,7 +68,7 @@ class ActionSelector:
         raise NotImplementedError
 
     def state(self) -> Any:
-        """Where its random numbers stand."""
+        """Return the state of its random numbers, for a checkpoint."""
         return self.explorer and self.explorer.state()
 
     def restore(self, state: Any) -> None:
@@ -75,7 +77,7 @@ class ActionSelector:
 
 
 def diverged(whom: str) -> RunError:
-    """The error for scores that are not finite."""
+    """Make the error for scores that are not finite."""
     return RunError(
         f"The network gave NaN or infinite action scores for {whom}. If it was training, it has "
         "diverged: lower `lr`, or scale observations and rewards with `obs.*` and `reward.*`."

@@ -48,15 +48,18 @@ class TreeSearch(ActionSelector):
         return {"actions": actions, "policy": policy}
 
     def _search(self, inputs: Arrays) -> tuple[np.ndarray, np.ndarray]:
-        """The visits and the mean returns `[E, J]` of the joint actions."""
-        model, config, allowed = self.model, self._config, self._joint.legal(inputs["legal"])
+        """Run the search, and return each joint action's visit count and mean return, both `[E, J]`."""
+        model = self.model
+        config = self._config
+        allowed = self._joint.legal(inputs["legal"])
         root = model.call(
             "initial_inference", {key: inputs[key] for key in model.layouts["initial_inference"]}
         )
         with np.errstate(invalid="ignore"):  # NaN is reported below
             prior = softmax(np.where(allowed, root["root_logits"], -np.inf))
             if self.explorer:  # Dirichlet noise over the allowed actions
-                share, alpha = config.exploration.root_noise, config.exploration.root_alpha
+                share = config.exploration.root_noise
+                alpha = config.exploration.root_alpha
                 draws = (self.explorer.rng.standard_gamma(alpha, prior.shape) + 1e-300) * allowed
                 prior = (1 - share) * prior + share * draws / draws.sum(axis=1, keepdims=True)
             expand = partial(model.call, "recurrent_inference")

@@ -16,7 +16,9 @@ class Uniform(ActionSelector):
     """Each agent takes a uniformly random legal action. It needs no model, and suits any action space."""
 
     def __init__(self, spec: TeamSpec, rng: np.random.Generator) -> None:
-        self.spec, self.explorer, self._rng = spec, None, rng
+        self.spec = spec
+        self.explorer = None
+        self._rng = rng
 
     def select(self, envs: np.ndarray, inputs: Arrays, step: int) -> Arrays:
         return random_actions(self.spec, inputs, self._rng)
@@ -33,7 +35,9 @@ class PartlyUniform(Uniform):
 
     def __init__(self, selector: ActionSelector, epsilon: float, rng: np.random.Generator) -> None:
         super().__init__(selector.spec, rng)
-        self._selector, self._epsilon, self.memory_size = selector, epsilon, selector.memory_size
+        self._selector = selector
+        self._epsilon = epsilon
+        self.memory_size = selector.memory_size
 
     def select(self, envs: np.ndarray, inputs: Arrays, step: int) -> Arrays:
         chosen = self._selector.select(envs, inputs, step)

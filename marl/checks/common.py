@@ -39,7 +39,7 @@ def trial_batch(team: TeamSpec, like: Arrays, lengths: Iterable[int], seed: int 
 
 @contextmanager
 def undone(layers: Any) -> Iterator[None]:
-    """Put the layers' variables back afterwards."""
+    """Restore the layers' variables when the block ends."""
     variables = weights.named_variables(layers)
     before = weights.read(variables)
     try:
@@ -49,12 +49,12 @@ def undone(layers: Any) -> Iterator[None]:
 
 
 def trainable(layer: Any) -> weights.Variables:
-    """Give a layer's trainable variables by name."""
+    """Return a layer's trainable variables by name."""
     return {name: variable for name, variable in weights.named_variables(layer).items() if variable.trainable}
 
 
 def shake(layer: Any, rng: np.random.Generator, size: float = 0.2, sign: float = 1.0) -> None:
-    """Move the weights as training might: many faults hide behind initial zeros and ones."""
+    """Perturb the weights as training might: many faults hide behind initial zeros and ones."""
     for variable in trainable(layer).values():
         fan_in = np.prod(variable.shape.as_list()[:-1])
         noise = rng.normal(size=variable.shape.as_list()) * size / np.sqrt(fan_in)
@@ -80,7 +80,7 @@ def are_finite(*tensors: Tensor) -> bool:
 
 
 def unreached_weight(gradients: Mapping[str, Tensor]) -> str | None:
-    """Each trainable weight must have a gradient."""
+    """Check that each trainable weight has a gradient."""
     missed = [name for name, gradient in gradients.items() if gradient is None]
     if missed:
         return (
@@ -90,7 +90,7 @@ def unreached_weight(gradients: Mapping[str, Tensor]) -> str | None:
 
 
 def stray_variable(tape: tf.GradientTape, owner: Any) -> str | None:
-    """Each variable that a `tape` saw must be found from its `owner`."""
+    """Check that each variable which `tape` watched can be reached from `owner`'s attributes."""
     known = {id(variable) for variable in weights.named_variables(owner).values()}
     for variable in tape.watched_variables():
         if id(variable) not in known:
@@ -102,7 +102,7 @@ def stray_variable(tape: tf.GradientTape, owner: Any) -> str | None:
 
 
 def copy_fault(layer: Any, other: Any, outputs: Callable[[Any], Any], what: str) -> str | None:
-    """With a layer's weights, an `other` instance must give the same `outputs`. `what` names that one."""
+    """Check that `other`, given `layer`'s weights, has the same `outputs`. Messages call it `what`."""
     own = weights.named_variables(layer)
     theirs = weights.named_variables(other)
     try:

@@ -37,7 +37,7 @@ _NEED_NOT_BE_READ = r"state/|critic/(state|encoder)/|agent/towers/\d+/encoder/|a
 
 
 def check_hooks(state: LearnerState) -> None:
-    """Take the first pass of a user's learner, which creates its weights, and refuse a hook that fails."""
+    """Run a user's learner once, which creates its weights, and refuse a hook that fails."""
     learner = state.learner
     with tracing.watching_calls(learner) as called:
         _refuse(state, _first_pass)
@@ -81,12 +81,12 @@ def _name(state: LearnerState) -> str:
 
 
 def _first_pass(state: LearnerState) -> None:
-    """Do just what is done for a built-in learner, so that a copy of one starts from the same weights."""
+    """Compute the loss as for a built-in learner, so that a copy of one starts from the same weights."""
     total_loss(state, tensors(example_batch(state.learner)))
 
 
 def _prepared_shapes(state: LearnerState) -> str | None:
-    """What `prepare` adds must have the batch's sequences and steps, to be cut into minibatches."""
+    """Check that the fields which `prepare` adds begin with `[B, T]`, as minibatching needs."""
     batch = _trial_batch(state.learner)
     with common.undone(vars(state.learner)):
         prepared, _ = prepare(state.learner, tensors(batch), Moment(tf.zeros([], tf.int64), tf.zeros([])), 0)
@@ -101,7 +101,7 @@ def _prepared_shapes(state: LearnerState) -> str | None:
 
 
 def _padding(state: LearnerState) -> str | None:
-    """The loss must be finite on padding, and must not change with its amount."""
+    """Check that the loss is finite on padding, and does not change with the amount of padding."""
     learner = state.learner
     batch = _trial_batch(learner)
     loss, is_finite = _loss_and_finiteness(state, batch)
@@ -129,14 +129,14 @@ def _padding(state: LearnerState) -> str | None:
 
 
 def _idle_methods(state: LearnerState) -> str | None:
-    """A network, a critic or a mixer must have no misspelt hook."""
+    """Check that no network, critic or mixer has a misspelt hook."""
     layers = [layer for own in state.learner.networks.values() for layer in sublayers(own)]
     kinds = dict.fromkeys(type(layer) for layer in layers if isinstance(layer, Logging))
     return next(filter(None, map(tracing.idle_hook, kinds)), None)
 
 
 def _variables(state: LearnerState) -> str | None:
-    """Each variable must belong to a network, and the loss must reach each one that is trained."""
+    """Check that each variable belongs to a network, and that the loss reaches each trainable one."""
     known = {id(variable) for variable in state.variables.values()}
     for name, variable in weights.named_variables(vars(state.learner)).items():
         if id(variable) not in known:
@@ -154,7 +154,7 @@ def _variables(state: LearnerState) -> str | None:
 
 
 def _leaks(state: LearnerState) -> str | None:
-    """A user's network must read no other env, and no teammate unless it says so."""
+    """Check that a user's network reads no other env, and no teammate unless it `communicates`."""
     agent = state.learner.networks["agent"]
     if not (isinstance(agent, TeamNetwork) and is_users(type(agent.towers[0].network).__module__)):
         return None
@@ -209,7 +209,7 @@ def _adapt_to_graph(updater: Updater) -> None:
 
 
 def _written_variables(state: LearnerState, graph: tf.Graph) -> weights.Variables:
-    """Give the weights that a forward pass does more to than read, as batch norm and dropout do."""
+    """Find the variables that a forward pass writes to, as those of batch norm and dropout."""
     written = set()
     for handle, inner in graph.captures:
         if any(op.type not in _READS for op in inner.consumers()):
@@ -240,7 +240,7 @@ def _loss(state: LearnerState, batch: Arrays) -> Tensor:
 
 
 def _loss_and_finiteness(state: LearnerState, batch: Arrays) -> tuple[Tensor, bool]:
-    """Give the total loss, and whether it and its gradients are finite."""
+    """Return the total loss, and whether it and its gradients are finite."""
     with common.undone(vars(state.learner)):
         with tf.GradientTape() as tape:
             total = total_loss(state, tensors(batch))

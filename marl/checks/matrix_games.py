@@ -14,7 +14,9 @@ from marl.mixers import Mixer, MixerInputs
 from marl.networks import weights
 
 SPEC = mixer_inputs.sizes(n_agents=2, n_actions=3, state_size=1)
-_COMPILED, _EAGER = (3000, 0.01), (150, 0.03)  # steps and first learning rate
+# The number of steps, and the first learning rate.
+_COMPILED = (3000, 0.01)
+_EAGER = (150, 0.03)
 
 
 class MatrixFit:
@@ -34,14 +36,12 @@ class MatrixFit:
         self._descend = tf.function(self._descent, autograph=False) if compiled else self._descent
 
     def __call__(self, payoffs: np.ndarray) -> dict[str, Any]:
-        """Give the learned `q_tot [3, 3]` and the greedy joint action. Payoffs are fitted standardised."""
+        """Fit the standardised payoffs, and return the learned `q_tot [3, 3]` and greedy joint action."""
         weights.load(self._variables, self._start, "memory")
         with one_thread():
             self._descend(tf.constant((payoffs.reshape(1, -1) - payoffs.mean()) / payoffs.std(), tf.float32))
-        table = (
-            mixer_inputs.outputs(self._mixer, self._now()).reshape(payoffs.shape) * payoffs.std()
-            + payoffs.mean()
-        )
+        fitted = mixer_inputs.outputs(self._mixer, self._now()).reshape(payoffs.shape)
+        table = fitted * payoffs.std() + payoffs.mean()
         greedy = self._q.numpy().argmax(axis=1)
         return {
             "payoffs": payoffs.tolist(),

@@ -56,7 +56,7 @@ class Subject:
         return mixer
 
     def shaken(self) -> Mixer:
-        """Make a new instance whose weights have moved."""
+        """Make a new instance with perturbed weights."""
         mixer = self.build()
         common.shake(mixer, self.rng, 0.1)
         return mixer
@@ -81,7 +81,7 @@ def check_mixer(name: str, args: dict[str, Any], games: bool = True) -> Report:
 
 
 def shapes(subject: Subject) -> str | None:
-    """It must give one value a step, for teams and batches of several sizes."""
+    """Check that the mixer returns one value a step, for teams and batches of several sizes."""
     for spec in _TEAMS:
         try:
             mixer = subject.kind(spec, **subject.args)
@@ -97,7 +97,7 @@ def shapes(subject: Subject) -> str | None:
 
 
 def gradients(subject: Subject) -> str | None:
-    """Its gradients must be finite, and reach each weight and each agent."""
+    """Check that the gradients are finite, and reach each weight and each agent."""
     mixer = subject.build()
     trained = common.trainable(mixer)
     reached = dict.fromkeys(trained)
@@ -128,7 +128,7 @@ def gradients(subject: Subject) -> str | None:
 
 
 def igm(subject: Subject) -> str | None:
-    """Individual-global-max: no legal joint action is worth more than that of the agents' greedy choices."""
+    """Check individual-global-max: no legal joint action is worth more than the agents' greedy one."""
     for when, inputs, table, slack in _tables(subject):
         q = np.where(inputs.legal[:, 0], inputs.q[:, 0], -np.inf)
         rows = np.arange(len(q))
@@ -147,7 +147,7 @@ def igm(subject: Subject) -> str | None:
 
 
 def leaks(subject: Subject) -> str | None:
-    """A value must not change with another sequence or another step."""
+    """Check that a value does not change with another sequence or another step."""
     mixer = subject.shaken()
     inputs = subject.inputs()
     other = subject.inputs()
@@ -169,7 +169,7 @@ def leaks(subject: Subject) -> str | None:
 
 
 def target_sync(subject: Subject) -> str | None:
-    """All that it computes from must be in its own variables, which the target copy is given."""
+    """Check that all the mixer's state is in its own variables, which a target network is synced from."""
     mixer = subject.shaken()
     target = subject.build()
     inputs = subject.inputs()
@@ -187,7 +187,7 @@ def target_sync(subject: Subject) -> str | None:
 
 
 def reload(subject: Subject) -> str | None:
-    """Saved weights must give the same values. A mixer's file is run anew, as it is when a run resumes."""
+    """Check that saved weights give the same values. The mixer's file is run anew, as on a resume."""
     kind = subject.kind
     if subject.from_file and "<locals>" not in kind.__qualname__ and not kind.__module__.startswith("marl."):
         outer, *inner = kind.__qualname__.split(".")
@@ -220,7 +220,10 @@ def monotonic(subject: Subject) -> bool:
 
 
 def _tables(subject: Subject) -> Iterator[tuple[str, MixerInputs, np.ndarray, np.ndarray]]:
-    """For several sets of weights, give inputs, Q_tot `[B, A, ..., A]` (NaN if illegal) and its slack."""
+    """Yield, for several sets of weights: a label, inputs, Q_tot and the tolerance for rounding.
+
+    Q_tot is `[B, A, ..., A]`, with NaN for illegal joint actions.
+    """
     mixer = subject.build()
     for trial in range(5):
         inputs = mixer_inputs.every_joint_action(subject.inputs(200, 1))

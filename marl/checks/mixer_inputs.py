@@ -15,7 +15,7 @@ from marl.runtime.settings import own_settings
 
 
 def sizes(n_agents: int = 3, n_actions: int = 4, state_size: int = 11, hidden_size: int = 16) -> MixerSpec:
-    """Give the spec of a small team."""
+    """Make the spec of a small team."""
     return MixerSpec(n_agents=n_agents, n_actions=n_actions, state_size=state_size, hidden_size=hidden_size)
 
 
@@ -43,7 +43,7 @@ def random_inputs(spec: MixerSpec, rng: np.random.Generator, rows: int, steps: i
 
 
 def with_values(inputs: MixerInputs, q: Tensor) -> MixerInputs:
-    """Give the inputs with other values `q` of the actions."""
+    """Replace the inputs' action values by `q`, and update `chosen_q` to match."""
     return inputs._replace(q=q, chosen_q=pick(q, inputs.actions))
 
 
@@ -54,7 +54,7 @@ def with_padding(inputs: MixerInputs) -> MixerInputs:
 
 
 def every_joint_action(inputs: MixerInputs) -> MixerInputs:
-    """Give each row's first step under all `A ** N` joint actions, in row-major order along the time axis."""
+    """Repeat each sequence's first step along time, for all `A ** N` joint actions in row-major order."""
     rows, _, n, a = inputs.q.shape
     joint = tf.constant(list(itertools.product(range(a), repeat=n)), tf.int32)
     repeated = MixerInputs(*(tf.repeat(x[:, :1], len(joint), axis=1) for x in inputs))
@@ -62,7 +62,7 @@ def every_joint_action(inputs: MixerInputs) -> MixerInputs:
 
 
 def outputs(mixer: Mixer, inputs: MixerInputs, training: bool = False) -> np.ndarray:
-    """Give the team's values. Random draws are the same in each call, and the mixer is left as it was."""
+    """Return the team's values. Random draws are the same in each call, and the mixer is left as it was."""
     with undone(mixer), own_settings(seed=0):
         return np.asarray(mixer(inputs, training=training))
 

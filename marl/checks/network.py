@@ -62,8 +62,9 @@ def check_network(config: Config, team: TeamSpec, export: Callable[[TeamNetwork]
 
 
 def shapes(subject: Subject) -> str | None:
-    """Building the network checks its output. Here it also acts in other numbers of envs."""
-    network = subject.network = subject.build()
+    """Build the network, which checks its output, and check that it acts in several numbers of envs."""
+    network = subject.build()
+    subject.network = network
     honour_freezing(network)
     common.shake(network, np.random.default_rng(0))
     for count in (1, 2, 5):
@@ -74,7 +75,7 @@ def shapes(subject: Subject) -> str | None:
 
 
 def gradients(subject: Subject) -> str | None:
-    """Its gradients must be finite, and reach each of its weights."""
+    """Check that the gradients are finite, and reach each of the network's weights."""
     tape, found, is_finite = _gradients(subject, sequences(subject.network))
     own = {name.partition("network/")[2]: gradient for name, gradient in found.items() if "network/" in name}
     fault = common.stray_variable(tape, subject.network) or common.unreached_weight(own)
@@ -84,7 +85,7 @@ def gradients(subject: Subject) -> str | None:
 
 
 def acting(subject: Subject) -> str | None:
-    """Step by step it must compute what it does over whole sequences, and no Python may change that."""
+    """Check that stepping matches unrolling whole sequences, and that no Python state changes either."""
     network = subject.network
     batch = sequences(network)
 
@@ -109,7 +110,7 @@ def acting(subject: Subject) -> str | None:
 
 
 def across_envs(network: TeamNetwork) -> str | None:
-    """An env's scores must not change with the other envs in the call."""
+    """Check that an env's scores do not change with the other envs in the call."""
     if _moves(network, changed=np.s_[1:], watched=np.s_[0]):
         return (
             "One env's outputs depend on the other envs in the batch. Reduce over the agents' axis, which "
@@ -119,14 +120,14 @@ def across_envs(network: TeamNetwork) -> str | None:
 
 
 def future(network: TeamNetwork) -> str | None:
-    """A step's scores must not change with later steps."""
+    """Check that a step's scores do not change with later steps."""
     if _moves(network, changed=np.s_[:, 2:], watched=np.s_[:, :2]):
         return "While learning, a step's outputs depend on later steps. Use GRU or LSTM to look back in time."
     return None
 
 
 def between_agents(network: TeamNetwork) -> str | None:
-    """Unless the network communicates, an agent's scores must not change with its teammates' inputs."""
+    """Check that an agent's scores ignore its teammates' inputs, unless the network communicates."""
     if network.n_agents == 1 or (network.communicates and not network.agentwise):
         return None
     for agent in (0, network.n_agents - 1):
@@ -142,7 +143,7 @@ def between_agents(network: TeamNetwork) -> str | None:
 
 
 def from_the_dead(network: TeamNetwork) -> str | None:
-    """The scores of the living must not change with the inputs of an agent that has left."""
+    """Check that the live agents' scores do not change with the inputs of an agent that has left."""
     first = np.s_[:, :, 0]
     if network.n_agents > 1 and _moves(network, changed=first, watched=np.s_[:, :, 1:], dead=first):
         return "A dead agent still affects the living. Multiply what it sends by inputs.alive[..., None]."
@@ -150,7 +151,7 @@ def from_the_dead(network: TeamNetwork) -> str | None:
 
 
 def dead_agents(subject: Subject) -> str | None:
-    """It must stay finite with one agent left and with none, and the dead must affect no one."""
+    """Check that all stays finite with one agent left and with none, and that the dead affect no one."""
     network = subject.network
     batch = sequences(network)
     alive = batch[presence_key(network.spec)]
@@ -167,13 +168,13 @@ def dead_agents(subject: Subject) -> str | None:
 
 
 def reload(subject: Subject) -> str | None:
-    """A new instance with the same weights must give the same scores."""
+    """Check that a new instance with the same weights gives the same scores."""
     batch = sequences(subject.network)
     return common.copy_fault(subject.network, subject.build(), lambda x: unrolled(x, batch), "A new instance")
 
 
 def export(subject: Subject) -> str | None:
-    """A SavedModel must give the same scores."""
+    """Check that a SavedModel gives the same scores."""
     try:
         subject.export(subject.network)
     except RunError as error:
@@ -203,13 +204,13 @@ def sequences(network: TeamNetwork, seed: int = 0, lengths: tuple[int, ...] = _L
 
 
 def unrolled(network: TeamNetwork, batch: Arrays, training: bool = False) -> Tensor:
-    """Give the scores `[B, T, N, P]` as an update computes them, with zeros on the padding."""
+    """Return the scores `[B, T, N, P]` as an update computes them, with zeros on the padding."""
     scores = network.unroll(tensors(batch), training).scores[:, :-1]
     return tf.where(batch["mask"][..., None, None], scores, 0.0)
 
 
 def acted(network: TeamNetwork, batch: Arrays) -> np.ndarray:
-    """Give the scores `[B, T, N, P]` as acting computes them, one step after another."""
+    """Return the scores `[B, T, N, P]` as acting computes them, one step after another."""
     size, steps = batch["mask"].shape
     team = (size, network.n_agents)
     known = {"memory": np.zeros((*team, network.memory_size), np.float32)}
@@ -226,7 +227,7 @@ def acted(network: TeamNetwork, batch: Arrays) -> np.ndarray:
 
 
 def _moves(network: TeamNetwork, changed: Any, watched: Any, dead: Any = np.s_[:0]) -> bool:
-    """Say whether the `watched` scores change with the `changed` inputs. A random network's never count."""
+    """Say whether the `watched` scores change with the `changed` inputs. False for a random network."""
     batch = sequences(network)
     batch[presence_key(network.spec)][dead] = False
     before = unrolled(network, batch).numpy()
@@ -238,7 +239,7 @@ def _moves(network: TeamNetwork, changed: Any, watched: Any, dead: Any = np.s_[:
 
 
 def _gradients(subject: Subject, batch: Arrays) -> tuple[tf.GradientTape, dict[str, Tensor], bool]:
-    """Give the tape of a training pass, each weight's gradient, and whether all of it is finite."""
+    """Return the tape of a training pass, each weight's gradient, and whether all of it is finite."""
     network = subject.network
     with choose_backend(subject.config.kernels).active(), tf.GradientTape(persistent=True) as tape:
         scores = unrolled(network, batch, training=True)

@@ -34,13 +34,13 @@ class Report:
         return [name for name, finding in self.checks.items() if finding.status == "failed"]
 
     def to_json(self) -> dict[str, Any]:
-        """Give what `--json` prints."""
+        """Return what `--json` prints."""
         checks = {name: asdict(finding) for name, finding in self.checks.items()}
         return {"ok": not self.failed, "failed": self.failed, "checks": checks, **self.facts}
 
 
 def run_checks(checks: Checks, subject: Any, what: str) -> Report:
-    """Give `subject` to each check. `what` says what it is, as in "mixer"."""
+    """Run each check on `subject`. `what` names its kind in messages, as in "mixer"."""
     report = Report({})
     for title, (check, promise) in checks.items():
         if "shapes" in report.failed:

@@ -62,7 +62,7 @@ def watching_calls(learner: Any) -> Iterator[set[str]]:
 
 
 def idle_hook(kind: type, called: Collection[str] = ()) -> str | None:
-    """A method that is meant as a hook must be one, and be `called`. Other methods may go unused."""
+    """Check that a method meant as a hook is one, and was `called`. Other methods may go unused."""
     hooks = _methods(kind, users=False)
     mentioned = _mentioned_names(kind)
     for name, method in _methods(kind, users=True).items():
@@ -82,7 +82,7 @@ def idle_hook(kind: type, called: Collection[str] = ()) -> str | None:
 
 
 def _methods(kind: type, users: bool) -> dict[str, FunctionType]:
-    """Give the public methods that a class has from the user's code, or else from the toolkit's."""
+    """Return the public methods that a class has from the user's code, or else from the toolkit's."""
     found = {}
     for base in reversed(kind.__mro__):
         if is_users(base.__module__) if users else base.__module__.startswith("marl."):
@@ -99,7 +99,7 @@ def _hooks_of_any_learner() -> set[str]:
 
 
 def _mentioned_names(kind: type) -> set[str]:
-    """Give the names that the user's methods use, each apart from its own."""
+    """Collect the names that the user's methods refer to, leaving out each method's own name."""
 
     def names_in(code: CodeType) -> set[str]:
         inner = [names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
@@ -162,14 +162,14 @@ def _seeded(run: Callable[[int], Any], seed: int) -> Any:
 
 
 def op_types(graph: tf.Graph) -> set[str]:
-    """Give the kinds of op in a graph and in its loops and branches."""
+    """Return the kinds of op in a graph and in its loops and branches."""
     found = graph.as_graph_def()
     inner = {node.op for function in found.library.function for node in function.node_def}
     return inner | {node.op for node in found.node}
 
 
 def _python_state(owner: Any) -> dict[str, Any]:
-    """Give the plain values that can be reached from `owner`, by path. A generator's path ends in "()"."""
+    """Return the plain values that can be reached from `owner`, by path. A generator's path ends in "()"."""
     _, key, *position = np.random.get_state()  # noqa: NPY002 (it is the user's use that is watched)
     state: dict[str, Any] = {"np.random()": (bytes(key), position), "Python's random()": random.getstate()}
     seen: dict[int, Any] = {}

@@ -1,1 +1,1 @@
-"""Where experience waits for the learner. NumPy and HDF5 only."""
+"""Sources of experience for the learner: queues, replay and datasets. NumPy and HDF5 only."""

@@ -16,37 +16,37 @@ class Source(ABC):
 
     @abstractmethod
     def add(self, experience: Arrays) -> None:
-        """Take the sequences of a batch."""
+        """Add the sequences of a batch."""
 
     @abstractmethod
     def ready(self) -> bool:
-        """Whether there is something to sample."""
+        """Tell whether there is something to sample."""
 
     @abstractmethod
     def sample(self, updates: int, progress: float) -> Iterator[tuple[int, Arrays]]:
-        """Batches for so many updates, as pairs of a count and the sequences for that many.
+        """Yield the data for `updates` updates, as pairs: a number of updates, and their sequences.
 
         `progress` is the share of the run that is done.
         """
 
     def initial_contents(self) -> Iterator[Arrays]:
-        """The experience that was there before the run, for the running statistics."""
+        """Yield the experience that was there before the run, for the running statistics."""
         return iter(())
 
     def report(self, errors: np.ndarray) -> None:  # noqa: B027 (only priorities need it)
-        """Take the learner's error for each sequence of the batch sampled last."""
+        """Record the learner's error for each sequence of the batch sampled last."""
 
     @abstractmethod
     def save(self) -> dict[str, Any]:
-        """Make the contents durable, and give the state that a checkpoint must hold."""
+        """Make the contents durable, and return the state that a checkpoint must hold."""
 
     @abstractmethod
     def restore(self, state: dict[str, Any]) -> None:
         """Go back to a saved state, or raise a RunError and change nothing."""
 
     def files(self) -> list[str]:
-        """The files that the state saved last refers to."""
+        """List the files that the last saved state refers to."""
         return []
 
     def release(self, needed: Iterable[str]) -> None:  # noqa: B027 (only replay has files)
-        """From now on keep these files for checkpoints, and delete those that nothing needs."""
+        """Keep the `needed` files for checkpoints from now on, and delete those that nothing needs."""

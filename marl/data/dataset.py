@@ -43,7 +43,8 @@ class DatasetFiles:
         self.lengths = np.concatenate([np.zeros(0, int), *(file.lengths for file in self._files)])
         if not self.lengths.any():
             raise InputError(f"The dataset {path} holds no steps. Give one that has episodes.")
-        self.spec, self.team_reward = self._files[0].spec, self._files[0].team_reward
+        self.spec = self._files[0].spec
+        self.team_reward = self._files[0].team_reward
         for file in self._files[1:]:
             check_alike(self.spec, file.spec, str(file.path), with_state=True, owner="dataset")
         self.fields = self._files[0].fields
@@ -68,12 +69,12 @@ class DatasetFiles:
                 )
 
     def disk_bytes(self) -> int:
-        """The size of the copy."""
+        """Compute how many bytes `copy` will write."""
         lengths = (file.lengths[rows] for file, rows in self._blocks)
         return int(sum(len(block) * (block.max() + 1) for block in lengths)) * self._step_bytes
 
     def masks(self, spec: TeamSpec) -> dict[str, str]:
-        """Give `TeamSpec.masks` as the episodes show them, under the names of the agents in `spec`."""
+        """Infer `TeamSpec.masks` from the episodes, under the names of the agents in `spec`."""
         found: dict[str, str] = {}
         for file, rows in self._blocks if self.spec.action_sizes else ():
             batch = file.read(rows)
@@ -86,7 +87,7 @@ class DatasetFiles:
         }
 
     def doubtful_length(self) -> int | None:
-        """Give the greatest length, if all episodes of that length are `terminated` in PyMARL's layout.
+        """Return the greatest length, if all episodes of that length are `terminated` in PyMARL's layout.
 
         Many envs set that flag at their time limit, and such a file cannot show which is meant.
         """
@@ -133,7 +134,7 @@ class Dataset(Sampled):
         raise TypeError("A dataset is read-only.")
 
     def initial_contents(self) -> Iterator[Arrays]:
-        """Each row once, in batches that do not depend on where shards end."""
+        """Yield each stored sequence once, in batches that do not depend on where shards end."""
         at_once = max(1, _BLOCK_BYTES // ((max(self._length_counts) + 1) * self._step_bytes))
         for start in range(0, len(self._lengths), at_once):
             lengths = self._lengths.values(np.arange(start, min(start + at_once, len(self._lengths))))
@@ -174,7 +175,8 @@ def _replay_files(run: Path) -> list[StoredEpisodes]:
             f"The dataset {run} is a folder with no replay in it. Give a run of an algorithm with replay, "
             f"or store its episodes with `marl-run collect {shlex.quote(str(run))}`."
         )
-    manifest, files = read_json(folder / shards.MANIFEST, shards.FORMAT_VERSION), []
+    manifest = read_json(folder / shards.MANIFEST, shards.FORMAT_VERSION)
+    files = []
     try:
         for entry in manifest["shards"]:
             files.append(_survey(shards.verified(folder, entry)))

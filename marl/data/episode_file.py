@@ -44,7 +44,8 @@ class EpisodeFile:
     def write(self, row: int, step: int, piece: Arrays) -> None:
         """Put arrays `[R, t, ...]` in place, from episode `row` and step `step` on."""
         for key, values in piece.items():
-            array, stop = self._arrays[key], step + values.shape[1]
+            array = self._arrays[key]
+            stop = step + values.shape[1]
             if stop > array.shape[1]:
                 array.resize(stop, axis=1)
             array[row : row + len(values), step:stop] = values
@@ -54,7 +55,7 @@ class EpisodeFile:
 def episode_file(
     path: Path, spec: TeamSpec, team_reward: str, record_info: Iterable[str], episodes: int, rows_at_once: int
 ) -> Iterator[EpisodeFile]:
-    """The file appears at `path` only once it is whole."""
+    """Open a file of episodes for writing. It appears at `path` only once it is complete."""
     with atomic(path, new=True) as temporary:
         file = h5py.File(temporary, "w", locking=False, rdcc_nbytes=0)  # uncached: a full disk shows at once
         try:

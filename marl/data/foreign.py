@@ -1,4 +1,4 @@
-"""Know the common formats of logs that `dataset` cannot name, and say how to convert them."""
+"""Recognise the common formats of logs that `dataset` cannot read, and say how to convert them."""
 
 from __future__ import annotations
 

@@ -20,20 +20,23 @@ class PriorityTable:
     def __init__(self, settings: Priorities) -> None:
         self._settings = settings
         self._highest = 1.0
-        self._tree, self._start, self._stop = SumTree(1), 0, 0
+        self._tree = SumTree(1)
+        self._start = 0
+        self._stop = 0
 
     def slide(self, added: int, dropped: int) -> None:
-        """Take on `added` new items, and then let the `dropped` oldest go."""
+        """Append `added` new items, and then drop the `dropped` oldest."""
         if self._stop + added > self._tree.capacity:
             self._lay_out(self._values, _capacity_for(len(self._values) + added))
         self._tree.set(np.arange(self._stop, self._stop + added), self._highest)
         self._tree.set(np.arange(self._start, self._start + dropped), 0.0)
-        self._start, self._stop = self._start + dropped, self._stop + added
+        self._start += dropped
+        self._stop += added
 
     def draw(
         self, rng: np.random.Generator, shape: tuple[int, int], progress: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Items `[updates, batch]`, and their importance weights, of which each update's largest is 1."""
+        """Sample items `[updates, batch]` and their importance weights. Each update's largest is 1."""
         items = self._tree.find(rng.random(shape)).clip(self._start, self._stop - 1) - self._start
         beta = self._settings.beta + (1 - self._settings.beta) * progress
         drawn = self._values[items]
@@ -45,7 +48,7 @@ class PriorityTable:
         self._highest = max(self._highest, float(self._values[items].max()))
 
     def state(self) -> dict[str, Any]:
-        """The priorities, and their place in the tree, on which the rounding of their sums depends."""
+        """Return the priorities, and their place in the tree, which affects how their sums round."""
         place = {"capacity": self._tree.capacity, "start": self._start}
         return {"values": self._values, "highest": self._highest, **place}
 
@@ -59,10 +62,12 @@ class PriorityTable:
         return self._tree.weights[self._start : self._stop]
 
     def _lay_out(self, values: np.ndarray, capacity: int, start: int = 0) -> None:
-        self._tree, self._start, self._stop = SumTree(capacity), int(start), int(start) + len(values)
+        self._tree = SumTree(capacity)
+        self._start = int(start)
+        self._stop = int(start) + len(values)
         self._tree.set(np.arange(self._start, self._stop), values)
 
 
 def _capacity_for(items: int) -> int:
-    """A power of two with room for half as many again."""
+    """Return a power of two above 1.5 times `items`."""
     return 1 << int(items * 3 // 2).bit_length()

@@ -36,10 +36,12 @@ class PyMARLEpisodes(StoredEpisodes):
         steps = np.arange(file["filled"].shape[1] - 1)
         ends = self._take(file, "terminated", rows, steps < filled[:, None], (), bool)
         self.terminated = np.append(self.terminated, ends.any(axis=1))
-        return np.where(ends.any(axis=1), (ends.cumsum(axis=1) == 0).sum(axis=1) + 1, (filled - 1).clip(0))
+        steps_to_first_end = (ends.cumsum(axis=1) == 0).sum(axis=1) + 1
+        return np.where(ends.any(axis=1), steps_to_first_end, (filled - 1).clip(0))
 
     def _arrays(self, file: h5py.File, rows: slice, seen: np.ndarray) -> Arrays:
-        layout, mask = self.spec.observation_layout() | self.spec.action_layout(), seen[:, 1:]
+        layout = self.spec.observation_layout() | self.spec.action_layout()
+        mask = seen[:, 1:]
         # Some files leave the slot after a termination unfilled. Nothing is learnt from it.
         filled = self._take(file, "filled", rows, seen, (), bool)
         obs, state = (self._take(file, key, rows, filled, *layout[key]) for key in ("obs", "state"))

@@ -23,7 +23,8 @@ class Queue(Source):
         return bool(self._waiting)
 
     def sample(self, updates: int, progress: float) -> Iterator[tuple[int, Arrays]]:
-        batch, self._waiting = join(self._waiting), []
+        batch = join(self._waiting)
+        self._waiting = []
         yield updates, batch | {"weight": batch["mask"].astype(np.float32)}
 
     def save(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Fresh experience, handed over together with samples of the recent past."""
+"""A queue of fresh experience that attaches samples of recent experience to each batch."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from marl_envs.spec import Arrays
 
 
 class Recent(NamedTuple):
-    """The kept sequences, oldest first, as a function that samples them sees them."""
+    """The stored sequences, oldest first, as passed to a sampling function."""
 
     lengths: np.ndarray
     """The steps in each sequence."""

@@ -30,15 +30,17 @@ class Sampled(Source):
     """
 
     def __init__(self, settings: ReplayPlan, rng: np.random.Generator) -> None:
-        self._settings, self._rng = settings, rng
-        self._window, self._step_bytes = settings.window, settings.step_bytes
+        self._settings = settings
+        self._rng = rng
+        self._window = settings.window
+        self._step_bytes = settings.step_bytes
         self._priorities = PriorityTable(settings.priorities) if settings.priorities.alpha else None
         self._forget_rows()
         self._drawn = np.zeros(0, np.int64)
 
     @abstractmethod
     def rows(self) -> tuple[list[Chunk], int]:
-        """The chunks, and the number of the oldest row that counts."""
+        """Return the chunks, and the number of the oldest row that has not been evicted."""
 
     def ready(self) -> bool:
         return len(self._lengths) > 0
@@ -69,11 +71,12 @@ class Sampled(Source):
             self._priorities.restore(state["priorities"])
 
     def _forget_rows(self) -> None:
-        self._lengths, self._items = RunningTotals(), RunningTotals()
+        self._lengths = RunningTotals()
+        self._items = RunningTotals()
         self._length_counts: Counter[int] = Counter()
 
     def _slide(self, added: np.ndarray, dropped: int = 0) -> None:
-        """Take on rows of the lengths `added`, and then let the `dropped` oldest go."""
+        """Append rows of the lengths `added`, and then drop the `dropped` oldest."""
         items = added + (self._window - 1) if self._window else np.ones_like(added)
         self._lengths.append(added)
         self._items.append(items)
@@ -88,14 +91,18 @@ class Sampled(Source):
         if self._priorities:
             items, importance = self._priorities.draw(self._rng, shape, progress)
         else:
-            items, importance = self._rng.integers(self._items.total(), size=shape), np.ones(shape)
-        self._drawn = items = items.ravel()
+            items = self._rng.integers(self._items.total(), size=shape)
+            importance = np.ones(shape)
+        items = items.ravel()
+        self._drawn = items
         rows = self._items.row_of(items)
         lengths = self._lengths.values(rows)
-        learn_from, learn_to = np.zeros_like(lengths), lengths
+        learn_from = np.zeros_like(lengths)
+        learn_to = lengths
         if self._window:
             position = lengths - (self._items.before(rows + 1) - items)
-            learn_from, learn_to = np.maximum(position, 0), np.minimum(position + self._window, lengths)
+            learn_from = np.maximum(position, 0)
+            learn_to = np.minimum(position + self._window, lengths)
         starts = np.maximum(learn_from - self._settings.burn_in, 0)
         stops = np.minimum(learn_to + self._settings.lookahead, lengths)
         chunks, first = self.rows()

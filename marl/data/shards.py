@@ -46,7 +46,7 @@ def describe(file: h5py.File, spec: TeamSpec, team_reward: str) -> None:
 
 
 def shard_bytes(total: int) -> int:
-    """The size of a shard for `total` bytes of rows: small, so that a checkpoint has little to write.
+    """Choose the shard size for `total` bytes of rows: small, so that a checkpoint has little to write.
 
     It grows only where the process could not keep that many files open, with a margin for padding.
     """
@@ -54,7 +54,7 @@ def shard_bytes(total: int) -> int:
 
 
 def manifest(entries: list[Any], first_row: int = 0, last_is_open: bool = False) -> dict[str, Any]:
-    """The list of a folder's shards. Rows before `first_row` no longer count."""
+    """Build the manifest, which lists a folder's shards. Rows before `first_row` have been evicted."""
     return {
         "format_version": FORMAT_VERSION,
         "first_row": first_row,
@@ -64,7 +64,7 @@ def manifest(entries: list[Any], first_row: int = 0, last_is_open: bool = False)
 
 
 def write_shard(folder: Path, first: int, arrays: Arrays, spec: TeamSpec, team_reward: str) -> dict[str, Any]:
-    """Write the rows numbered from `first` as contiguous datasets, and give their entry for the manifest.
+    """Write the rows numbered from `first` as contiguous datasets, and return their entry for the manifest.
 
     The file is made in memory first: HDF5 does not recover cleanly from a failed write.
     """
@@ -82,7 +82,7 @@ def write_shard(folder: Path, first: int, arrays: Arrays, spec: TeamSpec, team_r
 
 
 def verified(folder: Path, entry: dict[str, Any]) -> Path:
-    """The path of a manifest's entry, once its checksum has matched."""
+    """Verify the checksum of a manifest entry's file, and return its path."""
     path = folder / Path(entry["file"]).name
     try:
         with path.open("rb") as file:
@@ -103,7 +103,7 @@ def field_names(file: h5py.File) -> list[str]:
 
 
 def map_shard(path: Path) -> Arrays:
-    """The datasets as read-only arrays over one map of the file."""
+    """Memory-map the file once, and return its datasets as read-only arrays."""
     places: dict[str, tuple[Any, ...]] = {}
     with h5py.File(path, "r", locking=False) as file:
         check_format(path, int(file.attrs["format_version"]), FORMAT_VERSION)
@@ -116,7 +116,7 @@ def map_shard(path: Path) -> Arrays:
 
 
 def allow_open_files(wanted: int) -> int:
-    """Raise the limit on open files if `wanted` maps come near it, and give the most that it can be."""
+    """Raise the limit on open files if `wanted` maps come near it, and return the most that it can be."""
     if sys.platform == "win32":
         return _MOST_OPEN_FILES
     import resource

@@ -6,11 +6,12 @@ import numpy as np
 
 
 class RunningTotals:
-    """Whole numbers for a run of rows, oldest first, kept as their running total."""
+    """An integer for each of a range of rows, oldest first, stored as cumulative sums."""
 
     def __init__(self) -> None:
         self._totals = np.zeros(1, np.int64)  # the total before each row, and after the last
-        self._start, self._stop = 0, 1
+        self._start = 0
+        self._stop = 1
 
     def __len__(self) -> int:
         return self._stop - self._start - 1
@@ -20,34 +21,35 @@ class RunningTotals:
         if self._stop + len(values) > len(self._totals):
             kept = self._totals[self._start : self._stop]
             self._totals = np.concatenate([kept, np.zeros(len(kept) + len(values), np.int64)])
-            self._start, self._stop = 0, len(kept)
+            self._start = 0
+            self._stop = len(kept)
         self._totals[self._stop : self._stop + len(values)] = self._totals[self._stop - 1] + np.cumsum(values)
         self._stop += len(values)
 
     def drop(self, rows: int) -> None:
-        """Forget so many of the oldest rows."""
+        """Drop this many of the oldest rows."""
         self._start += rows
 
     def before(self, rows: np.ndarray | int) -> np.ndarray:
-        """The total of the values before each of `rows`, where 0 is the oldest."""
+        """Sum the values before each of `rows`, where 0 is the oldest."""
         return self._totals[self._start + rows] - self._totals[self._start]
 
     def total(self) -> int:
-        """The total of all values."""
+        """Sum all values."""
         return int(self.before(len(self)))
 
     def values(self, rows: np.ndarray | None = None) -> np.ndarray:
-        """The value of each of `rows`, or of all."""
+        """Return the value of each of `rows`, or of all rows."""
         rows = np.arange(len(self)) if rows is None else rows
         return self.before(rows + 1) - self.before(rows)
 
     def row_of(self, positions: np.ndarray) -> np.ndarray:
-        """With the values laid end to end as lengths, the row in which each of `positions` lies."""
+        """Find the row in which each of `positions` lies, with the values laid end to end as lengths."""
         totals = self._totals[self._start : self._stop]
         return np.searchsorted(totals, totals[0] + positions, side="right") - 1
 
     def excess(self, limit: float) -> int:
-        """The fewest of the oldest rows to drop for a total of at most `limit`."""
+        """Count the oldest rows that must be dropped to leave a total of at most `limit`."""
         totals = self._totals[self._start : self._stop]
         return int(np.searchsorted(totals, totals[-1] - int(min(limit, self.total()))))
 
@@ -60,7 +62,8 @@ class SumTree:
     """
 
     def __init__(self, capacity: int) -> None:
-        self.capacity, self._depth = capacity, capacity.bit_length() - 1
+        self.capacity = capacity
+        self._depth = capacity.bit_length() - 1
         self._nodes = np.zeros(2 * capacity)
 
     @property
@@ -69,7 +72,7 @@ class SumTree:
         return self._nodes[self.capacity :]
 
     def set(self, leaves: np.ndarray, weights: np.ndarray | float) -> None:
-        """Give these `leaves [K]` new `weights [K]`."""
+        """Set the `weights [K]` of these `leaves [K]`, and update the sums above them."""
         nodes = leaves + self.capacity
         self._nodes[nodes] = weights
         for _ in range(self._depth):
@@ -77,8 +80,9 @@ class SumTree:
             self._nodes[nodes] = self._nodes[2 * nodes] + self._nodes[2 * nodes + 1]
 
     def find(self, shares: np.ndarray) -> np.ndarray:
-        """The leaves at which the running sum of the weights passes these `shares` of their total."""
-        nodes, rest = np.ones(shares.shape, np.int64), shares * self._nodes[1]
+        """Find the leaves at which the cumulative weight passes these `shares` of the total."""
+        nodes = np.ones(shares.shape, np.int64)
+        rest = shares * self._nodes[1]
         for _ in range(self._depth):
             left = self._nodes[2 * nodes]
             rightward = rest >= left

@@ -1,4 +1,4 @@
-"""Rows of experience under running numbers: sealed shards on disk, and the newest in RAM."""
+"""Consecutively numbered sequences of experience: sealed shards on disk, and the newest in RAM."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Chunk:
 
 
 def gather(chunks: list[Chunk], numbers: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> Arrays:
-    """A batch of `lengths` steps of the rows `numbers`, from their steps `starts`.
+    """Gather a batch: `lengths` steps from each of the rows `numbers`, beginning at `starts`.
 
     Padding repeats each row's last step, so the result does not depend on which chunk holds a row.
     """
@@ -40,17 +40,21 @@ def gather(chunks: list[Chunk], numbers: np.ndarray, starts: np.ndarray, lengths
     batch = batches.blank(like, len(numbers), len(times) - 1)
     owners = np.searchsorted([chunk.first for chunk in chunks], numbers, side="right") - 1
     for owner in np.unique(owners):
-        chunk, chosen = chunks[owner], np.flatnonzero(owners == owner)
-        rows, width = numbers[chosen] - chunk.first, chunk.arrays["mask"].shape[1]
+        chunk = chunks[owner]
+        chosen = np.flatnonzero(owners == owner)
+        rows = numbers[chosen] - chunk.first
+        width = chunk.arrays["mask"].shape[1]
         whole = (lengths[chosen] == width).all() and width == len(times) - 1
-        places = rows[:, None] * width + done[chosen], rows[:, None] * (width + 1) + observed[chosen]
+        step_places = rows[:, None] * width + done[chosen]
+        observed_places = rows[:, None] * (width + 1) + observed[chosen]
         for key, into in batch.items():
             array = chunk.arrays[key]
             if whole or key in batches.PER_SEQUENCE:
                 into[chosen] = array[rows]
             else:
                 flat = array.reshape(-1, *array.shape[2:])
-                into[chosen] = flat.take(places[batches.is_observed(key)], axis=0)
+                places = observed_places if batches.is_observed(key) else step_places
+                into[chosen] = flat.take(places, axis=0)
     if "memory" in batch:
         batch["memory"][starts > 0] = 0  # it was stored for the row's start; burn-in stands in elsewhere
     return batch | {"mask": times[:-1] < lengths[:, None]}
@@ -73,8 +77,10 @@ class Store:
     """
 
     def __init__(self, folder: Path, spec: TeamSpec, team_reward: str, shard_bytes: int) -> None:
-        self._folder, self._shard_bytes = folder, shard_bytes
-        self._spec, self._team_reward = spec, team_reward
+        self._folder = folder
+        self._shard_bytes = shard_bytes
+        self._spec = spec
+        self._team_reward = team_reward
         self._sealed: list[Chunk] = []
         self._tail = Chunk(0, 0, {})
         self._needed: set[str] = set()
@@ -98,7 +104,8 @@ class Store:
             batches.paste(grown, 0, self._tail_rows())
             tail.arrays = grown
         batches.paste(tail.arrays, tail.rows, experience)
-        tail.rows, tail.entry = tail.rows + rows, None
+        tail.rows += rows
+        tail.entry = None
         if sum(array.nbytes for array in self._tail_rows().values()) >= self._shard_bytes:
             self._seal()
 
@@ -109,7 +116,7 @@ class Store:
             self._publish()
 
     def save(self) -> dict[str, Any]:
-        """Write the tail, and give the manifest."""
+        """Write the tail, and return the manifest."""
         tail = self._tail
         if (evicted := self.first - tail.first) > 0:
             self._tail = Chunk(

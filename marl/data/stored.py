@@ -1,4 +1,4 @@
-"""Read someone's HDF5 file of episodes, and refuse by name whatever could not be learnt from."""
+"""Read a user's HDF5 file of episodes, and refuse unusable data with a message that names it."""
 
 from __future__ import annotations
 
@@ -58,18 +58,22 @@ class StoredEpisodes:
         self.lengths = np.concatenate(pieces)
 
     def blocks(self, size: int) -> Iterator[slice]:
-        """Runs of rows that take about `size` bytes each, once padded to their longest."""
-        room, start, longest = size // batches.step_bytes(self.spec, self.fields), 0, 0
+        """Yield slices of rows that take about `size` bytes each, once padded to their longest."""
+        room = size // batches.step_bytes(self.spec, self.fields)
+        start = 0
+        longest = 0
         for row, length in enumerate(self.lengths.tolist()):
             if longest and (row + 1 - start) * (max(longest, length) + 1) > room:
                 yield slice(start, row)
                 longest = 0
-            start, longest = start if longest else row, max(longest, length)
+            if not longest:
+                start = row
+            longest = max(longest, length)
         if longest:
             yield slice(start, len(self.lengths))
 
     def read(self, rows: slice) -> Arrays:
-        """A batch of these rows, with zeros for padding."""
+        """Read and check these rows, and return them as a batch with zeros for padding."""
         lengths = self.lengths[rows]
         seen = (np.arange(lengths.max() + 1) <= lengths[:, None]) & (lengths > 0)[:, None]
         with opened(self.path) as file:
@@ -81,7 +85,7 @@ class StoredEpisodes:
         return {key: array[lengths > 0] for key, array in batch.items()}
 
     def _survey(self, file: h5py.File) -> tuple[TeamSpec, tuple[int, ...]]:
-        """The team, and the numbers of rows and steps."""
+        """Check the file's attributes and shapes. Return the team, and the numbers of rows and steps."""
         try:
             version = int(file.attrs["format_version"])
         except (KeyError, TypeError, ValueError):
@@ -111,7 +115,7 @@ class StoredEpisodes:
         }
 
     def _shape(self, file: h5py.File, key: str, *wanted: int | str) -> tuple[int, ...]:
-        """An array's shape, which must be `wanted`. A name there stands for any size above 0."""
+        """Check that an array's shape is `wanted`, and return it. A name stands for any size above 0."""
         found = file.get(key)
         if not isinstance(found, h5py.Dataset):
             self._refuse(f"the key '{key}' is missing. It has: {', '.join(list(file)[:20]) or 'nothing'}")
@@ -124,7 +128,7 @@ class StoredEpisodes:
         return tuple(shape)
 
     def _count(self, file: h5py.File, key: str, rows: slice) -> np.ndarray:
-        """How many flags are set in each row. They must come first."""
+        """Count the flags that are set in each row. They must come first, with no gap."""
         everywhere = np.ones((len(range(len(file[key]))[rows]), file[key].shape[1]), bool)
         flags = self._take(file, key, rows, everywhere, (), bool)
         self._refuse_any(~flags[:, :-1] & flags[:, 1:], rows, f"'{key}' has a gap")
@@ -133,7 +137,10 @@ class StoredEpisodes:
     def _take(
         self, file: h5py.File, key: str, rows: slice, real: np.ndarray, shape: tuple[int, ...], dtype: object
     ) -> np.ndarray:
-        """`[*real.shape, *shape]` as `dtype`. What is not `real` may hold anything, and becomes 0."""
+        """Read an array as `dtype`, with shape `[*real.shape, *shape]`, and check its values.
+
+        Entries that are not `real` may hold anything, and become 0.
+        """
         given = file[key][rows, : real.shape[1]].reshape(*real.shape, *shape)
         given[~real] = 0
         with np.errstate(all="ignore"):
@@ -147,7 +154,9 @@ class StoredEpisodes:
         return array
 
     def _check_actions(self, batch: Arrays, rows: slice, seen: np.ndarray) -> None:
-        sizes, starts, legal = self.spec.action_sizes, branch_starts(self.spec.action_sizes), batch["legal"]
+        sizes = self.spec.action_sizes
+        starts = branch_starts(sizes)
+        legal = batch["legal"]
         for key, least in (("actions", 0), ("last_actions", -1)):
             outside = (batch[key] < least) | (batch[key] >= sizes)
             counts = " and ".join(map(str, sizes))
@@ -159,7 +168,7 @@ class StoredEpisodes:
         self._refuse_any(forbidden, rows, f"'actions' holds an action that '{self.legal_key}' forbids")
 
     def _check_links(self, file: h5py.File) -> None:
-        """A file must hold its own data. Otherwise reading it would read other files on this machine."""
+        """Refuse a file that links to outside data: reading it would read other files on this machine."""
 
         def outside(name: str, link: object) -> str | None:
             found = file[name] if isinstance(link, h5py.HardLink) else None

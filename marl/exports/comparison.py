@@ -1,4 +1,4 @@
-"""Hold a loaded export to the network that it was made from."""
+"""Compare a loaded export with the network that it was made from."""
 
 from __future__ import annotations
 
@@ -17,21 +17,25 @@ _TOLERANCE = 1e-3  # as a share of an output's largest value, or of 1
 
 
 def compare(network: AgentNetwork, model: ExportedModel) -> float:
-    """The largest difference in outputs over random inputs of several sizes. A ValueError if they part.
+    """Return the largest difference in outputs over random inputs of several sizes.
 
+    Raise a ValueError if the export's outputs are not finite, or differ by more than the tolerance.
     Actions are compared given the export's own scores, since a near tie may fall either way.
     """
     import tensorflow as tf
 
-    rng, largest = np.random.default_rng(0), 0.0
+    rng = np.random.default_rng(0)
+    largest = 0.0
     counts = (1, 2, 4 * network.spec.n_agents + 13)
     for (name, function), count in itertools.product(network.functions().items(), counts):
         inputs = random_inputs(network.spec, function.inputs, count, rng)
         network.make_valid(inputs, rng)
-        tensors, got = tf.nest.map_structure(tf.constant, inputs), model.call(name, inputs)
+        tensors = tf.nest.map_structure(tf.constant, inputs)
+        got = model.call(name, inputs)
         if not all(np.isfinite(array).all() for array in got.values()):
             raise ValueError("its scores are not finite")
-        wanted = function.call(tensors) | network.decide(tensors, tf.nest.map_structure(tf.constant, got))
+        wanted = function.call(tensors)
+        wanted = wanted | network.decide(tensors, tf.nest.map_structure(tf.constant, got))
         for key, tensor in wanted.items():
             expected = tensor.numpy()
             bound = 0 if key == "actions" else _TOLERANCE * max(1, np.abs(expected).max())

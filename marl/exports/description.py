@@ -1,4 +1,4 @@
-"""What an export says about itself, and the model that an agent can call on that basis."""
+"""An export's metadata, and the `Model` that uses it to call the export."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _FOR_ACTING = {
 
 
 def describe(config: Config, network: AgentNetwork) -> Description:
-    """Say what acting needs, and nothing of how or where the policy was trained."""
+    """Build an export's metadata: what acting needs, and nothing of how or where it was trained."""
     from marl.algorithms import method_of  # which a program that only loads an export need not have
 
     held = {name: _signature(function, network) for name, function in network.functions().items()}
@@ -80,12 +80,12 @@ def _settings(config: Config) -> dict[str, Any]:
 
 
 def signatures(description: Description) -> dict[str, Any]:
-    """The `inputs` and `outputs` of each function that an export holds."""
+    """Return the `inputs` and `outputs` of each function that an export holds."""
     return dict(description.get("functions", {STEP: description}))
 
 
 def layout_of(entries: dict[str, Any]) -> Layout:
-    """The shapes after the first axis, with 0 for any size."""
+    """Turn a signature's entries into a layout: the shapes after the first axis, with 0 for any size."""
     return {
         key: (tuple(size or 0 for size in entry["shape"][1:]), np.dtype(entry["dtype"]))
         for key, entry in entries.items()
@@ -125,7 +125,8 @@ class ExportedModel:
     """An export as an action selector's `Model`. `run` calls the function of a given name."""
 
     def __init__(self, description: Description, run: Callable[[str, Arrays], Arrays]) -> None:
-        self.description, self._run = description, run
+        self.description = description
+        self._run = run
         self.layouts = {name: layout_of(entry["inputs"]) for name, entry in signatures(description).items()}
 
     def call(self, function: str, inputs: Arrays) -> Arrays:
@@ -137,7 +138,7 @@ class ExportedModel:
         return self.description
 
     def resized(self, n_agents: int, entities: Mapping[str, int]) -> ExportedModel:
-        """Its graph takes every size that its `tied_by` allows."""
+        """Return this model, whose graph already takes every size that its `tied_by` allows."""
         return self
 
 

@@ -43,7 +43,8 @@ def write(network: AgentNetwork, description: Description, path: Path) -> None:
     import tensorflow as tf
     import tf2onnx
 
-    functions, held = network.functions().values(), signatures(description)
+    functions = network.functions().values()
+    held = signatures(description)
     entries = {key: entry for own in held.values() for key, entry in own["inputs"].items()}
     inputs = [tf.TensorSpec(entry["shape"], entry["dtype"], key) for key, entry in entries.items()]
 
@@ -72,7 +73,8 @@ def write(network: AgentNetwork, description: Description, path: Path) -> None:
 def load(path: Path) -> ExportedModel:
     runtime = _runtime()
     options = runtime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
     try:
         session = runtime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])
     except Exception as error:  # its errors have no common base

@@ -1,4 +1,4 @@
-"""Keep the folders of this machine out of a file that is handed on."""
+"""Remove local paths from a file that is shared with others."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ _ABSOLUTE = re.compile(r"(\w+: )?((?:/|~/|[A-Za-z]:[/\\]|\\\\).+)", re.DOTALL)  
 
 
 def portable(value: Any) -> Any:
-    """Give plain data with each absolute path in it cut down to its last name."""
+    """Copy plain data, with each absolute path in it cut down to its last component."""
     if isinstance(value, dict):
         return {key: portable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

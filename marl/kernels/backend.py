@@ -1,4 +1,4 @@
-"""The forms in which an update can run. They share their weights, and agree up to rounding."""
+"""The backends on which an update can run. They share their weights, and agree up to rounding."""
 
 from __future__ import annotations
 
@@ -53,45 +53,50 @@ class Backend:
         return Packing(lengths, steps, tight=self.skips_padding and has_padding)
 
     def dense(self, x: Tensor, layer: Any, norm: Any, activation: Any) -> Tensor:
-        """A Keras dense layer over `x [..., D]`, then a layer norm if there is one, and the activation."""
+        """Apply a Keras dense layer to `x [..., D]`, then the layer norm if any, then the activation."""
         return activation(layer(x) if norm is None else norm(layer(x)))
 
     def dense_over_parts(
         self, parts: Sequence[Tensor | Lookup], layer: Any, norm: Any, activation: Any
     ) -> Tensor:
-        """Apply `dense` to parts side by side. A wide `Lookup` is never repeated, which spares memory."""
+        """Apply `dense` to the concatenated parts. A wide `Lookup` is never expanded, to save memory."""
         if all(width_of(part) <= _WIDE for part in parts if isinstance(part, Lookup)):
             return self.dense(side_by_side(parts), layer, norm, activation)
         total = product_by_parts(parts, layer)
         return activation(total if norm is None else norm(total))
 
     def standardise(self, x: Tensor, mean: Tensor, factor: Tensor, bound: Tensor, picks: Tensor) -> Tensor:
-        """`(x - mean) * factor` within `±bound` for `x [R, D]`. Each row `picks [R]` from tables `[K, D]`."""
-        x, bound = (x - tf.gather(mean, picks)) * tf.gather(factor, picks), tf.gather(bound, picks)
+        """Compute `(x - mean) * factor` for `x [R, D]`, clipped to `±bound`.
+
+        `mean`, `factor` and `bound` are tables `[K, D]`, and `picks [R]` indexes them for each row.
+        """
+        x = (x - tf.gather(mean, picks)) * tf.gather(factor, picks)
+        bound = tf.gather(bound, picks)
         return tf.maximum(tf.minimum(x, bound), -bound)
 
     def moments(self, x: Tensor, weight: Tensor) -> list[Tensor]:
-        """The total weight, the mean and the variance over the first axis of `x`, in double precision."""
+        """Compute the total weight, mean and variance over the first axis of `x`, in double precision."""
         x = tf.cast(x, tf.float64)
         weight = tf.broadcast_to(tf.cast(weight, tf.float64), tf.shape(x))
         count = tf.reduce_sum(weight, 0)
         mean = tf.math.divide_no_nan(tf.reduce_sum(weight * x, 0), count)
-        return [count, mean, tf.math.divide_no_nan(tf.reduce_sum(weight * tf.square(x - mean), 0), count)]
+        variance = tf.math.divide_no_nan(tf.reduce_sum(weight * tf.square(x - mean), 0), count)
+        return [count, mean, variance]
 
     def categorical(self, logits: Tensor, legal: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        """The log-probability of `actions` and the entropy, under the softmax of the legal logits."""
+        """Compute the log-probability of `actions` and the entropy, under a softmax of the legal logits."""
         return log_prob_and_entropy(logits, legal, actions)
 
     def gru(self, x: Tensor, start: Tensor, weights: GRUWeights, packing: Packing, training: bool) -> Tensor:
-        """The states `[R, N, H]` after the packed inputs `x [R, N, D]`, from `start [B, N, H]`."""
+        """Run a GRU over packed `x [R, N, D]` from `start [B, N, H]`, and return its states `[R, N, H]`."""
         return packing.scan(lambda x, start: scanned_gru(x, start, weights, training), x, start)
 
     def gru_step(self, x: Tensor, state: Tensor, weights: GRUWeights) -> Tensor:
-        """The state `[R, H]` after one input `x [R, D]`."""
+        """Advance a GRU by one input `x [R, D]`, and return the new state `[R, H]`."""
         return gru_step(x, state, weights)
 
     def lstm(self, x: Tensor, start: Tensor, weights: lstm.LSTMWeights, packing: Packing) -> Tensor:
-        """Like `gru` for an LSTM, whose `start [B, N, 2H]` holds the output and then the cell."""
+        """Run an LSTM as `gru` runs a GRU. `start [B, N, 2H]` holds the output and then the cell state."""
         return packing.scan(lambda x, start: lstm.scanned_lstm(x, start, weights), x, start)
 
     def discounted_sum(self, terms: Tensor, factors: Tensor) -> Tensor:
@@ -102,7 +107,7 @@ class Backend:
         """Prepare a built network, which may be a user's, to make the most of this backend."""
 
     def gradients(self, of_part: splitting.Gradients, batch: Tensors) -> splitting.Result:
-        """The sum of `of_part` over the parts of a batch, each without the steps that are all padding."""
+        """Sum `of_part` over the shards of a batch, each trimmed of the steps that are all padding."""
         return splitting.sum_over_parts(lambda part: of_part(_trimmed(part)), batch, self.splits)
 
     @property
@@ -123,13 +128,15 @@ class Backend:
 class Fused(Backend):
     """For CPUs: padding is skipped, and recurrent layers run on TensorFlow's fused cells."""
 
-    name, skips_padding = "fused", True
+    name = "fused"
+    skips_padding = True
 
     def gru(self, x: Tensor, start: Tensor, weights: GRUWeights, packing: Packing, training: bool) -> Tensor:
         if not packing.tight:
             return super().gru(x, start, weights, packing, training)
         agents, units = start.shape[1:]
-        inputs, start = tf.reshape(x, [-1, x.shape[2]]), tf.reshape(start, [-1, units])
+        inputs = tf.reshape(x, [-1, x.shape[2]])
+        start = tf.reshape(start, [-1, units])
         states = fused_gru(inputs, start, packing.sizes * agents, weights, training)
         return tf.reshape(states, [-1, agents, units])
 
@@ -203,7 +210,7 @@ _ACTIVE = ContextVar("backend", default=Backend())  # noqa: B039 (it is frozen)
 
 
 def choose_backend(kernels: str, splits: int = 1, longest: int = 1) -> Backend:
-    """The backend that the key `kernels` stands for on this machine's device."""
+    """Make the backend that the key `kernels` stands for on this machine's device."""
     if kernels == "auto":
         kernels = "plain" if on_gpu() else "native"
     if kernels == "native" and not _native_loads():
@@ -212,12 +219,12 @@ def choose_backend(kernels: str, splits: int = 1, longest: int = 1) -> Backend:
 
 
 def active_backend() -> Backend:
-    """The backend of the function that is being traced or run, and otherwise the plain one."""
+    """Return the backend of the function that is being traced or run, and otherwise the plain one."""
     return _ACTIVE.get()
 
 
 def packing_of(batch: Tensors) -> Packing:
-    """Give the active backend's packing of a batch."""
+    """Return the active backend's packing of a batch."""
     return once(batch, "packing", lambda: active_backend().packing(batch))
 
 
@@ -240,4 +247,5 @@ def _call_dense(layer: keras.layers.Dense, inputs: Tensor, training: bool | None
 def _trimmed(batch: Tensors) -> Tensors:
     if batch["mask"].shape[1] == 1:
         return batch
-    return trim(batch, tf.reduce_max(tf.reduce_sum(tf.cast(batch["mask"], tf.int32), axis=1)))
+    lengths = tf.reduce_sum(tf.cast(batch["mask"], tf.int32), axis=1)
+    return trim(batch, tf.reduce_max(lengths))

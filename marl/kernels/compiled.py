@@ -23,7 +23,7 @@ def on_gpu() -> bool:
 
 
 def one_thread(wanted: bool = True) -> AbstractContextManager[Any]:
-    """Graphs traced and called in here run op after op on one CPU thread.
+    """Return a context in which graphs that are traced and called run op after op on one CPU thread.
 
     For small ops that is faster than the default executor, which hands each one to a pool.
     """
@@ -53,13 +53,14 @@ class Compiled:
         self._traces: dict[frozenset[str], _Trace] = {}
 
     def trace(self, inputs: dict[str, Any]) -> tf.Graph:
-        """Trace the function for inputs like these, and give its graph."""
+        """Trace the function for inputs like these, and return its graph."""
         specs = {}
         for key, value in inputs.items():
             tensor = tf.convert_to_tensor(value)
             free = min(self._free_axes(key), tensor.shape.rank)
             specs[key] = tf.TensorSpec([None] * free + list(tensor.shape[free:]), tensor.dtype)
-        trace = self._traces[frozenset(inputs)] = _Trace(self._function, specs, self._single)
+        trace = _Trace(self._function, specs, self._single)
+        self._traces[frozenset(inputs)] = trace
         return trace.concrete.graph
 
     def __call__(self, inputs: dict[str, Any], /) -> dict[str, Any]:
@@ -96,7 +97,7 @@ class _Trace:
 
 
 def _call_directly(concrete: Any, arguments: list[Any], outputs: dict[str, Any]) -> Any:
-    """Run the op behind a call of a concrete function, and give its `outputs` in the order of their names.
+    """Run the op behind a call of a concrete function, and return its `outputs` in the order of their names.
 
     That skips Python's checks of the arguments, which take longer than a small network does, and runs on
     this thread, where a call would queue behind the learner's work.
@@ -109,7 +110,7 @@ def _call_directly(concrete: Any, arguments: list[Any], outputs: dict[str, Any])
 
 @functools.cache
 def _direct_calls_work() -> bool:
-    """Direct calls rest on TensorFlow's internals, such as the order of outputs, so they are tried once."""
+    """Test direct calls once, since they rely on TensorFlow's internals, such as the order of outputs."""
     try:
         offset = tf.Variable(10.0)
         function = tf.function(lambda x, y: {"b": x - y, "c": x + offset, "a": y}, autograph=False)

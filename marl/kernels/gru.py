@@ -25,19 +25,21 @@ class GRUWeights(NamedTuple):
 
 
 def gru_step(x: Tensor, h: Tensor, weights: GRUWeights) -> Tensor:
-    """One step in plain ops, for `x [R, D]` and `h [R, H]`."""
+    """Compute the next state from `x [R, D]` and `h [R, H]`, in plain ops."""
     r, u = tf.split(tf.sigmoid(tf.concat([x, h], 1) @ weights.w_ru + weights.b_ru), 2, axis=1)
     c = tf.tanh(tf.concat([x, r * h], 1) @ weights.w_c + weights.b_c)
     return c + u * (h - c)
 
 
 def scanned_gru(x: Tensor, start: Tensor, weights: GRUWeights, training: bool) -> Tensor:
-    """The states `[T, R, H]` after each of the inputs `x [T, R, D]`, in plain ops.
+    """Compute the states `[T, R, H]` after each of the inputs `x [T, R, D]`, in plain ops.
 
     Only the products with the state are left in the loop. `start [R, H]` gets no gradient.
     """
-    width, units = x.shape[2], start.shape[1]
-    rows, (steps, count, _) = tf.reshape(x, [-1, width]), tf.unstack(tf.shape(x))
+    width = x.shape[2]
+    units = start.shape[1]
+    rows = tf.reshape(x, [-1, width])
+    steps, count, _ = tf.unstack(tf.shape(x))
     kernel = tf.concat([weights.w_ru, weights.w_c], 1)
     inputs = rows @ kernel[:width] + tf.concat([weights.b_ru, weights.b_c], 0)
     inputs = tf.reshape(inputs, [steps, count, 3 * units])
@@ -57,11 +59,14 @@ def scanned_gru(x: Tensor, start: Tensor, weights: GRUWeights, training: bool) -
 
         def backward(d_states: Tensor) -> list[Tensor]:
             before = tf.concat([start[None], states[:-1]], 0)
-            back_ru, back_c = tf.transpose(u_ru), tf.transpose(u_c)
+            back_ru = tf.transpose(u_ru)
+            back_c = tf.transpose(u_c)
 
             def step(last: tuple[Tensor, ...], given: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-                d_h, h, gates, c = last[0] + given[0], *given[1:]
-                r, u = gates[:, :units], gates[:, units:]
+                d_h = last[0] + given[0]
+                h, gates, c = given[1:]
+                r = gates[:, :units]
+                u = gates[:, units:]
                 d_c = d_h * (1 - u) * (1 - c * c)
                 d_rh = d_c @ back_c
                 d_ru = tf.concat([d_rh * h, d_h * (h - c)], 1) * gates * (1 - gates)
@@ -83,7 +88,7 @@ def scanned_gru(x: Tensor, start: Tensor, weights: GRUWeights, training: bool) -
 
 
 def fused_gru(x: Tensor, start: Tensor, sizes: Tensor, weights: GRUWeights, training: bool) -> Tensor:
-    """The states `[R, H]` after each of the tightly packed inputs `x [R, D]`.
+    """Compute the states `[R, H]` after each of the tightly packed inputs `x [R, D]`.
 
     `sizes[t]` rows belong to time t, and `start [sizes[0], H]` is the state before the first, which
     gets no gradient. Without `training` nothing is kept for a backward pass.
@@ -111,18 +116,22 @@ def _array(sizes: Tensor, width: int) -> tf.TensorArray:
 
 
 def _slices(sizes: Tensor) -> tuple[Tensor, Tensor]:
-    """`tf.slice`'s arguments for each time, made ahead: in the loops every small op counts."""
+    """Precompute `tf.slice`'s arguments for each time step: inside the loops every small op counts."""
     zeros = tf.zeros_like(sizes)
-    return tf.stack([tf.cumsum(sizes, exclusive=True), zeros], 1), tf.stack([sizes, zeros - 1], 1)
+    begins = tf.stack([tf.cumsum(sizes, exclusive=True), zeros], 1)
+    extents = tf.stack([sizes, zeros - 1], 1)
+    return begins, extents
 
 
 def _forward(x: Tensor, start: Tensor, sizes: Tensor, weights: GRUWeights, keep: bool) -> Arrays:
-    steps, units = tf.size(sizes), start.shape[1]
+    steps = tf.size(sizes)
+    units = start.shape[1]
     begins, extents = _slices(sizes)
 
     def step(t: Tensor, h: Tensor, arrays: Arrays) -> tuple[Tensor, Tensor, Arrays]:
         extent = tf.gather(extents, t)
-        x_t, h = tf.slice(x, tf.gather(begins, t), extent), tf.slice(h, [0, 0], extent)
+        x_t = tf.slice(x, tf.gather(begins, t), extent)
+        h = tf.slice(h, [0, 0], extent)
         r, u, c, new = tf.raw_ops.GRUBlockCell(x=x_t, h_prev=h, **weights._asdict())
         new.set_shape([None, units])
         return t + 1, new, [a.write(t, v) for a, v in zip(arrays, (new, h, r, u, c), strict=False)]
@@ -139,7 +148,8 @@ def _backward(d_states: Tensor, x: Tensor, sizes: Tensor, weights: GRUWeights, k
     growth = (sizes - tf.pad(sizes[1:], [[0, 1]]))[:, None, None] * [[0, 1], [0, 0]]
 
     def step(t: Tensor, carry: Tensor, arrays: Arrays) -> tuple[Tensor, Tensor, Arrays]:
-        begin, extent = tf.gather(begins, t), tf.gather(extents, t)
+        begin = tf.gather(begins, t)
+        extent = tf.gather(extents, t)
         h, r, u, c = (array.read(t) for array in kept)
         d_h = tf.slice(d_states, begin, extent) + tf.pad(carry, tf.gather(growth, t))
         d_x, carry, d_c, d_ru = tf.raw_ops.GRUBlockCellGrad(
@@ -156,7 +166,7 @@ def _backward(d_states: Tensor, x: Tensor, sizes: Tensor, weights: GRUWeights, k
     d_x, d_c, d_ru, h, r = (array.concat() for array in (*arrays, *kept[:2]))
 
     def product(state: Tensor, d: Tensor) -> Tensor:
-        """A weight gradient for all steps at once, which is much faster than one a step."""
+        """Compute a weight's gradient for all steps at once, which is much faster than step by step."""
         return tf.concat([tf.matmul(x, d, transpose_a=True), tf.matmul(state, d, transpose_a=True)], 0)
 
     biases = [tf.raw_ops.BiasAddGrad(out_backprop=d) for d in (d_ru, d_c)]

@@ -19,7 +19,7 @@ class LSTMWeights(NamedTuple):
 
 
 def lstm_step(x: Tensor, state: Tensor, weights: LSTMWeights) -> Tensor:
-    """The next state `[R, 2H]`, in plain ops."""
+    """Compute the next state `[R, 2H]`, in plain ops."""
     h, c = tf.split(state, 2, axis=1)
     i, g, f, o = tf.split(tf.concat([x, h], 1) @ weights.w + weights.b, 4, axis=1)
     c = tf.sigmoid(f) * c + tf.sigmoid(i) * tf.tanh(g)
@@ -27,13 +27,13 @@ def lstm_step(x: Tensor, state: Tensor, weights: LSTMWeights) -> Tensor:
 
 
 def scanned_lstm(x: Tensor, start: Tensor, weights: LSTMWeights) -> Tensor:
-    """The outputs `[T, R, H]` after each of the inputs `x [T, R, D]`, in plain ops."""
+    """Compute the outputs `[T, R, H]` after each of the inputs `x [T, R, D]`, in plain ops."""
     states = tf.scan(lambda state, x: tf.ensure_shape(lstm_step(x, state, weights), start.shape), x, start)
     return states[..., : start.shape[1] // 2]
 
 
 def fused_lstm(x: Tensor, start: Tensor, weights: LSTMWeights) -> Tensor:
-    """The same, in one op."""
+    """Compute what `scanned_lstm` does, in one fused op."""
     h, c = tf.split(start, 2, axis=1)
     plain = dict.fromkeys(("wci", "wcf", "wco"), tf.zeros([h.shape[1]])) | {"forget_bias": 0, "cell_clip": -1}
     steps = tf.shape(x, tf.int64)[0]

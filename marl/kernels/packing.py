@@ -18,7 +18,9 @@ class Packing:
     """
 
     def __init__(self, lengths: Tensor, steps: Tensor, tight: bool) -> None:
-        self.tight, self.steps, self.size = tight, steps, tf.shape(lengths)[0]
+        self.tight = tight
+        self.steps = steps
+        self.size = tf.shape(lengths)[0]
         self._lengths = lengths
         self._is_single = isinstance(steps, int) and steps == 1 and not tight
         if tight:
@@ -29,11 +31,11 @@ class Packing:
             self._sources = tf.stack([tf.gather(self._order, self._places[:, 1]), self._places[:, 0]], axis=1)
 
     def present(self) -> Tensor:
-        """`[B, T]`: true where there is no padding."""
+        """Return a mask `[B, T]` that is true where there is no padding."""
         return tf.range(self.steps) < self._lengths[:, None]
 
     def real_rows(self) -> Tensor:
-        """`[R]`: true for each packed row that is not padding."""
+        """Return a mask `[R]` that is true for each packed row that is not padding."""
         return self.pack(self.present())
 
     def pack(self, x: Tensor) -> Tensor:
@@ -44,13 +46,13 @@ class Packing:
         return self._from_time_major(_swap(x[:, : self.steps]))
 
     def unpack(self, x: Tensor) -> Tensor:
-        """`[R, ...]` to `[B, T, ...]`. A tight packing puts zeros on the padding."""
+        """Unpack `[R, ...]` to `[B, T, ...]`. A tight packing puts zeros on the padding."""
         if self.tight:
             return _scatter(x, self._sources, self.size, self.steps)
         return tf.expand_dims(x, 1) if self._is_single else _swap(self._to_time_major(x))
 
     def first(self, x: Tensor) -> Tensor:
-        """`[B, ...]` in the order of the packed sequences."""
+        """Reorder `x [B, ...]` to match the packed sequences."""
         return tf.gather(x, self._order) if self.tight else x
 
     def scan(self, recurrence: Callable[[Tensor, Tensor], Tensor], x: Tensor, start: Tensor) -> Tensor:
@@ -61,7 +63,7 @@ class Packing:
         return self._from_time_major(tf.reshape(outputs, [self.steps, self.size, agents, outputs.shape[2]]))
 
     def _to_time_major(self, x: Tensor) -> Tensor:
-        """`[R, ...]` to `[T, B, ...]`, in the order of the packed sequences."""
+        """Unpack `[R, ...]` to `[T, B, ...]`, in the order of the packed sequences."""
         if self.tight:
             return _scatter(x, self._places, self.steps, self.size)
         return tf.reshape(x, [self.steps, self.size, *x.shape[1:]])

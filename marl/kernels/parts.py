@@ -26,8 +26,9 @@ def side_by_side(parts: Sequence[Tensor | Lookup]) -> Tensor:
 
 
 def product_by_parts(parts: Sequence[Tensor | Lookup], layer: Any) -> Tensor:
-    """The dense `layer` over `side_by_side(parts)`, with each `Lookup` multiplied before it is repeated."""
-    total, kernels = layer.bias.value, tf.split(layer.kernel.value, [width_of(part) for part in parts])
+    """Apply the dense `layer` to `side_by_side(parts)`, multiplying each `Lookup` before it is repeated."""
+    total = layer.bias.value
+    kernels = tf.split(layer.kernel.value, [width_of(part) for part in parts])
     for part, kernel in zip(parts, kernels, strict=True):
         if isinstance(part, Lookup):
             total = total + tf.gather(tf.matmul(part.table, kernel), part.indices)

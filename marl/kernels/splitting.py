@@ -15,7 +15,7 @@ Gradients = Callable[[Tensors], Result]
 
 
 def on_one_thread(function: Callable[..., Any], wanted: bool = True) -> Callable[..., Any]:
-    """`function` as one node of the calling graph, which runs start to end on one thread."""
+    """Wrap `function` as one node of the calling graph, which runs start to end on one thread."""
     if not wanted:
         return function
     node = tf.function(function, autograph=False, experimental_attributes={"_noinline": True})
@@ -28,16 +28,19 @@ def on_one_thread(function: Callable[..., Any], wanted: bool = True) -> Callable
 
 
 def sum_over_parts(gradients: Gradients, batch: Tensors, parts: int) -> Result:
-    """Split the sequences into parts, one to a thread, and add up the results in a fixed order.
+    """Split the sequences into `parts` shards, one to a thread, and sum the results in a fixed order.
 
     A recurrent update is a long chain of small products, which gain nothing from more threads each.
     """
     if parts == 1:
         return gradients(batch)
-    node, count = on_one_thread(gradients), tf.shape(batch["mask"])[0]
-    results, errors = [], []
+    node = on_one_thread(gradients)
+    count = tf.shape(batch["mask"])[0]
+    results = []
+    errors = []
     for i in range(parts):
-        start, size = i * count // parts, (i + 1) * count // parts - i * count // parts
+        start = i * count // parts
+        size = (i + 1) * count // parts - start
         # With fewer sequences than parts, a part that would be empty borrows one and gives it no weight.
         part = {key: value[start : start + tf.maximum(size, 1)] for key, value in batch.items()}
         part["weight"] *= tf.cast(size > 0, tf.float32)

@@ -56,5 +56,5 @@ class Mixer(scope.Logging):
         self.spec = spec
 
     def call(self, inputs: MixerInputs) -> Tensor:
-        """Give the team's value `[...]`."""
+        """Return the team's value `[...]`."""
         raise NotImplementedError(f"{type(self).__name__} needs a method call(self, inputs).")

@@ -28,7 +28,7 @@ def build_mixer(name: str, spec: MixerSpec, args: dict[str, Any]) -> Mixer:
 
 
 def blank_inputs(spec: MixerSpec, *leading: int) -> MixerInputs:
-    """Give zero values, with every agent alive and every action legal."""
+    """Make inputs of zeros, with every agent alive and every action legal."""
     agents = (*leading, spec.n_agents)
     return MixerInputs(
         chosen_q=tf.zeros(agents),

@@ -27,7 +27,9 @@ class Qatten(Mixer):
         logit_penalty: float = 1e-3,
     ) -> None:
         super().__init__(spec)
-        self.heads, self.embed, self.logit_penalty = heads, embed, logit_penalty
+        self.heads = heads
+        self.embed = embed
+        self.logit_penalty = logit_penalty
         self.first = keras.layers.Dense(2 * hypernet, activation="relu")
         self.queries = keras.layers.Dense(heads * embed)
         self.keys = keras.layers.Dense(heads * embed, use_bias=False)

@@ -16,7 +16,8 @@ class QMIX(Mixer):
 
     def __init__(self, spec: MixerSpec, embed: int = 32, hypernet: int = 64) -> None:
         super().__init__(spec)
-        self.embed, self.sizes = embed, [hypernet, hypernet, embed, embed]
+        self.embed = embed
+        self.sizes = [hypernet, hypernet, embed, embed]
         # Small mixing weights at the start keep the first targets near the rewards.
         small = {"kernel_initializer": keras.initializers.VarianceScaling(0.1, "fan_in", "uniform")}
         self.first = keras.layers.Dense(sum(self.sizes))  # all four first layers, as one product

@@ -29,16 +29,19 @@ class QPLEX(Mixer):
         if importance_penalty < 0:
             raise ValueError("importance_penalty must not be negative")
         self.importance_penalty = importance_penalty
-        self.heads, self.sizes = heads, [spec.n_agents, 1, heads, heads * spec.n_agents]
+        self.heads = heads
+        self.sizes = [spec.n_agents, 1, heads, heads * spec.n_agents]
         self.state_layer = keras.layers.Dense(hypernet, activation="relu")
         self.from_state = keras.layers.Dense(sum(self.sizes), kernel_initializer="zeros")
         self.action_layer = keras.layers.Dense(hypernet, activation="relu")
         self.from_actions = keras.layers.Dense(heads * spec.n_agents)
 
     def call(self, inputs: MixerInputs) -> tf.Tensor:
-        n, a = self.spec.n_agents, self.spec.n_actions
+        n = self.spec.n_agents
+        a = self.spec.n_actions
         best = tf.reduce_max(tf.where(inputs.legal, inputs.q, -np.inf), axis=-1)
-        chosen, advantages = tf.reshape(inputs.chosen_q, [-1, n]), tf.reshape(inputs.chosen_q - best, [-1, n])
+        chosen = tf.reshape(inputs.chosen_q, [-1, n])
+        advantages = tf.reshape(inputs.chosen_q - best, [-1, n])
         state = tf.reshape(inputs.state, [-1, self.spec.state_size])
         joint = tf.concat([state, tf.reshape(tf.one_hot(inputs.actions, a), [-1, n * a])], axis=1)
 

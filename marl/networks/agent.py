@@ -26,7 +26,7 @@ class Function(NamedTuple):
     free: Mapping[str, tuple[str | None, ...]] = {}
 
     def shape(self, key: str, fixed: Sequence[int]) -> tuple[int | None, ...]:
-        """Give the shape of an input or output that is usually `[rows, *fixed]`, with None if free."""
+        """Return the shape of an input or output that is usually `[rows, *fixed]`, with None if free."""
         return None, *(None if name else size for size, name in zip_longest(fixed, self.free.get(key, ())))
 
 
@@ -53,23 +53,23 @@ class AgentNetwork(keras.layers.Layer):
         self.built = True
 
     def functions(self) -> dict[str, Function]:
-        """Give the functions that acting needs, by name."""
+        """Return the functions that acting needs, by name."""
         raise NotImplementedError
 
     def facts(self) -> dict[str, Any]:
-        """Give anything else that acting needs to know, as plain JSON."""
+        """Return anything else that acting needs to know, as plain JSON."""
         return {}
 
     def for_export(self) -> AgentNetwork:
-        """Give this network in the form that an export holds."""
+        """Return this network in the form that an export holds."""
         return self
 
     def resized(self, n_agents: int, entities: Mapping[str, int]) -> AgentNetwork:
-        """Give this network for so many agents and entities. Its `facts` say what would forbid that."""
+        """Resize this network to these numbers of agents and entities. Its `facts` say what forbids that."""
         return self
 
     def set_progress(self, progress: Tensor) -> None:
-        """Take note of the share of the run that is done."""
+        """Record the share of the run that is done."""
 
     def observe(self, batch: Tensors) -> None:
         """Add a batch's observations to the running statistics."""
@@ -79,5 +79,5 @@ class AgentNetwork(keras.layers.Layer):
         """Bring any random `inputs` that are ids into their range, in place. Exports are tried on them."""
 
     def decide(self, inputs: Tensors, outputs: Tensors) -> Tensors:
-        """Give the outputs that follow from the scores in `outputs` alone, and that rounding could flip."""
+        """Derive from the scores in `outputs` the results that rounding could flip, such as actions."""
         return {}

@@ -23,7 +23,7 @@ class AutoregressiveNetwork(Network):
     communicates = True
 
     def decode(self, encoded: Tensor, actions: Tensor, inputs: NetworkInputs) -> Tensor:
-        """Give the features `[..., N, F]` that the head reads, as wide as those of `call`.
+        """Return the features `[..., N, F]` that the head reads, as wide as those of `call`.
 
         Args:
             encoded: What `call` gave.

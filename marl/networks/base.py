@@ -89,7 +89,7 @@ class Network(Logging):
         self.spec = spec
 
     def call(self, inputs: NetworkInputs) -> Tensor | tuple[Tensor, Tensors | Tensor]:
-        """Give each agent's features `[..., N, F]`, to which the algorithm adds its head.
+        """Return each agent's features `[..., N, F]`, to which the algorithm adds its head.
 
         With them may come a dict of features `[..., N, K, G]` for lists in `spec.targets`. The action that
         targets an entity is then scored from that entity's features. A tensor `[..., N, A]` in the dict's
@@ -98,7 +98,7 @@ class Network(Logging):
         raise NotImplementedError(f"{type(self).__name__} needs a method call(self, inputs).")
 
     def features(self, inputs: NetworkInputs, training: bool = False) -> Tensor:
-        """Give the features of each step alone, for auxiliary tasks. Recurrent layers start from zeros."""
+        """Return the features of each step alone, for auxiliary tasks. Recurrent layers start from zeros."""
         output = self(inputs, training=training)
         return output[0] if isinstance(output, tuple) else output
 
@@ -123,5 +123,5 @@ class Critic(Logging):
         self.spec = spec
 
     def call(self, inputs: CriticInputs) -> Tensor:
-        """Give features `[..., N, F]`, or `[..., 1, F]` for the whole team, to which a head is added."""
+        """Return features `[..., N, F]`, or `[..., 1, F]` for the whole team, to which a head is added."""
         raise NotImplementedError(f"{type(self).__name__} needs a method call(self, inputs).")

@@ -17,15 +17,16 @@ class Cell(keras.layers.Layer):
 
     def __init__(self, units: int, state_size: int) -> None:
         super().__init__()
-        self.units, self.state_size = units, state_size
+        self.units = units
+        self.state_size = state_size
         self.built = True
 
     def step(self, x: Tensor, state: Tensor) -> Tensor:
-        """The next state `[R, state_size]`."""
+        """Compute the next state `[R, state_size]`."""
         raise NotImplementedError
 
     def unroll(self, x: Tensor, start: Tensor, packing: Packing, training: bool) -> Tensor:
-        """Outputs `[R, N, H]` for packed inputs `[R, N, D]`, from `start [B, N, state_size]`."""
+        """Compute the outputs `[R, N, H]` for packed inputs `[R, N, D]`, from `start [B, N, state_size]`."""
         raise NotImplementedError
 
 

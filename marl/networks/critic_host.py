@@ -1,4 +1,4 @@
-"""The host of a `Critic`: it feeds it and adds the last layer. It runs in the learner only."""
+"""Runs a `Critic`: prepares its inputs and adds the last layer. Only the learner uses it."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ class TeamCritic(keras.layers.Layer):
     def values(
         self, batch: Tensors, actor: TeamNetwork, actions: Mapping[str, Tensor] = {}, training: bool = False
     ) -> Tensor:
-        """Give the values `[B, t, n, count * outputs]` at a batch's observations, where n is N or 1.
+        """Return the values `[B, t, n, count * outputs]` at a batch's observations, where n is N or 1.
 
         Args:
             actor: The agents' network, whose features the critic may read.
@@ -108,7 +108,7 @@ class TeamCritic(keras.layers.Layer):
         return CriticInputs(*seen, state, hidden if self._kind.trains_actor else tf.stop_gradient(hidden))
 
     def _run(self, inputs: CriticInputs, actor: TeamNetwork, training: bool) -> Tensor:
-        """Give `[R, n, count * outputs]`."""
+        """Run the critics and their heads, and return the values `[R, n, count * outputs]`."""
         groups = self._groups
         n_groups = len(groups.members)
         instances = n_groups if self._kind.agentwise else 1  # in each of the `count` critics
@@ -126,7 +126,7 @@ class TeamCritic(keras.layers.Layer):
         return tf.concat(values, axis=-1)
 
     def _share(self, inputs: CriticInputs, group: int) -> CriticInputs:
-        """Give the inputs of one group's agents."""
+        """Return the inputs of one group's agents."""
         shared = {"state": inputs.state, "progress": inputs.progress}
         own = {name: x for name, x in inputs._asdict().items() if name not in shared}
         return CriticInputs(**tf.nest.map_structure(lambda x: self._groups.take(x, group), own), **shared)
@@ -162,7 +162,7 @@ class ValueCritic(TeamCritic):
         self.moments = Moments([]) if config.normalise_values else None
 
     def state_values(self, batch: Tensors, actor: TeamNetwork, training: bool = False) -> Tensor:
-        """Give the values `[B, t, N]`, in the units of the returns."""
+        """Return the values `[B, t, N]`, in the units of the returns."""
 
         def compute() -> Tensor:
             values = tf.squeeze(self.values(batch, actor, training=training), -1)
@@ -173,13 +173,16 @@ class ValueCritic(TeamCritic):
         return once(batch, (id(self), "values", training), compute)
 
     def scale(self) -> Tensor:
-        """Give the running standard deviation of the returns, which is the critic's own unit."""
+        """Return the running standard deviation of the returns, which is the critic's own unit."""
         if self.moments is None:
             return 1.0
         return tf.cast(tf.maximum(self.moments.std(), _LEAST_SCALE), tf.float32)
 
     def observe_returns(self, returns: Tensor, mask: Tensor) -> None:
-        """Follow `returns [B, T, N]`, and rescale the heads to keep each value (van Hasselt et al. 2016)."""
+        """Update the statistics of `returns [B, T, N]`, and rescale the heads so that no value changes.
+
+        This is PopArt (van Hasselt et al. 2016).
+        """
         if self.moments is None:
             return
         old_offset = self._offset()

@@ -26,11 +26,11 @@ class Groups:
         self.members = [np.flatnonzero(self.of_agent == g) for g in range(self.of_agent.max() + 1)]
 
     def take(self, x: Tensor, group: int) -> Tensor:
-        """Give one group's share `[R, n, ...]` of `x [R, N, ...]`."""
+        """Select one group's agents `[R, n, ...]` from `x [R, N, ...]`."""
         return x if len(self.members) == 1 else tf.gather(x, self.members[group], axis=1)
 
     def take_all(self, arrays: Tensors, group: int) -> Tensors:
-        """Give one group's share of each of `arrays [R, N, ...]`."""
+        """Select one group's agents from each of `arrays [R, N, ...]`."""
         return {key: self.take(x, group) for key, x in arrays.items()}
 
     def map_rows(
@@ -69,5 +69,5 @@ def split_leading(x: Tensor, like: Tensor) -> Tensor:
 
 
 def sizes(x: Tensor) -> list[Tensor]:
-    """Give the size of each axis: an integer where it is known while tracing, and otherwise a tensor."""
+    """Return the size of each axis: an integer where it is known while tracing, and otherwise a tensor."""
     return [tf.shape(x)[axis] if size is None else size for axis, size in enumerate(x.shape)]

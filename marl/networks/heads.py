@@ -33,16 +33,16 @@ class Head:
     log_std: tuple[tf.Variable, ...] = ()
 
     def layer(self, outputs: int | None = None) -> keras.layers.Layer:
-        """A new last layer."""
+        """Make a new last layer."""
         initializer = keras.initializers.VarianceScaling(self.gain**2, "fan_in", "uniform")
         return keras.layers.Dense(outputs or self.outputs, kernel_initializer=initializer)
 
     def scores(self, outputs: Tensor, inputs: Tensors) -> Tensor:
-        """The scores `[R, P]`."""
+        """Turn the last layer's outputs into scores `[R, P]`."""
         raise NotImplementedError
 
     def greedy(self, scores: Tensor, inputs: Tensors) -> Tensors:
-        """The best `actions [R, K]` and `controls [R, C]`."""
+        """Choose the best `actions [R, K]` and `controls [R, C]`."""
         raise NotImplementedError
 
 
@@ -52,14 +52,16 @@ class QHead(Head):
     gain = 0.3
 
     def __init__(self, spec: TeamSpec, dueling: bool = False) -> None:
-        self.flat, self._dueling = choices.FlatActions(spec.action_sizes), dueling
+        self.flat = choices.FlatActions(spec.action_sizes)
+        self._dueling = dueling
         self.outputs = self.flat.size + dueling
 
     def scores(self, outputs: Tensor, inputs: Tensors) -> Tensor:
         return choices.dueling(outputs, self.flat.legal(inputs["legal"])) if self._dueling else outputs
 
     def greedy(self, scores: Tensor, inputs: Tensors) -> Tensors:
-        return {"actions": self.flat.branches(choices.best_legal(scores, self.flat.legal(inputs["legal"])))}
+        best = choices.best_legal(scores, self.flat.legal(inputs["legal"]))
+        return {"actions": self.flat.branches(best)}
 
 
 class PolicyHead(Head):
@@ -95,7 +97,7 @@ class PolicyHead(Head):
         return ActionDistribution(scores, self._sizes, inputs.get("legal"), used).mode()
 
     def distribution(self, scores: Tensor, legal: Tensor) -> ActionDistribution:
-        """The team's distributions, from `scores [..., N, P]`."""
+        """Build the team's action distributions from `scores [..., N, P]`."""
         return ActionDistribution(scores, self._sizes, legal, self._used)
 
 
@@ -108,7 +110,8 @@ class SquashedHead(Head):
     gain = 0.01
 
     def __init__(self, spec: TeamSpec, squash: bool = True) -> None:
-        self._sizes, self._used = spec.action_sizes, used_controls(spec)
+        self._sizes = spec.action_sizes
+        self._used = used_controls(spec)
         self._squash = squash
         self.outputs = sum(spec.action_sizes) + 2 * spec.n_controls
 
@@ -132,5 +135,5 @@ class SquashedHead(Head):
         return SquashedDistribution(scores, self._sizes, inputs.get("legal"), used).mode()
 
     def distribution(self, scores: Tensor, legal: Tensor) -> SquashedDistribution:
-        """The team's distributions, from `scores [..., N, P]`."""
+        """Build the team's action distributions from `scores [..., N, P]`."""
         return SquashedDistribution(scores, self._sizes, legal, self._used)

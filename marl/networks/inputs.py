@@ -73,7 +73,7 @@ class ObservationScaler(keras.layers.Layer):
         return len(part.shape) == 2 and part.name in self.counts
 
     def _split(self, obs: Tensor, parts: Sequence[Part], counts: Counts) -> Iterator[tuple[Part, Tensor]]:
-        """Give each part with its columns of `obs [R, N, D]`, as `[R, N, K, F]` for entities."""
+        """Yield each observation field with its columns of `obs [R, N, D]`; entities as `[R, N, K, F]`."""
         start = 0
         for part in parts:
             shape = [counts[part.name], part.shape[1]] if self._is_list(part) else [part.stop - part.start]
@@ -107,7 +107,7 @@ class TeamInputs(ObservationScaler):
     def named(
         self, steps: Tensors, counts: Counts, encoder: Encoder | None, progress: Tensor, training: bool
     ) -> NetworkInputs:
-        """Give the inputs of a network, from steps that have been `preprocessed`."""
+        """Return the inputs of a network, from steps that have been `preprocessed`."""
         agent = steps["agent"]
         alive = tf.cast(steps["alive"], tf.float32) if "alive" in steps else tf.ones_like(agent, tf.float32)
         obs = steps.get("obs", alive[..., None][..., :0])
@@ -119,7 +119,7 @@ class TeamInputs(ObservationScaler):
         )
 
     def describe(self, inputs: NetworkInputs | CriticInputs, members: Iterable[int]) -> NetworkSpec:
-        """Give the spec of a network that these `members` share, and that will get inputs like these."""
+        """Return the spec of a network that these `members` share, and that will get inputs like these."""
         parts = {name: tuple(x.shape[2:]) for name, x in inputs.parts.items()}
         targets = tuple(part.name for part in self._parts if part.first_action is not None and parts)
         more_actions = sum(parts[name][0] - self.counts[name] for name in targets)
@@ -155,7 +155,7 @@ class TeamInputs(ObservationScaler):
         return parts
 
     def _extras(self, steps: Tensors) -> Tensors:
-        """Give what the settings add to an agent's observation, as vectors `[R, N, k]`."""
+        """Return what the settings add to an agent's observation, as vectors `[R, N, k]`."""
         spec = self._spec
         extras = {}
         if self._config.agent_id and spec.n_agents > 1:
@@ -194,13 +194,13 @@ def agent_layout(spec: TeamSpec, config: Config, memory_size: int) -> Layout:
 
 
 def targeted_lists(spec: TeamSpec) -> list[Part]:
-    """Give the lists of entities that actions target, in the order of those actions."""
+    """Return the lists of entities that actions target, in the order of those actions."""
     targeted = [part for part in common_parts(spec) if part.first_action is not None]
     return sorted(targeted, key=lambda part: part.first_action or 0)
 
 
 def packed_steps(batch: Tensors, keys: Iterable[str], spec: TeamSpec) -> Tensors:
-    """Give these arrays of a batch, and the index `agent`, for each agent at each packed step."""
+    """Pack these fields of a batch, and the index `agent`, into an entry for each step and agent."""
     packing = packing_of(batch)
     steps = {key: packing.pack(batch[key]) for key in keys if key not in ("agent", "memory", "alive")}
     steps["alive"] = packing.pack(batch[presence_key(spec)])

@@ -31,7 +31,7 @@ class MLP(keras.layers.Layer):
         return self._layers_from(0, x)
 
     def over_parts(self, parts: Sequence[Tensor | Lookup]) -> Tensor:
-        """Apply the layers to several inputs side by side, and give `[R, N, F]`.
+        """Apply the layers to several inputs side by side, and return `[R, N, F]`.
 
         A part is `[R, N, k]`, or `[R, 1, k]` if it is the same for every agent, or a `Lookup` with indices
         `[R, N]`. The first layer multiplies the last two kinds before it repeats them.

@@ -23,9 +23,9 @@ class Moments(tf.Module):
 
     def __init__(self, shape: Sequence[int]) -> None:
         super().__init__(name="moments")
-        self.count, self.mean, self.variance = (
-            tf.Variable(np.full(shape, start), trainable=False) for start in (0.0, 0.0, 1.0)
-        )
+        self.count = tf.Variable(np.full(shape, 0.0), trainable=False)
+        self.mean = tf.Variable(np.full(shape, 0.0), trainable=False)
+        self.variance = tf.Variable(np.full(shape, 1.0), trainable=False)
 
     def update(self, x: Tensor, weight: Tensor, horizon: float = np.inf) -> None:
         """Add rows `x [R, *shape]` with `weight`, which broadcasts against them.
@@ -34,7 +34,8 @@ class Moments(tf.Module):
         """
         new, mean, variance = active_backend().moments(x, weight)
         count = tf.minimum(self.count, tf.constant(horizon, tf.float64)) + new
-        share, shift = tf.math.divide_no_nan(new, count), mean - self.mean
+        share = tf.math.divide_no_nan(new, count)
+        shift = mean - self.mean
         self.variance.assign((1 - share) * (self.variance + share * shift * shift) + share * variance)
         self.mean.assign_add(share * shift)
         self.count.assign(count)
@@ -44,7 +45,7 @@ class Moments(tf.Module):
         return varies(self.variance, self.mean)
 
     def std(self) -> Tensor:
-        """Give the standard deviation. What has never varied gets its own size instead, and zeros get 1."""
+        """Return the standard deviation. What has never varied gets its own size instead, and zeros get 1."""
         size = tf.where(self.mean != 0, tf.abs(self.mean), tf.ones_like(self.mean))
         return tf.where(self.has_varied(), tf.sqrt(self.variance), size)
 
@@ -55,13 +56,12 @@ def varies(variance: Tensor, mean: Tensor) -> Tensor:
 
 
 def column_scalings(spec: TeamSpec, settings: ObservationScaling) -> list[list[Scaling]]:
-    """The settings for each column of each agent's observation."""
+    """List the scaling settings for each column of each agent's observation."""
     scalings: list[list[Scaling]] = [[settings] * spec.obs_size for _ in spec.agents]
     for part in spec.parts:
         if part.array == "obs" and part.name in settings.parts:
-            scalings[part.agent][part.start : part.stop] = [settings.parts[part.name]] * (
-                part.stop - part.start
-            )
+            width = part.stop - part.start
+            scalings[part.agent][part.start : part.stop] = [settings.parts[part.name]] * width
     return scalings
 
 
@@ -95,7 +95,8 @@ class Normaliser(keras.layers.Layer):
             std = tf.gather(tf.cast([m.std() for m in self.moments], tf.float32), self._groups)
             if self._keeps_constant:
                 mean *= tf.cast(tf.reduce_any([m.has_varied() for m in self.moments]), tf.float32)
-            mean, factor = tf.where(self._standardise, mean, 0.0), tf.where(self._standardise, 1 / std, 1.0)
+            mean = tf.where(self._standardise, mean, 0.0)
+            factor = tf.where(self._standardise, 1 / std, 1.0)
             return active_backend().standardise(x, mean, factor, self._clip, agent)
         if np.isfinite(self._clip).any():
             bound = tf.gather(self._clip, agent)
@@ -107,10 +108,12 @@ class Normaliser(keras.layers.Layer):
         if (self._scale != 1).any():
             x *= self._scale
         for group, moments in enumerate(self.moments if self._standardise.any() else []):
-            rows, weight = x, present
+            rows = x
+            weight = present
             if len(self.moments) > 1:
                 members = np.flatnonzero(self._groups == group)
-                rows, weight = tf.gather(x, members, axis=1), tf.gather(present, members, axis=1)
+                rows = tf.gather(x, members, axis=1)
+                weight = tf.gather(present, members, axis=1)
             rows = tf.reshape(rows, [-1, x.shape[-1]])
             moments.update(rows, tf.reshape(weight, [-1, x.shape[-1] if present.shape.rank == 3 else 1]))
 

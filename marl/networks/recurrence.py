@@ -32,7 +32,7 @@ class Recurrence:
         self.used = 0
 
     def run(self, cell: Cell, x: Tensor) -> Tensor:
-        """Give the outputs `[R, N, H]` of the next recurrent layer, for its inputs `[R, N, D]`."""
+        """Return the outputs `[R, N, H]` of the next recurrent layer, for its inputs `[R, N, D]`."""
         rows = merge_leading(x)
         state = cell.step(rows, tf.zeros([tf.shape(rows)[0], cell.state_size]))
         self.used += cell.state_size
@@ -40,7 +40,7 @@ class Recurrence:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        """Serve the recurrent layers that this thread calls."""
+        """Make this the source of hidden states for the recurrent layers that this thread calls."""
         token = _ACTIVE.set(self)
         try:
             yield

@@ -1,4 +1,4 @@
-"""What a user's parts can reach while one loss is computed: the run's progress, and the log."""
+"""What a user's plug-ins can reach while one loss is computed: the run's progress, and the log."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Scope:
     _logged: dict[str, list[Tensor]] = field(default_factory=lambda: defaultdict(list))
 
     def means(self) -> Tensors:
-        """Give what was logged. A name that was logged several times gets the mean of those."""
+        """Return what was logged. A name that was logged several times gets the mean of those."""
         return {name: tf.add_n(values) / len(values) for name, values in self._logged.items()}
 
 
@@ -59,7 +59,7 @@ def counting(steps: Callable[[], Tensor] | None) -> Iterator[None]:
 
 
 def progress() -> Tensor:
-    """Give the share of the run that is done. Outside an update it is 1."""
+    """Return the share of the run that is done. Outside an update it is 1."""
     scope = _SCOPE.get()
     return tf.convert_to_tensor(scope.progress if scope else 1.0)
 

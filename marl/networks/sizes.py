@@ -23,7 +23,7 @@ _OUTPUTS = ("scores", "actions", "controls", "next_memory")
 
 
 def free_axes(layout: Layout, free: Collection[str], has_targets: bool) -> dict[str, tuple[str | None, ...]]:
-    """For each input and output of `step`, name the axes after the first that may have any size."""
+    """Name the axes after the first that may have any size, for each input and output of `step`."""
     if not free:
         return {}
     agents = "agents" if "agents" in free else None
@@ -35,7 +35,7 @@ def free_axes(layout: Layout, free: Collection[str], has_targets: bool) -> dict[
 
 
 def reads_ids(network: TeamNetwork) -> bool:
-    """Say whether its scores change when each agent passes for the first of its kind."""
+    """Say whether the scores change when each agent takes the id of the first agent in its group."""
     inputs = random_inputs(network.spec, network.input_layout, 4, np.random.default_rng(0))
     kinds = np.array(network.spec.groups)
     firsts = (kinds[:, None] == kinds).argmax(axis=1).astype(np.int32)

@@ -37,11 +37,11 @@ class StateEncoder(keras.layers.Layer):
         self.built = True
 
     def encode(self, batch: Tensors) -> Tensor:
-        """Give the state's features `[B, t, S]` at each of a batch's observations."""
+        """Return the state's features `[B, t, S]` at each of a batch's observations."""
         return once(batch, (id(self), "encode"), lambda: packing_of(batch).unpack(self.packed(batch)))
 
     def packed(self, batch: Tensors) -> Tensor:
-        """Give the same as `[R, S]`, at the packed steps."""
+        """Return the state's features `[R, S]` at the packed steps."""
         return once(batch, (id(self), "packed"), lambda: self._features(batch, packing_of(batch)))
 
     def _features(self, batch: Tensors, packing: Packing) -> Tensor:

@@ -1,4 +1,4 @@
-"""The host of the agents' `Network`: it feeds it, adds the head, and runs it to act and to learn.
+"""Runs the agents' `Network` to act and to learn: prepares its inputs and adds the head.
 
     a batch or an env's step -> TeamInputs -> for each group, a Tower (encoder, Network, head) -> scores
 
@@ -37,7 +37,7 @@ log = logging.getLogger("marl")
 
 
 class Unrolled(NamedTuple):
-    """What the agents' network makes of each of a batch's t observations."""
+    """The outputs of the agents' network at each of a batch's t observations."""
 
     scores: Tensor  # [B, t, N, P]
     hidden: Tensor  # [B, t, N, H]
@@ -93,7 +93,7 @@ class TeamNetwork(AgentNetwork):
     # Acting
 
     def step(self, inputs: Tensors) -> Tensors:
-        """Take one step: give the `scores`, the greedy action and the `next_memory` of each row."""
+        """Take one step: return the `scores`, the greedy action and the `next_memory` of each row."""
         outputs = self._step_agents(inputs) if self.agentwise else self._step_teams(inputs)
         return outputs | self.decide(inputs, outputs)
 
@@ -135,7 +135,7 @@ class TeamNetwork(AgentNetwork):
     # Learning
 
     def unroll(self, batch: Tensors, training: bool = False) -> Unrolled:
-        """Give the scores and features at each of a batch's observations. Each batch is unrolled once."""
+        """Return the scores and features at each of a batch's observations. Each batch is unrolled once."""
 
         def unpacked() -> Unrolled:
             return Unrolled(*map(packing_of(batch).unpack, self.packed_outputs(batch, training)))
@@ -143,11 +143,11 @@ class TeamNetwork(AgentNetwork):
         return once(batch, (id(self), "unroll", training), unpacked)
 
     def scaled_obs(self, batch: Tensors) -> Tensor:
-        """Give the observations `[B, t, N, D]` as the network gets them."""
+        """Return the observations `[B, t, N, D]` as the network gets them."""
         return packing_of(batch).unpack(self.packed_inputs(batch)["obs"])
 
     def features(self, batch: Tensors) -> Tensor:
-        """Give `Network.features`, `[B, t, N, F]`: what the agents make of each step alone."""
+        """Compute `Network.features`, `[B, t, N, F]`, from each step alone."""
         steps = self.packed_inputs(batch)
         features = []
         with scope.counting(None), Recurrence().active():
@@ -158,7 +158,7 @@ class TeamNetwork(AgentNetwork):
         return packing_of(batch).unpack(self.groups.join(features))
 
     def packed_inputs(self, batch: Tensors) -> Tensors:
-        """Give the preprocessed inputs of every agent at every packed step, `[R, N, ...]`."""
+        """Return the preprocessed inputs of every agent at every packed step, `[R, N, ...]`."""
 
         def scaled() -> Tensors:
             steps = packed_steps(batch, self._layout(of_team=False), self.spec)
@@ -167,7 +167,7 @@ class TeamNetwork(AgentNetwork):
         return once(batch, (id(self), "inputs"), scaled)
 
     def packed_outputs(self, batch: Tensors, training: bool) -> tuple[Tensor, Tensor]:
-        """Give the scores `[R, N, P]` and the features `[R, N, H]` at the packed steps."""
+        """Return the scores `[R, N, P]` and the features `[R, N, H]` at the packed steps."""
 
         def run() -> tuple[Tensor, Tensor]:
             with scope.counting(packing_of(batch).real_rows if training else None):
@@ -177,11 +177,11 @@ class TeamNetwork(AgentNetwork):
         return once(batch, (id(self), "outputs", training), run)
 
     def has_trained_on(self, batch: Tensors) -> bool:
-        """Say whether a batch already keeps a training pass of this network, which a target can share."""
+        """Say whether a batch has cached a training pass of this network, which a target can reuse."""
         return (id(self), "outputs", True) in getattr(batch, "kept", {})
 
     def run_sequences(self, batch: Tensors, training: bool) -> tuple[Tensor, Tensor]:
-        """Give the last layer's outputs and the features at the packed steps."""
+        """Return the last layer's outputs and the features at the packed steps."""
         packing = packing_of(batch)
         steps = self.packed_inputs(batch)
         if "memory" in batch:
@@ -212,7 +212,7 @@ class TeamNetwork(AgentNetwork):
     # Running the towers
 
     def named(self, tower: Tower, steps: Tensors, counts: Counts, training: bool) -> NetworkInputs:
-        """Give a tower's inputs, from steps that have been scaled."""
+        """Return a tower's inputs, from steps that have been scaled."""
         return self.inputs.named(steps, counts, tower.encoder, tf.convert_to_tensor(self.progress), training)
 
     def scores(self, outputs: Tensor, steps: Tensors) -> Tensor:
@@ -228,7 +228,10 @@ class TeamNetwork(AgentNetwork):
     def _run_on_team(
         self, steps: Tensors, counts: Counts, recurrence: Recurrence, training: bool
     ) -> tuple[Tensor, Tensor]:
-        """Run every tower over the whole team, so that messages can be read. Each agent keeps its own's."""
+        """Run every tower over the whole team, so that messages can be read.
+
+        Each agent's outputs come from its own group's tower.
+        """
         outputs, hidden = self._run_tower(self.towers[0], steps, counts, recurrence, training)
         for group in range(1, len(self.towers)):
             own_outputs, own_hidden = self._run_tower(self.towers[group], steps, counts, recurrence, training)
@@ -276,7 +279,7 @@ class TeamNetwork(AgentNetwork):
             inputs["entities"][:] = list(self.counts.values())
 
     def resized(self, n_agents: int, entities: Mapping[str, int]) -> TeamNetwork:
-        """Give a network with these weights for another team. Raise TiedToSize where they do not fit."""
+        """Return a network with these weights for another team. Raise TiedToSize where they do not fit."""
         if self.agentwise:
             return self
         if n_agents != self.n_agents and sizes.reads_ids(self):
@@ -291,7 +294,7 @@ class TeamNetwork(AgentNetwork):
         return other
 
     def for_export(self) -> TeamNetwork:
-        """Give a copy whose `step` leaves open each size that it was seen to serve rightly."""
+        """Return a copy whose `step` accepts any team or list size for which a trial gave right results."""
         if self.agentwise or all(self.tied_by.values()):
             return self
         copy = self.resized(self.n_agents, self.counts)
@@ -301,5 +304,5 @@ class TeamNetwork(AgentNetwork):
 
 
 def _head_inputs(steps: Tensors) -> Tensors:
-    """Give what a head reads of `steps [R, N, ...]`, with a row for each agent."""
+    """Return what a head reads of `steps [R, N, ...]`, with a row for each agent."""
     return {key: merge_leading(steps[key]) for key in ("legal", "agent") if key in steps}

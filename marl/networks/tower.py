@@ -59,7 +59,7 @@ class Tower(keras.layers.Layer):
         self.outputs(features, second)
 
     def run(self, inputs: NetworkInputs, training: bool) -> tuple[Tensor, Tensor]:
-        """Give the head's outputs `[R, N, P]`, and the features `[R, N, H]` that it read."""
+        """Return the head's outputs `[R, N, P]`, and the features `[R, N, H]` that it read."""
         output = self.network(inputs, training=training)
         features, second = output if isinstance(output, tuple) else (output, {})
         features.set_shape([*inputs.alive.shape, self.hidden_size])

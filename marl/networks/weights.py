@@ -16,7 +16,7 @@ Variables = dict[str, tf.Variable]
 
 
 def named_variables(root: Any) -> Variables:
-    """Give every variable under layers, lists and dicts, named by the attributes that lead to it.
+    """Collect every variable under layers, lists and dicts, named by the attributes that lead to it.
 
     Keras overlooks a bare `tf.Variable` and numbers its layers by the order of their creation, so its
     own lists and names do not serve.
@@ -52,14 +52,13 @@ def _children(value: Any) -> list[tuple[Any, Any]]:
         children.append(("layers", value.layers))
     if isinstance(value, keras.layers.Layer):
         for i, variable in enumerate(value.variables):
-            children.append(
-                (f"weight{i}" if re.fullmatch(r"variable(_\d+)?", variable.name) else variable.name, variable)
-            )
+            is_unnamed = re.fullmatch(r"variable(_\d+)?", variable.name)
+            children.append((f"weight{i}" if is_unnamed else variable.name, variable))
     return children + [(name, child) for name, child in vars(value).items() if name.startswith("_")]
 
 
 def constraints(layers: Mapping[str, Any], variables: Variables) -> dict[str, Callable[[Any], Any]]:
-    """Give the Keras constraint of each of the layers' `variables` that has one, by the variable's name."""
+    """Return the Keras constraint of each of the layers' `variables` that has one, by the variable's name."""
     trained = [weight for layer in layers.values() for weight in layer.trainable_weights]
     found = {id(weight.value): weight.constraint for weight in trained if weight.constraint is not None}
     return {name: found[id(variable)] for name, variable in variables.items() if id(variable) in found}

@@ -9,17 +9,17 @@ from marl.kernels.backend import packing_of
 
 
 def real_steps(batch: Tensors) -> Tensor:
-    """Give `[B, T, 1]`: 1 for a real step, and 0 for padding."""
+    """Return a mask `[B, T, 1]`: 1 for a real step, and 0 for padding."""
     return tf.cast(batch["mask"], tf.float32)[..., None]
 
 
 def real_observations(batch: Tensors) -> Tensor:
-    """Give `[B, t]`: 1 for each real observation, any final one included, and 0 for padding."""
+    """Return a mask `[B, t]`: 1 for each real observation, any final one included, and 0 for padding."""
     return tf.cast(packing_of(batch).present(), tf.float32)
 
 
 def acting(batch: Tensors) -> Tensor:
-    """Give `[B, T, N]`: 1 where an agent really chose its action."""
+    """Return a mask `[B, T, N]`: 1 where an agent really chose its action."""
     return tf.cast(at_steps(batch["acting"], batch), tf.float32) * real_steps(batch)
 
 
@@ -40,7 +40,7 @@ def at_steps(x: Tensor, batch: Tensors) -> Tensor:
 
 
 def without_final(batch: Tensors) -> Tensors:
-    """Give the batch without the observation that follows its last step, which only targets need."""
+    """Return the batch without the observation that follows its last step, which only targets need."""
 
     def cut() -> Tensors:
         return Batch({key: at_steps(x, batch) if is_observed(key) else x for key, x in batch.items()})
@@ -49,7 +49,7 @@ def without_final(batch: Tensors) -> Tensors:
 
 
 def first_step(batch: Tensors) -> Tensors:
-    """Give a batch of each sequence's first step, `[B, 1, ...]`, with no final observation."""
+    """Return a batch of each sequence's first step, `[B, 1, ...]`, with no final observation."""
 
     def cut() -> Tensors:
         return Batch({key: tf.gather(x, [0], axis=1) if _has_steps(key) else x for key, x in batch.items()})
@@ -58,7 +58,7 @@ def first_step(batch: Tensors) -> Tensors:
 
 
 def last_observation(batch: Tensors) -> Tensors:
-    """Give `first_step`, with each sequence's final observation in place of its first."""
+    """Return `first_step`, with each sequence's final observation in place of its first."""
 
     def cut() -> Tensors:
         lengths = tf.reduce_sum(tf.cast(batch["mask"], tf.int32), axis=1, keepdims=True)

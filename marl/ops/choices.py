@@ -11,18 +11,22 @@ from marl.batch import Tensor
 
 
 def best_legal(scores: Tensor, legal: Tensor) -> Tensor:
-    """The index of the highest legal score; the first of several."""
+    """Return the index of the highest legal score. A tie goes to the first."""
     return tf.argmax(tf.where(legal, scores, -np.inf), axis=-1, output_type=tf.int32)
 
 
 def pick(scores: Tensor, actions: Tensor) -> Tensor:
-    """`scores[..., actions]`."""
+    """Select the score of each of `actions [...]` from `scores [..., A]`."""
     return tf.reduce_sum(scores * tf.one_hot(actions, scores.shape[-1]), axis=-1)
 
 
 def dueling(outputs: Tensor, legal: Tensor) -> Tensor:
-    """`Q = V + A − mean(A)` over the legal actions, from `[..., A + 1]` with V last (Wang et al. 2016)."""
-    advantages, value = outputs[..., :-1], outputs[..., -1:]
+    """Compute `Q = V + A − mean(A)`, with the mean over the legal actions (Wang et al. 2016).
+
+    `outputs [..., A + 1]` holds the advantages, and V last.
+    """
+    advantages = outputs[..., :-1]
+    value = outputs[..., -1:]
     legal = tf.cast(legal, tf.float32)
     count = tf.maximum(tf.reduce_sum(legal, axis=-1, keepdims=True), 1.0)
     return advantages + (value - tf.reduce_sum(advantages * legal, axis=-1, keepdims=True) / count)
@@ -39,13 +43,13 @@ class FlatActions:
         self._strides = np.cumprod([1, *sizes[:0:-1]], dtype=np.int32)[::-1]
 
     def legal(self, legal: Tensor) -> Tensor:
-        """The branches' masks `[..., sum(sizes)]` as a mask `[..., size]`."""
+        """Combine the branches' masks `[..., sum(sizes)]` into a mask `[..., size]`."""
         return legal if self._single else tf.reduce_all(tf.gather(legal, self._columns, axis=-1), axis=-1)
 
     def index(self, actions: Tensor) -> Tensor:
-        """`[..., K]` to `[...]`."""
+        """Convert the branches' choices `[..., K]` to flat indices `[...]`."""
         return actions[..., 0] if self._single else tf.reduce_sum(actions * self._strides, axis=-1)
 
     def branches(self, index: Tensor) -> Tensor:
-        """`[...]` to `[..., K]`."""
+        """Convert flat indices `[...]` to the branches' choices `[..., K]`."""
         return index[..., None] if self._single else tf.gather(self._table, index)

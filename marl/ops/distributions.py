@@ -36,7 +36,7 @@ class ActionDistribution:
         self._used = used if controls else None
 
     def mode(self) -> Tensors:
-        """The likeliest `actions [..., K]` and `controls [..., C]`."""
+        """Return the likeliest `actions [..., K]` and `controls [..., C]`."""
         mode = {}
         if self._branches:
             mode["actions"] = tf.stack([best_legal(*branch) for branch in self._branches], axis=-1)
@@ -45,7 +45,7 @@ class ActionDistribution:
         return mode
 
     def log_prob_and_entropy(self, taken: Tensors) -> tuple[Tensor, Tensor]:
-        """The log-probability of the actions `taken`, and the entropy, both `[...]`."""
+        """Compute the log-probability of the actions `taken`, and the entropy, both `[...]`."""
         terms = [
             active_backend().categorical(logits, legal, taken["actions"][..., k])
             for k, (logits, legal) in enumerate(self._branches)
@@ -54,12 +54,13 @@ class ActionDistribution:
             mean, log_std = self._gaussian
             z = (taken["controls"] - mean) * tf.exp(-log_std)
             log_prob = -tf.reduce_sum(self._used * (0.5 * z * z + log_std + _LOG_ROOT_TWO_PI), axis=-1)
-            terms.append((log_prob, tf.reduce_sum(self._used * (0.5 + log_std + _LOG_ROOT_TWO_PI), axis=-1)))
+            entropy = tf.reduce_sum(self._used * (0.5 + log_std + _LOG_ROOT_TWO_PI), axis=-1)
+            terms.append((log_prob, entropy))
         log_probs, entropies = zip(*terms, strict=True)
         return tf.add_n(log_probs), tf.add_n(entropies)
 
     def cloning_loss(self, taken: Tensors, smoothing: float) -> Tensor:
-        """The cross-entropy of the choices `taken`, plus the squared error of the likeliest controls.
+        """Sum the cross-entropy of the choices `taken` and the squared error of the likeliest controls.
 
         The share `smoothing` of each choice is spread over all the legal ones.
         """
@@ -84,42 +85,45 @@ class SquashedDistribution(ActionDistribution):
         return {key: tf.tanh(x) if key == "controls" else x for key, x in super().mode().items()}
 
     def draw(self, seed: Tensor, with_noise: bool) -> tuple[Tensor, Tensor]:
-        """An action vector `[..., A + C]` by reparameterisation, and an estimate of the entropy `[...]`.
+        """Sample an action vector `[..., A + C]` by reparameterisation, and estimate the entropy `[...]`.
 
         A choice is one-hot, with the gradient of a Gumbel-softmax (Jang et al. 2017). Without `with_noise`,
         the controls are the likeliest ones.
         """
-        parts, entropies = [], []
+        parts = []
+        entropies = []
         for k, log_p in enumerate(self._log_softmaxes()):
             noisy = log_p + gumbel(tf.shape(log_p), seed + tf.constant([(k + 1) << 54, 0], tf.int64))
-            soft, hard = tf.nn.softmax(noisy), tf.one_hot(tf.argmax(noisy, -1), log_p.shape[-1])
+            soft = tf.nn.softmax(noisy)
+            hard = tf.one_hot(tf.argmax(noisy, -1), log_p.shape[-1])
             parts.append(soft + tf.stop_gradient(hard - soft))
             entropies.append(-tf.reduce_sum(tf.exp(log_p) * log_p, axis=-1))
         if self._used is not None:
             mean, log_std = self._gaussian
-            x = (
-                mean + tf.exp(log_std) * tf.random.stateless_normal(tf.shape(mean), seed)
-                if with_noise
-                else mean
-            )
+            x = mean
+            if with_noise:
+                x = mean + tf.exp(log_std) * tf.random.stateless_normal(tf.shape(mean), seed)
             log_slope = 2 * (math.log(2) - x - tf.nn.softplus(-2 * x))  # of tanh at x
             parts.append(tf.tanh(x) * self._used)
             entropies.append(tf.reduce_sum(self._used * (0.5 + log_std + _LOG_ROOT_TWO_PI + log_slope), -1))
         return tf.concat(parts, axis=-1), tf.add_n(entropies)
 
     def aim(self, per_control: float, share: float) -> Tensor:
-        """`[...]`: an entropy of so much `per_control`, and this `share` of the most that choices allow."""
+        """Compute the target entropy `[...]`.
+
+        It is `per_control` for each control, plus `share` of the maximum entropy of the legal choices.
+        """
         counts = (tf.reduce_sum(tf.cast(legal, tf.float32), axis=-1) for _, legal in self._branches)
         total = sum(share * tf.math.log(tf.maximum(count, 1.0)) for count in counts)
         return total if self._used is None else total + per_control * tf.reduce_sum(self._used, axis=-1)
 
 
 def gumbel(shape: Tensor, seed: Tensor) -> Tensor:
-    """Noise that, added to logits, makes their largest a draw from their softmax."""
+    """Sample Gumbel noise. The argmax of logits plus this noise is a sample from their softmax."""
     return -tf.math.log(-tf.math.log(tf.random.stateless_uniform(shape, seed, 1e-7, 1 - 1e-7)))
 
 
 def action_vector(actions: Tensors, sizes: Sequence[int]) -> Tensor:
-    """`[..., A + C]`: each branch of the `actions` as one-hot, and then the `controls`."""
+    """Encode actions as a vector `[..., A + C]`: each branch one-hot, and then the `controls`."""
     parts = [tf.one_hot(actions["actions"][..., k], size) for k, size in enumerate(sizes)]
     return tf.concat([*parts, *([actions["controls"]] if "controls" in actions else [])], axis=-1)

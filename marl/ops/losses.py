@@ -12,7 +12,7 @@ from marl.ops.choices import pick
 
 
 def td_loss(q_tm1: Tensor, target_tm1: Tensor, huber: float | None = None) -> Tensor:
-    """The squared TD error or, beyond the bound `huber`, a straight line.
+    """Compute the squared TD error, which continues as a straight line beyond the bound `huber`.
 
     Args:
         q_tm1: The value of the action taken.
@@ -27,7 +27,9 @@ def td_loss(q_tm1: Tensor, target_tm1: Tensor, huber: float | None = None) -> Te
 
 
 def conservative_penalty(q: Tensor, legal: Tensor, actions: Tensor) -> Tensor:
-    """CQL's `log Σ exp Q(a) − Q(taken)` over the legal actions (Kumar et al. 2020). With no choice it is 0.
+    """Compute CQL's `log Σ exp Q(a) − Q(taken)` over the legal actions (Kumar et al. 2020).
+
+    With no choice it is 0.
 
     Args:
         q: `[..., A]`, the value of each action.
@@ -40,18 +42,20 @@ def conservative_penalty(q: Tensor, legal: Tensor, actions: Tensor) -> Tensor:
 
 
 def clipped_surrogate(ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:
-    """PPO's policy loss (Schulman et al. 2017).
+    """Compute PPO's clipped policy loss (Schulman et al. 2017).
 
     Args:
         ratios: The probability of the action taken, over its probability under the policy that acted.
         clip: How far a ratio may go from 1 before its gradient stops.
     """
     _check_shapes(ratios, advantages)
-    return -tf.minimum(ratios * advantages, tf.clip_by_value(ratios, 1 - clip, 1 + clip) * advantages)
+    unclipped = ratios * advantages
+    clipped = tf.clip_by_value(ratios, 1 - clip, 1 + clip) * advantages
+    return -tf.minimum(unclipped, clipped)
 
 
 def clipped_value_loss(values: Tensor, old_values: Tensor, returns: Tensor, clip: Tensor) -> Tensor:
-    """The larger of two squared errors: that of `values`, and of `values` within `clip` of `old_values`."""
+    """Take the larger squared error: of `values`, or of `values` clipped to `old_values ± clip`."""
     _check_shapes(values, old_values, returns)
     errors = tf.square(values - returns)
     clipped = old_values + tf.clip_by_value(values - old_values, -clip, clip)

@@ -21,7 +21,10 @@ def discounted_sum(terms: Tensor, factors: Tensor) -> Tensor:
 
 
 def lambda_returns(rewards: Tensor, discounts: Tensor, values: Tensor, mask: Tensor, lam: float) -> Tensor:
-    """TD(λ): `G[t] = r[t] + γ((1 - λ) V[t + 1] + λ G[t + 1])` (Sutton and Barto 2018, ch. 12)."""
+    """Compute TD(λ) returns (Sutton and Barto 2018, ch. 12).
+
+    `G[t] = r[t] + γ((1 - λ) V[t + 1] + λ G[t + 1])`
+    """
     if lam == 0:
         return tf.stop_gradient(mask * (rewards + discounts * values[:, 1:]))
     onward = lam * _later(mask)
@@ -29,7 +32,7 @@ def lambda_returns(rewards: Tensor, discounts: Tensor, values: Tensor, mask: Ten
 
 
 def n_step_returns(rewards: Tensor, discounts: Tensor, values: Tensor, mask: Tensor, n: int) -> Tensor:
-    """The sum of the next `n` rewards, or of as many as the row has left, and then the value."""
+    """Sum the next `n` discounted rewards, or as many as the sequence has left, and then bootstrap."""
     onward = _later(mask)
     last = mask * (rewards + discounts * (1 - onward) * values[:, 1:])
     returns = mask * (rewards + discounts * values[:, 1:])
@@ -39,7 +42,7 @@ def n_step_returns(rewards: Tensor, discounts: Tensor, values: Tensor, mask: Ten
 
 
 def sequence_return(rewards: Tensor, discounts: Tensor, last_value: Tensor, mask: Tensor) -> Tensor:
-    """Give the return `[B, 1, ...]` of each sequence's first step: all its rewards, and then `last_value`."""
+    """Compute the return `[B, 1, ...]` from each sequence's first step, bootstrapped from `last_value`."""
     discounts = mask * discounts + (1 - mask)
     reached = tf.math.cumprod(discounts, axis=1, exclusive=True)
     paid = tf.reduce_sum(mask * reached * rewards, axis=1, keepdims=True)
@@ -56,7 +59,7 @@ def vtrace(
     rho_clip: float = 1.0,
     c_clip: float = 1.0,
 ) -> tuple[Tensor, Tensor]:
-    """V-trace targets and policy-gradient advantages (Espeholt et al. 2018, section 4).
+    """Compute V-trace targets and policy-gradient advantages (Espeholt et al. 2018, section 4).
 
     `log_ratios` is log π − log μ of the actions taken.
     """
@@ -65,11 +68,12 @@ def vtrace(
     errors = rewards + discounts * values[:, 1:] - values[:, :-1]
     corrections = discounted_sum(rho * errors, mask * discounts * lam * tf.minimum(ratios, c_clip))
     advantages = rho * (errors + discounts * _later(corrections))
-    return tf.stop_gradient(mask * values[:, :-1] + corrections), tf.stop_gradient(advantages)
+    targets = mask * values[:, :-1] + corrections
+    return tf.stop_gradient(targets), tf.stop_gradient(advantages)
 
 
 def counterfactual_advantages(q: Tensor, probs: Tensor, actions: Tensor) -> Tensor:
-    """COMA's advantages: the value of an agent's action less its mean under the agent's own policy.
+    """Compute COMA's advantages: the value of an agent's action less its mean under the agent's policy.
 
     Args:
         q: `[..., A]`, the team's value of each of an agent's actions, with the other agents' fixed.
@@ -80,5 +84,5 @@ def counterfactual_advantages(q: Tensor, probs: Tensor, actions: Tensor) -> Tens
 
 
 def _later(x: Tensor) -> Tensor:
-    """`x[:, t + 1]`, with zeros past the end."""
+    """Shift `x` in time to `x[:, t + 1]`, with zeros past the end."""
     return tf.pad(x[:, 1:], [[0, 0], [0, 1]] + [[0, 0]] * (x.shape.rank - 2))

@@ -11,25 +11,28 @@ _EPSILON = 0.001
 
 
 def squash(x: Tensor) -> Tensor:
-    """`h(x) = sign(x) (√(|x| + 1) − 1) + εx` (Pohlen et al. 2018)."""
+    """Compute `h(x) = sign(x) (√(|x| + 1) − 1) + εx` (Pohlen et al. 2018)."""
     return x / (tf.sqrt(tf.abs(x) + 1) + 1) + _EPSILON * x
 
 
 def unsquash(y: Tensor) -> Tensor:
-    """The inverse of `squash`. Both are arranged so that no two like numbers are subtracted."""
+    """Invert `squash`. Both are arranged so that no two nearly equal numbers are subtracted."""
     slope = 1 + 2 * _EPSILON
     root = 2 * y / (slope + tf.sqrt(slope**2 + 4 * _EPSILON * tf.abs(y)))
     return root * (tf.abs(root) + 2)
 
 
 def to_support(x: Tensor, size: int) -> Tensor:
-    """`[..., 2S + 1]`: the weights on the two integers around `squash(x)` that have it as their mean."""
+    """Encode `x` as two-hot weights `[..., 2S + 1]`.
+
+    They lie on the two integers around `squash(x)`, and have it as their mean.
+    """
     y = tf.clip_by_value(squash(x), -size, size)
     return tf.nn.relu(1 - tf.abs(y[..., None] - _integers(size)))
 
 
 def from_support(logits: Tensor) -> Tensor:
-    """The number `[...]` that `logits [..., 2S + 1]` stand for."""
+    """Decode `logits [..., 2S + 1]` into the number `[...]` that they stand for."""
     return unsquash(tf.reduce_sum(tf.nn.softmax(logits) * _integers(logits.shape[-1] // 2), axis=-1))
 
 

@@ -1,4 +1,4 @@
-"""The gradients of the native ops, which TensorFlow learns of when this is imported."""
+"""The gradients of the native ops. Importing this module registers them with TensorFlow."""
 
 from __future__ import annotations
 
@@ -26,8 +26,10 @@ def _dense_gradient(op: tf.Operation, d_y: Tensor, *_: Any) -> list[Tensor | Non
 
 @tf.RegisterGradient("MarlDenseGradient")
 def _dense_second_gradient(op: tf.Operation, *d_gradients: Tensor) -> list[Tensor | None]:
-    """For a loss that holds a gradient, such as a penalty on one. That is rare, so it takes plain ops."""
-    inputs, picks, d_y = list(op.inputs[:5]), op.inputs[5], op.inputs[-1]
+    """Differentiate the dense gradient, as a gradient penalty needs. That is rare, so it uses plain ops."""
+    inputs = list(op.inputs[:5])
+    picks = op.inputs[5]
+    d_y = op.inputs[-1]
     activation = keras.activations.get(ACTIVATIONS[op.get_attr("activation")])
     with tf.GradientTape() as outer:
         outer.watch([*inputs, d_y])
@@ -55,7 +57,7 @@ def _gru_gradient(op: tf.Operation, d_states: Tensor, *_: Any) -> list[Tensor | 
 
 @tf.RegisterGradient("MarlStandardise")
 def _standardise_gradient(op: tf.Operation, d_y: Tensor) -> list[Tensor | None]:
-    """Only a check asks for the gradient of an observation, so this takes plain ops."""
+    """Differentiate `standardise` in plain ops, since only a check asks for an observation's gradient."""
     _, _, factor, bound, picks = op.inputs
     uncut = tf.cast(tf.abs(op.outputs[0]) < tf.gather(bound, picks), tf.float32)
     return [d_y * uncut * tf.gather(factor, picks), None, None, None, None]

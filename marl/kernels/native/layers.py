@@ -20,7 +20,7 @@ _FUSED_ACTIVATIONS = {keras.activations.get(name): name for name in ops.ACTIVATI
 
 
 def covers(layer: keras.layers.Dense, x: Any) -> bool:
-    """Whether the native kernel serves this layer on this input."""
+    """Tell whether the native kernel supports this layer on this input."""
     ordinary = isinstance(x, tf.Tensor) and x.dtype == tf.float32 and x.shape.rank is not None
     if not (ordinary and layer.built and layer.dtype_policy.name == "float32"):
         return False
@@ -37,9 +37,13 @@ def dense(x: Tensor, layer: keras.layers.Dense, norm: Any, activation: Activatio
 def dense_over_parts(
     parts: Sequence[Tensor | Lookup], layer: keras.layers.Dense, norm: Any, activation: Activation
 ) -> Tensor:
-    """`dense` over parts side by side. The widest `Lookup` is multiplied before it is repeated, as a bias."""
+    """Apply `dense` to the concatenated parts.
+
+    The widest `Lookup` is multiplied before its rows are repeated, and enters as a bias.
+    """
     widths = [width_of(part) for part in parts]
-    kernels, rest = tf.split(tf.convert_to_tensor(layer.kernel), widths), list(parts)
+    kernels = tf.split(tf.convert_to_tensor(layer.kernel), widths)
+    rest = list(parts)
     at = max((i for i, part in enumerate(parts) if isinstance(part, Lookup)), key=widths.__getitem__)
     table, picks = rest.pop(at)
     biases = ops.dense(table, kernels.pop(at), tf.convert_to_tensor(layer.bias))

@@ -27,7 +27,7 @@ class Library(NamedTuple):
         return str(self.functions.marl_form().decode())
 
     def use_form(self, form: str) -> bool:
-        """Switch the whole process to another form. Gives false if this processor cannot run it."""
+        """Switch the whole process to another form. Return False if this processor cannot run it."""
         self.functions.marl_use_form.restype = ctypes.c_bool
         return bool(self.functions.marl_use_form(form.encode()))
 
@@ -46,7 +46,7 @@ def load() -> Library:
 
 @cache
 def why_unavailable() -> str | None:
-    """Say what keeps the library from loading. Give None once it is loaded."""
+    """Try to load the library. Return the reason if that fails, and otherwise None."""
     try:
         load()
     except (build.BuildError, OSError, tf.errors.OpError) as error:

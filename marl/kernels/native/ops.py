@@ -37,7 +37,7 @@ def dense(
 
 
 def gru(x: Tensor, start: Tensor, sizes: Tensor, weights: GRUWeights, training: bool) -> Tensor:
-    """Give a GRU's states `[..., H]` after each of the tightly packed inputs.
+    """Return a GRU's states `[..., H]` after each of the tightly packed inputs.
 
     Args:
         x: The inputs `[..., D]`, whose leading axes together are the packed rows.
@@ -66,14 +66,14 @@ def standardise(x: Tensor, mean: Tensor, factor: Tensor, bound: Tensor, picks: T
 
 
 def moments(x: Tensor, weight: Tensor) -> list[Tensor]:
-    """Give the total weight, mean and variance `[D]` of `x [R, D]`, with `weight [R, D]` or `[R, 1]`."""
+    """Return the total weight, mean and variance `[D]` of `x [R, D]`, with `weight [R, D]` or `[R, 1]`."""
     results = load().ops.marl_moments(x, weight)
     count, mean, deviation = (tf.cast(tf.ensure_shape(y, x.shape[1:]), tf.float64) for y in results)
     return [count, mean, tf.square(deviation)]
 
 
 def categorical(logits: Tensor, legal: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-    """The log-probability of `actions [...]` and the entropy, from the legal `logits [..., A]`."""
+    """Compute the log-probability of `actions [...]` and the entropy, from the legal `logits [..., A]`."""
     log_prob, entropy = load().ops.marl_categorical(logits, legal, actions)
     log_prob.set_shape(logits.shape[:-1])
     entropy.set_shape(logits.shape[:-1])
@@ -94,7 +94,7 @@ def adam(
     targets: Sequence[tf.Variable] = (),
     tau: Tensor = 0.0,
 ) -> Tensor:
-    """Clip the gradients, take one step of Adam and move the targets. Gives the norm before clipping.
+    """Clip the gradients, take one step of Adam and move the targets. Return the norm before clipping.
 
     Args:
         gradients: One for each of the `variables`, as are Adam's `momenta` and `squares`.
