@@ -67,7 +67,7 @@ def _refuse(state: LearnerState, *checks: Callable[[LearnerState], str | None]) 
         except Exception as error:
             hint = ""
             if error.args == ("behaviour_probs",):
-                hint = " A dataset does not hold the probabilities of its actions."
+                hint = " Datasets and off-policy actor-critics do not record the probabilities of actions."
             raise InputError(f"{_name(state)} fails: {cause(error)}.{hint}") from error
         if fault:
             raise InputError(f"{_name(state)} cannot be trained. {fault}")

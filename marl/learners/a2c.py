@@ -23,14 +23,14 @@ class A2CLearner(ActorCritic):
         """Give the critic's targets and the advantages `[B, T, N]`, from its `values [B, T + 1, N]`."""
         config = self.config
         rewards, discounts = self.rewards_and_discounts(batch)
-        rewards = self.reward_scaling.bootstrapped(rewards, values, batch)
+        rewards = self.reward_scaling.bootstrap_truncated_agents(rewards, values, batch)
         mask = ops.real_steps(batch)
         if config.n_step:
             n = min(config.n_step, config.schedule.sequence_steps)
             returns = ops.n_step_returns(rewards, discounts, values, mask, n)
         else:
             returns = ops.lambda_returns(rewards, discounts, values, mask, config.gae_lambda or 0.0)
-        return returns, (returns - values[:, :-1]) * self.exploration_weights(batch)
+        return returns, (returns - values[:, :-1]) * self.behaviour_correction(batch)
 
     def prepare(self, batch: Tensors) -> Tensors:
         returns, advantages = self.returns_and_advantages(batch, self.values(batch))
@@ -50,7 +50,8 @@ class A2CLearner(ActorCritic):
         entropy = share * outputs.entropy
 
         total = (
-            self.actor_weight * (policy_loss - config.entropy * entropy) + config.value_weight * value_loss
+            self.actor_is_training * (policy_loss - config.entropy * entropy)
+            + config.value_weight * value_loss
         )
         metrics = {
             "policy_loss": policy_loss,

@@ -58,17 +58,17 @@ class ActorCritic(Learner):
     def observe_returns(self, batch: Tensors) -> None:
         self.networks["critic"].observe_returns(batch["returns"], batch["mask"])
 
-    def acting_log_prob(self, batch: Tensors) -> Tensor:
+    def old_log_prob(self, batch: Tensors) -> Tensor:
         """Give `[B, T, N]`: each action's log-probability under the policy that acted, without ε or noise."""
         log_prob, _ = self._distribution(batch["logits"], batch).log_prob_and_entropy(batch)
         return tf.where(ops.acting(batch) > 0, log_prob, 0.0)
 
-    def exploration_weights(self, batch: Tensors) -> Tensor:
+    def behaviour_correction(self, batch: Tensors) -> Tensor:
         """Give importance weights, cut at 2, that undo any ε or action noise on top of the policy."""
         config = self.config
         if not (config.epsilon.peak or config.exploration.noise.peak or config.exploration.parts):
             return 1.0
-        return tf.minimum(tf.exp(self.log_ratio(self.acting_log_prob(batch), batch["log_prob"], batch)), 2.0)
+        return tf.minimum(tf.exp(self.log_ratio(self.old_log_prob(batch), batch["log_prob"], batch)), 2.0)
 
     def log_ratio(self, log_prob: Tensor, earlier: Tensor, batch: Tensors) -> Tensor:
         """Give `log_prob − earlier` for the agents that acted, and 0 for the others."""

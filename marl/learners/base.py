@@ -135,11 +135,11 @@ class Learner:
     # What it learns
 
     def reward(self, batch: Tensors) -> Tensor:
-        """Give the rewards to learn from, after `reward.*`: `[B, T, 1]`, or without a mixer `[B, T, N]`."""
+        """Give the rewards to learn from, after `reward.*`: `[B, T, 1]`, or `[B, T, N]` for a value each."""
         return self.reward_scaling.rewards(batch)
 
     def discount(self, batch: Tensors) -> Tensor:
-        """Give `[B, T, 1]`: γ, or 0 where the episode terminated."""
+        """Give γ, or 0 where the episode terminated: `[B, T, 1]`, or `[B, T, N]` with `own_reward: 1`."""
         return self.reward_scaling.discounts(batch)
 
     def prepare(self, batch: Tensors) -> Tensors:
@@ -168,8 +168,8 @@ class Learner:
         return scope.progress()
 
     @property
-    def actor_weight(self) -> Tensor:
-        """A factor for an actor's loss: 0 during `critic_head_start`, and then 1."""
+    def actor_is_training(self) -> Tensor:
+        """A gate on an actor's loss: 0 during `critic_head_start`, and then 1."""
         if not self.config.critic_head_start:
             return 1.0
         return tf.cast(self.progress > self.config.critic_head_start / self.config.steps, tf.float32)
@@ -202,6 +202,6 @@ class Learner:
             "target_mean": self.in_reward_units(targets),
         }
 
-    def shaped_like(self, values: Tensor, x: Tensor, batch: Tensors, hook: str) -> Tensor:
+    def as_constant_like(self, values: Tensor, x: Tensor, batch: Tensors, hook: str) -> Tensor:
         """Give what a `hook` gave as a constant `[B, T, n]`, and refuse one that would widen `values`."""
         return fitted(x, values, batch, hook)

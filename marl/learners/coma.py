@@ -73,7 +73,8 @@ class COMALearner(Learner):
         entropy = -share * tf.reduce_sum(probs * log_probs, axis=-1)
 
         total = (
-            self.actor_weight * (policy_loss - config.entropy * entropy) + config.value_weight * value_loss
+            self.actor_is_training * (policy_loss - config.entropy * entropy)
+            + config.value_weight * value_loss
         )
         metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
         return Loss(total, metrics | self.td_metrics(values, targets))

@@ -3,6 +3,8 @@
 target      = r + γ min_k Q_k′(s′, π′(o′))      over n steps; Q′ and π′ are the target networks
 critic loss = (Q_k(s, a) − target)²
 actor loss  = −Q_1(s, π_i(o_i), the other agents' stored actions)
+
+The actor's loss also has a small penalty on its squared outputs and, with `bc_weight`, behaviour cloning.
 """
 
 from __future__ import annotations
@@ -33,10 +35,9 @@ class DDPGLearner(OffPolicyActorCritic):
 
     def loss(self, batch: Tensors) -> Loss:
         """Give the critics' squared TD errors."""
-        targets = self.target(batch)
+        targets = self.critic_targets(batch)  # n-step returns, which bootstrap from `state_values`
         batch = self.learnt_steps(batch)
         values = self.q(batch, self.taken(batch))
-        targets = self.shaped_like(values, ops.at_steps(targets, batch), batch, "target")
         return Loss(ops.td_loss(values, targets), self.td_metrics(values, targets), tf.abs(values - targets))
 
     def actor_loss(self, batch: Tensors) -> Loss:
@@ -46,7 +47,7 @@ class DDPGLearner(OffPolicyActorCritic):
         taken = self.taken(batch)
         is_own = tf.eye(self.spec.n_agents)[..., None]
         joint = taken[:, :, None] + is_own * (actions - taken)[:, :, None]  # [B, T, N, N, U]
-        return self.ascend(self.q(batch, joint)[..., 0], actions, batch)
+        return self.with_penalties(-self.q(batch, joint)[..., 0], actions, batch)
 
 
 class TD3Learner(DDPGLearner):

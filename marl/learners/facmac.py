@@ -56,4 +56,4 @@ class FACMACLearner(DDPGLearner):
         """Give minus the first critic's mixed value of all the agents' new actions."""
         batch = self.learnt_steps(batch)
         actions, _ = self.policy(batch).draw(batch["seed"], with_noise=False)
-        return self.ascend(self.q(batch, actions)[..., :1], actions, batch)
+        return self.with_penalties(-self.q(batch, actions)[..., :1], actions, batch)

@@ -59,6 +59,6 @@ class HAPPOLearner(PPOLearner):
         policy_loss = share * ops.clipped_surrogate(ratio, advantages, self.config.clip)
         entropy = share * outputs.entropy
 
-        total = self.actor_weight * (policy_loss - self.config.entropy * entropy)
+        total = self.actor_is_training * (policy_loss - self.config.entropy * entropy)
         approx_kl = share * (ratio - 1 - log_ratio)
         return Loss(total, {"policy_loss": policy_loss, "entropy": entropy, "approx_kl": approx_kl})

@@ -17,7 +17,7 @@ class IMPALALearner(A2CLearner):
     def returns_and_advantages(self, batch: Tensors, values: Tensor) -> tuple[Tensor, Tensor]:
         config = self.config
         rewards, discounts = self.rewards_and_discounts(batch)
-        rewards = self.reward_scaling.bootstrapped(rewards, values, batch)
+        rewards = self.reward_scaling.bootstrap_truncated_agents(rewards, values, batch)
         log_prob = self.evaluate(batch, training=False).log_prob
         log_ratio = self.log_ratio(log_prob, batch["log_prob"], batch)
         mask = ops.real_steps(batch)

@@ -105,7 +105,7 @@ def fitted(x: Tensor, values: Tensor, batch: Tensors, hook: str) -> Tensor:
     if x.shape[2] not in (1, None, values.shape[2]):
         raise InputError(
             f"The learner's {hook} has {x.shape[2]} numbers a step, for {values.shape[2]} of the values. "
-            "A mixer gives one value for the team, so sum over the agents, or use `iql` for a value each."
+            "The team has one value here, so sum over the agents. `iql` and `ippo` have a value for each."
         )
     return tf.stop_gradient(x if x.shape[2] == values.shape[2] else x + tf.zeros([values.shape[2]]))
 

@@ -16,7 +16,8 @@ SCORE_PENALTY = 1e-3  # keeps logits and means from running off to where no grad
 class OffPolicyActorCritic(Learner):
     """Runs the actors and the critics. A subclass writes `state_values`, `loss` and `actor_loss`.
 
-    An action is a vector `[B, t, N, U]`: one-hot choices, and then controls from −1 to 1.
+    An action is a vector of U numbers: one-hot choices, and then controls from −1 to 1. In shapes, t is the
+    number of observations in the batch at hand.
     """
 
     settings = OffPolicySettings
@@ -46,13 +47,20 @@ class OffPolicyActorCritic(Learner):
 
     def target(self, batch: Tensors) -> Tensor:
         """Give the n-step returns `[B, T, 1]`, which bootstrap from `state_values`."""
+        is_transition = self.config.on_transitions  # which bootstraps only from its last observation
+        values = self.state_values(ops.last_observation(batch) if is_transition else batch)
         rewards, discounts = self.rewards_and_discounts(batch)
+        rewards = self.as_constant_like(values, rewards, batch, "reward")
+        discounts = self.as_constant_like(values, discounts, batch, "discount")
         mask = ops.real_steps(batch)
-        if self.config.on_transitions:  # which bootstrap from their last observation, so no other is valued
-            return ops.sequence_return(
-                rewards, discounts, self.state_values(ops.last_observation(batch)), mask
-            )
-        return ops.n_step_returns(rewards, discounts, self.state_values(batch), mask, self.config.n_step)
+        if is_transition:
+            return ops.sequence_return(rewards, discounts, values, mask)
+        return ops.n_step_returns(rewards, discounts, values, mask, self.config.n_step)
+
+    def critic_targets(self, batch: Tensors) -> Tensor:
+        """Give `target` at the `learnt_steps`, as a constant for each critic: `[B, T, critics]`."""
+        targets = self.as_constant_like(batch["reward"][..., None], self.target(batch), batch, "target")
+        return ops.at_steps(targets, self.learnt_steps(batch)) + tf.zeros([self.config.critics])
 
     def learnt_steps(self, batch: Tensors) -> Tensors:
         """Give the view of a batch that losses are taken on: its steps, or a transition's first."""
@@ -85,18 +93,20 @@ class OffPolicyActorCritic(Learner):
         critic = (self.target_networks if target else self.networks)["critic"]
         return critic.values(batch, self.networks["agent"], {"action": actions}, training=not target)
 
-    def ascend(self, values: Tensor, actions: Tensor, batch: Tensors) -> Loss:
-        """Give the loss that raises the `values [B, T, n]` of the actors' `actions`, with its two penalties.
+    def with_penalties(self, policy_loss: Tensor, actions: Tensor, batch: Tensors) -> Loss:
+        """Add two penalties to the `policy_loss [B, T, n]` of the actors' `actions`.
 
-        With `bc_weight`, the actions are drawn to the stored ones, as in TD3+BC (Fujimoto and Gu 2021).
+        One is on the squares of their logits and means. With `bc_weight`, the other draws the actions to the
+        stored ones, and the policy loss is divided by its mean size, as in TD3+BC (Fujimoto and Gu 2021).
         """
         team = self.spec.team
         acted = ops.acting(batch)
         centres = self.outputs(batch).scores[..., : sum(team.action_sizes) + team.n_controls]
-        metrics = {"policy_loss": -values, "score_penalty": acted * tf.reduce_mean(tf.square(centres), -1)}
-        total = -values
+        score_penalty = acted * tf.reduce_mean(tf.square(centres), -1)
+        metrics = {"policy_loss": policy_loss, "score_penalty": score_penalty}
+        total = policy_loss
         if self.config.bc_weight:
             metrics["bc_loss"] = acted * tf.reduce_sum(tf.square(actions - self.taken(batch)), axis=-1)
-            size = tf.stop_gradient(ops.step_mean(tf.abs(values), batch)) + 1e-6
+            size = tf.stop_gradient(ops.step_mean(tf.abs(policy_loss), batch)) + 1e-6
             total = total / size + self.config.bc_weight * metrics["bc_loss"]
-        return Loss(self.actor_weight * (total + SCORE_PENALTY * metrics["score_penalty"]), metrics)
+        return Loss(self.actor_is_training * (total + SCORE_PENALTY * score_penalty), metrics)

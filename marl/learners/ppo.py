@@ -2,9 +2,13 @@
 
 They differ in what the critic reads: an agent's observation, or the state.
 
-    ratio = π(a | o) / π_old(a | o)
-    loss  = −min(ratio A, clip(ratio) A) + value_weight (V − return)² − entropy H(π)
+    return = the λ-return of the standardised rewards
+    A      = return − V, which is GAE, standardised over the round
+    ratio  = π(a | o) / π_old(a | o)
+    loss   = −min(ratio A, clip(ratio) A) + c_v (V − return)² / σ² − c_H H(π)
 
+c_v and c_H are the keys `value_weight` and `entropy`, and σ is the running deviation of the returns.
+With `value_clip`, V's error is clipped around the old V.
 Only the agents that acted train the policy. The critic learns the team's return for all, dead or not.
 """
 
@@ -28,14 +32,14 @@ class PPOLearner(ActorCritic):
         """Give the λ-returns `[B, T, N]`. The critic learns them, and the advantages come from them."""
         values = self.values(batch)
         rewards, discounts = self.rewards_and_discounts(batch)
-        rewards = self.reward_scaling.bootstrapped(rewards, values, batch)
+        rewards = self.reward_scaling.bootstrap_truncated_agents(rewards, values, batch)
         mask = ops.real_steps(batch)
         return ops.lambda_returns(rewards, discounts, values, mask, self.config.gae_lambda)
 
     def prepare(self, batch: Tensors) -> Tensors:
         """Add the `returns`, `advantages`, `old_log_prob` and `old_values`, each `[B, T, N]`."""
         values = self.values(batch)[:, :-1]
-        returns = self.shaped_like(values, self.target(batch), batch, "target")
+        returns = self.as_constant_like(values, self.target(batch), batch, "target")
         advantages = (returns - values) * ops.real_steps(batch)
 
         if self.config.normalise_advantages:
@@ -48,8 +52,8 @@ class PPOLearner(ActorCritic):
 
         return batch | {
             "returns": returns,
-            "advantages": advantages * self.exploration_weights(batch),
-            "old_log_prob": self.acting_log_prob(batch),
+            "advantages": advantages * self.behaviour_correction(batch),  # 1, unless ε or noise is added
+            "old_log_prob": self.old_log_prob(batch),
             "old_values": values,
         }
 
@@ -66,7 +70,8 @@ class PPOLearner(ActorCritic):
         entropy = share * outputs.entropy
 
         total = (
-            self.actor_weight * (policy_loss - config.entropy * entropy) + config.value_weight * value_loss
+            self.actor_is_training * (policy_loss - config.entropy * entropy)
+            + config.value_weight * value_loss
         )
         metrics = {
             "policy_loss": policy_loss,

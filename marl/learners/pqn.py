@@ -30,7 +30,7 @@ class PQNLearner(Learner):
         team = TeamValues(self.networks, batch, training=False)
         values = team.value(team.greedy())
         rewards, discounts = self.rewards_and_discounts(batch)
-        rewards = self.shaped_like(values, rewards, batch, "reward")
+        rewards = self.as_constant_like(values, rewards, batch, "reward")
         return ops.lambda_returns(rewards, discounts, values, ops.real_steps(batch), self.config.td_lambda)
 
     def prepare(self, batch: Tensors) -> Tensors:

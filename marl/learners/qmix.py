@@ -2,9 +2,11 @@
 
 They differ in their mixer, which turns the agents' values into the team's, and in their defaults.
 
-    target = r + γ Q_tot′(s′, argmax Q(o′))      over n steps, or as TD(λ); Q_tot′ is the target network
+    V′     = Q_tot′(s′, argmax Q(o′))            Q_tot′ is the target networks' value
+    target = r + γ ((1 − λ) V′ + λ target′)      λ is 0.6 by default; DQN takes 5-step returns instead
     loss   = (Q_tot(s, a) − target)²
 
+Rewards are standardised first. A mixer gets 0 as the value of a dead agent.
 Without a mixer each agent has a target and a loss of its own. A dead agent then keeps learning the value of
 doing nothing, because the team's rewards go on.
 """
@@ -49,15 +51,22 @@ class QLearner(Learner):
         """Value the greedy actions by the target networks, at each of the batch's observations."""
         return self.values(batch, target=True).value(self.greedy_actions(batch))
 
+    @property
+    def bootstraps_last_only(self) -> bool:
+        """Whether each sequence is one n-step transition, so that only its last observation needs a value.
+
+        An agent that learns from its own reward alone can be truncated sooner, and bootstraps there.
+        """
+        return self.config.on_transitions and self.config.own_reward != 1
+
     def target(self, batch: Tensors) -> Tensor:
         """Give the targets of the taken actions' values: `[B, T, 1]`, or `[B, T, N]` without a mixer."""
         config = self.config
-        # A transition learns from its first step and bootstraps from its last, so no other is valued.
-        last_only = config.on_transitions and config.own_reward != 1  # an agent's own time can end sooner
+        last_only = self.bootstraps_last_only
         values = self.state_values(ops.last_observation(batch) if last_only else batch)
         rewards, discounts = self.rewards_and_discounts(batch)
-        rewards = self.shaped_like(values, rewards, batch, "reward")
-        rewards = self.reward_scaling.bootstrapped(rewards, values, batch)
+        rewards = self.as_constant_like(values, rewards, batch, "reward")
+        rewards = self.reward_scaling.bootstrap_truncated_agents(rewards, values, batch)
         mask = ops.real_steps(batch)
         if last_only:
             return ops.sequence_return(rewards, discounts, values, mask)
@@ -68,13 +77,13 @@ class QLearner(Learner):
     def loss(self, batch: Tensors) -> Loss:
         """Give the squared TD error of each step."""
         targets = self.target(batch)
-        if self.config.on_transitions:
+        if self.config.on_transitions:  # a sequence is one n-step transition, from its first step
             batch = ops.first_step(batch)
             targets = ops.at_steps(targets, batch)
 
         online = self.values(batch)
         values = online.value(online.taken)
-        targets = self.shaped_like(values, targets, batch, "target")
+        targets = self.as_constant_like(values, targets, batch, "target")
         td_loss = ops.td_loss(values, targets, self.config.huber)
         loss = Loss(td_loss, self.td_metrics(values, targets), errors=tf.abs(values - targets))
         return self.with_cql(loss, batch)

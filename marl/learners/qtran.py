@@ -73,7 +73,7 @@ class QTRANLearner(QLearner):
         greedy = summed.greedy()[:, :-1]
 
         values = joint.value(joint.taken)
-        targets = self.shaped_like(values, self.target(batch), batch, "target") + tf.zeros_like(values)
+        targets = self.as_constant_like(values, self.target(batch), batch, "target") + tf.zeros_like(values)
         critic_loss = ops.td_loss(values, targets, config.huber)
         opt_loss = tf.square(summed.value(greedy) - tf.stop_gradient(joint.value(greedy)))
         nopt_loss = tf.square(tf.minimum(summed.value(summed.taken) - tf.stop_gradient(values), 0.0))

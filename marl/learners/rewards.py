@@ -47,7 +47,7 @@ class Rewards(tf.Module):
         """Give γ, or 0 where nothing follows a step."""
         return self._gamma * (1 - self._terminated(batch) - self._truncated_alone(batch))
 
-    def bootstrapped(self, rewards: Tensor, values: Tensor, batch: Tensors) -> Tensor:
+    def bootstrap_truncated_agents(self, rewards: Tensor, values: Tensor, batch: Tensors) -> Tensor:
         """Add γ V to the last reward of an agent whose own time runs out while the others play on.
 
         It gets no final observation, so V is its value before that step, from `values [B, T + 1, N]`.

@@ -1,10 +1,13 @@
 """Soft actor-critic (Haarnoja et al. 2018) for a team, and its sequential form HASAC (Liu et al. 2024).
 
 soft value  = min_k Q_k(s, a) + α Σ_i H(π_i(o_i))      for a joint action a drawn from the actors
-target      = r + γ soft value′(s′)                    over n steps, by the target critics
+target      = Σ_{j<n} γ^j r_j + γ^n soft value′(s_n)   by the target critics; n is 3 by default
 critic loss = (Q_k(s, stored actions) − target)²
-actor loss  = −soft value(s)
-α loss      = log α (H − the entropy to aim for)
+actor loss  = −soft value(s) + 0.001 (logits and means)² + bc_weight (a − stored actions)²
+α loss      = log α (H − target entropy)
+
+Rewards are standardised first. The entropy enters a target only at its last step. In shapes, t is the number
+of observations in the batch at hand, and U the length of an action: its one-hot choices and its controls.
 """
 
 from __future__ import annotations
@@ -57,23 +60,23 @@ class SACLearner(OffPolicyActorCritic):
 
     def state_values(self, batch: Tensors) -> Tensor:
         """Give the target critics' soft value of a draw from the online actors, to bootstrap from."""
-        actions, entropy = self.draw(batch, ~batch["seed"])  # another draw than the one for α
+        seed = tf.bitwise.invert(batch["seed"])  # for another draw than the one that trains α
+        actions, entropy = self.draw(batch, seed)
         return self.soft_value(batch, actions, entropy, target=True)
 
     def loss(self, batch: Tensors) -> Loss:
-        """Give the critics' squared TD errors, and a loss that moves α until the entropy meets its aim."""
+        """Give the critics' squared TD errors, and a loss that moves α towards the target entropy."""
         config = self.config
-        targets = self.target(batch)
+        targets = self.critic_targets(batch)  # n-step returns, which bootstrap from `state_values`
         batch = self.learnt_steps(batch)
 
         values = self.q(batch, self.taken(batch))
-        targets = self.shaped_like(values, ops.at_steps(targets, batch), batch, "target")
         critic_loss = tf.reduce_mean(ops.td_loss(values, targets), axis=-1, keepdims=True)
 
         temperature = self.networks["temperature"]
         _, entropy = self.draw(batch, batch["seed"])
-        aim = self.policy(batch).aim(config.target_entropy, config.target_entropy_share) * ops.acting(batch)
-        alpha_loss = temperature.log_alpha * tf.stop_gradient(entropy - aim)
+        target_entropy = self.policy(batch).target_entropy(config.target_entropy, config.target_entropy_share)
+        alpha_loss = temperature.log_alpha * tf.stop_gradient(entropy - target_entropy * ops.acting(batch))
 
         metrics = self.td_metrics(values, targets) | {
             "critic_loss": critic_loss,
@@ -81,13 +84,13 @@ class SACLearner(OffPolicyActorCritic):
             "entropy": entropy,
             "alpha": temperature.alpha + tf.zeros_like(entropy),
         }
-        return Loss(critic_loss + self.actor_weight * alpha_loss, metrics, tf.abs(values - targets))
+        return Loss(critic_loss + self.actor_is_training * alpha_loss, metrics, tf.abs(values - targets))
 
     def actor_loss(self, batch: Tensors) -> Loss:
         """Give minus the soft value of a draw from all the actors."""
         batch = self.learnt_steps(batch)
         actions, entropy = self.draw(batch, batch["seed"])
-        return self.ascend(self.soft_value(batch, actions, entropy), actions, batch)
+        return self.with_penalties(-self.soft_value(batch, actions, entropy), actions, batch)
 
 
 class HASACLearner(SACLearner):

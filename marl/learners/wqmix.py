@@ -54,7 +54,7 @@ class WQMIXLearner(QLearner):
         online = self.values(batch)
         values = online.value(online.taken)
         central = self.central_values(batch).value(online.taken)
-        targets = self.shaped_like(values, self.target(batch), batch, "target") + tf.zeros_like(values)
+        targets = self.as_constant_like(values, self.target(batch), batch, "target") + tf.zeros_like(values)
 
         if config.weighting == "optimistic":
             looks_best = values < targets

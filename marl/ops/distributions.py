@@ -108,7 +108,7 @@ class SquashedDistribution(ActionDistribution):
             entropies.append(tf.reduce_sum(self._used * (0.5 + log_std + _LOG_ROOT_TWO_PI + log_slope), -1))
         return tf.concat(parts, axis=-1), tf.add_n(entropies)
 
-    def aim(self, per_control: float, share: float) -> Tensor:
+    def target_entropy(self, per_control: float, share: float) -> Tensor:
         """Compute the target entropy `[...]`.
 
         It is `per_control` for each control, plus `share` of the maximum entropy of the legal choices.

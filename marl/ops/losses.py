@@ -14,6 +14,8 @@ from marl.ops.choices import pick
 def td_loss(q_tm1: Tensor, target_tm1: Tensor, huber: float | None = None) -> Tensor:
     """Compute the squared TD error, which continues as a straight line beyond the bound `huber`.
 
+    That is twice the usual Huber loss, so a bound does not change the scale of small errors.
+
     Args:
         q_tm1: The value of the action taken.
         target_tm1: The return that it should equal.
@@ -42,7 +44,7 @@ def conservative_penalty(q: Tensor, legal: Tensor, actions: Tensor) -> Tensor:
 
 
 def clipped_surrogate(ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:
-    """Compute PPO's clipped policy loss (Schulman et al. 2017).
+    """Compute PPO's policy loss, `−min(ratio A, clip(ratio, 1 ± clip) A)` (Schulman et al. 2017).
 
     Args:
         ratios: The probability of the action taken, over its probability under the policy that acted.

@@ -44,7 +44,7 @@ def use_device(device: str | None) -> None:
 
 
 def device_name() -> str:
-    """The device that TensorFlow computes on: "CPU", or as in "GPU (NVIDIA A100)"."""
+    """Name the device that TensorFlow computes on: "CPU", or as in "GPU (NVIDIA A100)"."""
     import tensorflow as tf
 
     gpus = tf.config.get_visible_devices("GPU")
@@ -54,7 +54,7 @@ def device_name() -> str:
 
 
 def nvidia_gpus() -> list[str]:
-    """The GPUs that this process may use, as CUDA_VISIBLE_DEVICES names them. TensorFlow is not loaded."""
+    """List the GPUs that this process may use, by CUDA_VISIBLE_DEVICES, without loading TensorFlow."""
     if "CUDA_VISIBLE_DEVICES" in os.environ:
         names = [name.strip() for name in os.environ["CUDA_VISIBLE_DEVICES"].split(",")]
         return [name for name in names if name and not name.startswith("-")]

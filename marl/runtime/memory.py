@@ -6,12 +6,14 @@ import ctypes
 import os
 import sys
 
-_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3  # the parameters' numbers in glibc's malloc.h
+_TRIM_THRESHOLD = -1
+_TOP_PAD = -2
+_MMAP_THRESHOLD = -3
 _MEGABYTE = 2**20
 
 
 def keep_freed_memory() -> None:
-    """By default glibc returns large blocks to the system, so each update faults its pages in again."""
+    """Stop glibc from returning large blocks to the system, which each update would fault in again."""
     if sys.platform != "linux" or "CS_GNU_LIBC_VERSION" not in os.confstr_names:
         return
     mallopt = ctypes.CDLL(None).mallopt

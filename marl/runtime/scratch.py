@@ -10,7 +10,8 @@ from pathlib import Path
 
 import filelock
 
-_LOCK, _OWNED = ".lock", ".owned"
+_LOCK = ".lock"
+_OWNED = ".owned"
 
 
 class Scratch:

@@ -22,7 +22,7 @@ _TAKEN = (
 
 
 def with_logged(metrics: Tensors, logged: Tensors) -> Tensors:
-    """`metrics`, and what a user's parts have logged beside them."""
+    """Join `metrics` and what a user's code has logged."""
     for name in logged:
         if name in metrics or name in _TAKEN or name.startswith(("eval_", "info_", "grad_norm_")):
             raise InputError(
@@ -32,7 +32,7 @@ def with_logged(metrics: Tensors, logged: Tensors) -> Tensors:
 
 
 def norms_by_network(names: Iterable[str], gradients: list[Tensor]) -> Tensors:
-    """Each network's part of the gradient's norm, where the weights with these `names` are of several."""
+    """Give each network's share of the gradient's norm, if the weights `names` belong to several."""
     squares = defaultdict(list)
     for name, gradient in zip(names, gradients, strict=True):
         squares[f"grad_norm_{name.partition('/')[0]}"].append(gradient)
@@ -42,12 +42,12 @@ def norms_by_network(names: Iterable[str], gradients: list[Tensor]) -> Tensors:
 
 
 def of_later_stage(stage: str, metrics: Tensors) -> Tensors:
-    """A later stage's metrics, under names that `finite_metrics` takes apart again."""
+    """Put a later stage's metrics under names that `finite_metrics` takes apart again."""
     return {f"{stage}:{name}": value for name, value in metrics.items()}
 
 
 def summary(names: list[str], history: Tensor) -> Tensors:
-    """The means of `history [updates, names]`. If an update went wrong, the first such one's numbers.
+    """Average `history [updates, names]`. If an update went wrong, give the first such one's numbers.
 
     Those still tell the term at fault from the ones that it spoilt afterwards.
     """
@@ -59,12 +59,15 @@ def summary(names: list[str], history: Tensor) -> Tensors:
 
 
 def finite_metrics(outputs: Arrays, own_code: Sequence[str] = ()) -> dict[str, float]:
-    """An update's metrics as numbers. Those of a later stage are means over the updates that it ran in."""
-    metrics, later, vital = {}, {}, []
+    """Turn an update's metrics into numbers. A later stage's are means over the updates that it ran in."""
+    metrics = {}
+    later = {}
+    vital = []
     for key, value in outputs.items():
         stage, _, name = key.partition(":")
         if f"{stage}:due" not in outputs:
-            metrics[key], name = float(value), key
+            metrics[key] = float(value)
+            name = key
         elif name != "due" and outputs[f"{stage}:due"]:
             later[f"{stage}_{name}" if name in _VITAL else name] = float(value / outputs[f"{stage}:due"])
         vital += [float(value)] if name in _VITAL else []

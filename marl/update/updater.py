@@ -156,7 +156,7 @@ class Updater:
         step.observe_inputs(self.state, batch)
 
     def _step_losses_graph(self, inputs: Tensors) -> Tensors:
-        """Every loss is linear in the steps' weights, so its gradient there is its value for each step."""
+        """Give each step's loss, as the gradient of the total, which is linear in the steps' weights."""
         moment = Moment(inputs.pop("seed"), inputs.pop("progress"))
         before = {name: tf.identity(variable) for name, variable in self.state.written.items()}
         prepared, _ = prepare(self.learner, inputs, moment, 0)

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import marl
 from examples.retrace import Retrace
-from marl.learners import Learner, PPOLearner, QLearner, Stage
+from marl.learners import Learner, PPOLearner, QLearner, SACLearner, Stage
 from marl.networks import weights
 from marl.runners.system import build_updater
 from marl.runtime.settings import own_settings
@@ -130,7 +130,7 @@ class Hoarder(QLearner):
         (with_loss(lambda self, b: errors(self, b) - b["reward"]), "fails: .*test_hooks.py, line"),
         (with_loss(lambda self, b: 0.0), "Return a tensor"),
         (with_loss(lambda self, b: self.log("step", 1.0) or errors(self, b)), "the run's own"),
-        (EachItsOwn, "A mixer gives one value for the team"),
+        (EachItsOwn, "The team has one value here"),
         (Hoarder, "Return its layer from extra_networks"),
         (Seven, "does not go with qmix"),
         (TwoStages, "would ignore the mixer"),
@@ -139,6 +139,13 @@ class Hoarder(QLearner):
 def test_a_mistake_is_refused_with_its_remedy(learner, message):
     with pytest.raises(marl.InputError, match=message):
         checked(algo="qmix", learner=learner)
+
+
+@pytest.mark.parametrize("hook", ["reward", "discount", "target"])
+def test_a_number_for_each_agent_is_not_taken_for_one_for_each_critic(hook):
+    learner = with_hook(hook, EachItsOwn.reward, SACLearner)
+    with pytest.raises(marl.InputError, match=f"{hook} has 2 numbers a step"):
+        checked(algo="masac", critics=2, learner=learner)
 
 
 def with_hook(name, hook, base=QLearner):

@@ -129,7 +129,7 @@ class MuZeroNetwork(AgentNetwork):
         }
 
     def facts(self) -> dict[str, Any]:
-        """The agents that were alive at every step observed so far."""
+        """Mark the agents that were alive at every step observed so far."""
         always = (self.absence_moments.count.numpy() > 0) & (self.absence_moments.mean.numpy() == 0)
         return {"always_present": [self.spec.agents[i] for i in np.flatnonzero(always)]}
 
@@ -138,11 +138,11 @@ class MuZeroNetwork(AgentNetwork):
             inputs["action"][:] = rng.integers(self.joint.size, size=len(inputs["action"]))
 
     def initial_inference(self, teams: Tensors) -> Tensors:
-        """The `root_hidden [R, H]` of observations, with its `root_logits [R, J]` and `root_value [R]`."""
+        """Give the `root_hidden [R, H]` of observations, with its `root_logits [R, J]` and `root_value [R]`."""
         return self._predicted("root", self.representation(teams))
 
     def recurrent_inference(self, nodes: Tensors) -> Tensors:
-        """The same, as `next_`, after `hidden` and `action`, and the `reward [R]` on the way."""
+        """Give the same, as `next_`, after `hidden` and `action`, and the `reward [R]` on the way."""
         hidden, reward = self.dynamics(nodes["hidden"], nodes["action"])
         return self._predicted("next", hidden) | {"reward": ops.from_support(reward)}
 
@@ -164,13 +164,13 @@ class MuZeroNetwork(AgentNetwork):
 
 
 def _rescaled(hidden: Tensor) -> Tensor:
-    """Each row scaled to run from −1 to 1. From 0 to 1, its mean would drown the action that joins it."""
+    """Scale each row to run from −1 to 1. From 0 to 1, its mean would drown the action that joins it."""
     shifted = hidden - tf.reduce_min(hidden, axis=1, keepdims=True)
     return shifted * (2 / (tf.reduce_max(shifted, axis=1, keepdims=True) + 1e-5)) - 1
 
 
 def _support_head(size: int) -> keras.layers.Layer:
-    """It starts out saying "near 0" to any input, so the first updates are not spent on the far ends."""
+    """Make a head that starts near 0 for any input, so that no updates are spent on the far ends."""
     bias = -np.abs(np.arange(-size, size + 1, dtype=np.float32)).clip(max=10)
     return keras.layers.Dense(
         len(bias), kernel_initializer="zeros", bias_initializer=lambda shape, dtype: bias

@@ -38,7 +38,7 @@ class IdTable(keras.layers.Layer):
         self.built = True
 
     def call(self, ids: Tensor) -> Tensor:
-        """`[..., E]` for `ids [...]`. Id 0 gives zeros, whatever noise or training did to its row."""
+        """Look up `[..., E]` for `ids [...]`. Id 0 gives zeros, whatever noise or training did to its row."""
         # After a gather from the variable itself, TensorFlow would copy it on every read and assignment.
         vectors = tf.gather(tf.convert_to_tensor(self.vectors.value), ids)
         return vectors * tf.cast(ids > 0, tf.float32)[..., None]
@@ -48,7 +48,7 @@ _FROZEN: WeakValueDictionary[int, IdTable] = WeakValueDictionary()  # by the id 
 
 
 def latest(items: Tensor, count: int) -> Tensor:
-    """The last `count` of `items [R, L, F]` that are not padding, as `[R, count, F]`, oldest first."""
+    """Take the last `count` of `items [R, L, F]` that are not padding, as `[R, count, F]`, oldest first."""
     if items.shape[1] == count:
         return items
     real = tf.cast(is_item(items), tf.int32)
@@ -58,7 +58,7 @@ def latest(items: Tensor, count: int) -> Tensor:
 
 
 def is_item(items: Tensor) -> Tensor:
-    """`[...]`, false where all the fields of `items [..., F]` are padding."""
+    """Give `[...]`, false where all the fields of `items [..., F]` are padding."""
     return tf.reduce_max(items, axis=-1) > 0
 
 
@@ -106,8 +106,9 @@ class FeedScores(Network):
         return context[:, None], scores[:, None]
 
     def _score(self, obs: Tensor) -> tuple[Tensor, Tensor]:
-        """Scores `[R, C]`, 0 for padding, and the first layer's view of the user and the history."""
-        ids, feed = tf.cast(obs, tf.int32), self._feed
+        """Give the scores `[R, C]`, 0 for padding, and the first layer's view of the user and the history."""
+        ids = tf.cast(obs, tf.int32)
+        feed = self._feed
         lists = {
             key: tf.reshape(ids[:, feed.columns[key]], [-1, feed.length(key), feed.item_fields])
             for key in (*self._counts, "candidates")
@@ -118,7 +119,8 @@ class FeedScores(Network):
             self._read(self.clicked, clicked, is_item(lists["clicked"])),
             self._read(self.skipped, skipped, is_item(lists["skipped"])),
         ]
-        context, places = tf.concat([user, *states], axis=1), feed.length("candidates")
+        context = tf.concat([user, *states], axis=1)
+        places = feed.length("candidates")
         common = self.context(context)
         candidates = tf.reshape(candidates, [-1, places, self._item_size])
         own = merge_leading(tf.concat([candidates, candidates * self.query(context)[:, None]], axis=2))
@@ -128,7 +130,7 @@ class FeedScores(Network):
         return tf.reshape(x, [-1, places]) * tf.cast(is_item(lists["candidates"]), tf.float32), common
 
     def _embed(self, *groups: Tensor) -> list[Tensor]:
-        """Each group of ids `[R, ...]` as its vectors side by side, from one look-up."""
+        """Turn each group of ids `[R, ...]` into its vectors side by side, with one look-up."""
         sizes = [group.shape[1:].num_elements() for group in groups]
         ids = tf.concat([tf.reshape(group, [-1, n]) for group, n in zip(groups, sizes, strict=True)], 1)
         vectors = self.id_table(ids)
@@ -137,8 +139,9 @@ class FeedScores(Network):
 
     @staticmethod
     def _read(gru: GRUCell, items: Tensor, real: Tensor) -> Tensor:
-        """The state after `items [R, L * D]`. Where `real [R, L]` is false, the state stays."""
-        state, length = tf.zeros([tf.shape(items)[0], gru.units]), real.shape[1]
+        """Give the state after `items [R, L * D]`. Where `real [R, L]` is false, the state stays."""
+        state = tf.zeros([tf.shape(items)[0], gru.units])
+        length = real.shape[1]
         for item, counts in zip(tf.split(items, length, 1), tf.split(real, length, 1), strict=True):
             state = tf.where(counts, gru.step(item, state), state)
         return state

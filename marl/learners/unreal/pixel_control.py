@@ -15,12 +15,15 @@ _LEVELS = 3  # a continuous control counts as a choice of the low, middle or hig
 
 
 def cell_change(images: Tensor, cell: int) -> Tensor:
-    """The mean absolute change in each cell, `[B, T, N, cells]`, of `images [B, T + 1, N, H, W, C]`.
+    """Give each cell's mean absolute change `[B, T, N, cells]` in `images [B, T + 1, N, H, W, C]`.
 
     The cells cover the middle of an image whose sides they do not divide.
     """
     *_, height, width, channels = images.shape
-    rows, columns, top, left = height // cell, width // cell, height % cell // 2, width % cell // 2
+    rows = height // cell
+    columns = width // cell
+    top = height % cell // 2
+    left = width % cell // 2
     change = tf.abs(images[:, 1:] - images[:, :-1])
     flat = tf.reshape(change, [-1, height, width, channels])[:, top:, left:]
     means = tf.reduce_mean(tf.nn.avg_pool2d(flat, cell, cell, "VALID"), axis=-1)
@@ -54,8 +57,9 @@ class ChangeValues:
         return tf.reduce_sum(errors * shares, axis=-1)
 
     def changes(self, batch: Tensors, actor: TeamNetwork) -> Tensor:
-        """`[B, T, N, cells]`: of images scaled to 0–1, and of the vector as the network is given it."""
-        spec, parts = self._spec, []
+        """Give `[B, T, N, cells]`: of images scaled to 0–1, and of the vector as the network is given it."""
+        spec = self._spec
+        parts = []
         frames = spec.native.get("frames", {}).get("frame_stack", 1)
         for i, image in enumerate(spec.obs_images):
             newest = batch[f"obs_image{i}"][..., -(image.shape[2] // frames) :]
@@ -92,7 +96,7 @@ class ChangeValues:
         return ops.lambda_returns(*inputs, 1.0)
 
     def _choices(self, batch: Tensors) -> tuple[Tensor, Tensor]:
-        """The choice in each branch, `[B, T, N, K]`, and the legal ones, `[B, T + 1, N, sum(sizes)]`."""
+        """Give the choice in each branch, `[B, T, N, K]`, and the legal ones, `[B, T + 1, N, sum(sizes)]`."""
         actions, legal = ([batch[key]] if self._spec.action_sizes else [] for key in ("actions", "legal"))
         if self._spec.n_controls:
             free = batch["acting"][..., None] & self._used
