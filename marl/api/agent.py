@@ -1,4 +1,4 @@
-"""`marl.Agent`: the runner's own parts, for a program that owns the loop."""
+"""`marl.Agent`: a learner for programs that run their own env loop."""
 
 from __future__ import annotations
 
@@ -96,7 +96,9 @@ class Agent:
         scheduled = any(
             key.startswith(("steps", "lr_schedule")) and key != "steps_per_update" for key in settings
         )
-        settings = named(settings | {"algo": algo}) | ({} if scheduled else {"lr_schedule.shape": "constant"})
+        settings = named(settings | {"algo": algo})
+        if not scheduled:
+            settings = settings | {"lr_schedule.shape": "constant"}
         document = override(Document({}), settings)
         usual = parse_config(document, imports=True)
         spec = team_spec(observation_space, action_space, state_space, agents, usual)
@@ -126,7 +128,7 @@ class Agent:
     def act(
         self, observation: Any, info: Any = None, *, state: Any = None, deterministic: bool = False
     ) -> Any:
-        """An action that explores, to be followed by `observe`.
+        """Choose an exploring action. Call `observe` next.
 
         With `deterministic` it is the greedy action instead, and the call changes nothing at all. `info`
         is needed where it holds action masks.
@@ -154,7 +156,7 @@ class Agent:
         *,
         state: Any = None,
     ) -> None:
-        """Take what followed the last action, in the order of Gymnasium's and PettingZoo's `step`.
+        """Record the outcome of the last action, in the order of Gymnasium's and PettingZoo's `step`.
 
         Where the episode ended, `observation` is its final one, and the next `act` starts a new episode.
         """
@@ -180,7 +182,7 @@ class Agent:
         self._learning.add(self._player.recorder.take())
 
     def update(self, *, per_instance: bool = False) -> dict[str, Any]:
-        """Make the updates that the steps so far have earned, and give their mean metrics, or `{}`.
+        """Run the updates that are due after the steps so far, and return their mean metrics, or `{}`.
 
         With `per_instance`, "losses" holds the loss of each step that was learnt from, before the update.
         """
@@ -195,21 +197,24 @@ class Agent:
         if not learning.updates and (learning.owed(self._step) or not learning.schedule.steps_per_update):
             check_reported(self._config.record_info, self._reported, (), "the info that observe was given")
         losses: list[np.ndarray] = []
-        learning.due(
-            self._step,
-            lambda *sampled: losses.append(learning.updater.step_losses(*sampled)) if per_instance else None,
-        )()
+
+        def note_losses(batch: Arrays, progress: float) -> None:
+            if per_instance:
+                losses.append(learning.updater.step_losses(batch, progress))
+
+        run_updates = learning.due(self._step, note_losses)
+        run_updates()
         metrics: dict[str, Any] = learning.tally.take()
         if metrics:
             self._updated_at = self._step
             learning.sync(self._step)
-            metrics |= {"updates": learning.updates} | (
-                {"losses": np.concatenate(losses)} if per_instance else {}
-            )
+            metrics["updates"] = learning.updates
+            if per_instance:
+                metrics["losses"] = np.concatenate(losses)
         return metrics
 
     def policy(self) -> Policy:
-        """A greedy policy on the current weights, with a hidden state of its own, for test episodes."""
+        """Make a greedy policy on the current weights, with its own hidden state, for test episodes."""
         return Policy(Trained(self._config, self._actor.spec, self._model))
 
     def export(self, path: str | Path, format: str | None = None) -> Path:
@@ -217,7 +222,7 @@ class Agent:
         return export_live(self._config, self._learning.network, self.get_weights(), path, format).path
 
     def get_weights(self) -> dict[str, np.ndarray]:
-        """Copies of the trained weights and of their normalisers, by name."""
+        """Copy the trained weights and their normalisers into a dict, by name."""
         return {name: np.array(variable.numpy()) for name, variable in self._learning.weights.items()}
 
     def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
@@ -258,13 +263,14 @@ class Agent:
 
     @classmethod
     def load(cls, path: str | Path) -> Agent:
-        """An agent that goes on exactly as the saved one would have. Only stacked frames start afresh."""
+        """Load an agent that continues exactly as the saved one would. Only stacked frames start afresh."""
         file = Path(path, "agent.npz")
         if not file.is_file():
             raise InputError(
                 f"{path} is not a saved Agent: it has no agent.npz. For a run folder, use load_policy."
             )
-        state, agent = archive.read_state(file), cls.__new__(cls)
+        state = archive.read_state(file)
+        agent = cls.__new__(cls)
         num_envs, bools, step, updated_at, replay = state["loop"]
         config = parse_config(Document(stored.from_json(state["config"])), imports=True)
         agent._build(config, TeamSpec.from_json(state["spec"]), num_envs, bools)
@@ -273,7 +279,9 @@ class Agent:
         agent._learning.restore(state["learning"], str(file))
         agent._actor.restore(state["actor"])
         agent._player.recorder.restore(state["recorder"])
-        agent._step, agent._updated_at, agent._chosen = step, updated_at, state["chosen"]
+        agent._step = step
+        agent._updated_at = updated_at
+        agent._chosen = state["chosen"]
         agent._alive = state["alive"]
         agent._translator.waiting = state["waiting"]
         agent._reported = set(state["recorder"]["open"])  # the saved agent has looked for them
@@ -286,7 +294,9 @@ class Agent:
         from marl.agents.model import NetworkModel
         from marl.runners.learning import Learning
 
-        self._config, self._batched, self._bools = config, num_envs, bools
+        self._config = config
+        self._batched = num_envs
+        self._bools = bools
         self._scratch = Scratch("marl-replay-")
         self._replay = self._scratch.path / "replay"
         self._replay.mkdir()
@@ -303,7 +313,8 @@ class Agent:
         self._player = Player(config, self._actor)
         self._reported: set[str] = set()  # the fields that `observe` has been given
         self._translator = Translator(spec, num_envs, bools, (config.frame_stack or 1) > 1)
-        self._chosen, self._alive = {}, np.ones((len(self._indices), spec.n_agents), bool)
+        self._chosen = {}
+        self._alive = np.ones((len(self._indices), spec.n_agents), bool)
         self._step = self._updated_at = 0
 
     def _restart(self, indices: np.ndarray) -> None:

@@ -24,7 +24,7 @@ from marl_envs.team import TeamStep, team_rewards
 def team_spec(
     observations: Any, actions: Any, state: Any, agents: Sequence[Any] | None, task: TaskSettings
 ) -> TeamSpec:
-    """The spec for spaces as `marl.Agent` takes them."""
+    """Build a `TeamSpec` from spaces in the form that `marl.Agent` takes."""
 
     def by_agent(space: Any) -> dict[Any, Any]:
         if agents is not None and isinstance(space, dict) and set(space) == set(agents):
@@ -54,14 +54,16 @@ def _space(value: Any) -> Any:
 
 
 def bool_outline(actions: Any) -> Any:
-    """Where the action space has `bool`, as plain JSON: True there, and dicts on the way."""
+    """Mark where the action space has `bool`, as nested dicts of flags that JSON can store."""
     if isinstance(actions, dict):
         return {str(name): bool_outline(part) for name, part in actions.items()}
     return actions is bool
 
 
 class Translator:
-    """One codec for each env. Without `num_envs`, values come and go with no batch around them.
+    """Converts between a user's values and the team's arrays, with one codec for each env.
+
+    Without `num_envs`, values come and go with no batch around them.
 
     Attributes:
         waiting: `[E, N]`, the agents that are absent, although no flag has ended their lives.
@@ -69,7 +71,9 @@ class Translator:
     """
 
     def __init__(self, spec: TeamSpec, num_envs: int | None, bools: Any, stacks_frames: bool) -> None:
-        self._spec, self._num_envs, self._stacks_frames = spec, num_envs, stacks_frames
+        self._spec = spec
+        self._num_envs = num_envs
+        self._stacks_frames = stacks_frames
         self._team = spec.native["form"] == "dict"
         self._bools = bools
         if self._team and not (isinstance(bools, dict) and set(bools) == set(spec.agents)):
@@ -86,7 +90,7 @@ class Translator:
             self.codecs[row].reset()
 
     def split(self, value: Any, what: str) -> list[Any]:
-        """One value for each env, from a list of them or from arrays with a leading axis."""
+        """Split a list, or arrays with a leading axis, into one value for each env."""
         if self._num_envs is None:
             return [value]
 
@@ -106,11 +110,11 @@ class Translator:
         return [part(value, i) for i in range(self._num_envs)]
 
     def scratch(self) -> list[Codec]:
-        """Codecs whose use leaves no trace in the stacked frames."""
+        """Return codecs that can be used without changing the stacked frames."""
         return copy.deepcopy(self.codecs) if self._stacks_frames else self.codecs
 
     def encode(self, codecs: list[Codec], observation: Any, info: Any, state: Any, learns: bool) -> Arrays:
-        """Give the arrays `[E, ...]` to act on. Only a step that it `learns` from leaves a trace."""
+        """Encode observations as arrays `[E, ...]`. Masks and observations are noted only if it `learns`."""
         rows = []
         given = self._each(observation=observation, info=info, state=state)
         for i, (codec, (own, infos, own_state)) in enumerate(zip(codecs, given, strict=True)):
@@ -128,10 +132,12 @@ class Translator:
             _with_bools(codec.decode({key: array[i] for key, array in actions.items()}), self._bools)
             for i, codec in enumerate(codecs)
         ]
-        return own[0] if self._num_envs is None else own if as_list else _stack(own)
+        if self._num_envs is None:
+            return own[0]
+        return own if as_list else _stack(own)
 
     def outcomes(self, task: TaskSettings, acted: np.ndarray, **given: Any) -> TeamStep:
-        """Give what followed an action, as a batch of envs would.
+        """Convert the outcome of an action into the `TeamStep` that a batch of envs would return.
 
         Args:
             task: The settings, of which `team_reward` and `record_info` matter here.
@@ -163,14 +169,14 @@ class Translator:
         )
 
     def _each(self, **given: Any) -> list[tuple[Any, ...]]:
-        """Give these values for one env after another."""
+        """Regroup these values into one tuple for each env."""
         return list(zip(*(self.split(value, what) for what, value in given.items()), strict=True))
 
     def _agents(self, marked: np.ndarray) -> list[Any]:
         return [key for key, is_marked in zip(self.codecs[0].keys, marked, strict=True) if is_marked]
 
     def _named(self, codec: Codec, observation: Any, info: Any, expected: Collection[Any]) -> tuple[Any, Any]:
-        """Give observations and infos by agent. A new name in place of an `expected` one is misspelt."""
+        """Key observations and infos by agent. Refuse an unknown name if an `expected` one is missing."""
         named, infos = codec.by_agent(observation, info)
         if all(key in named for key in expected):
             self.others += [key for key in named if key not in (*codec.keys, *self.others)]

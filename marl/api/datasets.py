@@ -44,7 +44,8 @@ def write_dataset(path: str | Path, episodes: Iterable[Mapping[str, Any]], env: 
         env: A name or a factory. Only its spaces are read.
         settings: The env's keys, such as `env_args` and `team_reward`.
     """
-    task, episodes = task_settings({}, named(settings | {"env": env})), list(episodes)
+    task = task_settings({}, named(settings | {"env": env}))
+    episodes = list(episodes)
     if not episodes or not all(isinstance(episode, Mapping) for episode in episodes):
         raise InputError("episodes must be a list of dicts, each with observations, actions and rewards.")
     out = new_path(path, "The dataset")
@@ -108,7 +109,7 @@ def _as_list(value: Any) -> list[Any]:
 def _joined(
     steps: Iterator[tuple[Arrays, Arrays]], length: int, row: int, spec: TeamSpec, layout: Layout
 ) -> Arrays:
-    """Give the arrays `[T, ...]` of the episode in `row`, with a place more for what is observed."""
+    """Stack the steps of episode number `row` into arrays `[T, ...]`, or `[T + 1, ...]` for observations."""
     arrays = allocate(layout | own_fields(spec), length + 1)
     for t in range(length + 1):
         try:
@@ -131,7 +132,7 @@ def _joined(
 
 
 class _Log:
-    """One episode as the env gave it.
+    """Converts one logged episode from the env's own values into arrays.
 
     Args:
         others: The agents outside the team.
@@ -155,7 +156,7 @@ class _Log:
         self._length = len(episode["actions"])
 
     def steps(self) -> Iterator[tuple[Arrays, Arrays]]:
-        """Give the arrays of each step, and then those of the final observation with `terminated`.
+        """Yield the arrays of each step, and then those of the final observation with `terminated`.
 
         With each come the fields of the step before, which are reported together with the observation.
         """
@@ -247,7 +248,7 @@ class _Log:
         return self._episode.get(key, False) if t == self._length - 1 else False
 
     def _done(self, t: int, seen: Arrays, actions: Mapping[Any, Any]) -> Arrays:
-        """Give the actions and rewards of step `t`, at which the agents had `seen` these arrays."""
+        """Encode the actions and rewards of step `t`, at which the agents had `seen` these arrays."""
         codec = self._codec
         acting = [key for key, acts in zip(codec.keys, seen["acting"], strict=True) if acts]
         for key in acting:

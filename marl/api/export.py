@@ -1,4 +1,4 @@
-"""Write a run's policy for use elsewhere, and hand it over only once it has been read back."""
+"""Export a run's policy. The files are put in place only after they have been read back."""
 
 from __future__ import annotations
 
@@ -117,7 +117,7 @@ def _write_weights(weights: Arrays, config: Config, spec: TeamSpec, path: Path) 
 
 @contextmanager
 def _on_the_cpu() -> Iterator[None]:
-    """A GPU's TF32 products are too coarse for the comparison."""
+    """Run on the CPU, since a GPU's TF32 products are too coarse for checking an export."""
     with own_settings():
         import tensorflow as tf
 

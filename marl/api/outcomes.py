@@ -16,7 +16,7 @@ from marl_envs.vector.infos import step_fields
 
 
 class Ending(NamedTuple):
-    """Who goes on after a step.
+    """Which agents continue after a step, and whether the episode has ended.
 
     Attributes:
         observations: Those of the agents that act next, or would if time had not run out.
@@ -34,7 +34,7 @@ class Ending(NamedTuple):
 def rewards_of(
     given: Any, codec: Codec, present: np.ndarray, rule: str, others: Collection[Any] = ()
 ) -> tuple[float, np.ndarray]:
-    """Give the team's reward and the agents' `[N]`, from one for each agent or from one that all get.
+    """Compute the team's reward and the agents' `[N]`, from per-agent rewards or from a shared one.
 
     Args:
         present: `[N]`, the agents that were there for the step.
@@ -92,7 +92,7 @@ def ending_of(
 
 
 def fields_of(info: Any, codec: Codec, record_info: Collection[str], end: Ending) -> Arrays:
-    """Give the fields `[N]` that a step's `info` and its flags report."""
+    """Extract the fields `[N]` that a step's `info` and its flags report."""
     if not isinstance(info, Mapping):
         info = codec.listed(info, "infos") if record_info and info is not None and len(info) else {}
     try:
@@ -102,7 +102,7 @@ def fields_of(info: Any, codec: Codec, record_info: Collection[str], end: Ending
 
 
 def _flags(given: Any, codec: Codec, others: Collection[Any], what: str) -> tuple[set[Any], bool]:
-    """Give the agents that a flag is set for, and whether each agent has a flag of its own."""
+    """Find the agents whose flag is set, and tell whether the flags were given per agent."""
     named = _by_agent(given, codec, others, what)
     if named is None:
         return set(codec.keys if flag(given, what) else ()), False
@@ -112,7 +112,7 @@ def _flags(given: Any, codec: Codec, others: Collection[Any], what: str) -> tupl
 
 
 def _by_agent(given: Any, codec: Codec, others: Collection[Any], what: str) -> Mapping[Any, Any] | None:
-    """Give a dict or a list with a value for each agent as a dict, and None for a single value."""
+    """Key per-agent values (a dict or a list) by agent. Return None for a single shared value."""
     if isinstance(given, Mapping):
         return given
     is_list = isinstance(given, list | tuple) or np.ndim(given) > 0

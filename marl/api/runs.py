@@ -64,7 +64,7 @@ class Run:
         return list(self._folder.checkpoint_files())
 
     def metrics(self) -> list[dict[str, float]]:
-        """The rows of `metrics.jsonl`."""
+        """Read the rows of `metrics.jsonl`."""
         return read_rows(self._folder.metrics_file)
 
     def evaluate(
@@ -225,7 +225,7 @@ def _say_finished(folder: RunFolder, total: int) -> None:
 
 
 def _extend(folder: RunFolder, config: Config, old_total: int) -> None:
-    """Give a run its new total. A finished one keeps its last checkpoint, and the one that it delivered."""
+    """Set a run's new total. A finished run keeps its last checkpoint and that of its final policy."""
     if folder.status == "finished":
         delivered = folder.record().get("final", {}).get("step")
         for step in {old_total, old_total if delivered is None else delivered}:
@@ -236,7 +236,7 @@ def _extend(folder: RunFolder, config: Config, old_total: int) -> None:
 
 
 def named(settings: dict[str, Any]) -> dict[str, Any]:
-    """Settings with names in place of factories and classes, and paths in place of runs."""
+    """Replace the factories and classes in `settings` with names, and runs with paths."""
     names = {key: os.fspath(value) for key, value in settings.items() if isinstance(value, os.PathLike)}
     for key in settings.keys() & CODE_KEYS:
         value = settings[key]

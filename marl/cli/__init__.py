@@ -71,7 +71,11 @@ class _Messages(logging.Handler):
 
 
 def main() -> None:
-    """Exit status: 0 done, 1 the run or the check failed, 2 bad input, 129, 130 or 143 after a signal."""
+    """Run the command line.
+
+    The exit status is 0 when done, 1 if the run or the check failed, 2 for bad input, and 129, 130 or 143
+    after a signal.
+    """
     claim_process()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -82,7 +86,8 @@ def main() -> None:
 
 def _run() -> None:
     for logger in map(logging.getLogger, ("marl", "marl_envs")):
-        logger.handlers, logger.propagate = [_Messages()], False
+        logger.handlers = [_Messages()]
+        logger.propagate = False
         logger.setLevel(logging.INFO)
     warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
     before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that half-written files are removed

@@ -44,9 +44,10 @@ def command(
 
 
 def recommend(report: Report, fitting: list[str]) -> tuple[str, str]:
-    """The algorithm to try first on the env of `report`, among those that are `fitting`, and why."""
+    """Choose which of the `fitting` algorithms to try first on the env of `report`, and say why."""
     spec = report.spec
-    is_alone, is_batched = spec.n_agents == 1, report.kind == "batched"
+    is_alone = spec.n_agents == 1
+    is_batched = report.kind == "batched"
     is_slow = (report.steps_per_second or math.inf) < _SLOW_STEPS_PER_SECOND
     candidates = [  # the first whose condition holds, and which can serve the env
         (True, "rec_dqn", "the env is a feed, and it learns an embedding for each id"),

@@ -76,7 +76,8 @@ def _fact_rows(facts: dict[str, Any]) -> list[Row]:
 
 
 def _tables(name: str, game: dict[str, Any]) -> list[str]:
-    paid, optimum = game["greedy_payoff"], game["optimum"]
+    paid = game["greedy_payoff"]
+    optimum = game["optimum"]
     lines = [
         f"games/{name}: the greedy joint action (*) pays {paid:g}, and the best {optimum:g}",
         f"{'payoffs':>18}{'learned Q_tot':>32}",

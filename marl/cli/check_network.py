@@ -38,9 +38,8 @@ def command(
     with options.clean_stdout():
         spec = planning.probe(config) if config.env else _made_up_team()
         if "algo" not in settings and "iql" not in fitting(spec):
-            config = planning.with_absolute_paths(
-                parse_config(override(Document({"algo": "ippo"}), settings))
-            )
+            document = override(Document({"algo": "ippo"}), settings)
+            config = planning.with_absolute_paths(parse_config(document))
         check_fit(config, spec)
         start_tensorflow()
         from marl.api.export import write_policy
@@ -56,14 +55,15 @@ def command(
 
 
 def _made_up_team() -> TeamSpec:
-    """Give three agents that see a vector `own` and four `entities`, each the target of an action."""
+    """Make up three agents that see a vector `own` and four `entities`, each the target of an action."""
     from gymnasium.spaces import Box, Dict, Discrete
 
     from marl_envs.codec.native import spec_from_spaces
 
     entities = Box(-1, 1, (4, 5))
     entities.first_action = 2  # type: ignore[attr-defined]
-    names, seen = [f"agent_{i}" for i in range(3)], Dict(own=Box(-1, 1, (7,)), entities=entities)
+    names = [f"agent_{i}" for i in range(3)]
+    seen = Dict(own=Box(-1, 1, (7,)), entities=entities)
     return spec_from_spaces(dict.fromkeys(names, seen), dict.fromkeys(names, Discrete(6)))
 
 

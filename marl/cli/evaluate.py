@@ -77,7 +77,7 @@ def command(
 
 
 def _comparison(own: Evaluation, rival: Evaluation) -> dict[str, Any]:
-    """Give the rival's scores and the paired gain over it, in which the luck of each episode cancels."""
+    """Compute the rival's scores and the paired gain over it, in which each episode's luck cancels."""
     import numpy as np
 
     from marl.reports.statistics import mean

@@ -35,7 +35,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
 def count(text: str | int) -> int:
-    """A whole number as it may be written in a config: 300000, 300_000 or 3e5."""
+    """Parse a whole number as a config may write it: 300000, 300_000 or 3e5."""
     from marl.config.yaml_file import read_value
 
     try:
@@ -50,7 +50,7 @@ def count(text: str | int) -> int:
 
 
 def settings(assignments: list[str] | None, **flags: Any) -> dict[str, Any]:
-    """The `--set` values and the flags that were given, as one mapping."""
+    """Merge the `--set` values and the flags that were given into one mapping."""
     from marl.config.sources import parse_assignments
 
     values = parse_assignments(assignments or [])

@@ -23,12 +23,12 @@ _OTHER_NAMES = {"learning_rate": "lr", "discount": "gamma", "total_timesteps": "
 
 
 def follows(rule: Callable[[dict[str, Any]], Any]) -> Any:
-    """A key whose default follows from the keys above it. `rule` is given those, by name."""
+    """Declare a key whose default is computed by `rule` from the keys above it, given by name."""
     return Field(default_factory=rule)
 
 
 def fixed(value: Any) -> Any:
-    """A value that shared code may read, but that is no key of this algorithm: it is not given or stored."""
+    """Declare a constant that shared code may read. Users cannot set it, and it is not stored."""
     return Field(value, exclude=True)
 
 
@@ -75,11 +75,11 @@ class Section(BaseModel):
         return value
 
     def overlaid(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """The values of a section that has this one for its default, and `given` laid over it."""
+        """Merge the `given` values over this section's, which serve as their defaults."""
         return self.model_dump(exclude_unset=True) | dict(given)
 
     def replaced(self, **values: Any) -> Self:
-        """A copy with these values, which then count as given."""
+        """Return a copy with these values, which then count as given by the user."""
         return self.model_copy(update=values)
 
     def with_defaults(self, **defaults: Any) -> Self:
@@ -125,12 +125,12 @@ def validate(kind: type[SectionT], values: dict[str, Any], places: Mapping[str, 
 
 @cache
 def fields_of(kind: type[BaseModel]) -> dict[str, FieldInfo]:
-    """The fields of a kind of settings that are keys, as opposed to `fixed` values."""
+    """Return the fields of a settings class that users can set, leaving out `fixed` values."""
     return {name: field for name, field in kind.model_fields.items() if not field.exclude}
 
 
 def keys_of(kind: type[BaseModel]) -> list[str]:
-    """Every dotted key of a kind of settings."""
+    """List every dotted key of a settings class."""
     keys = []
     for name, field in fields_of(kind).items():
         keys.append(name)
@@ -140,8 +140,9 @@ def keys_of(kind: type[BaseModel]) -> list[str]:
 
 
 def _leaves(annotation: Any) -> Iterator[Any]:
-    """The plain types and literal values that an annotation admits."""
-    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    """Yield the plain types and literal values that an annotation admits."""
+    origin = typing.get_origin(annotation)
+    arguments = typing.get_args(annotation)
     if origin is Literal:
         yield from arguments
     elif origin is typing.Annotated:
@@ -154,7 +155,7 @@ def _leaves(annotation: Any) -> Iterator[Any]:
 
 
 def _key_of(location: tuple[int | str, ...], values: Any) -> str:
-    """The user's part of an error's location: pydantic adds the members of unions to it."""
+    """Turn an error's location into a dotted key, without the union members that pydantic adds."""
     names = []
     for name in location:
         if not isinstance(values, dict) or name not in values:

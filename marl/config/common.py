@@ -29,7 +29,7 @@ _WARM_RATE = 0.3  # the highest factor on `lr` for a policy that is already good
 
 
 def round_down(value: float) -> int:
-    """The largest of 1, 2, 5, 10, 20, 50, ... that is at most `value`, so that intervals divide a run."""
+    """Round down to one of 1, 2, 5, 10, 20, 50, ..., so that intervals divide a run evenly."""
     power = 10 ** int(math.log10(max(value, 1)))
     return int(max(step * power for step in (1, 2, 5) if step * power <= max(value, 1)))
 
@@ -136,12 +136,13 @@ class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
         )
 
     def _warm(self) -> Self:
-        """A copy whose defaults spare the policy in `init_from`. Each applies only where no value was given.
+        """Return a copy whose defaults protect the policy in `init_from`. Given values stay as they are.
 
         Exploration starts where it usually ends. A critic has its head start, and then the learning rate
         rises from 0, since an optimizer's first steps are its largest.
         """
-        given, tenth = self.model_fields_set, max(self.steps // 10, 1)
+        given = self.model_fields_set
+        tenth = max(self.steps // 10, 1)
         has_critic = "critic_head_start" in fields_of(type(self)) and not self.dataset
         config = self.with_defaults(critic_head_start=tenth) if has_critic else self
         if "epsilon" not in given:
@@ -154,10 +155,11 @@ class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
         return config
 
     def with_actors(self) -> Self:
-        """A copy with a number of Ray's actors, and an env for each of them unless `num_envs` was given."""
+        """Fill in the number of Ray actors, and ensure an env for each unless `num_envs` was given."""
         if self.runner == "local" or self.has_workers:
             return self
-        num_envs, given = self.num_envs or 1, "num_envs" in self.model_fields_set
+        num_envs = self.num_envs or 1
+        given = "num_envs" in self.model_fields_set
         actors = self.actors or (min(2, num_envs) if given else 2)
         if given and num_envs < actors:
             raise InputError(
@@ -166,27 +168,27 @@ class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
         return self.replaced(actors=actors, num_envs=max(num_envs, actors))
 
     def epsilon_power(self, actor: int) -> float:
-        """The power to which an actor raises ε."""
+        """Return the exponent that this actor applies to ε."""
         return 1.0
 
     def given_weights(self, spec: TeamSpec) -> Arrays:
-        """The weights that the settings bring in files of their own, by name."""
+        """Load the weights from any files that the settings name, such as an embedding table."""
         return {}
 
     def for_export(self) -> dict[str, Any]:
-        """The settings that it takes to evaluate the policy, and nothing of how it was trained."""
+        """Select the settings needed to evaluate the policy, leaving out how it was trained."""
         return self.model_dump(include={"algo", *TaskSettings.model_fields} - {"env_timeout", "record_info"})
 
     def longest_sequence(self, spec: TeamSpec) -> int:
-        """The most steps in a sequence that the learner is given."""
+        """Return the most steps in a sequence that the learner is given."""
         return min(self.schedule.sequence_steps, spec.max_episode_steps or self.steps)
 
     def step_bytes(self, spec: TeamSpec) -> int:
-        """Give the size of one stored step."""
+        """Compute the bytes of one stored step."""
         return step_bytes(spec, env_fields(spec, bool(self.own_reward), self.record_info))
 
     def needs(self, spec: TeamSpec) -> tuple[int, int]:
-        """Rough bytes of disk and of memory for experience."""
+        """Estimate the bytes of disk and of memory that experience needs."""
         return 0, 3 * self.round_steps * self.step_bytes(spec)
 
     def _check_exploration(self, spec: TeamSpec) -> None:

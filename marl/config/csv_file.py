@@ -33,7 +33,7 @@ class Row(NamedTuple):
 def read_columns(
     path: str | Path, kinds: Mapping[str, type], optional: Collection[str] = ()
 ) -> list[tuple[int, dict[str, Any]]]:
-    """Give the number and the named values of each row below the header.
+    """Read each row below the header, as its row number and its values by column name.
 
     Args:
         path: A file whose header has these names, in any order and case. Other columns are left out.
@@ -95,7 +95,7 @@ def find_delimiter(path: str | Path, is_expected: Callable[[Row], bool]) -> str:
 
 
 def read_rows(path: str | Path, delimiter: str) -> Iterator[Row]:
-    """Give the rows that are not blank."""
+    """Yield the rows that are not blank."""
     raw = Path(path).read_bytes()
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise ValueError("this is a workbook or an archive. Save the sheet as CSV.")

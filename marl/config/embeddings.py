@@ -19,12 +19,13 @@ _INDEX_NAME = re.compile(r"|index|Unnamed: [0-9]+|X|\.\.\.1")  # as pandas and R
 
 
 def read_embeddings(path: str | Path, largest_id: int) -> np.ndarray:
-    """The vectors `[largest_id + 1, E]`. Each id from 1 up needs a row, and larger ids are left out."""
+    """Read the table `[largest_id + 1, E]`. Each id from 1 up needs a row; larger ids are left out."""
     with csv_file.reading(path):
         delimiter = csv_file.find_delimiter(path, _is_data)
         sample = list(itertools.islice(csv_file.read_rows(path, delimiter), csv_file.SAMPLED_ROWS))
         start = _first_data_row(sample, delimiter)
-        first, header = sample[start], sample[start - 1].cells if start else []
+        first = sample[start]
+        header = sample[start - 1].cells if start else []
         rows = itertools.islice(csv_file.read_rows(path, delimiter), start, None)
         column = _id_column(header, _margin(first))
         table = _table(rows, first, column, largest_id)
@@ -38,7 +39,7 @@ def read_embeddings(path: str | Path, largest_id: int) -> np.ndarray:
 
 
 def _margin(row: Row) -> int:
-    """The number of empty cells at the start of a row."""
+    """Count the empty cells at the start of a row."""
     return next(i for i, cell in enumerate(row.cells) if cell)
 
 
@@ -48,7 +49,7 @@ def _is_data(row: Row) -> bool:
 
 
 def _first_data_row(sample: list[Row], delimiter: str) -> int:
-    """The position of the first row below any title and header."""
+    """Find the position of the first row below any title and header."""
     if not sample:
         raise ValueError(f"the file is empty. {_FORM}")
     margins = {i: _margin(row) for i, row in enumerate(sample) if _is_data(row)}
@@ -62,7 +63,7 @@ def _first_data_row(sample: list[Row], delimiter: str) -> int:
 
 
 def _id_column(header: list[str], margin: int) -> int:
-    """The first column, unless that holds row numbers and the header names the next one as the ids."""
+    """Find the id column: the first, unless that holds row numbers and the header calls the next one ids."""
     for column, name in enumerate(header[margin:], margin):
         if not _INDEX_NAME.fullmatch(name):
             return column if _ID_NAME.fullmatch(name) else margin
@@ -74,7 +75,9 @@ def _could_be_ids(values: np.ndarray) -> bool:
 
 
 def _table(rows: Iterable[Row], first: Row, id_column: int, largest_id: int) -> np.ndarray:
-    margin, width, numbers = _margin(first), len(first.cells), csv_file.Numbers()
+    margin = _margin(first)
+    width = len(first.cells)
+    numbers = csv_file.Numbers()
     if width <= id_column + 1:
         raise ValueError(f"row {first.number} has no values. {_FORM}")
     table = np.zeros((largest_id + 1, width - id_column - 1), np.float32)

@@ -34,8 +34,10 @@ ConvolutionStack = list[tuple[PositiveInt, PositiveInt, PositiveInt]]
 
 
 def usual_layers(core: str, cnn: object) -> int:
-    """The default number of dense layers before the core."""
-    return 0 if cnn == "fully_convolutional" else 2 if core == "none" else 1
+    """Choose the default number of dense layers before the recurrent core."""
+    if cnn == "fully_convolutional":
+        return 0
+    return 2 if core == "none" else 1
 
 
 class TaskSettings(Section):

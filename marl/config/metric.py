@@ -22,7 +22,7 @@ _TITLES = {
 
 
 def short_name(key: str) -> str:
-    """What users call a key of `metrics.jsonl`: `return` for `eval_return_mean`, `x` for `eval_info_x`."""
+    """Shorten a key of `metrics.jsonl`: `eval_return_mean` to `return`, and `eval_info_x` to `x`."""
     for name, own_key in _KEYS.items():
         if key == own_key:
             return name
@@ -45,7 +45,7 @@ class Metric:
 
     @classmethod
     def parse(cls, text: str | None) -> Metric:
-        """The metric that a user wrote, such as `battle_won` or `-collisions`. None is the return."""
+        """Parse a metric's name, such as `battle_won` or `-collisions`. None means the return."""
         text = (text or RETURN).strip()
         return cls(short_name(text.removeprefix("-")), -1 if text.startswith("-") else 1)
 
@@ -67,7 +67,7 @@ class Metric:
         return self.name.removeprefix("info_") == WIN_RATE
 
     def text(self, value: float, summed: Collection[str] = SUMMED) -> str:
-        """Give the title and a value, such as `win rate 85%` or `cost 9 (sum over the episode)`."""
+        """Format a value with its title, such as `win rate 85%` or `cost 9 (sum over the episode)`."""
         if self.is_win_rate:
             return f"{self.title} {value:.0%}"
         text = f"{self.title} {number_text(value)}"
@@ -76,16 +76,16 @@ class Metric:
         return f"{text} ({reduction_text(self.name, summed)})"
 
     def score(self, row: Mapping[str, float]) -> float | None:
-        """Its value in a row, signed so that more is better. None if the row lacks it."""
+        """Read the metric from a row, signed so that more is better. Return None if the row lacks it."""
         return self.sign * row[self.key] if self.key in row else None
 
 
 def shown_metrics(metric: Metric, row: Mapping[str, float]) -> list[Metric]:
-    """What people are shown of an evaluation's row: the score, then the return and any win rate."""
+    """List the metrics to show for an evaluation: the score, then the return and any win rate."""
     others = [Metric(name) for name in (RETURN, WIN_RATE) if name != metric.name]
     return [shown for shown in (metric, *others) if shown.key in row]
 
 
 def evaluation_text(metric: Metric, row: Mapping[str, float], summed: Collection[str] = SUMMED) -> str:
-    """An evaluation in a few words, such as `win rate 85%, return 1.8`."""
+    """Summarise an evaluation in a few words, such as `win rate 85%, return 1.8`."""
     return ", ".join(shown.text(row[shown.key], summed) for shown in shown_metrics(metric, row))

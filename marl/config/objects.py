@@ -21,7 +21,10 @@ _GIVEN: dict[str, Any] = {}
 
 
 def name_of(value: Any) -> str:
-    """A name that `given` and `resolve` know in this process. Others know it if it can be imported."""
+    """Register an object under a name that `given` and `resolve` accept, and return the name.
+
+    Other processes know the name only if it can be imported.
+    """
     if known := [name for name, other in _GIVEN.items() if other is value]:
         return known[0]
     name = f"{getattr(value, '__module__', '')}:{getattr(value, '__qualname__', f'<{type(value).__name__}>')}"
@@ -33,7 +36,7 @@ def name_of(value: Any) -> str:
 
 
 def _contents(value: Any) -> str:
-    """A callable's source and the values that it holds, in text that each run of its program repeats.
+    """Describe a callable's source and captured values, in text that is the same on each program run.
 
     Reports need that, to group seeds that were trained by separate processes.
     """
@@ -53,12 +56,12 @@ def _contents(value: Any) -> str:
 
 
 def is_private(name: str) -> bool:
-    """Whether only the program that passed the object can know this name."""
+    """Tell whether only the program that passed the object can resolve this name."""
     return name.startswith("__main__:") or "<" in name or name.endswith("'")
 
 
 def passed(values: Iterable[Any]) -> dict[str, Any]:
-    """The objects behind those of these settings that are names from `name_of`, for another process."""
+    """Collect the objects that these settings name through `name_of`, to send to another process."""
     return {name: _GIVEN[name] for name in values if isinstance(name, str) and name in _GIVEN}
 
 
@@ -68,7 +71,7 @@ def adopt(objects: dict[str, Any]) -> None:
 
 @contextmanager
 def withheld(names: Iterable[str]) -> Iterator[None]:
-    """Within the block, import these names even if objects were passed under them."""
+    """Import these names within the block, even if objects were passed under them."""
     objects = {name: _GIVEN.pop(name) for name in names if name in _GIVEN}
     try:
         yield
@@ -77,7 +80,7 @@ def withheld(names: Iterable[str]) -> Iterator[None]:
 
 
 def given(name: str, what: str) -> Any:
-    """The object that was passed under this name, or else the name itself."""
+    """Return the object that was passed under this name, or else the name itself."""
     if name not in _GIVEN and is_private(name):
         raise InputError(
             f"The {what} {name} was passed from a Python program, and cannot be found from here. "
@@ -87,7 +90,7 @@ def given(name: str, what: str) -> Any:
 
 
 def resolve(name: str, what: str) -> Any:
-    """The object behind `file.py:Name`, `module:Name` or a name from `name_of`."""
+    """Load the object behind `file.py:Name`, `module:Name` or a name from `name_of`."""
     place, _, short = name.partition(":")
     if place == "__main__" and inspect.isclass(own := getattr(sys.modules[place], short, None)):
         _GIVEN.setdefault(name, own)  # the script that trained a network can load it again

@@ -26,7 +26,7 @@ _FOR_AN_ENV = (
 
 
 def has_short_episodes(spec: TeamSpec) -> bool:
-    """Whether the env states a time limit under which whole episodes are cheap to learn from."""
+    """Tell whether the env's time limit is short enough to learn cheaply from whole episodes."""
     return 0 < (spec.max_episode_steps or 0) <= _LONG_EPISODE
 
 
@@ -129,13 +129,13 @@ class ReplaySettings(Config):
         return super(ReplaySettings, config).derived(team).replaced(**unused)
 
     def _ignored(self) -> tuple[str, ...]:
-        """The keys that have no effect on this run, and must stay at their defaults."""
+        """List the keys that have no effect on this run, and must stay at their defaults."""
         if not self.dataset:
             return ()
         return _FOR_COLLECTING if self.env or self.eval_env else _FOR_COLLECTING + _FOR_AN_ENV
 
     def replay(self, spec: TeamSpec) -> ReplayPlan:
-        """The settings of the buffer."""
+        """Collect the settings of the replay buffer."""
         return ReplayPlan(
             batch_size=self.batch_size,
             window=self.window if isinstance(self.window, int) else 0,
@@ -150,7 +150,7 @@ class ReplaySettings(Config):
         )
 
     def replay_bytes(self, spec: TeamSpec) -> int:
-        """The most that replay will hold, padding aside."""
+        """Estimate the most bytes that replay will hold, padding aside."""
         if not (self.buffer_episodes and self.segment_steps):  # a dataset stands in for it
             return 0
         steps = min(self.steps, self.buffer_episodes * (spec.max_episode_steps or self.steps))
@@ -164,7 +164,8 @@ class ReplaySettings(Config):
         return whole
 
     def needs(self, spec: TeamSpec) -> tuple[int, int]:
-        size, whole = self.step_bytes(spec), self.segment_steps or spec.max_episode_steps or _LONG_EPISODE
+        size = self.step_bytes(spec)
+        whole = self.segment_steps or spec.max_episode_steps or _LONG_EPISODE
         memory = 4 * self.batch_size * (self.longest_sequence(spec) + 1) * size
         if self.dataset:
             return 0, memory

@@ -1,4 +1,4 @@
-"""What the pieces of a run are told. A resolved config gives each its own settings, all as plain values."""
+"""Plain-value settings that a resolved config hands to the runner, the updater and replay."""
 
 from __future__ import annotations
 

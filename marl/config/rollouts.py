@@ -35,7 +35,7 @@ class RolloutSettings(Config):
         return super().defaults(team) | self.round_size(envs=20, steps=50, least_rounds=50)
 
     def round_size(self, envs: int, steps: int, least_rounds: int) -> Defaults:
-        """Give `num_envs` and `rollout_steps` as wished, or less where the run would have too few rounds."""
+        """Choose `num_envs` and `rollout_steps`: as asked, or less if the run would have too few rounds."""
         per_round = self.steps / least_rounds
         num_envs = self.num_envs or min(envs, round_down(2 * per_round / steps))
         return {"num_envs": num_envs, "rollout_steps": min(steps, max(5, round_down(per_round / num_envs)))}

@@ -9,7 +9,10 @@ from marl_envs.loading.resolve import is_user_code
 
 
 def is_same(old: str, new: str) -> bool:
-    """Count another spelling, version or place as the same, and so too a twin and its original."""
+    """Tell whether two names mean the same env or plug-in.
+
+    Another spelling, version or location counts as the same, as do a `fast/` twin and its original.
+    """
     old = old.strip().rstrip("'")  # a class that a notebook has defined again gains a prime
     new = new.strip().rstrip("'")
     if old == new:

@@ -63,7 +63,7 @@ class Schedule(Section):
         return self.start if self.shape == "constant" else max(self.start, self.end)
 
     def at(self, step: float, total: int) -> float:
-        """The value after `step` steps. With `steps` unset the schedule spans the run's `total`."""
+        """Compute the value after `step` steps. With `steps` unset, the schedule spans the run's `total`."""
         if self.points:
             steps, values = np.transpose(self.points)
             return float(np.interp(step, steps, values))
@@ -79,7 +79,7 @@ class Schedule(Section):
         return self.end + (self.start - self.end) * left
 
     def stretched(self, factor: float) -> Schedule:
-        """The same curve over `factor` times as many steps."""
+        """Stretch the same curve over `factor` times as many steps."""
         points = self.points and [(round(step * factor), value) for step, value in self.points]
         return self.replaced(steps=self.steps and round(self.steps * factor), points=points)
 

@@ -84,7 +84,7 @@ class Exploration(Section):
     """Named actions that get their own `epsilon` or `noise`."""
 
     def final(self, steps: int) -> Exploration:
-        """What a policy that trained for `steps` keeps of these settings, when it is asked to sample."""
+        """Return the exploration that a policy trained for `steps` uses when it is asked to sample."""
         return Exploration()
 
 
@@ -124,7 +124,7 @@ class SearchExploration(Exploration):
     """That noise's concentration. Less puts it on fewer actions."""
 
     def final(self, steps: int) -> SearchExploration:
-        """The temperature and the root noise that a run of `steps` ends with."""
+        """Freeze the temperature and the root noise at the values that a run of `steps` ends with."""
         temperature = Schedule(shape="constant", start=self.temperature.at(steps, steps))
         return SearchExploration(
             temperature=temperature, root_noise=self.root_noise, root_alpha=self.root_alpha

@@ -22,13 +22,16 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 
 
 def shipped_configs(subfolder: str = "") -> dict[str, Path]:
-    """The tuned configs, or "sweeps", by name. A wheel holds them in the package, a checkout beside it."""
+    """Find the shipped configs, or those in the `subfolder` "sweeps", by name.
+
+    A wheel holds them inside the package, and a checkout beside it.
+    """
     folder = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
     return {path.stem: path for path in sorted((folder / subfolder).glob("*.yaml"))}
 
 
 def locate(source: str | Path, shipped: dict[str, Path], kind: str) -> Path:
-    """The file at `source`, or else the shipped one of that name."""
+    """Find the file at `source`, or else the shipped one of that name."""
     path = Path(source)
     name = str(source).lower().removesuffix(".yaml")
     if not path.is_file() and name in shipped:
@@ -98,7 +101,7 @@ def _left_behind(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings by dotted key."""
+    """Flatten nested settings into dotted keys."""
     flat: dict[str, Any] = {}
     for key, value in values.items():
         if isinstance(value, dict):
@@ -109,7 +112,7 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    """NumPy values and paths as the plain values that a config file can record."""
+    """Convert NumPy values and paths to plain values that a config file can record."""
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     if isinstance(value, Mapping):

@@ -10,7 +10,7 @@ from marl.config import yaml_file
 
 
 def to_json(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Settings for a JSON file. Arguments with numbered keys or NaN, which JSON lacks, become YAML text."""
+    """Prepare settings for JSON. Arguments with numbered keys or NaN, which JSON lacks, become YAML text."""
     return {
         key: yaml_file.dump(value) if key.endswith("_args") and not _survives_json(value) else value
         for key, value in values.items()
@@ -18,7 +18,7 @@ def to_json(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def from_json(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that `to_json` was given."""
+    """Restore the settings that `to_json` was given."""
     texts = {key: value for key, value in values.items() if key.endswith("_args") and isinstance(value, str)}
     return dict(values) | {key: yaml_file.read_value(text, key, key) for key, text in texts.items()}
 

@@ -167,7 +167,7 @@ class _Loader(Composer, CParser, SafeConstructor, BaseResolver):
         BaseResolver.__init__(self)
 
     def read(self) -> Any:
-        """Give the value of the text's one document."""
+        """Parse the text's single document, and return its value."""
         nodes: list[Any] = []
         try:
             while self.check_node():

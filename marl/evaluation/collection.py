@@ -71,12 +71,15 @@ def _record(
     metrics: list[dict[str, float]],
     reported: set[str],
 ) -> np.ndarray:
-    """Play an episode for each seed into the file, from place `first` on. Give returns and lengths.
+    """Play an episode for each seed, and write them from index `first` on. Return `[returns, lengths]`.
 
     Each ended episode's numbers are added to `metrics`, and the names of the env's fields to `reported`.
     """
-    spec, limit, scores = env.spec, episode_limit(env), np.zeros((2, len(seeds)))
-    layout, span = file.layout, max(1, _PIECE_BYTES // (len(seeds) * batches.step_bytes(spec)))
+    spec = env.spec
+    limit = episode_limit(env)
+    scores = np.zeros((2, len(seeds)))
+    layout = file.layout
+    span = max(1, _PIECE_BYTES // (len(seeds) * batches.step_bytes(spec)))
     moments = play_episodes(env, agent, seeds)
 
     def seen(moment: Moment) -> Arrays:
@@ -86,7 +89,8 @@ def _record(
 
     file.write(first, 0, {key: array[:, None] for key, array in seen(next(moments)).items() if key in layout})
     for start in range(0, limit, span):
-        piece, t = allocate(layout, len(seeds), min(span, limit)), 0
+        piece = allocate(layout, len(seeds), min(span, limit))
+        t = 0
         for t, moment in enumerate(islice(moments, span), 1):
             envs, _, actions, result = moment
             assert result

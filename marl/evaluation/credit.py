@@ -1,4 +1,4 @@
-"""Who earned it: each agent's value over one episode, and its weight in the team's."""
+"""Credit assignment: each agent's value over one episode, and its weight in the team's value."""
 
 from __future__ import annotations
 
@@ -67,7 +67,8 @@ def plot_credit(
             f"--credit needs a run folder with a checkpoint, and {run} is none. Give the run's folder."
         )
     folder = RunFolder.existing(run)
-    config, spec = folder.config(), folder.spec()
+    config = folder.config()
+    spec = folder.spec()
     if not _learns_q_values(run, config):
         raise InputError(
             f"--credit plots each agent's Q-values, and cannot for {config.algo}. "
@@ -102,7 +103,7 @@ def _learns_q_values(run: Path, config: Config) -> bool:
 
 
 def _record(env: TeamEnv, agent: TeamAgent, seeds: np.ndarray) -> Arrays:
-    """An episode as a batch of one sequence."""
+    """Play one episode, and record it as a batch of one sequence."""
     recorder = Recorder(1, min(episode_limit(env), _MOST_STEPS))
     for envs, observation, actions, result in islice(play_episodes(env, agent, seeds), _MOST_STEPS + 1):
         if result:
@@ -147,7 +148,7 @@ def _assess(config: Config, spec: TeamSpec, episode: Arrays, saved: Arrays, sour
 
 
 def _write_csv(credit: Credit, path: Path) -> None:
-    """One line for each step and agent. A cell is empty where the agent is dead, or there is no mixer."""
+    """Write a line for each step and agent. A cell is empty if the agent is dead or there is no mixer."""
     missing = np.full(credit.values.shape, np.nan)
     columns = {
         "q": credit.values,

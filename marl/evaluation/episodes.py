@@ -37,9 +37,10 @@ def play_episodes(env: TeamEnv, agent: TeamAgent, seeds: np.ndarray) -> Iterator
         going = ~(result.terminated | result.truncated)
         if not going.any():
             return
-        envs, observation = envs[going], {key: array[going] for key, array in result.observation.items()}
+        envs = envs[going]
+        observation = {key: array[going] for key, array in result.observation.items()}
 
 
 def episode_limit(env: TeamEnv) -> int:
-    """The most steps that an episode is played for."""
+    """Return the most steps that an episode is played for."""
     return env.spec.max_episode_steps or LONGEST_EPISODE

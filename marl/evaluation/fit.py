@@ -11,8 +11,9 @@ from marl_envs.compare import check_alike, differences, goes_by_name
 
 
 def fitted_to(trained: Trained, spec: TeamSpec, name: str) -> Trained:
-    """Give the policy for the env `name`. Each agent plays as it does when a `Policy` is given its name."""
-    own, counts = trained.spec, entity_counts(spec)
+    """Adapt the policy to the env `name`. Agents are matched by name, as `Policy` matches them."""
+    own = trained.spec
+    counts = entity_counts(spec)
     entities = {part: counts.get(part, count) for part, count in entity_counts(own).items()}
     keys = [agent["key"] for agent in native_of(spec)["agents"]]
     renamed = goes_by_name(own) and goes_by_name(spec) and set(own.agents) != set(spec.agents)

@@ -12,7 +12,7 @@ Checkpoint = str | int  # "final", "last", "best" or a step
 
 
 def split_step(source: str | Path) -> tuple[Path, int | None]:
-    """Split `RUN@STEP`. Any other name has no step, and nor has a file or folder that is really so named."""
+    """Split `RUN@STEP` into path and step. The step is None for other names, and for a path that exists."""
     path = Path(source).expanduser()
     found = re.fullmatch(r"(.+)@(\d[\d,_]*)", str(path))
     if not found or path.exists():
@@ -21,7 +21,7 @@ def split_step(source: str | Path) -> tuple[Path, int | None]:
 
 
 def located(source: str | Path, checkpoint: Checkpoint = FINAL) -> tuple[Path, Checkpoint]:
-    """Give a policy's path, and the checkpoint that its name or `checkpoint` asks for."""
+    """Resolve a policy's path, and the checkpoint that its name or `checkpoint` asks for."""
     path, step = split_step(source)
     if step is None:
         return path, checkpoint

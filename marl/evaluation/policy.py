@@ -1,4 +1,4 @@
-"""A trained team behind the env's own observations and actions."""
+"""A trained team that takes and returns the env's native observations and actions."""
 
 from __future__ import annotations
 
@@ -25,7 +25,9 @@ class Policy:
     """Plays one episode at a time, and carries its recurrent state from step to step. See `load_policy`."""
 
     def __init__(self, trained: Trained, sample: bool = False, seed: int | None = None) -> None:
-        self._trained, self._sample, self._seed = trained, sample, seed
+        self._trained = trained
+        self._sample = sample
+        self._seed = seed
         self._agent = trained.agent(1, sample, seed)
         self._codec = Codec(trained.spec, trained.picked_a_side)
         self._steps = np.zeros(trained.spec.n_agents, int)  # how many each agent has been through
@@ -55,7 +57,7 @@ class Policy:
         self._steps[index] = self._steps.max()  # so that it is not taken for a latecomer
 
     def act(self, observations: Any, infos: Any = None, *, reward: float = 0.0) -> Any:
-        """The env's own actions for its own observations.
+        """Choose actions for the env's observations, both in the env's native format.
 
         Usually an agent's action depends on its own observations alone, so a dict may hold just one agent. A
         network that communicates, and `muzero`, need all live agents in one call. Where the weights fit, the
@@ -81,8 +83,9 @@ class Policy:
         return self._codec.decode({key: array[0] for key, array in chosen.items()})
 
     def _follow(self, observations: Any) -> None:
-        """Take on the agents that are new, and the numbers of entities that they see."""
-        spec, keys = self._trained.spec, self._codec.keys
+        """Adapt the team to any new agents, and to the numbers of entities that they see."""
+        spec = self._trained.spec
+        keys = self._codec.keys
         if spec.native.get("form") == "single":
             observations = {keys[0]: observations}
         elif not isinstance(observations, Mapping):
@@ -117,15 +120,18 @@ class Policy:
                 log.warning(f"The policy gives no action for {names}, which it does not know.{why}")
 
     def _may_join(self, key: Any) -> bool:
-        """Where the key `team` chose some of the env's agents, those of other kinds are opponents."""
+        """Tell whether an agent may join the team. If the key `team` was set, other kinds are opponents."""
         return not self._trained.picked_a_side or stem(key) in map(stem, self._trained.spec.agents)
 
     def _become(self, trained: Trained) -> None:
-        """Go on as another team. The agents that stay keep their state."""
-        old, old_codec, old_steps = self._agent, self._codec, self._steps
+        """Switch to another team. The agents that stay keep their state."""
+        old = self._agent
+        old_codec = self._codec
+        old_steps = self._steps
         self._agent = trained.agent(1, self._sample, self._seed)
         self._codec = Codec(trained.spec, trained.picked_a_side)
-        self._steps, self._counts = np.zeros(trained.spec.n_agents, int), entity_counts(trained.spec)
+        self._steps = np.zeros(trained.spec.n_agents, int)
+        self._counts = entity_counts(trained.spec)
         if old.selector.explorer and self._agent.selector.explorer:
             self._agent.selector.explorer.rng = old.selector.explorer.rng
         self._codec.take_frames(old_codec)
@@ -137,7 +143,7 @@ class Policy:
                     self._agent.carried[name][0, new] = array[0, before]
 
     def _catch_up(self, present: np.ndarray) -> None:
-        """Take agents that join late through the steps that they missed, as absent ones, as training does."""
+        """Step late-joining agents through the steps that they missed, marked absent, as training does."""
         now = self._steps[present].max(initial=0)
         if not self._agent.selector.memory_size:  # only the last of those steps leaves a trace
             self._steps[present] = np.maximum(self._steps[present], now - 1)
@@ -147,13 +153,12 @@ class Policy:
             self._step(absent, present & (self._steps == step), self._rewards.get(step, 0.0))
 
     def _check_whole(self, observations: Mapping[Any, Any]) -> None:
-        """An agent that is left out counts as dead. Refuse that where it cannot be meant."""
+        """Refuse observations that leave out an agent who cannot be dead. A missing agent counts as dead."""
         if self._agent.spec.turn_based:
             return
         keys = dict(zip(self.agents, self._codec.keys, strict=True))
-        needed = self._agent.selector.model.facts().get(
-            "always_present", ()
-        )  # those that training never lost
+        facts = self._agent.selector.model.facts()
+        needed = facts.get("always_present", ())  # those that training never lost
         if not needed and sum(key in observations for key in keys.values()) == 1 and not self._steps.any():
             needed = self._trained.spec.agents
         if missing := [name for name in needed if keys.get(name, name) not in observations]:
@@ -163,7 +168,7 @@ class Policy:
             )
 
     def _step(self, observation: Arrays, agents: np.ndarray, reward: float) -> Arrays:
-        """Act, and move on only the state of `agents [N]`: the others may be asked in a call of their own."""
+        """Act, and advance only the state of `agents [N]`. The others may act in a separate call."""
         carried = _of_agents(self._agent.carried)
         before = {key: array[0, ~agents] for key, array in carried.items()}
         self._agent.rewarded(_ENV, np.array([reward]))

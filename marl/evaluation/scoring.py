@@ -36,12 +36,12 @@ _RULES = ("env", "env_args", "team_reward", "max_episode_steps", "team", "oppone
 
 
 def episode_seeds(seed: int, episodes: int) -> np.ndarray:
-    """Seeds that training never uses. The first ones do not depend on how many are asked for."""
+    """Draw seeds that training never uses. The first ones do not depend on how many are asked for."""
     return stream(seed, "evaluation").integers(FIRST_TRAINING_SEED, size=episodes)
 
 
 def fresh_seeds(seed: int, episodes: int, config: Config) -> np.ndarray:
-    """Like `episode_seeds`, without those on which a run with this `config` chose its best checkpoint."""
+    """Draw like `episode_seeds`, but skip the seeds on which this run chose its best checkpoint."""
     used = episode_seeds(config.seed, config.eval_episodes or 0)
     seeds = episode_seeds(seed, episodes + len(used))
     return seeds[~np.isin(seeds, used)][:episodes]
@@ -51,7 +51,8 @@ def play(
     env: TeamEnv, agent: TeamAgent, seeds: np.ndarray, each_step: Callable[[], None] = lambda: None
 ) -> Evaluation:
     """Play one episode for each seed, to its end, so that short episodes count no more than long ones."""
-    returns, lengths = np.zeros(len(seeds)), np.zeros(len(seeds), int)
+    returns = np.zeros(len(seeds))
+    lengths = np.zeros(len(seeds), int)
     metrics: dict[int, dict[str, float]] = {}  # of the episodes that have ended
     kept = np.ones(len(seeds), bool)
     for first in range(0, len(seeds), env.num_envs):
@@ -80,7 +81,7 @@ def clipped_share(agent: TeamAgent) -> float:
 
 
 def frames(env: TeamEnv, agent: TeamAgent, seeds: np.ndarray) -> Iterator[np.ndarray]:
-    """Pictures of the first episode that `play` would play, from its start to its end."""
+    """Yield the rendered frames of the first episode that `play` would play."""
     # All the first episodes are played, since they share the agent's random numbers.
     for moment in play_episodes(env, agent, seeds[: env.num_envs]):
         if moment.envs[0] != 0:
@@ -170,7 +171,7 @@ def evaluate_rival(
 
 
 def _config_of(policy: str | Path) -> Config | None:
-    """Give the settings of a run or an export. A rule has none."""
+    """Read the settings of a run or an export. Return None for a rule or for random play."""
     if not _is_trained(policy):
         return None
     run = RunFolder(split_step(policy)[0])

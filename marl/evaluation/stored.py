@@ -27,13 +27,13 @@ if TYPE_CHECKING:
 
 
 def config_of_export(described: Description) -> Config:
-    """The settings in an export's description, and the ε that its run ended with."""
+    """Rebuild the config from an export's description, with the ε that its run ended with."""
     config = parse_config(Document(stored.from_json(upgraded_export_settings(described))))
     return config.replaced(epsilon=Epsilon(shape="constant", start=described["sample_epsilon"]))
 
 
 def load_run(source: str | Path, checkpoint: Checkpoint) -> tuple[Config, TeamSpec, Model]:
-    """A run's config and team, and its agents' network as a model."""
+    """Load a run's config, its team's spec, and its agents' network as a model."""
     config, network = load_network(RunFolder.existing(source), checkpoint)
     from marl.agents.model import NetworkModel
 
@@ -52,7 +52,8 @@ def acting_config(folder: RunFolder) -> Config:
 
 
 def load_network(folder: RunFolder, checkpoint: Checkpoint) -> tuple[Config, AgentNetwork]:
-    config, spec = folder.config(), folder.spec()
+    config = folder.config()
+    spec = folder.spec()
     arrays, path = folder.weights(checkpoint)
     with onednn_allowed(config.onednn):
         start_tensorflow()

@@ -60,7 +60,7 @@ def summarised(
 
 
 def metric_lines(result: Evaluation) -> Iterator[str]:
-    """Give a line for each of the env's numbers, which says how an episode's was formed."""
+    """Yield a line for each of the env's metrics, which says how it was reduced over an episode."""
     for name, value in result.info.items():
         notes = [reduction_text(name, result.costs)]
         if name in result.costs:

@@ -1,4 +1,4 @@
-"""From a config to its envs."""
+"""Build env settings from a run's config."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ Task = TypeVar("Task", bound=TaskSettings)
 
 
 def task_settings(base: dict[str, Any], settings: dict[str, Any]) -> TaskSettings:
-    """`base` with `settings`, whose keys may be dotted, laid over it."""
+    """Merge `settings`, whose keys may be dotted, over `base`, and validate the result."""
     for key in settings:
         if key.startswith("eval_env"):
             raise InputError(f"{key} would be ignored here. Use {key.removeprefix('eval_')} instead.")
@@ -102,7 +102,7 @@ def env_config(task: TaskSettings, evaluation: bool = False) -> EnvConfig:
 
 
 def with_copies_apart(task: Task, evaluation: bool = False) -> Task:
-    """`task`, with `isolate_envs` switched on unless two copies of its env are seen to keep apart.
+    """Switch `isolate_envs` on, unless a trial shows that two copies of the env are independent.
 
     With `evaluation` it is the evaluation env that is tried. A task that sets the key is left as it is.
     """
@@ -123,7 +123,8 @@ class _SavedOpponent:
     """A saved policy as the opponents in one env. It gets their reward by its own `team_reward` rule."""
 
     def __init__(self, trained: Trained) -> None:
-        self._policy, self._rule = Policy(trained), trained.config.team_reward
+        self._policy = Policy(trained)
+        self._rule = trained.config.team_reward
 
     def reset(self) -> None:
         self._policy.reset()

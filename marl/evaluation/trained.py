@@ -40,7 +40,7 @@ class Trained:
 
     @cached_property
     def config(self) -> Config:
-        """An export's holds only the algorithm, the task, any search and the last exploration."""
+        """The run's config. An export's has only the algorithm, task, any search and last exploration."""
         from marl.evaluation.stored import config_of_export
 
         return config_of_export(self.source) if isinstance(self.source, dict) else self.source
@@ -52,15 +52,17 @@ class Trained:
         return (source["settings"].get("team") if isinstance(source, dict) else source.team) is not None
 
     def agent(self, num_envs: int, sample: bool = False, seed: int | None = None) -> TeamAgent:
-        """A greedy agent. With `sample` it keeps its last ε, and draws from its policy or its search."""
+        """Build a greedy agent. With `sample` it keeps its last ε, and draws from its policy or search."""
         if STEP in self.model.layouts and not sample:  # that function gives the greedy action itself
             return TeamAgent(EpsilonGreedy(self.model, self.spec), num_envs)
         from marl.config.sections import Epsilon
 
-        config, explorer = self.config, None
+        config = self.config
+        explorer = None
         if sample:
             epsilon = Epsilon(shape="constant", start=config.epsilon.at(config.steps, config.steps))
-            others, rng = config.exploration.final(config.steps), np.random.default_rng(seed)
+            others = config.exploration.final(config.steps)
+            rng = np.random.default_rng(seed)
             explorer = Explorer(self.spec, epsilon, others, num_envs, 1, rng)
         return TeamAgent(self._actor()(self.model, self.spec, config, explorer), num_envs)
 
@@ -77,13 +79,16 @@ class Trained:
         return getattr(agents, self.source["actor"])
 
     def for_team(self, stand_ins: Mapping[Any, int], entities: Mapping[str, int]) -> Trained:
-        """The same weights for other agents, each like the one at its index, and other entity counts."""
+        """Reuse the weights for other agents and entity counts.
+
+        `stand_ins` maps each new agent to the index of the trained agent that it plays like.
+        """
         model, spec = resizing.for_team(self.model, self.spec, stand_ins, entities)
         return replace(self, spec=spec, model=model)
 
 
 def load_trained(source: str | Path, checkpoint: Checkpoint = FINAL) -> Trained:
-    """The agents' network of a run or an export. It needs neither the env nor the mixer."""
+    """Load the agents' network of a run or an export. This needs neither the env nor the mixer."""
     path, checkpoint = located(source, checkpoint)
     if not path.exists():
         raise InputError(

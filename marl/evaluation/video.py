@@ -18,12 +18,13 @@ from marl.files import atomic, new_path
 log = logging.getLogger("marl")
 
 _FRAMES_PER_SECOND = 10
-_SMALLEST_SIDE, _LARGEST_GIF_SIDE = 240, 480
+_SMALLEST_SIDE = 240
+_LARGEST_GIF_SIDE = 480
 _MOST_GIF_FRAMES = 2000  # Pillow holds them all
 
 
 def video_path(name: str | Path) -> Path:
-    """Refuse early a video that could not be written."""
+    """Check early that a video can be written under this name, and return its path."""
     suffix = Path(name).suffix.lower()
     if suffix not in (".gif", ".mp4"):
         raise InputError(f"--video {name}: the name must end in .gif or .mp4.")
@@ -33,10 +34,12 @@ def video_path(name: str | Path) -> Path:
 
 
 def write_video(path: Path, frames: Iterator[np.ndarray]) -> None:
-    """`frames` are uint8 `[H, W, 3]`. Small ones are enlarged by a whole factor, so that they stay sharp."""
-    first, gif = next(frames), path.suffix.lower() == ".gif"
+    """Write uint8 `frames [H, W, 3]`. Small ones are enlarged by a whole factor, to stay sharp."""
+    first = next(frames)
+    gif = path.suffix.lower() == ".gif"
     side = max(first.shape[:2])
-    factor = min(-(-_SMALLEST_SIDE // side), _LARGEST_GIF_SIDE / side if gif else np.inf)
+    enlargement = -(-_SMALLEST_SIDE // side)  # rounded up
+    factor = min(enlargement, _LARGEST_GIF_SIDE / side if gif else np.inf)
     height, width = (2 * max(1, round(n * factor / 2)) for n in first.shape[:2])  # H.264 needs even sides
     method = Image.Resampling.NEAREST if factor >= 1 else Image.Resampling.BOX
     pictures = (Image.fromarray(frame).resize((width, height), method) for frame in chain([first], frames))
@@ -73,6 +76,5 @@ def _write_mp4(path: Path, pictures: Iterable[Image.Image], size: tuple[int, int
         for picture in pictures:
             writer.send(picture.tobytes())
     with closing(imageio_ffmpeg.read_frames(name)) as reader:
-        next(
-            reader
-        )  # ffmpeg's exit status is not reported, but a file that it left unfinished cannot be opened
+        # ffmpeg's exit status is not reported, but a file that it left unfinished cannot be opened.
+        next(reader)

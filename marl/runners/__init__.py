@@ -1,1 +1,1 @@
-"""Scheduling and placement. Nothing here names an algorithm."""
+"""Runners decide when and where to collect and learn. Nothing here names an algorithm."""

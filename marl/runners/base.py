@@ -9,7 +9,7 @@ from marl_envs.spec import Arrays
 
 
 class Runner(Protocol):
-    """Between two calls of `advance` nothing moves, so a run can be read and saved.
+    """Collects and learns in rounds. Between calls of `advance` it is idle, and can be read and saved.
 
     Attributes:
         step: The steps taken so far.
@@ -24,7 +24,7 @@ class Runner(Protocol):
         """Run one round, or a part of it that takes some seconds."""
 
     def metrics(self) -> dict[str, float]:
-        """The runner's own entries in a training row."""
+        """Return the runner's own entries for a row of training metrics."""
 
     def state(self) -> dict[str, Any]: ...
 

@@ -31,8 +31,12 @@ FIRST_TRAINING_SEED = 2**30  # evaluation takes its seeds from below
 def exploring_agent(
     config: Config, spec: TeamSpec, model: Model, selector: type[ActionSelector], num_envs: int, *owner: int
 ) -> TeamAgent:
-    """`owner` picks the random stream. Where there are several actors, it begins with this one's number."""
-    rng, power = stream(config.seed, "exploration", *owner), config.epsilon_power(owner[0]) if owner else 1.0
+    """Build the agent that collects experience.
+
+    `owner` picks the random stream. Where there are several actors, it begins with this one's number.
+    """
+    rng = stream(config.seed, "exploration", *owner)
+    power = config.epsilon_power(owner[0]) if owner else 1.0
     explorer = Explorer(spec, config.epsilon, config.exploration, num_envs, config.steps, rng, power)
     return TeamAgent(selector(model, spec, config, explorer), num_envs)
 
@@ -88,7 +92,7 @@ class Collector:
         self._reset(self._all)
 
     def collect(self, step: int, steps: int, cut: bool) -> list[Arrays | None]:
-        """Take `steps` env steps from `step` on. Give each learner's sequences that closed.
+        """Take `steps` env steps from `step` on, and return each learner's finished sequences.
 
         With `cut`, all are closed.
         """
@@ -150,7 +154,7 @@ class Collector:
         return actors | {f"recorder{i or ''}": player.recorder for i, player in enumerate(self._players)}
 
     def _shares(self, envs: np.ndarray) -> dict[int, AllSeats]:
-        """Give the share of each actor that has a seat in `envs`, by its number."""
+        """Map the number of each actor that has a seat in `envs` to its seats."""
         if not self._seating:
             return {0: AllSeats(envs)}
         seats = self._seats[envs]
@@ -182,7 +186,7 @@ class Collector:
     def _act(
         self, envs: np.ndarray, shares: dict[int, AllSeats], step: int
     ) -> tuple[dict[int, Arrays], Arrays]:
-        """Call each actor once. Give what each has chosen, by its number, and the team's actions."""
+        """Call each actor once. Return each one's output, by its number, and the team's joint actions."""
         observation = self._observation if len(envs) == len(self._all) else _rows(self._observation, envs)
         chosen = {}
         actions: Arrays = {}
@@ -248,20 +252,21 @@ class Collector:
         return self._env.reset(envs, self._seeds[envs])
 
     def _replay_episodes(self) -> np.ndarray:
-        """Bring the envs to where they were. Gives those that did not get there."""
+        """Restore the envs by replaying seeds and actions. Return the indices of those that diverged."""
         seen = allocate(self._env.spec.observation_layout(), len(self._all))
         _place(seen, self._all, self._start_episodes(self._all))
-        on_track, returns = np.ones(len(self._all), bool), np.zeros(len(self._all))
+        on_track = np.ones(len(self._all), bool)
+        returns = np.zeros(len(self._all))
         for t in range(self._lengths.max()):
             envs = np.flatnonzero(on_track & (t < self._lengths))
             actions = {key: array[envs, t] for key, array in self._actions.items()}
             if "actions" in actions:  # an env that strayed may not allow what was done before
                 offsets = np.cumsum([0, *self._env.spec.action_sizes[:-1]])
-                allowed = np.take_along_axis(seen["legal"][envs], actions["actions"] + offsets, -1).all(
-                    axis=(1, 2)
-                )
+                choices = actions["actions"] + offsets
+                allowed = np.take_along_axis(seen["legal"][envs], choices, -1).all(axis=(1, 2))
                 on_track[envs[~allowed]] = False
-                envs, actions = envs[allowed], {key: array[allowed] for key, array in actions.items()}
+                envs = envs[allowed]
+                actions = {key: array[allowed] for key, array in actions.items()}
             if len(envs):
                 result = self._env.step(envs, actions)
                 _place(seen, envs, result.observation)

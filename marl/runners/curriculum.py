@@ -24,7 +24,7 @@ Arguments = tuple[tuple[str, float], ...]
 
 
 def scheduled_arguments(config: Config, step: int) -> Arguments:
-    """Give the scheduled arguments' names and values for an episode that starts at this step of the run."""
+    """Compute the scheduled arguments, as names and values, for an episode that starts at `step`."""
     found = []
     for name, schedule in config.env_schedule.items():
         stage = min(step * _STAGES // _end_step(schedule, config.steps), _STAGES)
@@ -42,7 +42,7 @@ def all_stages(config: Config) -> list[Arguments]:
 
 
 def pinned(schedule: ArgumentSchedule, total: int) -> ArgumentSchedule:
-    """Give a schedule that ends where this one does in a run of `total` steps, whatever the total becomes."""
+    """Fix a schedule's end where it falls in a run of `total` steps, so that a new total cannot move it."""
     return schedule if schedule.points else schedule.with_defaults(steps=_end_step(schedule, total))
 
 
@@ -53,7 +53,7 @@ def _span(schedule: ArgumentSchedule, total: int) -> int:
 
 
 def _end_step(schedule: ArgumentSchedule, total: int) -> int:
-    """Give the step from which the last value holds."""
+    """Find the step from which the last value holds."""
     span = _span(schedule, total)
     return max(min(span, int(_LATEST_END * total)) if span <= total else span, 1)
 
@@ -78,7 +78,7 @@ def _with_value(args: dict[Any, Any], name: str, value: float) -> dict[Any, Any]
 
 
 def open_scheduled(open_env: Callable[[EnvConfig], TeamEnv], env: EnvConfig, config: Config) -> TeamEnv:
-    """The env that a run trains on."""
+    """Open the training env, wrapped in a `ScheduledEnv` if the config has an `env_schedule`."""
     return cast(TeamEnv, ScheduledEnv(open_env, env, config)) if config.env_schedule else open_env(env)
 
 
@@ -86,14 +86,17 @@ class ScheduledEnv:
     """A `TeamEnv` that holds a batch of envs for each stage in which an episode is still under way."""
 
     def __init__(self, open_env: Callable[[EnvConfig], TeamEnv], env: EnvConfig, config: Config) -> None:
-        self._open, self._env, self._config = open_env, env, config
+        self._open = open_env
+        self._env = env
+        self._config = config
         first = scheduled_arguments(config, 0)
         self._batches = {first: open_env(with_arguments(env, first))}
-        self.spec, self.num_envs = self._batches[first].spec, self._batches[first].num_envs
+        self.spec = self._batches[first].spec
+        self.num_envs = self._batches[first].num_envs
         self._stages = [first] * self.num_envs
 
     def plan(self, rows: np.ndarray, steps: np.ndarray) -> None:
-        """Give the next episodes of `rows [R]` the arguments of these `steps [R]` of the run."""
+        """Assign the next episodes of envs `rows [R]` the arguments for these `steps [R]` of the run."""
         by_step = {step: scheduled_arguments(self._config, step) for step in set(steps.tolist())}
         for row, step in zip(rows.tolist(), steps.tolist(), strict=True):
             self._stages[row] = by_step[step]
@@ -128,7 +131,7 @@ class ScheduledEnv:
             batch.close()
 
     def _split(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, TeamEnv]]:
-        """For each stage that has some of `rows`: their positions in it, and its batch."""
+        """Group the envs `rows` by stage. Yield each group's positions in `rows`, and its batch of envs."""
         for stage, batch in self._batches.items():
             at = np.flatnonzero([self._stages[row] == stage for row in rows.tolist()])
             if len(at):
@@ -136,6 +139,6 @@ class ScheduledEnv:
 
 
 def _joined(parts: list[tuple[np.ndarray, Arrays]]) -> Arrays:
-    """The parts' arrays, each row at its position."""
+    """Concatenate the groups' arrays, and put each entry back at its position."""
     order = np.argsort(np.concatenate([at for at, _ in parts]))
     return {key: np.concatenate([arrays[key] for _, arrays in parts])[order] for key in parts[0][1]}

@@ -20,13 +20,16 @@ _SECONDS_AT_ONCE = 4.0  # of updates, between two chances to show progress or to
 
 
 class Learning:
-    """The number of updates and their learning rates follow from the step count alone."""
+    """Schedules a run's updates. Their number and learning rates follow from the step count alone."""
 
     def __init__(self, config: Config, system: System) -> None:
         self._config = config
-        self.updater, self.buffer, self.schedule = system.updater, system.buffer, config.schedule
+        self.updater = system.updater
+        self.buffer = system.buffer
+        self.schedule = config.schedule
         self.network = self.updater.learner.networks["agent"]
-        self.tally, self.watch = Tally(), Stopwatch()
+        self.tally = Tally()
+        self.watch = Stopwatch()
         self.updates = 0
         self._seconds_per_update = math.inf
         noisy = config.exploration.parameter_noise.peak > 0
@@ -38,7 +41,7 @@ class Learning:
         self.start_from({}, "", whole=False)
 
     def start_from(self, arrays: Arrays, source: str, whole: bool = True) -> None:
-        """Put these weights into every copy. They must be all that it has, unless `whole` is false."""
+        """Load weights into every copy of the networks. With `whole`, none may be missing."""
         self.updater.start_from(arrays, source, whole)
         self._explore.fill()
 
@@ -55,7 +58,9 @@ class Learning:
         preview: Callable[[Arrays, float], None] = lambda batch, progress: None,
         calls: int | None = None,
     ) -> Callable[[], None]:
-        """The work that is due after `step` steps, to run on any thread. `preview` sees each batch first.
+        """Return a function that runs the updates due at `step`, on any thread.
+
+        `preview` sees each batch before its update.
 
         The first batch is sampled here. Otherwise each of NumPy's many small calls would wait for the
         interpreter lock, which collection holds. `calls` limits the calls of the updater, each of which may
@@ -84,14 +89,14 @@ class Learning:
         return work
 
     def owed(self, step: int) -> int:
-        """The updates from replay that `step` steps have earned, and that have not been made."""
+        """Count the updates from replay that are due after `step` steps, and have not been made."""
         schedule = self.schedule
         if not (schedule.steps_per_update and self.buffer.ready()):
             return 0
         return max(int((step - schedule.warmup_steps) / schedule.steps_per_update) - self.updates, 0)
 
     def catch_up(self, step: int) -> bool:
-        """If the updates that are owed would take long, make some. Says whether more are owed after that.
+        """Run some of the owed updates if all would take long, and tell whether more are owed after that.
 
         They are cut only between the calls that `due` would make anyway, so the clock changes no number.
         """
@@ -101,7 +106,7 @@ class Learning:
         return self.owed(step) > 0
 
     def sync(self, step: int) -> None:
-        """Move the acting copy on. This is the only place where it changes."""
+        """Refresh the acting copy of the network. This is the only place where it changes."""
         self._explore.sync(step, self._config.exploration.parameter_noise.at(step, self._config.steps))
 
     def rate(self, step: float) -> float:
@@ -124,7 +129,9 @@ class Learning:
             k: v for k, v in state["variables"].items() if k in variables or not k.startswith("optimizer")
         }
         weights.load(variables, kept, source)
-        self.updates, self.tally.sums, self.watch.seconds = state["updates"], state["tally"], state["seconds"]
+        self.updates = state["updates"]
+        self.tally.sums = state["tally"]
+        self.watch.seconds = state["seconds"]
 
     @property
     def weights(self) -> Variables:
@@ -136,7 +143,7 @@ class Learning:
         return self.updater.state.variables | self._explore.variables
 
     def _rates(self, step: int) -> list[float]:
-        """A learning rate for each update that is due, as of the start of the steps that earned it."""
+        """List a learning rate for each due update, taken at the start of the steps that it is due for."""
         schedule = self.schedule
         if not self.buffer.ready():
             return []

@@ -16,7 +16,7 @@ from marl_envs.team import TeamEnv
 
 
 class LocalRunner:
-    """In a round the `explore` copy collects while, if a lag is allowed, the learner works on a thread.
+    """Collects with the `explore` copy while, if a lag is allowed, the learner updates on a thread.
 
     The two share nothing until the round ends, so the result does not depend on which is faster.
     With several `envs`, each is a gradient worker's, and they take a round in turn.
@@ -37,7 +37,8 @@ class LocalRunner:
 
     def advance(self) -> None:
         """Run one round or, where many updates are owed, only some of those."""
-        config, learning = self._config, self.learning
+        config = self._config
+        learning = self.learning
         if self.step < config.steps:
             if learning.catch_up(self.step):
                 return
@@ -49,7 +50,9 @@ class LocalRunner:
         learning.sync(self.step)
 
     def _collect(self) -> None:
-        config, learning, schedule = self._config, self.learning, self.learning.schedule
+        config = self._config
+        learning = self.learning
+        schedule = learning.schedule
         steps = min(config.round_steps - self.step % config.round_steps, config.steps - self.step)
         collector = self._collectors[self.step // config.round_steps % len(self._collectors)]
         pending = self._thread.submit(learning.due(self.step)) if schedule.lag else None

@@ -11,7 +11,7 @@ from marl_envs.spec import Arrays
 
 
 class OfflineRunner:
-    """Steps are only counted: they pace updates and schedules as env steps would."""
+    """Learns from a dataset. Steps are only counted, to pace updates and schedules as env steps would."""
 
     def __init__(self, config: Config, system: System) -> None:
         self._config = config
@@ -37,4 +37,4 @@ class OfflineRunner:
         self.step = state["step"]
 
     def close(self) -> None:
-        """There is nothing to release."""
+        """Do nothing, since there is nothing to release."""

@@ -27,7 +27,7 @@ class Player:
         self.recorder.begin(envs, observation or {}, self.agent.carried)
 
     def amend(self, envs: np.ndarray, observation: Arrays) -> None:
-        """Make `observation` the one that the next action follows."""
+        """Replace the latest recorded observation with the one that the next action is chosen from."""
         self.recorder.amend(envs, observation, self.agent.carried)
 
     def observe(self, envs: np.ndarray, chosen: Arrays, result: TeamStep) -> None:

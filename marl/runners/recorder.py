@@ -14,7 +14,8 @@ class Recorder:
     """Keeps one open sequence for each env. One closes when its episode ends, it is full, or on `cut`."""
 
     def __init__(self, num_envs: int, max_steps: int) -> None:
-        self._num_envs, self._max_steps = num_envs, max_steps
+        self._num_envs = num_envs
+        self._max_steps = max_steps
         self._open: Arrays = {}
         self._filled = np.zeros(num_envs, np.int64)
         self._start_steps = np.zeros(num_envs, np.int32)  # of each open sequence, within its episode
@@ -63,8 +64,9 @@ class Recorder:
             self._close(started, carried)
 
     def take(self) -> Arrays | None:
-        """The sequences that closed since the last call."""
-        closed, self._closed = self._closed, []
+        """Take the sequences that closed since the last call, as one batch, or None."""
+        closed = self._closed
+        self._closed = []
         return batches.join(closed) if closed else None
 
     def state(self) -> dict[str, Any]:
@@ -79,7 +81,8 @@ class Recorder:
         self._start_steps = state["open"]["start_step"].copy()
         self._open = batches.blank(stored, self._num_envs, self._max_steps)
         batches.paste(self._open, 0, stored)
-        self._filled, self._closed = state["filled"].copy(), list(state["closed"])
+        self._filled = state["filled"].copy()
+        self._closed = list(state["closed"])
 
     def _write(self, envs: np.ndarray | slice, times: np.ndarray | int, values: Arrays) -> None:
         for key, value in values.items():
@@ -89,7 +92,7 @@ class Recorder:
             self._open[key][envs, times] = value
 
     def _copies(self, envs: np.ndarray) -> Arrays:
-        """Copies of open sequences, with zeros for padding."""
+        """Copy the open sequences of `envs`, padded with zeros."""
         filled = self._filled[envs]
         batch = {key: array[envs] for key, array in batches.trim(self._open, filled.max()).items()}
         mask = np.arange(filled.max()) < filled[:, None]
@@ -103,9 +106,8 @@ class Recorder:
         self._closed.append(self._copies(envs))
         filled = self._filled[envs]
         self._start_steps[envs] += filled
-        self._reopen(
-            envs, {k: v[envs, filled] for k, v in self._open.items() if batches.is_observed(k)}, carried
-        )
+        latest = {key: array[envs, filled] for key, array in self._open.items() if batches.is_observed(key)}
+        self._reopen(envs, latest, carried)
 
 
 def _history(envs: np.ndarray | slice, carried: Arrays) -> Arrays:

@@ -1,4 +1,4 @@
-"""Go on after an env fails: rebuild it, drop its episode, and count that against `env_retries`."""
+"""Recover from an env's failure: rebuild it, drop its episode, and count that against `env_retries`."""
 
 from __future__ import annotations
 
@@ -21,7 +21,8 @@ class Failures:
     """The count of a run's env failures, of which it may survive `allowed`."""
 
     def __init__(self, allowed: int) -> None:
-        self.allowed, self.count = allowed, 0
+        self.allowed = allowed
+        self.count = 0
 
     def add(self, message: str) -> None:
         """Warn of the failure that `message` describes, or raise it if it is one too many."""
@@ -45,7 +46,8 @@ class RetryingEnv:
     """
 
     def __init__(self, open_env: Callable[[], TeamEnv], failures: Failures) -> None:
-        self._open, self._failures = open_env, failures
+        self._open = open_env
+        self._failures = failures
         self._env = open_env()
         self._lost = np.zeros(self._env.num_envs, bool)
 
@@ -77,7 +79,8 @@ class RetryingEnv:
                     self._failures.add(episode.message)
                 step.dropped = sorted(failed)
                 return step
-        blank, never = allocate(self._env.spec.observation_layout(), len(rows)), np.zeros(len(rows), bool)
+        blank = allocate(self._env.spec.observation_layout(), len(rows))
+        never = np.zeros(len(rows), bool)
         return TeamStep(blank, np.zeros(len(rows)), never, ~never, {}, {}, dropped=list(range(len(rows))))
 
     def _rebuild(self, error: Exception) -> None:

@@ -28,11 +28,11 @@ class AllSeats:
         self.envs = envs
 
     def observation(self, observation: Arrays) -> Arrays:
-        """Give what this actor sees of `observation [R, ...]`."""
+        """Return the part of `observation [R, ...]` that this actor sees."""
         return observation
 
     def result(self, result: TeamStep) -> TeamStep:
-        """Give what this actor learns of a step."""
+        """Return the part of a step's result that this actor sees."""
         return result
 
     def deliver(self, own: Arrays, actions: Arrays) -> None:

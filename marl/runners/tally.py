@@ -70,7 +70,7 @@ class AgentReturns:
         self._names = np.array([stem(agent) if is_large else agent for agent in spec.agents])
 
     def means(self, envs: np.ndarray) -> dict[str, float]:
-        """Each agent's mean return over these envs or, in a large team, that of the agents of each name."""
+        """Average each agent's return over these envs. In a large team, pool agents by their name's stem."""
         returns = self.returns[envs]
         return {f"own_return_{name}": returns[:, self._names == name].mean() for name in set(self._names)}
 

@@ -38,16 +38,14 @@ def write_state(path: Path, state: dict[str, Any]) -> None:
 
 
 def read_state(path: Path, only: str | None = None) -> Any:
-    """The whole state, or the part under one top-level key."""
+    """Read the whole state, or `only` the part under one top-level key."""
     with _opened(path) as file:
 
         def fill(value: Any) -> Any:
             if isinstance(value, dict):
-                return (
-                    file[value["$array"]]
-                    if "$array" in value
-                    else {k: fill(item) for k, item in value.items()}
-                )
+                if "$array" in value:
+                    return file[value["$array"]]
+                return {key: fill(item) for key, item in value.items()}
             return [fill(item) for item in value] if isinstance(value, list) else value
 
         outline = json.loads(file["outline.json"].tobytes())
@@ -63,7 +61,7 @@ def write_weights(path: Path, arrays: Arrays) -> None:
 
 
 def read_weights(path: Path) -> Arrays:
-    """The trained weights in a weights file or a checkpoint, named `agent/...`, `mixer/...` and so on."""
+    """Read the trained weights of a weights file or a checkpoint, named `agent/...`, `mixer/...` etc."""
     with _opened(path) as file:
         prefix = _TRAINED if "outline.json" in file else ""
         names = [name for name in file if name.startswith(prefix) and name != "format_version"]

@@ -49,7 +49,7 @@ class Checkpoints:
         archive.write_weights(self.best, weights)
 
     def needed_files(self, newest: int) -> set[str]:
-        """Name the replay shards that the `newest` checkpoints refer to. Older ones hold on to none."""
+        """Name the replay shards that the `newest` checkpoints refer to. Older checkpoints keep none."""
         needed: set[str] = set()
         for path in self.newest_first()[:newest]:
             with suppress(RunError):  # a damaged checkpoint needs nothing
@@ -57,7 +57,7 @@ class Checkpoints:
         return needed
 
     def restore(self, restore: Callable[[dict[str, Any], str], None]) -> bool:
-        """Hand `restore` the newest checkpoint that is whole. False if there is none at all.
+        """Call `restore` with the newest undamaged checkpoint. Return False if there is no checkpoint.
 
         Newer, damaged ones are set aside under another name, so that the run can write them anew.
         """
@@ -81,7 +81,7 @@ class Checkpoints:
         return False
 
     def weights(self, which: str = "last") -> tuple[Arrays, Path]:
-        """The trained weights of the `last` or `best` checkpoint, and its path. The run may be live."""
+        """Read the weights of the `last` or `best` checkpoint, with its path. The run may be live."""
         failure = None
         for _ in range(3):  # a live run may delete what was just listed
             for path in [self.best] if which == "best" else self.newest_first():

@@ -91,7 +91,7 @@ def copies_of(folder: RunFolder, keys: Iterable[str] = ALL_KEYS) -> list[Copy]:
 
 
 def edited_files(folder: RunFolder) -> list[Path]:
-    """List the user's files that are now other than the run's copies. One that is gone is not listed."""
+    """List the user's files that now differ from the run's copies. Deleted files are not listed."""
     recorded = _recorded(folder, ALL_KEYS)
     edited = [copy.original for copy, digest in recorded if _hash_of(copy.original) not in (digest, None)]
     return list(dict.fromkeys(edited))
@@ -177,14 +177,14 @@ def run_code(owner: str | Path, config: Any, keys: Iterable[str] = ALL_KEYS) -> 
 
 @contextmanager
 def _using(files: list[Copy], config: Any, keys: Iterable[str]) -> Iterator[None]:
-    """An object that was passed from another version of its module gives way to the one in `files`."""
+    """Import from `files`. They override an object that was passed from another version of its module."""
     importable = [name for name in code_names(config, keys).values() if not is_private(name)]
     with copies.using(files) as is_swapped, objects.withheld(importable if is_swapped else []):
         yield
 
 
 def code_names(config: Any, keys: Iterable[str] = ALL_KEYS) -> dict[str, str]:
-    """Give the values of those of these keys that name code."""
+    """Select the values of these keys that name code."""
     values = {key: str(getattr(config, key, None) or "") for key in keys}
     return {key: value for key, value in values.items() if ":" in value.removeprefix("gym:")}
 
@@ -212,7 +212,7 @@ def _write(
 
 
 def _recorded(folder: RunFolder, keys: Iterable[str]) -> list[tuple[Copy, str]]:
-    """Give each file that the run can import for these keys, with its hash."""
+    """List each file that the run can import for these keys, with its hash."""
     record = folder.record()
     origins: Mapping[str, Mapping[str, str]] = record.get("code_origins", {})
     return [
@@ -223,7 +223,7 @@ def _recorded(folder: RunFolder, keys: Iterable[str]) -> list[tuple[Copy, str]]:
 
 
 def _whole(copy: Copy, digest: str) -> Copy:
-    """Give the copy, or the original in its place if only that is still what the run began with."""
+    """Return the copy if its hash matches `digest`, or else the original if that one's does."""
     for path in (copy.path, copy.original):
         if _hash_of(path) == digest:
             return Copy(copy.name, copy.original, path)

@@ -73,7 +73,7 @@ class RunFolder:
     @classmethod
     @contextmanager
     def claimed(cls, path: str | Path | None, config: Config) -> Iterator[RunFolder]:
-        """A vacant folder, locked. If the block fails before training has begun, nothing of it is left."""
+        """Lock an empty folder for a new run. If the block fails before training begins, leave nothing."""
         wanted = Path("runs/_") if path is None else cls(path).path
         there = nearest_existing(wanted.absolute())
         folder = cls(_reserve(config) if path is None else path)
@@ -113,7 +113,7 @@ class RunFolder:
 
     @contextmanager
     def locked(self, wait_seconds: float = 0) -> Iterator[None]:
-        """Hold the folder, creating it if need be. The system lets go however the process ends."""
+        """Lock the folder, creating it if need be. The OS releases the lock however the process ends."""
         lock = filelock.FileLock(self.path / _LOCK, preserve_lock_file=True)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
@@ -136,7 +136,7 @@ class RunFolder:
             lock.release()
 
     def is_held(self) -> bool | None:
-        """Whether a process holds the folder now, or None if the file system cannot tell."""
+        """Tell whether a process holds the folder's lock. Return None if the file system cannot tell."""
         lock = self.path / _LOCK
         try:
             with lock.open("rb+" if os.access(lock, os.W_OK) else "rb") as file:  # NFS locks only for writers
@@ -176,7 +176,7 @@ class RunFolder:
 
     @property
     def status(self) -> str | None:
-        """starting, running (which a killed run stays), interrupted, failed, stopped or finished."""
+        """One of starting, running (also after a kill), interrupted, failed, stopped and finished."""
         return self.record().get("status")
 
     def set_status(self, status: str) -> None:
@@ -188,7 +188,7 @@ class RunFolder:
 
     @property
     def warnings(self) -> list[str]:
-        """What the run has said about its own results."""
+        """The warnings that the run has recorded."""
         return list(self.record().get("warnings", []))
 
     def keep_warnings(self, texts: list[str]) -> None:
@@ -201,7 +201,7 @@ class RunFolder:
         return upgraded_record(read_json(self.record_file, FORMAT_VERSION), self.path)
 
     def checkpoint_files(self) -> dict[int, Path]:
-        """Give the file of each step whose weights the run holds, oldest first."""
+        """Map each step whose weights the run holds to its file, oldest first."""
         checkpoints = Checkpoints(self.checkpoints)
         files = {step: checkpoints.path(step) for step in checkpoints.steps()}
         best_step = self.record().get("best_step")
@@ -232,7 +232,7 @@ class RunFolder:
         return archive.read_weights(path), path
 
     def keep_checkpoint(self, step: int) -> None:
-        """Spare the checkpoint of this step from now on, however many later ones there are."""
+        """Protect the checkpoint of this step from pruning, however many later ones there are."""
         checkpoints = Checkpoints(self.checkpoints)
         if self.checkpoint_files().get(step) == checkpoints.best:
             archive.write_weights(checkpoints.path(step), archive.read_weights(checkpoints.best))
@@ -275,7 +275,7 @@ def read_settings(source: str | Path) -> Document:
 
 
 def _last_key(values: dict[str, Any]) -> str:
-    """Give the dotted key on the last line of a file with these settings. A user's arguments count as one."""
+    """Find the dotted key on the last line of a file with these settings. A user's arguments are one key."""
     key, value = list(values.items())[-1]
     is_section = isinstance(value, dict) and value and not key.endswith("_args")
     return f"{key}.{_last_key(value)}" if is_section else key
@@ -300,7 +300,8 @@ def _reserve(config: Config) -> Path:
     task = re.split(r"[/\\]", config.env or "dataset")[-1]
     method = config.algo.rpartition(":")[2]
     name = f"runs/{method}-{re.sub(r'[^A-Za-z0-9_.]+', '-', task).strip('-')}-seed{config.seed}"
-    path, numbers = Path(name), itertools.count(2)
+    path = Path(name)
+    numbers = itertools.count(2)
     while True:
         try:
             path.mkdir(parents=True)

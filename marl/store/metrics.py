@@ -21,7 +21,7 @@ log = logging.getLogger("marl")
 
 
 def read_rows(path: Path) -> list[dict[str, float]]:
-    """The whole rows of a metrics file. A line that is still being written is left out."""
+    """Read the rows of a metrics file. A line that is still being written is left out."""
     rows = [_parsed(line) for line in _lines(path)]
     if None in rows:
         raise RunError(
@@ -32,7 +32,7 @@ def read_rows(path: Path) -> list[dict[str, float]]:
 
 
 def _lines(path: Path, size: int | None = None) -> list[bytes]:
-    """The whole lines among the first `size` bytes of a file, if there is one."""
+    """Read the complete lines in the first `size` bytes of a file. A missing file has none."""
     return path.read_bytes()[:size].split(b"\n")[:-1] if path.exists() else []
 
 
@@ -45,7 +45,7 @@ def _parsed(line: bytes) -> dict[str, float] | None:
 
 
 def grouped_tag(key: str) -> str:
-    """A metric's tag in TensorBoard, which shows the tags that share a first part together."""
+    """Prefix a metric's key with a group, such as `eval/`, under which TensorBoard shows it."""
     if key.startswith("eval_"):
         return f"eval/{key.removeprefix('eval_')}"
     if "second" in key:
@@ -96,7 +96,7 @@ class MetricsWriter:
             self._event(step, summary=histogram_pb(tag, array))
 
     def position(self) -> int:
-        """Make the rows durable, and give their size in bytes."""
+        """Flush the rows to disk, and return their size in bytes."""
         self._append(b"", sync=True)
         return self._rows.stat().st_size
 

@@ -29,7 +29,7 @@ Record = dict[str, Any]
 
 
 def upgraded_record(record: Record, run: Path | None = None) -> Record:
-    """Give the contents of a `run.json` as today's code writes them. `run` is its folder.
+    """Upgrade the contents of a `run.json` to today's format. `run` is its folder.
 
     `created_in_format` keeps the version that the run began in, since its first files stay in that format.
     """
@@ -41,7 +41,10 @@ def upgraded_record(record: Record, run: Path | None = None) -> Record:
 
 
 def _record_from_1(record: Record, run: Path | None) -> Record:
-    """Format 1 always delivered its last checkpoint, and recorded neither given keys nor code's origins."""
+    """Upgrade a record from format 1.
+
+    That format always delivered its last checkpoint, and recorded neither given keys nor code's origins.
+    """
     about_the_policy = ("The final policy is", "The run ended before its first update")
     warnings = [text for text in record.get("warnings", []) if str(text).startswith(about_the_policy)]
     never_filled_in = [
@@ -82,7 +85,10 @@ def _last_key_in_1(run: Path) -> str:
 
 
 def _origins_in_1(code: dict[str, dict[str, str]], run: Path) -> dict[str, dict[str, str]]:
-    """Format 1 copied files from below one folder: the named file's, or the one that holds the module."""
+    """Work out where a format 1 run's copied files came from.
+
+    Format 1 copied files from below one folder: the named file's, or the one that holds the module.
+    """
     origins: dict[str, dict[str, str]] = {}
     for key, files in code.items():
         with suppress(InputError):  # whoever reads the config says what is wrong with it
@@ -102,7 +108,7 @@ _WITH_CRITICS_IN_1 = ("ppo", "ippo", "mappo", "a2c", "maa2c", "impala", "a3c")
 
 
 def upgraded_settings(values: Record, version: int | None, agents: Sequence[str] = ()) -> Record:
-    """Give stored settings under today's keys.
+    """Upgrade stored settings to today's keys.
 
     Args:
         version: Their format, or None for a file that lies in no run's folder.
@@ -117,7 +123,7 @@ def upgraded_settings(values: Record, version: int | None, agents: Sequence[str]
 
 
 def upgraded_export_settings(description: Record) -> Record:
-    """Give the settings in an export's description under today's keys."""
+    """Upgrade the settings in an export's description to today's keys."""
     settings: Record = description["settings"]
     if description["format_version"] >= 3:
         return settings
@@ -157,7 +163,7 @@ _NEVER_VARIED = 1e-12  # format 1's bound on a variance, whatever the units
 
 
 def upgraded_state(state: Any, version: int) -> Any:
-    """Give a checkpoint's or a saved agent's nested state as today's code writes it."""
+    """Upgrade a checkpoint's or a saved agent's nested state to today's format."""
     if version > 1 or not isinstance(state, dict):
         return state
     state = {key: upgraded_state(value, version) for key, value in state.items()}
@@ -183,7 +189,7 @@ def upgraded_state(state: Any, version: int) -> Any:
 
 
 def upgraded_weights(weights: Arrays, version: int) -> Arrays:
-    """Give one copy's weights under today's names, with whatever today's networks hold beside them."""
+    """Rename one network copy's weights to today's names, and add the variables that they lack."""
     return _with_statistics(_renamed(weights)) if version == 1 else weights
 
 
@@ -247,7 +253,10 @@ def _with_statistics(weights: Arrays) -> Arrays:
 
 
 def _rewards_from_1(variables: Arrays) -> Arrays:
-    """Format 1 kept the moments of the sum of reward and termination, and took episodes' lengths to vary."""
+    """Upgrade the reward statistics from format 1.
+
+    That format kept the moments of the sum of reward and termination, and took episodes' lengths to vary.
+    """
     if "rewards/moments/mean" not in variables:
         return variables
     reward, ended, _ = variables["rewards/moments/mean"]

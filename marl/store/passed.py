@@ -18,12 +18,12 @@ _adopted: list[tuple[Any, Source]] = []
 
 
 def adopt_sources(sources: list[tuple[Any, Source]]) -> None:
-    """Take another process's word for the source of objects that it sent, since pickling loses that."""
+    """Record the source that another process sent with its objects, since pickling loses it."""
     _adopted[:] = sources
 
 
 def source_of_object(value: Any) -> Source:
-    """Give the source of `value` and of what it uses from its module, and the other modules that it uses.
+    """Find the source of `value` and of what it uses from its module, and the other modules that it uses.
 
     The source is empty if Python does not have all of it, as for code that was typed at a prompt.
     """
@@ -79,5 +79,5 @@ def _globals_in(code: Any) -> set[str]:
 
 
 def _is_assigned(name: str, source: str) -> bool:
-    """Tell a counter or another value that the code itself changes."""
+    """Tell whether `source` assigns to `name`, as it does to a counter."""
     return bool(re.search(rf"\.{re.escape(name)}\s*[-+*/]?=(?!=)|global .*\b{re.escape(name)}\b", source))

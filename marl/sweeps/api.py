@@ -109,7 +109,7 @@ def run_sweep(
     index: int | None = None,
     progress: bool = True,
 ) -> Outcome:
-    """Do what `sweep` does, and give the failures in place of raising them."""
+    """Do what `sweep` does, but return the failures instead of raising them."""
     if not isinstance(jobs, int) or jobs < 1:
         raise InputError(f"jobs must be a whole number above 0; got {jobs!r}.")
     spec = Sweep(source)
@@ -122,7 +122,8 @@ def run_sweep(
             cells = [_join(spec, folder)[index]]
         stop = stack.enter_context(StopRequest())
         view = stack.enter_context(ProgressView(progress, seconds_between_lines=30))
-        scheduler, best = Scheduler(folder, jobs, launch, view, stop), None
+        scheduler = Scheduler(folder, jobs, launch, view, stop)
+        best = None
         verdict: list[str] = []
         try:
             if searcher:
@@ -177,10 +178,12 @@ def _prepare(
 ) -> tuple[Searcher | None, SweepFolder]:
     """Read the sweep's folder, and refuse whatever can be known to fail."""
     searcher = None
-    points, seeds = spec.points, spec.seeds
+    points = spec.points
+    seeds = spec.seeds
     if index is not None:
         point, seed = _indexed(spec, index)
-        points, seeds = [point], [seed]
+        points = [point]
+        seeds = [seed]
     elif spec.search:
         require("tune", "A sweep with `search`", "optuna")
         from marl.sweeps.search import Searcher
@@ -217,7 +220,7 @@ def _place(spec: Sweep, folder: SweepFolder) -> list[Cell]:
 
 
 def _join(spec: Sweep, folder: SweepFolder) -> list[Cell]:
-    """All cells of a grid whose other cells other processes may be training. The first one saves the plan."""
+    """List all cells of a grid that several processes share. The first process saves the plan."""
     folder.read()
     with suppress(InputError):  # what was read may be out of date already; under the lock it is not
         cells = _place(spec, folder)

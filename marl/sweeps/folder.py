@@ -44,7 +44,7 @@ class Cell:
 
 
 class SweepFolder:
-    """A run is known by its settings. The name of its folder is only for people."""
+    """Maps settings to run folders. A run is identified by its settings, not by its folder's name."""
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
@@ -58,13 +58,13 @@ class SweepFolder:
 
     @contextmanager
     def locked(self, wait_seconds: float = 0) -> Iterator[None]:
-        """Hold the folder, and know what it held at that moment."""
+        """Lock the folder, and read its record again under the lock."""
         with RunFolder(self.path).locked(wait_seconds):
             self.read()
             yield
 
     def read(self) -> None:
-        """Take up the runs that have begun. A cell that was only planned keeps no claim to its folder."""
+        """Load the cells whose runs have begun. A cell that was only planned keeps no claim to its folder."""
         names = {final_name(entry.name) for entry in self.path.glob("*")}
         # A listing may miss a record that another job is writing, but then it is there afterwards.
         if not self.record_file.exists():
@@ -72,7 +72,8 @@ class SweepFolder:
                 raise InputError(
                     f"{self.path} exists, and is neither empty nor a sweep. Choose another --out."
                 )
-            self.recorded, self._cells = [], {}
+            self.recorded = []
+            self._cells = {}
             return
         record = read_json(self.record_file, FORMAT_VERSION)
         try:
@@ -95,7 +96,7 @@ class SweepFolder:
         write_json(self.record_file, {"format_version": FORMAT_VERSION, "cells": cells, **search})
 
     def is_saved(self) -> bool:
-        """Whether sweep.json listed these very cells when it was read."""
+        """Tell whether sweep.json listed exactly these cells when it was read."""
         cells = self.cells(planned=True) + self.cells(planned=False)
         return identity(_entries(cells)) == identity(_entries(self.recorded))
 
@@ -106,7 +107,7 @@ class SweepFolder:
         return identity(settings) in self._cells
 
     def place(self, wanted: list[tuple[dict[str, Any], dict[str, Any]]]) -> list[Cell]:
-        """The cell for each pair of choices and settings: the one that has these settings, or a new one."""
+        """Find the cell for each pair of choices and settings, or make one if none has those settings."""
         self._planned.update(identity(settings) for _, settings in wanted)
         taken = {cell.path.lower(): cell for cell in self._cells.values()}  # some file systems ignore case
         recorded = {cell.path: identity(cell.config) for cell in self.recorded}
@@ -125,8 +126,9 @@ class SweepFolder:
         taken: dict[str, Cell],
         recorded: dict[str, str],
     ) -> Cell:
-        """A cell named after its choices. A run there that differs only in its label takes the new label."""
-        names, number = [_name(*choice) for choice in choices.items()], 1
+        """Make a cell named after its choices. A run there that differs only in its label is reused."""
+        names = [_name(*choice) for choice in choices.items()]
+        number = 1
         last = f"seed={settings['seed']}"
         cell = Cell("/".join([*names, last]), settings["seed"], settings)
         while other := taken.get(cell.path.lower()):
@@ -143,12 +145,12 @@ class SweepFolder:
         return cell
 
     def cells(self, planned: bool) -> list[Cell]:
-        """Those that were placed just now, or those that only an earlier form of the sweep had."""
+        """List the cells placed just now or, without `planned`, those that only an earlier sweep had."""
         chosen = (cell for key, cell in self._cells.items() if (key in self._planned) == planned)
         return [replace(cell, planned=planned) for cell in chosen]
 
     def settings(self, cell: Cell) -> dict[str, Any]:
-        """Give what a cell trains with. All seeds of a setting have the defaults that the first one had."""
+        """Return a cell's training settings. All seeds of a setting get the defaults of the first one."""
         for other in self._with_other_defaults:
             if other.setting == cell.setting:
                 stored = read_settings(self.run(other).config_file).values
@@ -186,7 +188,7 @@ class SweepFolder:
         return RunFolder(self.path / cell.path)
 
     def status(self, cell: Cell) -> str | None:
-        """None for a run that has not begun, or whose record is damaged: its job will say so."""
+        """Read a run's status. Return None if it has not begun or its record is damaged (its job says so)."""
         try:
             return self.run(cell).status
         except InputError:
@@ -203,7 +205,7 @@ class SweepFolder:
 
 
 def curve_of(run: RunFolder, metric: str | None) -> dict[int, float]:
-    """The evaluations' scores by step, signed so that more is better."""
+    """Read a run's evaluation scores by step, signed so that more is better."""
     chosen = Metric.parse(metric)
     scores = ((int(row["step"]), chosen.score(row)) for row in read_rows(run.metrics_file))
     return {step: score for step, score in scores if score is not None}
@@ -218,12 +220,12 @@ def _entries(cells: list[Cell]) -> list[dict[str, Any]]:
 
 
 def identity(settings: Any) -> str:
-    """A text that is equal for equal settings, before and after JSON has turned their keys into text."""
+    """Serialise settings so that equal ones give equal text, even after JSON has made their keys text."""
     return json.dumps(json.loads(json.dumps(settings)), sort_keys=True)
 
 
 def difference(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> str:
-    """The first key in which two unequal sets of settings differ, in words."""
+    """Describe the first key in which two unequal sets of settings differ."""
     for key in old | new:
         was, now = (identity(side[key]) if key in side else "unset" for side in (old, new))
         if was != now:

@@ -37,7 +37,7 @@ _STATELESS |= sys.stdlib_module_names - {"ctypes"}
 
 
 def runtime_of(settings: dict[str, Any], out: str | None = None) -> tuple[Any, ...]:
-    """Give the settings that TensorFlow fixes for a process. A run that has begun in `out` has its own."""
+    """Return the settings that TensorFlow fixes per process. A run that has begun in `out` keeps its own."""
     config = parse_config(Document(settings))
     if out:
         with suppress(InputError):  # it has not begun, or its job will say what is wrong
@@ -87,7 +87,7 @@ def _check_point(
 
 
 def _leaves_no_state(config: Config) -> bool:
-    """Tell whether all the global state that a run can leave is in modules that the worker imports anew."""
+    """Tell whether a run leaves global state only in modules that the worker imports anew for each job."""
     if config.isolate_envs or config.runner == "ray" or config.wandb_project:
         return False
     code = read_code(config)
@@ -104,12 +104,12 @@ def _leaves_no_state(config: Config) -> bool:
 
 
 def _build(config: Config, spec: TeamSpec) -> None:
-    """A critic and a learner are first called when their updater is made."""
+    """Build the updater, which calls the critic and the learner for the first time."""
     build_updater(config.replaced(eager=True), spec)
 
 
 def _own_parts(config: Config) -> str:
-    """The user's layers and the arguments of any, or nothing if all are built in and at their defaults."""
+    """Describe the user's plug-ins and any plug-in's arguments. Return "" if all are built-in defaults."""
     named = {key: value for key, value in config if key.removesuffix("_args") in ("algo", *PART_KEYS)}
     is_usual = config.network == "default" and not any(named[key] for key in named if key.endswith("_args"))
     return "" if is_usual and not config.own_code else repr(named)

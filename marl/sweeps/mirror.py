@@ -11,7 +11,7 @@ Change = tuple[str, bytes | None]  # a path within the run, and its content or N
 
 
 def files_of(folder: Path) -> dict[str, tuple[int, int]]:
-    """The size and time of each file of a run."""
+    """Map each file of a run to its size and modification time."""
     paths = (p for p in folder.rglob("*") if p.is_file() and not p.name.endswith((TEMPORARY, ".lock")))
     stats = ((path.relative_to(folder), path.stat()) for path in paths)
     return {p.as_posix(): (stat.st_size, stat.st_mtime_ns) for p, stat in stats if p.parts[0] != "wandb"}
@@ -21,27 +21,33 @@ class Mirror:
     """Tells what has changed in `folder`. Ask only while nothing writes to it."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._sent = folder, files_of(folder)
+        self._folder = folder
+        self._sent = files_of(folder)
 
     def changes(self, last: bool = False) -> Iterator[Change]:
-        """The files that changed since the last call. `last` says that the run has ended."""
+        """Yield the files that changed since the last call. `last` says that the run has ended."""
         now = files_of(self._folder)
         changed = [name for name in now | self._sent if now.get(name) != self._sent.get(name)]
         if not last and not any(name.startswith("checkpoints/step-") for name in changed):
             changed = [name for name in changed if not name.startswith("replay/")]  # no checkpoint needs it
 
         def rank(name: str) -> int:
-            """A file follows those that it refers to. The record of an ended run vouches for all of them."""
+            """Order a file after those that it refers to. An ended run's record goes last of all."""
             if name not in now:
                 return 6 if name.startswith("checkpoints/") else 7
             if name == "run.json":
                 return 8 if last else 1
-            return 0 if name == "config.yaml" else 2 if name.endswith(".h5") else 4 if ".npz" in name else 3
+            if name == "config.yaml":
+                return 0
+            if name.endswith(".h5"):
+                return 2
+            return 4 if ".npz" in name else 3
 
         for name in sorted(changed, key=rank):
             yield name, (self._folder / name).read_bytes() if name in now else None
             self._sent.pop(name, None)
-            self._sent |= {name: now[name]} if name in now else {}
+            if name in now:
+                self._sent[name] = now[name]
 
 
 def apply(folder: Path, name: str, content: bytes | None) -> None:

@@ -55,7 +55,7 @@ class Workers:
             self._idle.pop().retire()
 
     def _idle_worker(self, runtime: Any) -> _Worker | None:
-        """Take a worker that suits. If there is none, end another, so that there are no more than jobs."""
+        """Take an idle worker with this runtime. If none has it, end one, so workers never outnumber jobs."""
         for worker in reversed(self._idle):
             if worker.runtime == runtime and worker.process.poll() is None:
                 self._idle.remove(worker)
@@ -90,7 +90,7 @@ class LocalJob:
         return f"The process was killed by signal {-code}." if code < 0 else f"Exit status {code}."
 
     def interrupt(self) -> None:
-        """Ask for a checkpoint and an end."""
+        """Ask the run to write a checkpoint and stop."""
         self._worker.process.terminate()
 
     def close(self) -> None:

@@ -15,7 +15,10 @@ _GRACE = 0.25  # the share of a run in which it is never pruned
 
 
 def pruner(run: RunFolder, rivals: list[dict[int, float]]) -> Callback:
-    """The verdict rests on the run's metrics file alone, so a resumed run gets the same one."""
+    """Make a callback that stops a run which falls behind its `rivals`.
+
+    The verdict rests on the run's metrics file alone, so a resumed run gets the same one.
+    """
 
     def callback(row: dict[str, float]) -> bool:
         if "eval_return_mean" not in row:
@@ -27,7 +30,7 @@ def pruner(run: RunFolder, rivals: list[dict[int, float]]) -> Callback:
 
 
 def is_behind(curve: dict[int, float], rivals: list[dict[int, float]], steps: int) -> bool:
-    """Whether the best score so far is below the rivals' median at the curve's last step.
+    """Tell whether the best score so far is below the rivals' median at the curve's last step.
 
     Each curve holds scores by step. A rival's is interpolated, since its rounds may have another length.
     The score at step 0 is the luck of the initial weights, and saves no trial.

@@ -31,14 +31,19 @@ class RemoteJob:
     """A sweep job on a node. If that is lost, the run goes on elsewhere from its last checkpoint here."""
 
     def __init__(self, arguments: dict[str, Any], log: Path) -> None:
-        self._run, self._log = RunFolder(arguments["out"]), log
-        self._settings, self._rivals = absolute_paths(arguments["settings"]), arguments["rivals"]
+        self._run = RunFolder(arguments["out"])
+        self._log = log
+        self._settings = absolute_paths(arguments["settings"])
+        self._rivals = arguments["rivals"]
         own = copies_of(self._run) if self._run.exists() else []
         self._bundle = CodeBundle.pack(self._settings, data_paths(self._settings), own)
         self._lock = ExitStack()
         self._lock.enter_context(self._run.locked())
-        self._placements, self._has_news, self._interrupted = 0, False, False
-        self._ended, self._failure = False, ""
+        self._placements = 0
+        self._has_news = False
+        self._interrupted = False
+        self._ended = False
+        self._failure = ""
         self._place()
 
     def has_ended(self) -> bool:
@@ -63,7 +68,8 @@ class RemoteJob:
         self._lock.close()
 
     def _place(self) -> None:
-        self._placements, self._has_news = self._placements + 1, False
+        self._placements += 1
+        self._has_news = False
         self._node = RemoteObject(_Node)
         names = mirror.files_of(self._run.path) if self._run.exists() else ()
         earlier = {name: put((self._run.path / name).read_bytes()) for name in names}
@@ -74,7 +80,8 @@ class RemoteJob:
             changes, printed, outcome = get(self._news)
         except RayError as error:
             if isinstance(cause := getattr(error, "cause", None), InputError):
-                self._ended, self._failure = True, str(cause)
+                self._ended = True
+                self._failure = str(cause)
             else:
                 self._lost(error)
             return
@@ -83,7 +90,9 @@ class RemoteJob:
             if name.startswith("checkpoints/step-"):
                 self._placements = 1
         self._note(printed)
-        self._has_news, self._ended, self._failure = True, outcome is not None, outcome or ""
+        self._has_news = True
+        self._ended = outcome is not None
+        self._failure = outcome or ""
         self._news = None if self._ended else self._node.call("news")
 
     def _lost(self, error: RayError) -> None:
@@ -92,7 +101,8 @@ class RemoteJob:
         if self._placements < _PLACEMENTS and not self._interrupted:
             self._place()
         else:
-            self._ended, self._has_news = True, False
+            self._ended = True
+            self._has_news = False
             self._failure = f"Its process on the cluster failed {self._placements} times."
 
     def _note(self, printed: bytes) -> None:
@@ -108,7 +118,8 @@ class _Node:
 
     def __init__(self) -> None:
         self._outbox: queue.Queue[mirror.Change | str] = queue.Queue(_FILES_AT_ONCE)
-        self._stop, self._copied_at = threading.Event(), 0.0
+        self._stop = threading.Event()
+        self._copied_at = 0.0
 
     def begin(
         self, bundle: CodeBundle, earlier: dict[str, Any], settings: dict[str, Any], rivals: Any

@@ -35,7 +35,7 @@ class Job(Protocol):
         """Wait for the end, and say what went wrong, if anything did."""
 
     def interrupt(self) -> None:
-        """Ask for a checkpoint and an end."""
+        """Ask the run to write a checkpoint and stop."""
 
     def close(self) -> None: ...
 
@@ -49,7 +49,11 @@ class Scheduler:
     def __init__(
         self, folder: SweepFolder, jobs: int, launch: Launch, view: ProgressView, stop: StopRequest
     ) -> None:
-        self._folder, self._jobs, self._launch, self._view, self._stop = folder, jobs, launch, view, stop
+        self._folder = folder
+        self._jobs = jobs
+        self._launch = launch
+        self._view = view
+        self._stop = stop
         self.failures: dict[str, str] = {}
         self._warned: set[str] = set()
 
@@ -93,7 +97,10 @@ class Scheduler:
         self._stop.check()
 
     def _may_start(self, cell: Cell) -> bool:
-        """Fail a new run if code was edited while the sweep ran. Those that have begun have their copies."""
+        """Tell whether a run may start. A new one fails if code was edited while the sweep ran.
+
+        Runs that have begun have their own copies of the code.
+        """
         try:
             if not self._folder.run(cell).exists():
                 self._folder.check_code(self._folder.cells(planned=True), {})

@@ -46,7 +46,9 @@ class Searcher:
 
     def __init__(self, sweep: Sweep) -> None:
         assert sweep.search
-        self._sweep, self._search, self._base = sweep, sweep.search, sweep.points[0].document
+        self._sweep = sweep
+        self._search = sweep.search
+        self._base = sweep.points[0].document
         ends = {
             key: [values["low"], values["high"]] if isinstance(values, dict) else range(len(values))
             for key, values in self._search.space.items()
@@ -64,9 +66,11 @@ class Searcher:
         self._space = {key: self._distribution(key, values) for key, values in self._search.space.items()}
 
     def run(self, folder: SweepFolder, scheduler: Scheduler) -> tuple[dict[str, Any] | None, list[str]]:
-        """Make the trials. Gives the settings of the best one, and lines that say which that was."""
-        draws, (first, *others) = self._stored_draws(folder), self._sweep.seeds
-        total, trials = max(self._search.trials, len(draws)), list[_Trial]()
+        """Run the trials. Return the settings of the best one, and lines that say which that was."""
+        draws = self._stored_draws(folder)
+        first, *others = self._sweep.seeds
+        total = max(self._search.trials, len(draws))
+        trials: list[_Trial] = []
 
         def place(numbers: list[int], seeds: list[int]) -> list[Cell]:
             points = {n: self._point(draws[n]) for n in numbers}
@@ -100,7 +104,9 @@ class Searcher:
         # The setting's own type decides, so that 0 to 1 is a range of fractions for `td_lambda`.
         settings = parse_config(self._point(self._first).document, imports=True).model_dump()
         parsed = functools.reduce(lambda at, name: at.get(name, at), key.split("."), settings)
-        low, high, log = values["low"], values["high"], values.get("log", False)
+        low = values["low"]
+        high = values["high"]
+        log = values.get("log", False)
         whole = isinstance(parsed, int) and isinstance(high, int)
         return IntDistribution(low, high, log) if whole else FloatDistribution(low, high, log)
 
@@ -138,7 +144,8 @@ class Searcher:
         if not scores:
             return None, ["No trial finished."]
         best = max(scores, key=scores.__getitem__)
-        point, path = self._point(trials[best].draw), folder.path / "best.yaml"
+        point = self._point(trials[best].draw)
+        path = folder.path / "best.yaml"
         (cell,) = folder.place([({"trial": best}, point.settings(self._sweep.seeds[0]))])
         settings = _without_ignored(point.document.values, folder.run(cell))
         write_text(path, yaml_file.dump(settings))

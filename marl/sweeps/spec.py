@@ -54,19 +54,22 @@ class Point:
 
 
 class Sweep:
-    """A file from the grid's `config` lies beneath `base`, and `base` beneath the grid's other keys."""
+    """A parsed sweep. `base` overrides a file in the grid's `config`; other grid keys override `base`."""
 
     def __init__(self, source: str | os.PathLike[str] | Mapping[str, Any]) -> None:
         self.objects: dict[str, Any] = {}
         """The classes and factories in a sweep from Python, by the names that stand for them."""
         if isinstance(source, Mapping):
-            self._path, file = Path("The sweep"), Document(self._plain(source))
+            self._path = Path("The sweep")
+            file = Document(self._plain(source))
         else:
             self._path = locate(os.fspath(source), shipped_configs("sweeps"), "sweep")
             file = read_mapping(self._path)
-        self._places, given = file.places, {k: v for k, v in file.values.items() if v is not None}
+        self._places = file.places
+        given = {k: v for k, v in file.values.items() if v is not None}
         self._check_keys(given, "", ("base", "grid", "seeds", "search"))
-        base, grid = self._base(given.get("base", {}), "seeds" in given), self._grid(given.get("grid", {}))
+        base = self._base(given.get("base", {}), "seeds" in given)
+        grid = self._grid(given.get("grid", {}))
         self.seeds = self._list("seeds", given.get("seeds", [base.values.get("seed", 0)]), "[1, 2, 3]")
         if any(type(seed) is not int or not 0 <= seed < 2**32 for seed in self.seeds):
             raise self.error("seeds", "must be whole numbers from 0 to 4294967295, such as [1, 2, 3].")
@@ -75,10 +78,8 @@ class Sweep:
         files = {}
         if "config" in grid:
             configs = list(map(self._grid_config, grid["config"]))
-            grid["config"], files = (
-                self._list("grid.config", [name for name, _ in configs], ""),
-                dict(configs),
-            )
+            grid["config"] = self._list("grid.config", [name for name, _ in configs], "")
+            files = dict(configs)
         self.points = []
         for values in itertools.product(*grid.values()):
             choices = dict(zip(grid, values, strict=True))
@@ -97,7 +98,7 @@ class Sweep:
         return [(point, seed) for seed in self.seeds for point in self.points]
 
     def lay(self, document: Document, values: dict[str, Any], section: str) -> Document:
-        """`document` with `values` over it, which errors will trace to their lines in `section`."""
+        """Merge `values` over `document`, so that errors point to their lines in `section`."""
         places = {key: self._places.get(f"{section}.{key}", str(self._path)) for key in values}
         return Document(override(document, values).values, document.places | places)
 
@@ -105,7 +106,7 @@ class Sweep:
         return InputError(f"{self._places.get(key, self._path)}: {key} {text}")
 
     def _plain(self, value: Any, key: str = "") -> Any:
-        """A part of a sweep from Python as a file would hold it, with names in place of objects."""
+        """Convert part of a sweep from Python to what a file would hold, with names in place of objects."""
         if isinstance(value, Mapping):
             return {name: self._plain(item, name) for name, item in value.items()}
         if isinstance(value, list | tuple | range | np.ndarray):
@@ -123,7 +124,7 @@ class Sweep:
         return name
 
     def _grid_config(self, entry: Any) -> tuple[str, Document]:
-        """The name and the settings of a config in the grid. One that is written out goes by its label."""
+        """Read the name and the settings of a config in the grid. An inline one is named by its label."""
         if not isinstance(entry, dict):
             return entry, self._config("grid.config", entry)
         if not isinstance(entry.get("label"), str):
@@ -167,7 +168,9 @@ class Sweep:
                 self._list(where, values, "[a, b], or a range, such as {low: 0.1, high: 0.9}")
                 continue
             self._check_keys(values, f"{where}.", _RANGE)
-            low, high, log = values.get("low", ""), values.get("high", ""), values.get("log", False)
+            low = values.get("low", "")
+            high = values.get("high", "")
+            log = values.get("log", False)
             if not {type(low), type(high)} <= {int, float} or not -math.inf < low < high < math.inf:
                 raise self.error(where, "needs two numbers, `low` and a larger `high`.")
             if not isinstance(log, bool) or (log and low <= 0):

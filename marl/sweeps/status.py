@@ -59,7 +59,7 @@ class RunStatus:
 
 
 def status(path: Path) -> tuple[dict[str, Any], str]:
-    """The state of the run or the sweep in `path`, as data and as text. Nothing is written."""
+    """Read the state of the run or the sweep in `path`, as data and as text. Nothing is written."""
     path = path.expanduser()
     if (path / "sweep.json").is_file():
         return _sweep_status(SweepFolder(path))
@@ -75,7 +75,8 @@ def run_status(folder: RunFolder) -> RunStatus:
     was_held = folder.is_held()
     if not folder.exists():
         return RunStatus(str(folder.path), "starting" if was_held else "waiting", was_held)
-    record, config = folder.record(), read_mapping(folder.config_file).values
+    record = folder.record()
+    config = read_mapping(folder.config_file).values
     alive = was_held or folder.is_held()  # asked on both sides, so that a start or an end is no death
     state = str(record.get("status"))
     if state in _UNDER_WAY and alive is False:
@@ -141,7 +142,7 @@ def _sweep_status(folder: SweepFolder) -> tuple[dict[str, Any], str]:
 
 
 def _cell_status(folder: SweepFolder, cell: Cell) -> RunStatus:
-    """One damaged run does not hide the others."""
+    """Read a cell's status. A damaged run is reported as such, so that it does not hide the others."""
     try:
         return run_status(folder.run(cell))
     except (InputError, RunError) as error:
@@ -149,7 +150,7 @@ def _cell_status(folder: SweepFolder, cell: Cell) -> RunStatus:
 
 
 def columns(rows: list[list[str]]) -> list[str]:
-    """Give the rows as aligned lines. Empty columns are left out, and no line is wrapped."""
+    """Format the rows as aligned lines. Empty columns are left out, and no line is wrapped."""
     table = Table.grid(padding=(0, 2))
     filled = [column for column in zip(*rows, strict=True) if any(column)]
     for row in zip(*filled, strict=True):
@@ -160,5 +161,5 @@ def columns(rows: list[list[str]]) -> list[str]:
 
 
 def tally(counts: dict[str, int]) -> str:
-    """Counts in words, such as `3 finished, 1 failed`."""
+    """Put counts into words, such as `3 finished, 1 failed`."""
     return ", ".join(f"{count} {what}" for what, count in counts.items() if count)

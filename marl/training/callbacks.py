@@ -31,6 +31,9 @@ def checked(callbacks: Iterable[Callback]) -> list[Callback]:
 
 
 def ask_to_stop(callbacks: list[Callback], row: dict[str, float]) -> bool:
-    """Give each callback its own copy of `row`. Only True stops: a `write` that returns a count does not."""
+    """Call each callback with a copy of `row`, and tell whether any returned True.
+
+    Other true values do not stop the run, such as the count that a `write` returns.
+    """
     answers = [callback(dict(row)) for callback in callbacks]
     return any(answer is True or answer is np.True_ for answer in answers)

@@ -1,4 +1,4 @@
-"""For a job that is requeued: whether its command still describes the run that it began."""
+"""Check that a requeued job's command still describes the run that it began."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from marl.training.paths import absolute_paths
 
 
 def given_keys(document: Document) -> list[str]:
-    """List the dotted keys for which a command has a value, and does not leave the choice to us."""
+    """List the dotted keys that a command sets to a definite value, and does not leave to a default."""
     return sorted(
         key
         for key, value in flattened(document.values).items()

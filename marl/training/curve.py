@@ -100,7 +100,7 @@ def _draw_panel(pen: ImageDraw.ImageDraw, panel: _Panel, rows: Rows, top: int) -
 
 
 def ticks(low: float, high: float) -> list[float]:
-    """Give a few round numbers, evenly spaced, that reach from `low` or below to `high` or above."""
+    """Choose a few round, evenly spaced numbers that cover the range from `low` to `high`."""
     if high - low <= 1e-6 * abs(high):
         margin = abs(high) / 10 or 1
         return ticks(low - margin, high + margin)

@@ -1,4 +1,4 @@
-"""Settle what a dataset leaves open, with the help of its env where there is one."""
+"""Infer a dataset's time limit and action masks, with the help of its env where there is one."""
 
 from __future__ import annotations
 
@@ -32,5 +32,5 @@ def with_time_limit(config: Config, source: DatasetFiles) -> Config:
 
 
 def with_masks(spec: TeamSpec, source: DatasetFiles) -> TeamSpec:
-    """Add to the masks that the env of `spec` gives those that the episodes hold."""
+    """Add the action masks that the stored episodes hold to those of the env's `spec`."""
     return replace(spec, masks=source.masks(spec) | spec.masks)

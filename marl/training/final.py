@@ -39,7 +39,7 @@ def ranked(evaluations: list[dict[str, float]], metric: Metric) -> list[dict[str
 
 
 def standard_error(evaluation: Row, metric: Metric) -> float:
-    """Give the standard error of an evaluation's score, or 0 where its row does not tell the spread."""
+    """Compute the standard error of an evaluation's score, or 0 if its row does not give the spread."""
     if metric.name == RETURN:
         spread = evaluation["eval_return_std"]
     elif metric.is_win_rate:
@@ -63,7 +63,7 @@ def has_fallen(evaluations: list[dict[str, float]], metric: Metric) -> bool:
 
 
 def candidates(evaluations: list[dict[str, float]], metric: Metric, kept: Collection[int]) -> list[int]:
-    """List the last step, and those of the `kept` checkpoints that were evaluated best above it."""
+    """List the last step, and then the best few `kept` steps whose evaluations ranked above it."""
     steps = [int(row["step"]) for row in ranked(evaluations, metric)]
     last = int(evaluations[-1]["step"])
     better = [step for step in steps[: steps.index(last)] if step in kept]

@@ -34,12 +34,14 @@ class ValueWatch:
     """Notices when values, or their errors, stay far beyond anything that the rewards could add up to."""
 
     def __init__(self, config: Config) -> None:
-        self._horizon, self._reward = 1 / max(1 - config.gamma, 1e-4), config.reward
+        self._horizon = 1 / max(1 - config.gamma, 1e-4)
+        self._reward = config.reward
         self._largest = 0.0 if config.env or config.eval_env else math.inf
-        self._streak, self._warned = 0, False
+        self._streak = 0
+        self._warned = False
 
     def add(self, row: Row) -> list[str]:
-        """Take the next row of metrics. Gives a warning, once, after some rows that are out of bounds."""
+        """Check the next row of metrics. Return a warning, once, after several rows out of bounds."""
         for kind in ("", "eval_"):
             if f"{kind}return_mean" in row:  # time limits bootstrap, so a value spans the discount's horizon
                 episodes = max(1.0, self._horizon / row[f"{kind}length_mean"])
@@ -74,7 +76,7 @@ def no_better_than_random(final: Row, random: Row, metric: Metric, spec: TeamSpe
 
 
 def explained(error: NotFinite, step: int, folder: RunFolder) -> RunError:
-    """The error that ends a run whose numbers are not finite. The batch at fault is saved in its folder."""
+    """Build the error for a run whose numbers are not finite, and save the batch at fault in its folder."""
     lines = [f"Training stopped at step {step:,}. {error}"]
     if error.batch:
         with (

@@ -22,7 +22,7 @@ _MOST = 100  # from one process, since an env may put a new number in each
 
 
 class WarningKeeper:
-    """Hears our log's warnings and Python's, which are still shown as usual.
+    """Records warnings from our loggers and from Python. They are still shown as usual.
 
     A message that holds only for the moment is logged with `extra={"transient": True}`, and is not kept.
     """

@@ -47,7 +47,7 @@ _LEAST_FRESH_EPISODES = 10
 
 
 class Training:
-    """Nothing here touches the runner's numbers: how often a run is watched or saved never changes it."""
+    """Runs the training loop. How often it logs, evaluates or saves never changes what is learnt."""
 
     def __init__(
         self,
@@ -58,8 +58,13 @@ class Training:
         stop: StopRequest,
         failures: Failures,
     ) -> None:
-        self._config, self._folder, self._runner, self._eval_env = config, folder, runner, eval_env
-        self._learning, self._stop, self._failures = runner.learning, stop, failures
+        self._config = config
+        self._folder = folder
+        self._runner = runner
+        self._eval_env = eval_env
+        self._learning = runner.learning
+        self._stop = stop
+        self._failures = failures
         self._values = health.ValueWatch(config)
         self._metrics = MetricsWriter(folder.metrics_file, folder.tensorboard)
         self._checkpoints = Checkpoints(folder.checkpoints)
@@ -81,14 +86,14 @@ class Training:
         return self._runner.step
 
     def start_from(self, start: Start) -> None:
-        """Take these weights, and save them at once, so that the run no longer needs their source."""
+        """Load these weights, and checkpoint at once, so that the run no longer needs their source."""
         own = self._learning.weights
         arrays = agent_weights(start, own, self._config) if start.scope == "agent" else start.arrays
         self._learning.start_from(arrays, str(start.source), whole=start.scope == "all")
         self.checkpoint()
 
     def restore(self) -> bool:
-        """Go back to the last whole checkpoint or, with none, to the start. Says whether there was one."""
+        """Restore the last undamaged checkpoint or, with none, the start. Tell whether there was one."""
         position = 0
 
         def restore(state: dict[str, Any], source: str) -> None:
@@ -98,7 +103,8 @@ class Training:
             position = state["metrics_position"]
             self._last = state["last"]
             self._best = state["best_return"]
-            self._seconds, self._logged_seconds = state["seconds"], state["logged_seconds"]
+            self._seconds = state["seconds"]
+            self._logged_seconds = state["logged_seconds"]
             self._ending = state["ending"]
             self._cpu_zero = time.process_time() - state["cpu_seconds"]
 
@@ -113,7 +119,8 @@ class Training:
 
     def run(self, progress: bool, callbacks: list[Callback]) -> None:
         if self._ending and self._folder.status == "stopped":  # that stop is over, and the run is to go on
-            self._ending, self._zero = False, time.monotonic() - self._seconds
+            self._ending = False
+            self._zero = time.monotonic() - self._seconds
             self.checkpoint()
         self._note_start()
         command = self._folder.resume_command
@@ -124,7 +131,8 @@ class Training:
             ProgressView(progress) as view,
         ):
             self._callbacks = [*loggers, *callbacks]
-            self._zero, self._saved_at = time.monotonic() - self._seconds, time.monotonic()
+            self._zero = time.monotonic() - self._seconds
+            self._saved_at = time.monotonic()
             try:
                 self._loop(view)
                 self._conclude()
@@ -152,7 +160,7 @@ class Training:
                 view.say(f"A callback stopped the run at step {self.step:,}.")
 
     def _note_start(self) -> None:
-        """Mark the run as running. What was said about its final policy lapses."""
+        """Mark the run as running, and drop the warnings about its previous final policy."""
         record = self._folder.record()
         lapsed = record.get("final", {}).get("warnings", [])
         best = final.ranked(self._evaluations, self._metric)[:1]
@@ -169,7 +177,7 @@ class Training:
             log.warning(text)
 
     def _note_interim_final(self) -> None:
-        """Record what the run delivers if it gets no further. Its own evaluations must do for that."""
+        """Record the final policy in case the run gets no further, judged by its evaluations so far."""
         record = self._folder.record()
         choice = final.Final(warnings=[] if self._learning.updates else [health.UNTRAINED])
         if record.get("best_step") is not None and final.has_fallen(self._evaluations, self._metric):
@@ -229,7 +237,7 @@ class Training:
         return self._as_row(play(env, agent, seeds, self._stop.check))
 
     def _as_row(self, result: Evaluation) -> dict[str, float]:
-        """Give an evaluation's entries in a row. A flag or a sum that no episode reported this time is 0."""
+        """Convert an evaluation to a row of metrics. A flag or a sum that no episode reported is 0."""
         row = dict.fromkeys(_flags_and_sums(self._evaluations), 0.0)
         if self._metric.name in SUMMED:
             row[self._metric.key] = 0.0
@@ -239,7 +247,8 @@ class Training:
         return row | {f"eval_{key}": getattr(result, key) for key in keys}
 
     def _loop(self, view: ProgressView) -> None:
-        config, runner = self._config, self._runner
+        config = self._config
+        runner = self._runner
         progress = RunProgress(self.step, config.steps, self._metric)
         last_step = None
         while True:
@@ -273,7 +282,8 @@ class Training:
     def _due(self, what: str, every: int | None) -> bool:
         if self._in_last_updates:
             return False
-        step, last = self._runner.step, self._last[what]
+        step = self._runner.step
+        last = self._last[what]
         # An early stop adds no training row, which would come after the evaluation that caused it.
         closing = step == self._config.steps if what == "log" else self._at_end
         return step > last and (closing or step == 0 or bool(every and step // every > last // every))
@@ -290,15 +300,16 @@ class Training:
         return {"step": self._runner.step, "updates": self._learning.updates, "seconds": seconds, **failures}
 
     def _log(self) -> dict[str, float]:
-        config, step, row = self._config, self._runner.step, self._row()
+        config = self._config
+        step = self._runner.step
+        row = self._row()
         row |= {
             **self._runner.metrics(),
             **self._learning.tally.take(),
             "lr": self._learning.rate(step),
         }
-        row["steps_per_second"] = round(
-            (step - self._last["log"]) / max(row["seconds"] - self._logged_seconds, 1e-3), 1
-        )
+        seconds_since = max(row["seconds"] - self._logged_seconds, 1e-3)
+        row["steps_per_second"] = round((step - self._last["log"]) / seconds_since, 1)
         row |= {
             f"{phase}_seconds": round(seconds, 3) for phase, seconds in self._learning.watch.seconds.items()
         }
@@ -309,7 +320,8 @@ class Training:
                 seen = select(latest, "obs", "state")
                 arrays |= {f"inputs/{key}": latest[key][:, :-1][latest["mask"]] for key in seen}
             self._metrics.histograms(step, arrays)
-        self._last["log"], self._logged_seconds = step, row["seconds"]
+        self._last["log"] = step
+        self._logged_seconds = row["seconds"]
         return row
 
     def _evaluate(self, env: TeamEnv) -> dict[str, float]:
@@ -332,7 +344,8 @@ class Training:
             raise NotFinite(
                 "The weights are no longer finite. Lower `lr`, or scale with `obs.*` and `reward.*`."
             )
-        self._last["checkpoint"], self._saved_at = self._runner.step, time.monotonic()
+        self._last["checkpoint"] = self._runner.step
+        self._saved_at = time.monotonic()
         state = {
             "runner": self._runner.state(),
             "files": self._learning.buffer.files(),

@@ -16,7 +16,7 @@ _DATA_KEYS = ("init_from", "dataset", "opponents", "embeddings")
 
 
 def absolute_paths(settings: dict[str, Any]) -> dict[str, Any]:
-    """The settings, with each file that they name as an absolute path."""
+    """Make the path of each file that the settings name absolute."""
     files = settings.get("ray_files") or []
     absolute: dict[str, Any] = {key: canonical_name(settings[key]) for key in CODE_KEYS if settings.get(key)}
     if is_controller(settings.get("opponents") or ""):
@@ -29,7 +29,7 @@ def absolute_paths(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def data_paths(settings: dict[str, Any]) -> list[str]:
-    """The files and folders, code aside, that a run reads. `settings` is from `absolute_paths`."""
+    """List the files and folders, code aside, that a run reads. `settings` is from `absolute_paths`."""
     paths = list(settings.get("ray_files") or [])
     for key in _data_keys(settings):
         path, checkpoint = located(settings[key], FINAL)

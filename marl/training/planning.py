@@ -1,4 +1,4 @@
-"""Everything that can be settled, or refused, before TensorFlow loads."""
+"""Resolve and check a run's settings before TensorFlow loads."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ _COSTLY_COPIES = 4  # the most by default, where each copy of the env runs a pro
 
 
 def plan(config: Config) -> tuple[Config, TeamSpec]:
-    """Look at the env or the dataset, and give the resolved config with the team's description."""
+    """Inspect the env or the dataset, and return the resolved config with the team's spec."""
     config = with_absolute_paths(with_source_network(config))
     _check_services(config)
     config, spec = _look_at_dataset(config) if config.dataset else _look_at_env(config)
@@ -106,7 +106,8 @@ def check_room(config: Config, spec: TeamSpec, folder: RunFolder) -> str:
     disk, memory = config.needs(spec)
     sizes = [key for key in fields_of(type(config)) if key.startswith("buffer_")]
     held = disk - config.replaced(checkpoint_every=0).needs(spec)[0]
-    what, keys = "Replay", " or ".join(sizes)
+    what = "Replay"
+    keys = " or ".join(sizes)
     if held > disk / 10:
         what = f"Replay, with {size_text(held)} of older experience that the kept checkpoints hold on to,"
         keys = f"keep_checkpoints or checkpoint_every{f', or {keys}' if held < 0.9 * disk else ''}"
@@ -182,7 +183,7 @@ def _check_disk(needed: int, folder: RunFolder, what: str, remedy: str) -> None:
 
 
 def _resolved(config: Config, spec: TeamSpec) -> Config:
-    """The config with its defaults filled in, and with few copies of an env that costs a process each."""
+    """Fill in the config's defaults. An env that needs a process for each copy gets few copies."""
     resolved = config.resolved(spec)
     is_costly = config.isolate_envs or launches_a_game(spec)
     if is_costly and config.num_envs is None and (resolved.num_envs or 0) > _COSTLY_COPIES:
@@ -206,7 +207,7 @@ def _look_at_env(config: Config, evaluation: bool = False) -> tuple[Config, Team
 
 
 def _look_at_dataset(config: Config) -> tuple[Config, TeamSpec]:
-    """The dataset's team. An env, if there is one, adds its names and spaces; its state is never read."""
+    """Read the team's spec from the dataset. Any env adds its names and spaces, but not its state."""
     source = DatasetFiles(config.dataset or "")
     if source.team_reward in ("sum", "mean") and source.team_reward != config.team_reward:
         if "team_reward" in config.model_fields_set:

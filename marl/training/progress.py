@@ -72,7 +72,7 @@ class RunProgress:
         self._scores = ""
 
     def bar(self, step: int, row: dict[str, float], owed: int = 0) -> Bar:
-        """Describe a step. `row` is its row of metrics, if it has one. `owed` updates hold the next up."""
+        """Describe the progress at `step`, given its `row` of metrics, if any, and the `owed` updates."""
         if "eval_return_mean" in row:
             self._scores = f"  greedy {evaluation_text(self._metric, row)}"
         elif "return_mean" in row:

@@ -18,9 +18,8 @@ log = logging.getLogger("marl")
 
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _SECONDS_TO_EXPLAIN = 1.0
-_SECONDS_OF_ECHO = (
-    0.8  # `timeout`, a shell and a sweep each pass a signal on to a process that has it already
-)
+# `timeout`, a shell and a sweep each pass a signal on to a process that has it already.
+_SECONDS_OF_ECHO = 0.8
 _SECONDS_TO_UNWIND = 4.0
 
 
@@ -53,8 +52,10 @@ class StopRequest:
                 signal.signal(number, self._note)
                 self._stack.callback(signal.signal, number, signal.SIG_DFL if before is None else before)
         heard, told = socket.socketpair()
-        self._stack.enter_context(told).setblocking(False)
-        self._stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(told.fileno()))
+        self._stack.enter_context(told)
+        told.setblocking(False)
+        wakeup_before = signal.set_wakeup_fd(told.fileno())
+        self._stack.callback(signal.set_wakeup_fd, wakeup_before)
         over = threading.Event()
         self._stack.callback(over.set)
         threading.Thread(target=self._listen, args=(heard, over), daemon=True).start()
@@ -69,12 +70,13 @@ class StopRequest:
             raise Stopped
 
     def exception(self) -> BaseException:
-        """What the signal would have done, for after the checkpoint."""
+        """Return the exception that the signal stands for, to raise after the checkpoint."""
         return _exception(self.number or 0)
 
     def _note(self, number: int, frame: object) -> None:
         if self.number is None:
-            self.number, self._since = number, time.monotonic()
+            self._since = time.monotonic()  # first, since another signal may come between these lines
+            self.number = number
         elif _insists(number, self._since):
             raise _exception(number)
 
@@ -108,12 +110,12 @@ def _explain(over: threading.Event) -> None:
 
 
 def _is_interactive() -> bool:
-    """Whether ending the process would take a notebook's or a prompt's variables with it."""
+    """Tell whether this is a notebook or a prompt, whose variables would be lost if the process ended."""
     return hasattr(sys, "ps1") or "ipykernel" in sys.modules
 
 
 def _insists(number: int, since: float) -> bool:
-    """Whether this signal, after a first one at the time `since`, means not to wait."""
+    """Tell whether this signal, after a first one at the time `since`, asks to stop at once."""
     if number == signal.SIGTERM:
         return time.monotonic() - since > _SECONDS_OF_ECHO
     return number == signal.SIGINT

@@ -47,11 +47,15 @@ HIDDEN = "(hidden)"
 
 @contextmanager
 def wandb_logger(config: Config, folder: RunFolder) -> Iterator[list[Callback]]:
-    """The callback that sends rows, if the config asks for one. The metrics must be rewound already."""
+    """Yield a list with the callback that sends rows to W&B, or an empty one if the config asks for none.
+
+    The metrics must be rewound already.
+    """
     if not config.wandb_project:
         yield []
         return
-    logger, status = _Logger(), 1
+    logger = _Logger()
+    status = 1
     try:
         logger.open(config, folder)
         yield [logger.send]
@@ -61,7 +65,7 @@ def wandb_logger(config: Config, folder: RunFolder) -> Iterator[list[Callback]]:
 
 
 def shared_settings(config: Config) -> dict[str, Any]:
-    """Give the settings for W&B: without arguments that look like secrets, and with files by name alone."""
+    """Prepare the settings for W&B: hide arguments that look like secrets, and cut paths to file names."""
     return {
         key: _shared(value, key.endswith("_args")) for key, value in config.model_dump(mode="json").items()
     }
@@ -82,13 +86,13 @@ def _shared(value: Any, is_argument: bool) -> Any:
 
 
 def _is_secret(name: str, value: Any) -> bool:
-    """Judge by the name. A small number or a switch, such as `num_keys: 3`, is no secret."""
+    """Guess from its name whether an argument is a secret. A small number or a switch is never one."""
     is_harmless = value is None or (isinstance(value, int | float) and abs(value) < 1000)
     return bool(_SECRET_NAME.search(name)) and not is_harmless
 
 
 class _Logger:
-    """W&B's own step is a row's number in `metrics.jsonl`, so a resumed run knows what is left to send."""
+    """Sends rows to W&B. Its step is the row's number in `metrics.jsonl`, so a resume knows what is left."""
 
     def __init__(self) -> None:
         self._run: Any = None

@@ -45,7 +45,7 @@ class Start(NamedTuple):
 
 
 def starting_weights(config: Config, spec: TeamSpec) -> Start | None:
-    """Give what the config starts a run from, if anything. Refuse weights that are for other spaces."""
+    """Load the weights that a run starts from, if any. Refuse weights that are for other spaces."""
     if not config.init_from:
         given = config.given_weights(spec)
         return Start(given, "the config's files", "some") if given else None
@@ -81,7 +81,7 @@ def read_source(name: str) -> Weights:
 
 
 def initial_weights(name: str) -> tuple[Arrays, Path]:
-    """Give the weights that `init_from` names, and their file."""
+    """Read the weights that `init_from` names, and return them with their file."""
     return read_source(name)[:2]
 
 
@@ -95,7 +95,7 @@ def _read_file(path: Path) -> Weights:
 
 
 def with_source_network(config: Config) -> Config:
-    """Under `init_from`, take the settings of the network that were not given from the source."""
+    """Take the network settings that were not given from the source in `init_from`, if there is one."""
     if not config.init_from:
         return config
     source = read_source(config.init_from)
@@ -118,7 +118,7 @@ def with_source_network(config: Config) -> Config:
 
 
 def _is_left_open(key: str, config: Config, theirs: Config) -> bool:
-    """Tell whether neither `key` was given, nor another value for the key that it goes with."""
+    """Tell whether `key` is unset, and any key that it depends on still matches the source's."""
     given = config.model_fields_set
     owner = _WITH.get(key)
     if owner in given and not is_same(str(getattr(theirs, owner)), str(getattr(config, owner))):
@@ -143,7 +143,10 @@ def _like_weights(config: Config, names: str) -> Config:
 
 
 def _check_spaces(source: Weights, spec: TeamSpec, config: Config) -> None:
-    """Refuse a difference in meaning. Where a whole array has another size, the weights' shapes decide."""
+    """Refuse spaces that mean something else than the source's.
+
+    Where a whole array has another size, the weights' shapes decide.
+    """
     own = source.spec
     if own is None:
         return
@@ -169,7 +172,7 @@ def _check_spaces(source: Weights, spec: TeamSpec, config: Config) -> None:
 
 
 def _agents_may_differ(own: TeamSpec, spec: TeamSpec, config: Config) -> bool:
-    """Tell whether the agents' network goes by nothing but their groups, and each agent keeps its own."""
+    """Tell whether the network tells agents apart by group alone, and each agent keeps its group."""
     if config.sharing == "none" or config.agent_id:
         return False
     likes = [stand_in(own, name) for name in spec.agents]
@@ -177,7 +180,7 @@ def _agents_may_differ(own: TeamSpec, spec: TeamSpec, config: Config) -> bool:
 
 
 def _sizes(spec: TeamSpec, array: str) -> list[tuple[int, ...]]:
-    """Give the shapes of "obs" or "state" and its images, for one agent."""
+    """List the shapes of "obs" or "state" and its images, for one agent."""
     first = int(array == "obs")
     return [shape[first:] for key, (shape, _) in spec.observation_layout().items() if key.startswith(array)]
 
@@ -187,7 +190,7 @@ def _outputs(spec: TeamSpec) -> int:
 
 
 def agent_weights(start: Start, variables: Variables, config: Config) -> Arrays:
-    """Give the weights in `start` for the agents' network. A head that does not fit starts afresh."""
+    """Select the weights in `start` for the agents' network. A head that does not fit starts afresh."""
     own = {name: tuple(variable.shape) for name, variable in variables.items() if name.startswith("agent/")}
     arrays = {name: array for name, array in start.arrays.items() if name.startswith("agent/")}
     for name in own.keys() & arrays.keys():
@@ -208,7 +211,7 @@ def agent_weights(start: Start, variables: Variables, config: Config) -> Arrays:
 
 
 def _with_means(fresh: np.ndarray, trained: np.ndarray, means: int) -> np.ndarray:
-    """Carry a last layer between a head that gives deviations after its `means` and one that gives none."""
+    """Transfer a last layer between a head with deviations after its `means` and one without them."""
     if fresh.shape == trained.shape or min(fresh.shape[-1], trained.shape[-1]) != means:
         return trained
     return np.concatenate([trained[..., :means], fresh[..., means:]], axis=-1)

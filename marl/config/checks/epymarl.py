@@ -1,4 +1,4 @@
-"""Tell someone who brings a config of EPyMARL's what each of its keys is here."""
+"""Recognise an EPyMARL config, and say what each of its keys is called here."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ _ENVS = ("gymma", "sc2", "sc2v2", "smaclite")
 
 
 def refuse_foreign_keys(document: Document, configs: Mapping[str, type[Section]]) -> None:
-    """If any setting is EPyMARL's, raise one InputError that lists them all, each with ours.
+    """Refuse EPyMARL's settings with one InputError that lists them all, each with its equivalent here.
 
     Args:
         configs: The kind of settings of each of our algorithms.
@@ -94,7 +94,7 @@ def refuse_foreign_keys(document: Document, configs: Mapping[str, type[Section]]
 
 
 def _advise(key: str, values: Mapping[str, Any], algorithms: Collection[str]) -> Advice | None:
-    """None for a key and value that are not EPyMARL's alone."""
+    """Translate an EPyMARL setting, or say why it can go. Return None unless it is EPyMARL's alone."""
     value = values[key]
     if key in ("mixing_embed_dim", "hypernet_embed") and values.get("mixer") == "vdn":
         return "VDN's mixer has no layers"
@@ -143,7 +143,7 @@ def _algorithm(name: Any) -> str:
 
 
 def _env(kind: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Our name for the env. EPyMARL gives it, and the time limit, among the env's arguments."""
+    """Translate EPyMARL's env settings, which hold the env's name and time limit among its arguments."""
     rest = {key: value for key, value in arguments.items() if value is not None}
     limit = {"max_episode_steps": rest.pop("time_limit")} if "time_limit" in rest else {}
     if kind == "sc2":
@@ -160,7 +160,7 @@ def _env(kind: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _for_algorithm(advice: Advice, algo: str, keys: Collection[str]) -> Advice:
-    """The same advice, unless it is to set a key that the algorithm lacks."""
+    """Keep the advice, unless it sets a key that the algorithm lacks: then say so instead."""
     for key in advice if isinstance(advice, dict) else ():
         if key not in keys and not (key.startswith("mixer_args.") and "mixer_args" in keys):
             return f"{algo} has no `{key}`"
@@ -168,7 +168,7 @@ def _for_algorithm(advice: Advice, algo: str, keys: Collection[str]) -> Advice:
 
 
 def _written(settings: Mapping[str, Any]) -> str:
-    """Settings on one line, as `key: value, key: value`."""
+    """Format settings on one line, as `key: value, key: value`."""
     text = yaml.dump(
         dict(settings), default_flow_style=True, sort_keys=False, width=10**6, allow_unicode=True
     )

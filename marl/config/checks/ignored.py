@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator, Mapping
-from itertools import chain
 from typing import Any
 
 from marl.config.sources import flattened
@@ -30,7 +29,7 @@ _SWITCHED_OFF = {
 
 
 def refuse_ignored(document: Document, resolved: Mapping[str, Any], spec: TeamSpec) -> None:
-    """Refuse the keys that the user chose in vain. A file's line that a flag may have undone gets a warning.
+    """Refuse given keys that have no effect. Only warn of a file's key that a flag may have disabled.
 
     Args:
         document: What the user gave.
@@ -53,7 +52,7 @@ def refuse_ignored(document: Document, resolved: Mapping[str, Any], spec: TeamSp
 
 
 def is_a_runs_own(values: Mapping[str, Any], resolved: Mapping[str, Any]) -> bool:
-    """Tell whether `values` come from a run's `config.yaml`. Nobody types half of all keys."""
+    """Tell whether `values` come from a run's `config.yaml`, by whether they set over half of all keys."""
     return len(values) > len(resolved) / 2
 
 
@@ -61,11 +60,10 @@ def ignored_keys(values: Mapping[str, Any], resolved: Mapping[str, Any], spec: T
     """Give each dotted key of `values` that does nothing in the `resolved` settings, with the reason."""
     given = {key for key, value in flattened(values).items() if value not in (None, [], False)}
     settings = flattened(resolved)
-    reasons = dict(
-        chain(
-            _by_switch(settings), _by_schedule(settings), _by_network(settings, spec), _by_env(settings, spec)
-        )
-    )
+    reasons = dict(_by_switch(settings))
+    reasons.update(_by_schedule(settings))
+    reasons.update(_by_network(settings, spec))
+    reasons.update(_by_env(settings, spec))
     return {key: reasons[key] for key in sorted(given & reasons.keys())}
 
 
@@ -91,7 +89,10 @@ def _by_schedule(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def _by_network(settings: dict[str, Any], spec: TeamSpec) -> Iterator[tuple[str, str]]:
-    """Mixers, critics and MuZero's model have layers too, which follow the keys of the agents' network."""
+    """Yield the network keys that have no effect, each with the reason.
+
+    Mixers, critics and MuZero's model have layers too, which follow the keys of the agents' network.
+    """
     reads_state = (
         settings.get("critic", "obs") not in ("obs", "shared")
         or "mixer" in settings

@@ -31,7 +31,7 @@ _BYTES_A_WEIGHT = 16  # float32, in the trained and the acting copy and in the o
 
 
 def env_bytes(env: EnvConfig, copies: int) -> int:
-    """The least memory that so many copies take, judged by building some. A few copies count as none."""
+    """Estimate the least memory for `copies` of an env, by building some. A few copies count as 0."""
     if copies <= _FEW_ENVS or tracemalloc.is_tracing():
         return 0
     sizes = []
@@ -46,9 +46,10 @@ def env_bytes(env: EnvConfig, copies: int) -> int:
 
 
 def network_bytes(config: Config, spec: TeamSpec) -> dict[str, int]:
-    """The least memory that each part of a resolved config's networks takes, by the keys that size it."""
+    """Estimate the least memory for each part of a resolved config's networks, by the keys that size it."""
     settings = flattened(config.model_dump())
-    hidden, layers = config.hidden_size, config.layers
+    hidden = config.hidden_size
+    layers = config.layers
     widths = layers if isinstance(layers, list) else [hidden] * layers
     gates = {"gru": 3, "lstm": 4}.get(settings.get("core", "none"), 0)
     cores = [hidden] * (settings["core_layers"] if gates else 0)
@@ -82,7 +83,9 @@ def network_bytes(config: Config, spec: TeamSpec) -> dict[str, int]:
 
 def check_memory(needs: Mapping[str, int]) -> None:
     """Refuse a run whose `needs`, in bytes by the keys that would lower them, exceed this machine."""
-    total, available, whose = sum(needs.values()), psutil.virtual_memory().total, "this machine has"
+    total = sum(needs.values())
+    available = psutil.virtual_memory().total
+    whose = "this machine has"
     if sys.platform == "linux":
         for allowed in (psutil.Process().rlimit(psutil.RLIMIT_AS)[0], *cgroup_limits()):
             if 0 < allowed < available:
@@ -96,7 +99,7 @@ def check_memory(needs: Mapping[str, int]) -> None:
 
 
 def cgroup_limits(root: Path = Path("/")) -> Iterator[int]:
-    """Give the memory limits of this process's cgroup and those above it, as Slurm and Docker set them."""
+    """Yield the memory limits of this process's cgroup and its parents, as Slurm and Docker set them."""
     listing = root / "proc/self/cgroup"
     for line in listing.read_text().splitlines() if listing.exists() else ():
         _, controllers, name = line.split(":", 2)
@@ -110,7 +113,7 @@ def cgroup_limits(root: Path = Path("/")) -> Iterator[int]:
 
 
 def _batch_steps(config: Config, settings: Mapping[str, Any], spec: TeamSpec) -> int:
-    """The least number of env steps in one gradient step."""
+    """Estimate the least number of env steps in one gradient step."""
     if config.epoch_plan:
         return min(config.round_steps, config.steps) // config.epoch_plan.minibatches
     steps = min(config.longest_sequence(spec), _SHORT_EPISODE)
@@ -118,7 +121,10 @@ def _batch_steps(config: Config, settings: Mapping[str, Any], spec: TeamSpec) ->
 
 
 def _order_bytes(config: Config) -> int:
-    """The orders of all epochs are drawn at once: a random number and an index for each step or sequence."""
+    """Estimate the memory for shuffling.
+
+    The orders of all epochs are drawn at once: a random number and an index for each step or sequence.
+    """
     passes = config.epoch_plan
     if not passes or passes.minibatches == 1:
         return 0
@@ -126,7 +132,7 @@ def _order_bytes(config: Config) -> int:
 
 
 def _mixer_weights(settings: Mapping[str, Any], spec: TeamSpec) -> int:
-    """A built-in mixer's largest layer leads from its hypernetwork to each head's and embedding's units."""
+    """Count the weights in a built-in mixer's largest layer: hypernetwork × heads × embedding units."""
     if ":" in settings.get("mixer", ":"):
         return 0
     sizes = (settings.get(f"mixer_args.{name}", usual) for name, usual in _MIXER_SIZES.items())

@@ -31,8 +31,12 @@ class Actor:
     """
 
     def __init__(self, actor_spec: ActorSpec, index: int, env: TeamEnv, scratch: Path) -> None:
-        self._actor_spec, self._index, self._env = actor_spec, index, env
-        self._schedule, self._tally, self._watch = actor_spec.config.schedule, Tally(), Stopwatch()
+        self._actor_spec = actor_spec
+        self._index = index
+        self._env = env
+        self._schedule = actor_spec.config.schedule
+        self._tally = Tally()
+        self._watch = Stopwatch()
         self._model, variables = self._build(scratch)
         self._assign = Compiled(lambda given: weights.copy(given, variables), lambda key: 0)
         self._collector: Collector | None = None
@@ -43,15 +47,17 @@ class Actor:
         if request.version != self._version:
             self._assign(fetch())
             self._version = request.version
-        collector = self._collector = self._collector or self._start(request)
+        self._collector = self._collector or self._start(request)
+        collector = self._collector
         content = self._content(collector, request)
         rollout = Rollout(content, collector.episodes, self._tally.sums, self._watch.seconds)
-        collector.episodes, self._tally.sums = 0, {}
+        collector.episodes = 0
+        self._tally.sums = {}
         self._watch.seconds = dict.fromkeys(self._watch.seconds, 0.0)
         return rollout
 
     def _build(self, scratch: Path) -> tuple[NetworkModel, weights.Variables]:
-        """The acting model, and the variables that the driver's weights go into."""
+        """Build the acting model, and return it with the variables that receive the driver's weights."""
         network = build_network(self._actor_spec.config, self._actor_spec.spec)
         return NetworkModel(network, self._actor_spec.config.kernels), weights.named_variables(network)
 
@@ -62,8 +68,10 @@ class Actor:
         return experience
 
     def _start(self, request: RolloutRequest) -> Collector:
-        """The version is part of the seeds, so that an actor that starts again plays new episodes."""
-        actor_spec, env, owner = self._actor_spec, self._env, (self._index, request.version)
+        """Build the collector. Its seeds include the version, so a restarted actor plays new episodes."""
+        actor_spec = self._actor_spec
+        env = self._env
+        owner = (self._index, request.version)
         agent = exploring_agent(
             actor_spec.config,
             actor_spec.spec,
@@ -83,7 +91,8 @@ class GradientWorker(Actor):
         config = self._actor_spec.config
         own = config.replaced(seed=int(stream(config.seed, "sampling", self._index).integers(2**31)))
         system = build_system(own, self._actor_spec.spec, scratch)
-        self._learning, self._exchange = Learning(own, system), Exchange(system.updater)
+        self._learning = Learning(own, system)
+        self._exchange = Exchange(system.updater)
         return NetworkModel(system.explore, config.kernels), self._exchange.variables
 
     def _content(self, collector: Collector, request: RolloutRequest) -> Arrays | None:

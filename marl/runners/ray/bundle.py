@@ -46,7 +46,7 @@ class CodeBundle:
 
     @classmethod
     def for_this_machine(cls) -> CodeBundle:
-        """An empty bundle, for actors that can read the user's files where they are."""
+        """Make an empty bundle, for actors that can read the user's files where they are."""
         return cls(home=str(Path.home()), own=copies.active())
 
     @classmethod
@@ -102,7 +102,8 @@ class UnpackedBundle:
         self._scratch = Scratch("marl-node-")
         self.scratch = self._scratch.path
         self.root = "" if bundle.home else str(self.scratch / "files")
-        self._files, self._data = set(bundle.files), bundle.data
+        self._files = set(bundle.files)
+        self._data = bundle.data
         if bundle.home:
             os.environ["HOME"] = bundle.home
         for name, data in bundle.files.items():
@@ -115,7 +116,7 @@ class UnpackedBundle:
         copies.activate(bundle.own)
 
     def relocated(self, value: Any) -> Any:
-        """Settings with the absolute paths of files that travelled changed to where they now lie."""
+        """Rewrite the absolute paths of bundled files in a setting to their locations on this node."""
         if isinstance(value, dict):
             return {key: self.relocated(item) for key, item in value.items()}
         if isinstance(value, list):
@@ -145,13 +146,13 @@ def _named_code(settings: Mapping[str, Any]) -> Files:
 
 
 def _files_beside(code: Files, depth: int) -> Iterator[Path]:
-    """Give what `_code_in` finds in each file's outermost package, or else in its folder."""
+    """Yield what `_code_in` finds in each file's outermost package, or else in its folder."""
     for folder in {file.parents[max(name.count("/") - 1, 0)] for name, file in code.items()}:
         yield from _code_in(folder, depth)
 
 
 def _code_in(folder: Path, depth: int) -> Iterator[Path]:
-    """Give all of a package, with its data. Of another folder, give its Python files to `depth` levels."""
+    """Yield all files of a package, data included, or another folder's Python files to `depth` levels."""
     if os.path.isfile(folder / "__init__.py"):  # noqa: PTH113 (false where it cannot be read)
         files = _files_in(folder, _is_clutter)
         yield from (file for file in files if file.is_file() and file.stat().st_size <= _LARGEST_PACKAGE_FILE)
@@ -168,7 +169,7 @@ def _is_clutter(path: Path) -> bool:
 
 
 def _files_in(folder: Path, skip: Callable[[Path], bool] = lambda path: False) -> Iterator[Path]:
-    """At any depth and through links, but not round a loop of them."""
+    """Yield a folder's files at any depth. Follow links, except those that form a loop."""
     for place, folders, files in os.walk(folder, followlinks=True):
         here = Path(place)
         above = {parent.resolve() for parent in (here, *here.parents)}

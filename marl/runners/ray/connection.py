@@ -31,7 +31,7 @@ _HTTP2_OPENING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 
 
 
 def check_address(address: str | None) -> None:
-    """Refuse at once what Ray would go on trying for minutes."""
+    """Refuse a bad or unreachable address at once, since Ray would retry it for minutes."""
     require("ray", "Running on Ray", "ray")
     if address in (None, "auto"):
         return
@@ -50,7 +50,7 @@ def check_address(address: str | None) -> None:
 
 @contextmanager
 def connected(address: str | None, cpus: int = 1) -> Iterator[bool]:
-    """Join the cluster at `address`, or else start a Ray with so many `cpus`. Says whether it started one.
+    """Join the cluster at `address`, or else start a Ray with `cpus` CPUs. Yield whether it started one.
 
     A program that has called `ray.init` itself keeps its connection.
     """
@@ -109,7 +109,8 @@ def _is_loopback(host: str) -> bool:
 def _one_machine() -> Iterator[None]:
     from ray._private import ray_constants  # it read the variable on import
 
-    before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    before = ray_constants.ENABLE_RAY_CLUSTER
+    ray_constants.ENABLE_RAY_CLUSTER = False
     try:
         with environment(_ONE_MACHINE):
             yield
@@ -119,7 +120,10 @@ def _one_machine() -> Iterator[None]:
 
 @contextmanager
 def _scratch_home() -> Iterator[str]:
-    """Even with usage reporting off, Ray queries the clouds' metadata addresses unless it finds this file."""
+    """Make a temporary home folder for Ray, with an empty `ray_bootstrap_config.yaml`.
+
+    Even with usage reporting off, Ray queries the clouds' metadata addresses unless it finds this file.
+    """
     from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 
     with closing(Scratch("marl-ray-")) as scratch:
@@ -135,7 +139,7 @@ def _scratch_home() -> Iterator[str]:
 
 @contextmanager
 def _own_signals() -> Iterator[None]:
-    """Ray takes over SIGTERM, on which a run writes a checkpoint."""
+    """Restore the SIGTERM handler afterwards. Ray replaces it, and a run needs it to write a checkpoint."""
     handler: Any = signal.getsignal(signal.SIGTERM)
     try:
         yield

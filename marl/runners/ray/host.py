@@ -57,7 +57,8 @@ class ActorHost:
 
     def rollout(self, request: RolloutRequest, weights: list[Any]) -> Rollout:
         """Play one rollout. `weights` is one reference, in a list so that Ray does not fetch it unasked."""
-        actor, self._actor = self._actor, None  # after a failure nothing more is played until `start`
+        actor = self._actor
+        self._actor = None  # after a failure nothing more is played until `start`
         if actor is None:
             raise ray.exceptions.RayError("its process started again")
         with warnings.catch_warnings(record=True) as caught:
@@ -75,6 +76,8 @@ class ActorHost:
             self._files.close()
 
     def _close_env(self) -> None:
-        env, self._env, self._actor = self._env, None, None
+        env = self._env
+        self._env = None
+        self._actor = None
         if env:
             env.close()

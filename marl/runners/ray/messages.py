@@ -26,7 +26,7 @@ class ActorSpec:
     env: Callable[[Config], EnvConfig]
 
     def num_envs(self, actor: int) -> int:
-        """The envs of the actor with this index: a share of `num_envs`, or all for a gradient worker."""
+        """Count the envs of this actor: its share of `num_envs`, or all of them for a gradient worker."""
         config = self.config
         assert config.num_envs and config.actors
         return config.num_envs if config.has_workers else len(range(actor, config.num_envs, config.actors))

@@ -25,7 +25,8 @@ from marl_envs.errors import EnvWarning
 log = logging.getLogger("marl")
 
 _START_SECONDS = 600.0
-_MOST_FAILURES, _ROLLOUTS_TO_RECOVER = 3, 100
+_MOST_FAILURES = 3
+_ROLLOUTS_TO_RECOVER = 100
 _MOST_RESTARTS = 100
 
 
@@ -57,7 +58,8 @@ class ActorPool:
     """
 
     def __init__(self, actor_spec: ActorSpec, bundle: CodeBundle) -> None:
-        self.actor_spec, self._on_cluster = actor_spec, bundle.home is None
+        self.actor_spec = actor_spec
+        self._on_cluster = bundle.home is None
         count = actor_spec.config.actors or 1
         try:
             payload = cloudpickle.dumps((actor_spec, passed(actor_spec.config.model_dump().values())))
@@ -87,7 +89,8 @@ class ActorPool:
 
     def await_start(self, check: Callable[[], None]) -> None:
         """Wait until all are ready, calling `check` now and then. Any failure here ends the run."""
-        began, told = time.monotonic(), False
+        began = time.monotonic()
+        told = False
         while waiting := {member.starting: member for member in self._members if member.starting}:
             check()
             waited = time.monotonic() - began
@@ -110,7 +113,7 @@ class ActorPool:
                 waiting[reference].starting = None
 
     def with_room(self, depth: int) -> list[int]:
-        """The working actors that have fewer than `depth` requests."""
+        """List the working actors that have fewer than `depth` requests."""
         return [m.index for m in self._members if m.starting is None and len(m.requests) < depth]
 
     def request(self, actor: int, request: RolloutRequest, weights: Any) -> None:
@@ -124,7 +127,10 @@ class ActorPool:
         return ray.put(weights)
 
     def take(self, seconds: float) -> Arrival | None:
-        """The oldest finished rollout. None if `seconds` pass without one, or an actor failed or is back."""
+        """Take the oldest finished rollout.
+
+        Return None if `seconds` pass without one, or if an actor has failed or has come back.
+        """
         owners = {ref: m for m in self._members for ref in ([m.starting] if m.starting else m.requests)}
         self._check_any_working()
         ready = ray.wait(list(owners), num_returns=len(owners), timeout=0)[0]
@@ -162,7 +168,8 @@ class ActorPool:
         if not isinstance(cause, EnvError | RayError) and not member.starting:
             raise _explained(error) from None  # the same would happen to any actor
         member.failures = 1 if member.rollouts >= _ROLLOUTS_TO_RECOVER else member.failures + 1
-        member.rollouts, member.requests = 0, {}
+        member.rollouts = 0
+        member.requests = {}
         what = f"Actor {member.index} {_summary(cause)}"
         if member.failures < _MOST_FAILURES:
             log.warning(f"{what} It starts again where there is room; until then the run goes on without it.")
@@ -195,7 +202,10 @@ class ActorPool:
 
 
 def _cpus_each(actors: int) -> float:
-    """One, or a share of one on a cluster that is too small. One without any CPUs is expected to grow."""
+    """Choose the CPUs for each actor: one, or a share of one on a cluster that is too small.
+
+    A cluster without any CPUs is expected to grow.
+    """
     cpus = ray.cluster_resources().get("CPU", 0)
     if not 0 < cpus < actors:
         return 1

@@ -27,5 +27,5 @@ class RemoteObject:
 
 
 def is_ready(reference: Any, seconds: float = 0) -> bool:
-    """Whether the call behind `reference` ends within so many `seconds`."""
+    """Tell whether the call behind `reference` ends within `seconds`."""
     return bool(ray.wait([reference], timeout=seconds)[0])

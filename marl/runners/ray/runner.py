@@ -28,7 +28,9 @@ class RemoteRunner:
     """
 
     def __init__(self, config: Config, system: System, pool: ActorPool) -> None:
-        self._config, self._pool, schedule = config, pool, config.schedule
+        self._config = config
+        self._pool = pool
+        schedule = config.schedule
         self.learning = Learning(config, system)
         self._exchange = Exchange(system.updater) if config.has_workers else None
         self._sent = self._exchange.variables if self._exchange else weights.named_variables(system.explore)
@@ -45,7 +47,8 @@ class RemoteRunner:
 
     def advance(self) -> None:
         """Run one round or, if its rollouts are slow to come, a part of it."""
-        config, learning = self._config, self.learning
+        config = self._config
+        learning = self.learning
         if learning.catch_up(self.step):
             return
         goal = min((self.step // config.round_steps + 1) * config.round_steps, config.steps)
@@ -59,7 +62,8 @@ class RemoteRunner:
             if (arrival := self._pool.take(_SECONDS_TO_WAIT)) is None:
                 return
             self._arrived.append(arrival)
-        arrived, self._arrived = self._arrived, []
+        arrived = self._arrived
+        self._arrived = []
         for arrival in sorted(arrived, key=lambda arrival: arrival.request.step):
             self._accept(arrival)
         if (not overlap or self.step == config.steps) and not learning.catch_up(self.step):
@@ -71,7 +75,7 @@ class RemoteRunner:
         return collection_metrics(self._config, self.step, self._episodes) | {"actors": self._pool.working}
 
     def state(self) -> dict[str, Any]:
-        """Rollouts in flight are not saved. They are not counted yet, either."""
+        """Return the state to checkpoint. Rollouts in flight are neither saved nor counted yet."""
         return {"step": self.step, "learning": self.learning.state(), "episodes": self._episodes}
 
     def restore(self, state: dict[str, Any], source: str) -> None:
@@ -81,14 +85,15 @@ class RemoteRunner:
         self._episodes = state.get("episodes", 0) + sum(local)
 
     def close(self) -> None:
-        """The pool is closed by whoever opened it."""
+        """Do nothing, since whoever opened the pool closes it."""
 
     def _steps_here(self) -> int:
         return self.step + sum(arrival.request.steps for arrival in self._arrived)
 
     def _request_rollouts(self, depth: int, limit: int) -> None:
         """Send requests until each actor holds `depth`, or all steps up to `limit` are requested."""
-        pool, learning = self._pool, self.learning
+        pool = self._pool
+        learning = self.learning
         step = self._steps_here() + pool.steps_requested
         for actor in (actor for held in range(1, depth + 1) for actor in pool.with_room(held)):
             steps = min(pool.actor_spec.num_envs(actor) * (self._config.rollout_steps or 1), limit - step)
@@ -101,7 +106,9 @@ class RemoteRunner:
             step += steps
 
     def _accept(self, arrival: Arrival) -> None:
-        learning, request, rollout = self.learning, arrival.request, arrival.rollout
+        learning = self.learning
+        request = arrival.request
+        rollout = arrival.rollout
         learning.tally.add({"policy_lag": learning.updates - request.updates, "queue_depth": arrival.waiting})
         learning.tally.merge(rollout.sums)
         for phase, seconds in rollout.seconds.items():
