@@ -6,6 +6,7 @@ import ctypes
 import os
 import sys
 
+# The parameters' numbers in glibc's malloc.h.
 _TRIM_THRESHOLD = -1
 _TOP_PAD = -2
 _MMAP_THRESHOLD = -3

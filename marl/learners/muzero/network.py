@@ -138,7 +138,7 @@ class MuZeroNetwork(AgentNetwork):
             inputs["action"][:] = rng.integers(self.joint.size, size=len(inputs["action"]))
 
     def initial_inference(self, teams: Tensors) -> Tensors:
-        """Give the `root_hidden [R, H]` of observations, with its `root_logits [R, J]` and `root_value [R]`."""
+        """Give the observations' `root_hidden [R, H]`, `root_logits [R, J]` and `root_value [R]`."""
         return self._predicted("root", self.representation(teams))
 
     def recurrent_inference(self, nodes: Tensors) -> Tensors:
