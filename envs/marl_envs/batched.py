@@ -12,7 +12,7 @@ from marl_envs.spec import Arrays, TeamSpec, allocate
 
 @dataclass
 class Step:
-    """What one step of R envs gave.
+    """The result of one step of R envs.
 
     Attributes:
         observation: Arrays `[R, ...]` as in `TeamSpec.observation_layout`. Where an episode ended
@@ -38,7 +38,7 @@ class Step:
 
 
 def shared_reward(reward: np.ndarray, n_agents: int) -> tuple[np.ndarray, np.ndarray]:
-    """A `Step`'s `rewards` and `paid [R, N]` for a task that pays the team as a whole `reward [R]`.
+    """Split a team `reward [R]` into a `Step`'s `rewards [R, N]` and `paid [R, N]`.
 
     The agents get equal shares and the mean is taken over one, so that sum and mean both give it back.
     """
@@ -48,7 +48,7 @@ def shared_reward(reward: np.ndarray, n_agents: int) -> tuple[np.ndarray, np.nda
 
 
 def warm_up(env: BatchedEnv) -> None:
-    """Play one step in the first copy, so that an env compiles as it is built and not under a time limit."""
+    """Play one step in the first copy, so that the env compiles now and not later under a timeout."""
     row = np.zeros(1, np.intp)
     env.reset(row, np.zeros(1, np.int64))
     env.step(row, allocate(env.spec.action_layout(), 1))
@@ -69,14 +69,14 @@ class BatchedEnv(ABC):
 
     @abstractmethod
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
-        """Start an episode in each of `rows` from `seeds [R]` (below 2**31); give its first observation."""
+        """Start an episode in each of `rows` from `seeds [R]` (below 2**31); return its first observation."""
 
     @abstractmethod
     def step(self, rows: np.ndarray, actions: Arrays) -> Step:
-        """Advance `rows` by arrays `[R, ...]` as in `TeamSpec.action_layout`."""
+        """Step the envs `rows` with arrays `[R, ...]` as in `TeamSpec.action_layout`."""
 
     def render(self, row: int) -> np.ndarray | None:
-        """A uint8 picture `[H, W, 3]` of one env, if the task can draw one."""
+        """Render env `row` as uint8 `[H, W, 3]`, or return None if the task cannot render."""
         return None
 
     def close(self) -> None:  # noqa: B027 (most envs hold nothing)

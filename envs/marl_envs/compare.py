@@ -54,7 +54,7 @@ class Difference(NamedTuple):
     is_size: bool = False
 
     def text(self, owner: str) -> str:
-        """Say it of the found team, where `owner` is what was stored, such as "policy"."""
+        """Describe the difference for a message. `owner` names what was stored, such as "policy"."""
         return f"its {self.what} is {self.found}, and the {owner}'s {self.stored}"
 
 
@@ -81,7 +81,7 @@ def check_alike(
 
 
 def differences(stored: TeamSpec, found: TeamSpec) -> Iterator[Difference]:
-    """Give every difference between two teams, starting with the sizes of their arrays."""
+    """Yield every difference between two teams, starting with the sizes of their arrays."""
     return (each for each in _compared(stored, found) if each.stored != each.found)
 
 
@@ -130,7 +130,7 @@ def _compared(stored: TeamSpec, found: TeamSpec) -> Iterator[Difference]:
 
 
 def _fields(topic: str, where: str, stored: Fields, found: Fields) -> Iterator[Difference]:
-    """Compare two spaces field by field. A space that is not described, or a trait, fits any other."""
+    """Compare two spaces field by field. An undescribed space, or a missing property, matches anything."""
     if not (stored and found):
         return
     yield Difference(topic, f"list of fields in {where}", list(stored), list(found))
@@ -152,7 +152,7 @@ def _shortened(stored: list[Any], found: list[Any]) -> tuple[Any, Any]:
 
 
 def _observed(spec: TeamSpec, agent: int) -> Fields:
-    """Describe an agent's observation. Where its parts divide a flat space, their shapes are its fields'."""
+    """Describe an agent's observation fields. Where `spec.parts` divide a flat space, use their shapes."""
     parts = [part for part in spec.parts if part.agent == agent and part.array == "obs"]
     described = _leaves(spec.native["agents"][agent]["observation"], "obs") if spec.native else {}
     fields: Fields = {}
@@ -171,7 +171,7 @@ def _observed(spec: TeamSpec, agent: int) -> Fields:
 
 
 def _is_one_divided(whole: Fields, divided: Fields) -> bool:
-    """Tell whether `divided` only gives names to stretches of a flat Box like `whole`."""
+    """Tell whether `divided` only names column ranges of a flat Box like `whole`."""
     is_flat = list(whole) == ["obs"] and whole["obs"].get("kind") == "Box" and len(whole["obs"]["shape"]) == 1
     return is_flat and not any("kind" in field for field in divided.values())
 
@@ -183,7 +183,10 @@ def _state(spec: TeamSpec) -> Fields:
 
 
 def _as_observed(leaf: Description) -> Description:
-    """Keep what decides the columns of an observed leaf. An image's own shape does not, as it is resized."""
+    """Keep the properties of a leaf that decide its encoding.
+
+    An image's own shape is not one of them, since images are resized.
+    """
     kind = leaf.get("kind")
     if kind == "Image":
         return {"kind": kind, "high": leaf["high"], "bounds": leaf.get("bounds")}
@@ -198,7 +201,7 @@ def _actions(spec: TeamSpec, agent: int) -> Fields:
 
 
 def _flat_actions(spec: TeamSpec, agent: int) -> Fields:
-    """Describe the numbers that an agent's actions stand for, without names: a batched env has none."""
+    """Describe an agent's action bounds and offsets without field names, which a batched env lacks."""
     fields = _actions(spec, agent).values()
     ends = {key: [end for leaf in fields for end in leaf.get(key, ())] for key in ("low", "high")}
     offsets = [start for leaf in fields for start in leaf.get("starts", ()) if start]

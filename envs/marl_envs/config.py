@@ -17,7 +17,7 @@ class Opponent(Protocol):
         """Start an episode."""
 
     def act(self, observations: Any, infos: Any, rewards: Mapping[Any, float] | float) -> Any:
-        """The env's own actions by agent, for its `observations` and `infos` of the agents that act.
+        """Return the env's own actions by agent, given the acting agents' `observations` and `infos`.
 
         `rewards` are those since the last call: by agent, or one number if the env gives only one.
         """
@@ -87,5 +87,5 @@ class EnvConfig:
 
     @property
     def name(self) -> str:
-        """What messages call the env."""
+        """The env's name in messages."""
         return self.env if isinstance(self.env, str) else getattr(self.env, "__name__", repr(self.env))

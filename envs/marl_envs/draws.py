@@ -8,7 +8,7 @@ _STRIDE = np.uint64(0x9E3779B97F4A7C15)
 
 
 def uniform(seeds: np.ndarray, count: int, start: int | np.ndarray = 0) -> np.ndarray:
-    """Draws `[count, R]` in [0, 1): numbers `start` to `start + count - 1` of each seed's stream.
+    """Draw `[count, R]` in [0, 1): numbers `start` to `start + count - 1` of each seed's stream.
 
     `seeds` is `[R]`, and `start` a number or `[R]`. A stream is SplitMix64 from the hashed seed.
     """
@@ -18,18 +18,18 @@ def uniform(seeds: np.ndarray, count: int, start: int | np.ndarray = 0) -> np.nd
 
 
 def integers(draws: np.ndarray, low: int | np.ndarray, high: int | np.ndarray) -> np.ndarray:
-    """Uniform `draws` as whole numbers from `low` to `high`, both included."""
+    """Turn uniform `draws` into integers from `low` to `high`, both included."""
     return low + (draws * (high - low + 1)).astype(np.int64)
 
 
 def choose(draws: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    """For uniform `draws [...]`, the index of a true entry of `allowed [K, ...]`; K where none is."""
+    """Pick the index of a true entry of `allowed [K, ...]` by uniform `draws [...]`, or K if none is."""
     counts = allowed.cumsum(axis=0, dtype=np.int32)
     return (counts <= (draws * counts[-1]).astype(np.int32)).sum(axis=0)
 
 
 def distinct(draws: np.ndarray, size: int) -> np.ndarray:
-    """For uniform `draws [K, R]`, K different whole numbers below `size` in each column."""
+    """Turn uniform `draws [K, R]` into K distinct integers below `size` in each column."""
     picks = (draws * (size - np.arange(len(draws)))[:, None]).astype(np.int64)
     for i in reversed(range(len(picks) - 1)):  # each pick counts only the numbers that earlier ones left
         picks[i + 1 :] += picks[i + 1 :] >= picks[i]

@@ -1,4 +1,4 @@
-"""The ways an environment goes wrong, and pieces of their messages."""
+"""The errors and warnings about environments, and helpers for their messages."""
 
 import difflib
 import traceback
@@ -18,7 +18,7 @@ class EnvWarning(UserWarning):
 
 
 def failure(error: BaseException, when: str) -> EnvError:
-    """The error to raise for the `error` that is being handled. `when` is a phrase such as "on reset".
+    """Wrap the `error` that is being handled in an `EnvError`. `when` is a phrase such as "on reset".
 
     The env's own traceback goes in the text, so that it survives the way back from an env worker.
     """
@@ -34,7 +34,7 @@ def failure(error: BaseException, when: str) -> EnvError:
 
 
 def nearest(name: str, options: Iterable[str]) -> str:
-    """The sentence " Did you mean 'x'?" for the option closest to `name`, or "" if none is close."""
+    """Suggest the option closest to `name` as " Did you mean 'x'?", or return "" if none is close."""
     folded = {option.lower(): option for option in options}
     matches = difflib.get_close_matches(name.lower(), folded, n=1)
     return f" Did you mean '{folded[matches[0]]}'?" if matches else ""

@@ -32,11 +32,11 @@ class Feed:
         return f"(ids up to {self.largest_id}: {sizes})"
 
     def length(self, key: str) -> int:
-        """The number of items in the list `key`, such as "candidates"."""
+        """Count the items in the list `key`, such as "candidates"."""
         return (self.columns[key].stop - self.columns[key].start) // self.item_fields
 
     def checked(self, observation: Arrays) -> Arrays:
-        """An observation `[..., 1, ...]` in which padding is not legal. Refuses an id outside the space."""
+        """Mark padding as illegal in an observation `[..., 1, ...]`, and refuse an id outside the space."""
         obs = observation["obs"]
         wrong = ~((obs >= 0) & (obs <= self.largest_id) & (obs == np.floor(obs)))
         if wrong.any():
@@ -52,7 +52,7 @@ class Feed:
 
 
 def feed_of(spec: TeamSpec) -> Feed | None:
-    """Where the ids lie in the observations of `spec`, or None if it is not that of a feed."""
+    """Locate a feed's ids in the observations of `spec`, or return None if the env is not a feed."""
     if not_a_feed(spec):
         return None
     parts = {part.name: slice(part.start, part.stop) for part in spec.parts if part.array == "obs"}
@@ -62,7 +62,7 @@ def feed_of(spec: TeamSpec) -> Feed | None:
 
 
 def not_a_feed(spec: TeamSpec) -> str | None:
-    """Why a team's spaces are not those of a feed, and the remedy; None if they are."""
+    """Explain why a team's spaces are not a feed's, with the remedy. Return None if they are."""
     if spec.n_agents > 1:
         return f"a feed has one agent, and this env has {spec.n_agents}"
     agent = spec.native["agents"][0] if spec.native else {"observation": {}}

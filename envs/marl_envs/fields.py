@@ -45,7 +45,7 @@ def check_reported(names: Iterable[str], fields: Collection[str], known: Iterabl
 
 
 def completed(fields: Arrays, layout: Layout, count: int) -> Arrays:
-    """Give each field of `layout` for `count` envs, with zeros for those that `fields` leaves out."""
+    """Fill in zeros for `count` envs where `fields` lacks a field of `layout`, and cast the others."""
     return {
         name: fields[name].astype(dtype) if name in fields else np.zeros((count, *shape), dtype)
         for name, (shape, dtype) in layout.items()
@@ -53,7 +53,7 @@ def completed(fields: Arrays, layout: Layout, count: int) -> Arrays:
 
 
 def gathered(parts: Iterable[tuple[Any, Arrays]], count: int) -> Arrays:
-    """Join the fields that parts of a batch of `count` envs gave. Each part comes with its positions."""
+    """Merge the fields from shards of a batch of `count` envs. Each shard comes with its positions."""
     fields: Arrays = {}
     for positions, part in parts:
         for name, values in part.items():

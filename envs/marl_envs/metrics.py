@@ -1,4 +1,4 @@
-"""How the numbers in an env's `info` become one for each episode, and then one for many episodes."""
+"""Reduces the numbers in an env's `info` to one per episode, and averages those over episodes."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ WHEN_REPORTED = "_when_reported"
 
 
 class Share(float):
-    """The share of several agents that have set a flag. It stays a flag, though it may not be 0 or 1."""
+    """The fraction of agents that have set a flag. It still counts as a flag, though it may not be 0 or 1."""
 
 
 def is_flag(value: float) -> bool:
@@ -25,7 +25,7 @@ def reduction(name: str, summed: Collection[str] = SUMMED) -> Literal["sum", "la
 
 
 def reduction_text(name: str, summed: Collection[str] = SUMMED) -> str:
-    """Give `reduction` in words, to print beside the number."""
+    """Describe `reduction` in words, to print beside the number."""
     return "sum over the episode" if reduction(name, summed) == "sum" else "last step"
 
 
@@ -42,7 +42,7 @@ def means_of(name: str, total: float, count: float, episodes: float, absent_is_0
 def average_metrics(
     episodes: Sequence[Mapping[str, float]], summed: Collection[str] = SUMMED
 ) -> tuple[dict[str, float], dict[str, int]]:
-    """Give the mean of each number that `episodes` report, and how many of them report it.
+    """Average each metric that `episodes` report, and count the episodes that report it.
 
     A flag or a sum counts as 0 where it is absent. Any other is averaged over the episodes that report it.
     """

@@ -1,4 +1,4 @@
-"""The parts into which a network's `inputs.parts` divides an observation."""
+"""The named observation fields that a network reads from `inputs.parts`."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ OTHER = "other"  # the part that joins the columns which no name covers for all 
 
 
 def segments(spec: TeamSpec) -> Iterator[Part]:
-    """Give the parts that all agents have, and whatever lies between them."""
+    """Yield the observation fields that all agents share, and the columns between them as `OTHER`."""
     start = 0
     for part in common_parts(spec):
         if part.start > start:
@@ -24,7 +24,7 @@ def segments(spec: TeamSpec) -> Iterator[Part]:
 
 
 def part_shapes(spec: TeamSpec) -> dict[str, tuple[int, ...]]:
-    """Give each name that `inputs.parts` takes, with its shape for one agent."""
+    """Map each name in `inputs.parts` to its shape for one agent."""
     shapes: dict[str, tuple[int, ...]] = {}
     for part in segments(spec):
         columns = part.stop - part.start + sum(shapes.get(part.name, ()))

@@ -65,7 +65,7 @@ class Part:
 
 @dataclass(frozen=True, kw_only=True)
 class TeamSpec:
-    """The shapes of a team's arrays. Unlike agents are padded to the largest.
+    """The shapes of a team's arrays. Where agents differ, arrays are padded to the largest.
 
     Attributes:
         agents: The names of the N agents.
@@ -122,7 +122,7 @@ class TeamSpec:
         return "env" if self.state_size or self.state_images else "observations"
 
     def observation_layout(self) -> Layout:
-        """Shape and dtype, for one env, of each array of an observation. Empty arrays are left out.
+        """Return the shape and dtype of each observation array for one env. Empty arrays are left out.
 
         `legal` holds the branches' masks side by side. An agent is `alive` from its first step until the
         env flags its end. `acting` leaves out those that wait for their turn or are on a break. An agent
@@ -141,20 +141,20 @@ class TeamSpec:
         )
 
     def action_layout(self) -> Layout:
-        """Shape and dtype, for one env, of `actions [N, K]` and `controls [N, C]`, where not empty."""
+        """Return the shape and dtype of `actions [N, K]` and `controls [N, C]`, leaving out an empty one."""
         return _layout(
             actions=((self.n_agents, len(self.action_sizes)), np.int32),
             controls=((self.n_agents, self.n_controls), np.float32),
         )
 
     def to_json(self) -> dict[str, Any]:
-        """The spec as plain data, in the form that runs, datasets and exports store."""
+        """Convert the spec to plain data, in the form that runs, datasets and exports store."""
         unset = [key for key in ("masks", "fits_spaces") if getattr(self, key) in ({}, None)]
         return {key: value for key, value in asdict(self).items() if key not in ("batched", *unset)}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> TeamSpec:
-        """Build the spec that `to_json` gave `data` for."""
+        """Rebuild a spec from the `data` that `to_json` returned."""
         values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in data.items()}
         for key in ("obs_images", "state_images"):
             values[key] = tuple(Image(i["name"], tuple(i["shape"]), i["high"]) for i in data[key])
@@ -189,7 +189,7 @@ def check_targets(parts: Iterable[Part], action_sizes: Sequence[int]) -> None:
 
 
 def allocate(layout: Layout, *leading: int) -> Arrays:
-    """Zeroed arrays `[*leading, ...]`, one for each entry of `layout`."""
+    """Allocate a zeroed array `[*leading, ...]` for each entry of `layout`."""
     return {key: np.zeros((*leading, *shape), dtype) for key, (shape, dtype) in layout.items()}
 
 

@@ -27,7 +27,7 @@ _OFFER_ONE = "Offer at least one candidate that is neither padding nor masked, o
 
 @dataclass
 class TeamStep:
-    """What one step of R envs gave.
+    """The result of one step of R envs, with one reward for the team.
 
     Attributes:
         observation: Arrays `[R, ...]`. Where an episode ended this is its final observation.
@@ -49,7 +49,7 @@ class TeamStep:
     dropped: list[int] = field(default_factory=list)
 
     def at(self, positions: np.ndarray) -> TeamStep:
-        """Give a copy of the step for the envs at these positions in R, none of which was dropped."""
+        """Copy the step for the envs at these positions in R. None of them may have been dropped."""
         return TeamStep(
             {key: array[positions] for key, array in self.observation.items()},
             self.reward[positions],
@@ -61,7 +61,7 @@ class TeamStep:
 
 
 def team_rewards(rewards: np.ndarray, paid: np.ndarray | None, rule: str) -> np.ndarray:
-    """The team's reward `[R]`: the sum of the agents' `rewards [R, N]`, or by the `rule` "mean" their mean.
+    """Reduce the agents' `rewards [R, N]` to the team's `[R]`: their sum, or their mean if `rule` says so.
 
     A mean is over the agents in `paid [R, N]`, which were alive or got a reward anyway. None stands for all.
     """
@@ -90,7 +90,7 @@ def open_env(config: EnvConfig, num_envs: int, workers: int | None = 0) -> TeamE
 
 
 def open_evaluation_env(config: EnvConfig, most: int, workers: int | None = 0) -> TeamEnv:
-    """Up to `most` copies of an env for evaluation, and only two where each one runs a process."""
+    """Open up to `most` copies of an env for evaluation, or at most two if each copy runs a process."""
     env = open_env(config, min(most, _COSTLY_EVALUATION_COPIES) if config.isolate else most, workers)
     if env.num_envs > _COSTLY_EVALUATION_COPIES and launches_a_game(env.spec):
         env.close()  # nothing is launched before the first reset
@@ -99,7 +99,7 @@ def open_evaluation_env(config: EnvConfig, most: int, workers: int | None = 0) -
 
 
 def launches_a_game(spec: TeamSpec) -> bool:
-    """Whether each copy of the env with `spec` runs a StarCraft of its own."""
+    """Tell whether each copy of the env with `spec` launches its own StarCraft process."""
     return bool(spec.native.get("starcraft"))
 
 
@@ -134,7 +134,7 @@ class TeamEnv:
         self._closed = False
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
-        """Start an episode in each of `rows` from `seeds [R]`; give its first observation `[R, ...]`."""
+        """Start an episode in each of `rows` from `seeds [R]`; return its first observation `[R, ...]`."""
         rows = np.asarray(rows, np.intp)
         observation = self._call("on reset", self._batch.reset, rows, np.asarray(seeds, np.int64))
         self._steps[rows] = 0
@@ -144,7 +144,7 @@ class TeamEnv:
         return self._checked(observation, rows, np.zeros(len(rows), bool))
 
     def step(self, rows: np.ndarray, actions: Arrays) -> TeamStep:
-        """Advance `rows` by arrays `[R, ...]` as in `TeamSpec.action_layout`."""
+        """Step the envs `rows` with arrays `[R, ...]` as in `TeamSpec.action_layout`."""
         rows = np.asarray(rows, np.intp)
         step = self._call("in a step", self._batch.step, rows, actions)
         self._steps[rows] += 1
@@ -160,17 +160,17 @@ class TeamEnv:
         return TeamStep(observation, reward, terminated, truncated & ~terminated, metrics, fields)
 
     def own_observations(self, row: int) -> Mapping[Any, Any] | None:
-        """What one env's acting agents see, as it gave that. None for a batched env, or one in a worker."""
+        """Return the raw observations of one env's acting agents, or None if it is batched or in a worker."""
         latest = getattr(self._batch, "own_observations", None)
         return latest[row] if latest else None
 
     def own_infos(self, row: int) -> Mapping[Any, Any] | None:
-        """One env's latest infos, as it gave them. None for a batched env, or one in a worker."""
+        """Return the latest raw infos of one env, or None if it is batched or in a worker."""
         latest = getattr(self._batch, "own_infos", None)
         return latest[row] if latest else None
 
     def render(self, row: int) -> np.ndarray | None:
-        """A uint8 picture `[H, W, 3]` of one env, or None if it draws none."""
+        """Render env `row` as uint8 `[H, W, 3]`, or return None if it cannot render."""
         return self._call("in render()", self._batch.render, row)
 
     def close(self) -> None:
@@ -214,7 +214,7 @@ class TeamEnv:
         return metrics
 
     def _fields(self, step: Step, rows: np.ndarray) -> Arrays:
-        """Give a step's fields `[R, N]`. A number in its `metrics` counts as one that all agents share."""
+        """Collect a step's fields `[R, N]`. A number in its `metrics` counts as one that all agents share."""
         fields = {"own_reward": step.rewards}
         for key in ("own_truncated", *(INFO + name for name in self.record_info)):
             if key in step.fields:
@@ -239,7 +239,7 @@ class TeamEnv:
         return array if array.shape == shape else array[:, None].repeat(shape[1], axis=1)
 
     def _check_layout(self, observation: Arrays, count: int) -> None:
-        """Catches a user's batched env whose arrays are not those of its spec."""
+        """Refuse arrays that do not match the spec, which a user's batched env may return."""
         for key, (shape, dtype) in self.spec.observation_layout().items():
             array = observation.get(key)
             if array is None or array.shape != (count, *shape) or array.dtype != dtype:

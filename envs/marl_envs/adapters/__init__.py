@@ -1,4 +1,4 @@
-"""One small class for each kind of env, all with the interface of `Adapter`."""
+"""Adapters that put each kind of env (PettingZoo, Gym, RLlib, SMAC) behind the `Adapter` interface."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ __all__ = ["Adapter", "Outcome", "adapt"]
 
 
 def adapt(env: Any, turn_based: bool | None = None) -> Adapter:
-    """The adapter for `env`, chosen by the methods that it has.
+    """Wrap `env` in the adapter that matches its methods.
 
     `turn_based` is what an earlier copy turned out to be. Without it, finding out may take some steps.
     """

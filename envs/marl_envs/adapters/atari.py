@@ -13,7 +13,7 @@ _HEADER_BYTES = 24  # of a saved state, before the emulator's own
 
 
 def make_atari(entry: Any, /, **args: Any) -> Any:
-    """An ALE env that shows every fourth frame, unless `args` ask for another frameskip or for RAM."""
+    """Build an ALE env with a frame skip of 4, unless `args` set `frameskip` or ask for RAM."""
     import ale_py
 
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
@@ -26,7 +26,7 @@ def make_atari(entry: Any, /, **args: Any) -> Any:
 
 
 class _SkipFrames(gymnasium.Wrapper):
-    """Repeats each action, and shows the brighter of the last two frames, since sprites flicker."""
+    """Repeats each action, and returns the pixel-wise maximum of the last two frames, as sprites flicker."""
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         frame, info = self.env.reset(seed=seed, options=options)
@@ -49,7 +49,7 @@ class _SkipFrames(gymnasium.Wrapper):
 
 
 class RomCache:
-    """Stands in for the `load_game` of the ALE env `core`, which every seeded reset calls.
+    """A faster replacement for `load_game` of the ALE env `core`, which every seeded reset calls.
 
     Loading a ROM takes 0.2 s, and is ALE's only way to seed its sticky actions. This loads once, and then
     restores that state with the generator of the new seed written into it, which gives the same episode.
@@ -61,7 +61,7 @@ class RomCache:
         self._around: tuple[bytes, bytes, bytes] | None = None  # the state without its generator
 
     def __call__(self) -> None:
-        """Bring the emulator to where it is after a load, under the seed that it has been given."""
+        """Put the emulator in the state that a ROM load would give with its current seed."""
         from ale_py import ALEState
 
         ale = self._core.ale
@@ -80,7 +80,7 @@ class RomCache:
 
 
 def _generator_text(seed: int) -> bytes:
-    """C++'s `mt19937` just after it is seeded, as text. NumPy's legacy generator is seeded the same way."""
+    """Serialise a freshly seeded C++ `mt19937` as text. NumPy's legacy generator is seeded the same way."""
     _, words, position, *_ = np.random.RandomState(seed).get_state()
     return " ".join(map(str, [*words, position])).encode()
 

@@ -1,4 +1,4 @@
-"""The common form of one env: its own values in dicts by agent, and one clear ending."""
+"""The interface that all adapters share: one env's values in dicts by agent, and one end of episode."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from marl_envs.codec.spaces import kind_of, space_of
 
 @dataclass(slots=True)
 class Outcome:
-    """What a reset or a step gave.
+    """The result of a reset or a step of one env.
 
     Attributes:
         observations: Those of the agents that act next, or would if time had not run out.
@@ -42,7 +42,7 @@ class Outcome:
 
 
 class Adapter(ABC):
-    """One env, whatever its library, as dicts by agent.
+    """Presents one env from any library through dicts keyed by agent.
 
     Attributes:
         env: The env that is stepped, with its wrappers.
@@ -75,14 +75,17 @@ class Adapter(ABC):
 
     @abstractmethod
     def step(self, actions: dict[Any, Any]) -> Outcome:
-        """Advance by the actions of the agents that the last outcome had observations for."""
+        """Step the env with the actions of the agents that had observations in the last outcome."""
 
     def state(self) -> Any:
-        """The env's own global state."""
+        """Return the env's global state."""
         return (self.env if hasattr(self.env, "state") else self.core).state()
 
     def find_state_space(self) -> Any:
-        """The space of `state()`, or None if there is no state. Only a call can tell, so this resets."""
+        """Find the space of `state()`, or return None if the env has no state.
+
+        Only a call of `state()` can tell, so this resets the env.
+        """
         if not any(callable(getattr(env, "state", None)) for env in (self.env, self.core)):
             return None
         self.reset(0)
@@ -98,7 +101,10 @@ class Adapter(ABC):
         return self.space_of_state(state)
 
     def space_of_state(self, state: Any) -> Any:
-        """The env's `state_space` if it fits this `state`, or else a space made for it. None for None."""
+        """Return the env's `state_space` if it fits `state`, or else infer a space from `state`.
+
+        Return None if `state` is None.
+        """
         if state is None:
             return None
         space = getattr(self.env, "state_space", getattr(self.core, "state_space", None))
@@ -107,7 +113,7 @@ class Adapter(ABC):
         return space
 
     def render(self) -> np.ndarray | None:
-        """A uint8 picture `[H, W, 3]`, or None if the env draws none."""
+        """Render a uint8 frame `[H, W, 3]`, or return None if the env cannot render."""
         return pictures.render(self.env, self.core)
 
     def close(self) -> None:
@@ -117,6 +123,6 @@ class Adapter(ABC):
 
 
 def takes_keyword(function: Any, argument: str) -> bool:
-    """Whether `function` can be given the keyword `argument`."""
+    """Tell whether `function` accepts the keyword `argument`."""
     parameters = inspect.signature(function).parameters
     return argument in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())

@@ -17,7 +17,7 @@ _CHECKS = (
 
 
 def step_of(env: Any) -> Callable[[dict[Any, Any]], Any]:
-    """`env.step`, or a function with the same results and less work.
+    """Return `env.step` or, where it is safe, a faster function with the same results.
 
     The conversion computes each observation twice, and its wrappers check the order of calls and the
     actions' bounds, which are always right here. On simple_spread that is a third of the time.

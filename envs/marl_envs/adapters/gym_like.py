@@ -20,7 +20,7 @@ _STOCK_WRAPPERS = ("TimeLimit", "OrderEnforcing", "PassiveEnvChecker")
 
 
 class GymAdapter(Adapter):
-    """Takes five-value and four-value steps, and resets with or without a seed and an info."""
+    """Adapts a Gym env whose step returns four or five values. Its reset may lack the seed and the info."""
 
     def __init__(self, env: Any) -> None:
         env, self.limit = strip_wrappers(env)
@@ -53,7 +53,7 @@ class GymAdapter(Adapter):
         return Outcome(observations, self._infos(self._with_mask(info)), observations)
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
-        """Advance by the live agents' `actions`."""
+        """Step the env with the live agents' `actions`."""
         result = self.env.step(self.joined(actions))
         observation, reward, terminated, truncated, info = _five_values(result)
         self._steps += 1
@@ -73,7 +73,7 @@ class GymAdapter(Adapter):
         return Outcome(observations, self._infos(info), observations, rewards, terminated, truncated)
 
     def joined(self, actions: dict[Any, Any]) -> Any:
-        """Give `actions` as the env takes them. An agent that has left gets its first action."""
+        """Convert `actions` by agent to the env's own form. An agent that has left gets its first action."""
         if self.form == "single":
             return actions[self._agents[0]]
         idle = {a: first_action(space) for a, space in self.action_spaces.items() if a not in actions}
@@ -84,7 +84,7 @@ class GymAdapter(Adapter):
         return takes_keyword(self.core.reset, "seed") and takes_keyword(self.env.reset, "seed")
 
     def restart(self, seed: int) -> tuple[Any, Any]:
-        """Reset the env itself, and give its observation and info."""
+        """Reset the underlying env, and return its observation and info."""
         self._quirks.forget_episode()
         self._quirks.seed(seed)
         if self._seeds_on_reset:
@@ -99,7 +99,7 @@ class GymAdapter(Adapter):
         return result if paired else (result, {})
 
     def _is_team(self) -> bool:
-        """Whether tuple spaces have an entry per agent, and are not the nested spaces of one agent."""
+        """Tell whether the tuple spaces have one entry per agent, or are one agent's nested spaces."""
         observations, actions = _entries(self.env.observation_space), _entries(self.env.action_space)
         if not actions or len(observations) != len(actions):
             return False
@@ -118,7 +118,7 @@ class GymAdapter(Adapter):
         return np.ndim(reward) > 0
 
     def _per_agent_flags(self, terminated: Any, truncated: Any) -> tuple[bool, bool]:
-        """Note whose own flags are not set. Say whether all agents have terminated, and whether all ended."""
+        """Update the live agents from per-agent flags, and return (all terminated, all ended)."""
         done, late = (np.broadcast_to(np.ravel(flag), len(self._agents)) for flag in (terminated, truncated))
         ended = np.logical_or(done, late)
         out = done if ended.all() else ended  # at the time limit, the truncated give their last observations
@@ -145,7 +145,7 @@ class GymAdapter(Adapter):
         return dict(zip(self._agents, values, strict=True))
 
     def _with_mask(self, info: Any) -> Any:
-        """`info` with the mask from the env's `action_masks()`, unless it has a mask already."""
+        """Add the mask from the env's `action_masks()` to `info`, unless it already has one."""
         if self._mask_method is None or mask_in(info) is not None:
             return info
         if not info or isinstance(info, Mapping):
@@ -166,7 +166,7 @@ class GymAdapter(Adapter):
 
 
 def strip_wrappers(env: Any) -> tuple[Any, int | None]:
-    """The env without the wrappers that `make` adds, which fail on old envs, and their time limit."""
+    """Remove the wrappers that `make` adds, which fail on old envs. Return the env and their time limit."""
     limits = []
     while _is_stock(env):
         limits.append(vars(env).get("_max_episode_steps"))
@@ -179,7 +179,7 @@ def _is_stock(env: Any) -> bool:
 
 
 def _mask_method(env: Any) -> Callable[[], Any] | None:
-    """The outermost `action_masks()` of an env and its wrappers, as sb3-contrib has it."""
+    """Find the outermost sb3-contrib-style `action_masks()` method among an env and its wrappers."""
     while True:
         method = getattr(env, "action_masks", None)
         if callable(method):
@@ -192,7 +192,7 @@ def _mask_method(env: Any) -> Callable[[], Any] | None:
 
 
 def by_position(values: Any) -> dict[Any, Any]:
-    """A dict of `values` under the names `agent_0`, `agent_1` and so on."""
+    """Put `values` in a dict under the keys `agent_0`, `agent_1` and so on."""
     return {f"agent_{i}": value for i, value in enumerate(values)}
 
 
@@ -201,7 +201,7 @@ def _entries(space: Any) -> list[Any]:
 
 
 def first_action(space: Any) -> Any:
-    """Give the action of `space` that stands in where an agent makes no choice."""
+    """Return the placeholder action of `space`, for an agent that does not act."""
     return ActionFormat(describe(space, "The action space", action=True)).idle()
 
 

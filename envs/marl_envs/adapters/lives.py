@@ -1,4 +1,4 @@
-"""Which agents are in an episode. Only the env's own flags end a life, and never an absence."""
+"""Tracks which agents are alive. An agent ends only by a terminated or truncated flag, never by absence."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 
 class Lives:
-    """The agents of one episode. After each step call `update`, and then `acting`.
+    """Tracks the live agents of one episode. After each step call `update`, and then `acting`.
 
     Attributes:
         alive: Those that have acted or are to act, and have had no flag since. Some may be on a break.
@@ -20,7 +20,7 @@ class Lives:
         self._flagged: set[Any] = set()
 
     def update(self, terminations: Mapping[Any, Any], truncations: Mapping[Any, Any]) -> list[Any]:
-        """Take in a step's flags by agent. Give the living agents whose time has now run out."""
+        """Record a step's end flags by agent, and return the live agents that have just been truncated."""
         cut = [a for a, flag in truncations.items() if flag and a in self.alive and not terminations.get(a)]
         self._flagged.difference_update(terminations, truncations)
         for flags in (terminations, truncations):
@@ -30,7 +30,7 @@ class Lives:
         return cut
 
     def acting(self, offered: Iterable[Any]) -> list[Any]:
-        """Pick, of the agents that the env has `offered` for the next step, those without a flag.
+        """Return the agents that the env has `offered` for the next step and that have no end flag.
 
         A flag holds until the env takes it back, or stops offering the agent. Then the agent can come back.
         """

@@ -52,19 +52,19 @@ class MujocoAdapter(ParallelAdapter):
         self.time_limit = self._robot.get_wrapper_attr("_max_episode_steps")
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
-        """Advance by every agent's action. The env pays each of them the whole robot's reward."""
+        """Step the env. It gives every agent the whole robot's reward, which is counted once here."""
         outcome = super().step(actions)
         assert not isinstance(outcome.rewards, float)
         outcome.rewards = float(outcome.rewards["agent_0"])
         return outcome
 
     def render(self) -> np.ndarray | None:
-        """A picture if `render_mode` is rgb_array. MuJoCo needs OpenGL for it, so it is never assumed."""
+        """Render a frame only if `render_mode` is rgb_array, since MuJoCo needs OpenGL for it."""
         return self._robot.render() if self._robot.render_mode == "rgb_array" else None
 
 
 def _many_segments(scenario: str, division: str, args: dict[str, Any]) -> Any:
-    """Build the robot from a file of its own. MaMuJoCo's copies would share one in the package's folder."""
+    """Build the robot from a temporary XML file. MaMuJoCo's copies would share one in its own folder."""
     import gymnasium
     from gymnasium_robotics.envs.multiagent_mujoco import many_segment_ant, many_segment_swimmer, mujoco_multi
 

@@ -1,4 +1,4 @@
-"""Pictures of envs, with no display and whatever `render_mode` they were built with."""
+"""Renders envs without a display, whatever `render_mode` they were built with."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from marl_envs.adapters.quirks import package_of
 
 
 def render(env: Any, core: Any) -> np.ndarray | None:
-    """A uint8 picture `[H, W, 3]`, or None if the env draws none."""
+    """Render a uint8 frame `[H, W, 3]`, or return None if the env cannot render."""
     if package_of(core) in _GRIDS:
         return _GRIDS[package_of(core)](core)
     if not hasattr(env, "render"):

@@ -14,7 +14,7 @@ class Quirks:
         self.core = core
 
     def time_limit(self) -> int | None:
-        """The number of steps after which the unwrapped env ends an episode, where that is known."""
+        """Return the unwrapped env's own episode step limit, or None if it is unknown."""
         if package_of(self.core) not in ("pettingzoo", "mpe2", "marl_envs"):
             return None  # elsewhere `max_cycles` may mean anything
         inner = vars(self.core).get("env")  # SISL's and Butterfly's envs keep their rules there
@@ -28,11 +28,11 @@ class Quirks:
         """Seed the generators that the env's own `reset(seed)` leaves out."""
 
     def only_ran_out_of_time(self) -> bool:
-        """Whether the termination that the env has just reported is a time limit."""
+        """Tell whether the termination that the env has just reported is really a time limit."""
         return False
 
     def final_info(self) -> dict[str, Any]:
-        """Entries that the env's `info` lacks, such as a win flag."""
+        """Return entries that the env's `info` lacks, such as a win flag."""
         return {}
 
 
@@ -123,7 +123,7 @@ _BY_MODULE = {
 
 
 def quirks_of(core: Any) -> Quirks:
-    """The corrections for an unwrapped env, or for a subclass of one."""
+    """Build the corrections for an unwrapped env, chosen by the module of its class or a base class."""
     for cls in type(core).__mro__:
         for prefix, quirks in _BY_MODULE.items():
             if cls.__module__.startswith(prefix):
@@ -132,11 +132,11 @@ def quirks_of(core: Any) -> Quirks:
 
 
 def package_of(core: Any) -> str:
-    """The top-level package that defines the class of the unwrapped env `core`."""
+    """Name the top-level package that defines the class of the unwrapped env `core`."""
     return type(core).__module__.partition(".")[0]
 
 
 def restore_numpy_aliases() -> None:
-    """Legacy Gym uses two names that NumPy 2 dropped."""
+    """Restore the two names that NumPy 2 dropped and legacy Gym still uses."""
     for name, value in (("bool8", np.bool_), ("float_", np.float64)):
         vars(np).setdefault(name, value)

@@ -15,7 +15,10 @@ _COMMON = "__common__"  # the key of the info that is about the whole env
 
 
 def pays_by_agent(env: Any) -> bool:
-    """Say whether a Gymnasium env's Dict spaces are by agent, and not one agent's. Only a step can tell."""
+    """Tell whether a Gymnasium env's Dict spaces are keyed by agent, or belong to a single agent.
+
+    Only the reward of a step can tell, so this resets and steps the env.
+    """
     seen, done = _by_key(env.observation_space), _by_key(env.action_space)
     if not done or seen.keys() != done.keys():
         return False
@@ -28,7 +31,7 @@ def pays_by_agent(env: Any) -> bool:
 
 
 def is_rllib(core: Any) -> bool:
-    """Whether the unwrapped env `core` has RLlib's form: a Gymnasium env whose values are by agent."""
+    """Tell whether the unwrapped env `core` has RLlib's form: a Gymnasium env with dicts by agent."""
     bases = {cls.__name__ for cls in type(core).__mro__}
     if "ParallelEnv" in bases or callable(getattr(core, "action_space", None)):
         return False
@@ -37,7 +40,9 @@ def is_rllib(core: Any) -> bool:
 
 
 class RllibAdapter(ParallelAdapter):
-    """The agents that have an observation act. Others wait, until their own flag or "__all__" is set.
+    """Adapts an RLlib multi-agent env.
+
+    The agents that have an observation act. The others wait, until their own end flag or "__all__" is set.
 
     Args:
         env: The env.
@@ -67,7 +72,7 @@ class RllibAdapter(ParallelAdapter):
         return outcome
 
     def _step_with_flags_by_agent(self, actions: dict[Any, Any]) -> tuple[Mapping[Any, Any], ...]:
-        """Step the env, whose flags may each be one for the whole episode."""
+        """Step the env, and turn an end flag for the whole episode into a dict of flags."""
         result = self.env.step(actions)
         self._steps += 1
         if not isinstance(result, tuple | list) or len(result) != 5 or not isinstance(result[0], Mapping):
@@ -95,7 +100,7 @@ class RllibAdapter(ParallelAdapter):
         return not self._lives.ended.issuperset(expected)
 
     def _present(self) -> list[Any]:
-        """The agents that the env lists now. The older form has no such list, so there it is all."""
+        """List the env's current agents, or all agents for RLlib's older form, which keeps no such list."""
         agents = getattr(self.core, "agents", None)
         is_names = isinstance(agents, list | tuple | set) and all(a in self.action_spaces for a in agents)
         keeps_list = is_names and (agents or self._lives.ended)  # RLlib's base class starts with an empty one
@@ -109,7 +114,7 @@ class RllibAdapter(ParallelAdapter):
         return []
 
     def _spaces(self, method: str, agents: list[Any]) -> dict[Any, Any]:
-        """From a dict by agent, a Dict space by agent, a getter, or one space that all agents have."""
+        """Read each agent's space from a dict, a Dict space, a getter, or one space that all share."""
         table, space = (getattr(self.core, name, None) for name in (f"{method}s", method))
         if self.env is not self.core and not table:
             space = getattr(self.env, method, space)
@@ -141,7 +146,7 @@ def _by_key(space: Any) -> Mapping[Any, Any]:
 
 
 def _infos(infos: Mapping[Any, Any]) -> Mapping[Any, Any]:
-    """Give the common info's entries beside the agents' infos, and each agent its mask."""
+    """Move the common info's entries to the top level, and each agent's action mask into its own info."""
     merged = {**infos.get(_COMMON, {}), **{key: info for key, info in infos.items() if key != _COMMON}}
     for key in MASK_KEYS:
         for agent, mask in _by_key(merged.pop(key, None)).items():

@@ -1,4 +1,4 @@
-"""Hides the agents outside the team, and plays them."""
+"""Plays the opponents inside the env, so that the learners see only their own team."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _OPPOSING = (  # the starts of two sides' names
 
 
 def pick_team(agents: Sequence[Any], wanted: Sequence[str] | None) -> list[Any]:
-    """The agents that `wanted` names: in full, by their stem, or failing those by a prefix."""
+    """Select the agents that `wanted` names: by full name, else by name without number, else by prefix."""
     if wanted is None:
         return list(agents)
     team = set()
@@ -49,7 +49,7 @@ def pick_team(agents: Sequence[Any], wanted: Sequence[str] | None) -> list[Any]:
 
 
 def have_opposing_names(agents: Sequence[Any]) -> bool:
-    """Whether the names of `agents` are those of two sides, as `red_0` and `blue_0` are."""
+    """Tell whether the agents' names suggest two opposing sides, such as `red_0` and `blue_0`."""
     stems = {stem(agent).lower() for agent in agents}
     for one, other in _OPPOSING:
         side = {name for name in stems if re.match(one, name)}
@@ -59,20 +59,20 @@ def have_opposing_names(agents: Sequence[Any]) -> bool:
 
 
 def pick_a_side(agents: Sequence[Any]) -> str:
-    """The remedy for opposing `agents` that are trained as one team."""
+    """Write the advice to show when opposing `agents` would be trained as one team."""
     stems = sorted({stem(agent) for agent in agents})
     options = " or ".join(stems if len(stems) > 1 else map(str, agents))
     return f"Pick a side with team: {options}. If they do cooperate, name them all in team."
 
 
 def info_of(infos: Mapping[Any, Any], agent: Any) -> Mapping[Any, Any]:
-    """Give an agent's own info or, where the env has one info for all agents, that one."""
+    """Return an agent's own info, or the shared one if the env has one info for all agents."""
     is_by_agent = all(isinstance(info, Mapping) for info in infos.values())
     return infos.get(agent, {} if is_by_agent else infos)
 
 
 class OneSide(Adapter):
-    """An env as one side sees it. A step lasts until someone of the team is to act again.
+    """Shows an env from one team's side. A step lasts until an agent of that team acts again.
 
     Args:
         inner: The whole env.
@@ -107,7 +107,7 @@ class OneSide(Adapter):
         return self._team_view(Outcome(self._last.observations, self._last.infos, self._last.alive))
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
-        """Advance by the team's `actions`. The rewards are all that it got since its last step."""
+        """Step the env with the team's `actions`. Rewards are summed since the team's last step."""
         if not self._last.ended:
             self._advance(self._inner.step({**actions, **self._opponent_actions()}))
         last = self._last
@@ -125,7 +125,7 @@ class OneSide(Adapter):
         return out
 
     def state(self) -> Any:
-        """The state of the whole env, opponents included."""
+        """Return the state of the whole env, opponents included."""
         return self._inner.state()
 
     def close(self) -> None:
@@ -133,7 +133,7 @@ class OneSide(Adapter):
         self._inner.close()
 
     def _advance(self, outcome: Outcome) -> None:
-        """Take in an outcome, and play on while it is the opponents' turn."""
+        """Record an outcome, and keep stepping the env while it is the opponents' turn."""
         while True:
             self._last = outcome
             self._keep_opponents_rewards(outcome)

@@ -19,7 +19,7 @@ _CRASHED = "StarCraft crashed and was restarted. The episode counts as cut short
 
 
 class SmacAdapter(Adapter):
-    """Every unit gets an observation and a mask; the codec tells the dead ones from those."""
+    """Adapts a SMAC env. Every unit gets an observation and a mask, from which the codec finds the dead."""
 
     kind = "SMAC"
     form = "smac"
@@ -68,7 +68,7 @@ class SmacAdapter(Adapter):
         return Outcome(observations, self._masks(), observations)
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
-        """Advance by the living units' `actions`. A dead unit gets action 0."""
+        """Step the env with the living units' `actions`. A dead unit gets action 0."""
         restarts = getattr(self.core, "force_restarts", 0)
         result = self.env.step([actions.get(agent, 0) for agent in self.action_spaces])
         self._steps += 1
@@ -93,15 +93,15 @@ class SmacAdapter(Adapter):
         return Outcome(observations, infos, observations, rewards, bool(terminated), truncated)
 
     def state(self) -> Any:
-        """The vector that `get_state` gives."""
+        """Return the global state from `get_state`."""
         return self.core.get_state()
 
     def find_state_space(self) -> Any:
-        """The space of the state, which is known without a reset."""
+        """Return the state space, which is known without a reset."""
         return self._state_space
 
     def _seed_starcraft(self, seed: int) -> None:
-        """The game takes one seed, at its launch. SMACv2 also draws teams and places for each episode."""
+        """Seed StarCraft, which takes one seed at launch, and SMACv2's per-episode teams and positions."""
         if getattr(self._game, "_seed", 0) is None:
             self._game._seed = seed
         streams = np.random.default_rng(seed)
@@ -115,7 +115,10 @@ class SmacAdapter(Adapter):
         return by_position({"action_mask": mask} for mask in self.core.get_avail_actions())
 
     def _timed_out(self, info: Mapping[str, Any], observations: Mapping[Any, Any]) -> bool:
-        """SMAC ends at its limit with `terminated`, and says why only if `continuing_episode` is set."""
+        """Tell whether a reported termination is really the time limit.
+
+        SMAC ends at its limit with `terminated`, and says why only if `continuing_episode` is set.
+        """
         if info.get("episode_limit"):
             return True
         survivors = any(np.any(observation) for observation in observations.values())
@@ -123,6 +126,6 @@ class SmacAdapter(Adapter):
 
 
 def _starcraft(core: Any) -> Any:
-    """The `StarCraft2Env` that `core` is, or that it wraps in SMACv2. None for other envs of this form."""
+    """Find the `StarCraft2Env` that `core` is or, in SMACv2, wraps. Return None for other envs."""
     candidates = (core, getattr(core, "env", None))
     return next((env for env in candidates if "_episode_count" in getattr(env, "__dict__", ())), None)

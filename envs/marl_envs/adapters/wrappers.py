@@ -1,4 +1,4 @@
-"""What lies between an env and its core, and whether that changes time or what agents see."""
+"""Inspects an env's wrappers, to find whether they may change its time limit or its observations."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ _TRANSPARENT = (
 
 
 def is_plain(env: Any) -> bool:
-    """Whether `env` has no wrapper but those of PettingZoo that convert it or check its use."""
+    """Tell whether `env` has no wrappers except PettingZoo's own conversions and usage checks."""
     while type(env).__name__ in _TRANSPARENT and type(env).__module__.startswith("pettingzoo."):
         env = vars(env).get("aec_env") or env.env
     return env is getattr(env, "unwrapped", env)
 
 
 def updates_at_turns(aec: Any) -> bool:
-    """Whether a wrapper of the AEC env `aec` renews an agent's observation only when its turn comes.
+    """Tell whether a wrapper of the AEC env `aec` updates an agent's observation only at its turn.
 
     Frame stacks and delays do. Read at the start of a cycle, they give all agents but the first an old
     observation. It shows in random play as a change during the cycle that the env itself did not make.

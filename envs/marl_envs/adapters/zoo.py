@@ -22,7 +22,7 @@ _WRAP_PARALLEL = "Put the wrapper around the env's parallel form, or use the fra
 
 
 def adapt_aec(env: Any, turn_based: bool | None) -> Adapter:
-    """The adapter for an AEC env: by whole cycles where that gives agents what their turns would."""
+    """Adapt an AEC env: as a parallel env if that gives the same observations, or else move by move."""
     from pettingzoo.utils.conversions import aec_to_parallel
 
     if turn_based or not getattr(env, "metadata", {}).get("is_parallelizable"):
@@ -40,7 +40,7 @@ def adapt_aec(env: Any, turn_based: bool | None) -> Adapter:
 
 
 def adapt_parallel(env: Any, is_first: bool) -> Adapter:
-    """The adapter for a parallel env. The first copy is tried for observations that its wrappers delay."""
+    """Adapt a parallel env. For the first copy, warn if a wrapper delays its observations."""
     adapter = ParallelAdapter(env)
     if is_first and hasattr(env, "aec_env") and updates_at_turns(env.aec_env):
         warnings.warn(
@@ -70,7 +70,7 @@ class _ZooAdapter(Adapter):
             self.inner_limit = self._quirks.time_limit()
 
     def _possible_agents(self) -> list[Any]:
-        """PettingZoo lets an env leave them out. Then those of its first episode have to do."""
+        """List the env's `possible_agents`. PettingZoo makes them optional, so fall back on `agents`."""
         holders = (self.env, self.core)
         lists = (getattr(env, name, None) for name in ("possible_agents", "agents") for env in holders)
         return list(next(filter(None, lists), ()))
@@ -92,7 +92,10 @@ class _ZooAdapter(Adapter):
 
 
 class ParallelAdapter(_ZooAdapter):
-    """The agents in `env.agents` that have no end flag act at once. The episode ends when none is left."""
+    """Adapts a PettingZoo parallel env.
+
+    The agents in `env.agents` that have no end flag act at once. The episode ends when none is left.
+    """
 
     kind = "PettingZoo parallel"
 
@@ -110,7 +113,7 @@ class ParallelAdapter(_ZooAdapter):
         return Outcome(self._latest, infos, self._living())
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
-        """Advance by the acting agents' `actions`."""
+        """Step the env with the acting agents' `actions`."""
         observations, rewards, terminations, truncations, infos = self._advance(actions)
         before = self._living()
         cut = self._lives.update(terminations, truncations)
@@ -127,7 +130,7 @@ class ParallelAdapter(_ZooAdapter):
         return Outcome(last, infos, standing, rewards, truncated=True)
 
     def restart(self, seed: int) -> tuple[Mapping[Any, Any], Mapping[Any, Any]]:
-        """Reset the env itself, and give its observations and infos."""
+        """Reset the underlying env, and return its observations and infos."""
         self._quirks.forget_episode()
         self._quirks.seed(seed)
         result = self.env.reset(seed=seed)
@@ -136,7 +139,7 @@ class ParallelAdapter(_ZooAdapter):
         return result[0], result[1] or {}
 
     def _advance(self, actions: dict[Any, Any]) -> tuple[Mapping[Any, Any], ...]:
-        """Give the five dicts of a step, with a flag for all agents spelt out."""
+        """Step the env and return its five dicts, with an "__all__" flag expanded to each agent."""
         result = self._step(actions)
         try:
             observations, rewards, terminations, truncations, infos = result
@@ -157,14 +160,14 @@ class ParallelAdapter(_ZooAdapter):
         return False
 
     def _offered(self, observations: Mapping[Any, Any]) -> list[Any]:
-        """List the agents that the env offers for the next step. Not every env takes finished ones out."""
+        """List the agents that the env offers for the next step. Some envs keep finished agents listed."""
         agents = getattr(self.env, "agents", None)
         if agents is None:
             return [agent for agent in self.action_spaces if agent in observations]
         return [a for a in agents if a not in self._lives.ended or observations.get(a) is not None]
 
     def _acting(self, observations: Mapping[Any, Any]) -> dict[Any, Any]:
-        """Give the observations of the agents that act next."""
+        """Collect the observations of the agents that act next."""
         acting = {}
         for agent in self._lives.acting(self._offered(observations)):
             acting[agent] = observations.get(agent)
@@ -175,7 +178,7 @@ class ParallelAdapter(_ZooAdapter):
 
 
 class TurnAdapter(_ZooAdapter):
-    """One step is one agent's move. Only the mover observes, as in PettingZoo's own `last()` loop."""
+    """Adapts an AEC env with one move per step. Only the mover observes, as in PettingZoo's `last()` loop."""
 
     kind = "PettingZoo AEC, turn-based"
     turn_based = True
@@ -191,7 +194,7 @@ class TurnAdapter(_ZooAdapter):
         return self._next_turn({})
 
     def restart(self, seed: int) -> None:
-        """Reset the env itself."""
+        """Reset the underlying env."""
         self._quirks.forget_episode()
         self._quirks.seed(seed)
         self.env.reset(seed=seed)
@@ -202,7 +205,7 @@ class TurnAdapter(_ZooAdapter):
         return self._next_turn(self.env.rewards)
 
     def _next_turn(self, step_rewards: Mapping[Any, float]) -> Outcome:
-        """Step finished agents out until a live one is to move, or the game is over."""
+        """Call `step(None)` for finished agents until a live agent is to move, or the game is over."""
         env = self.env
         rewards = dict(step_rewards)
         infos = dict(env.infos)

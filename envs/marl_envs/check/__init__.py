@@ -1,1 +1,1 @@
-"""What `marl-run check-env` tries."""
+"""The checks that `marl-run check-env` runs."""

@@ -10,7 +10,10 @@ _UNBOUNDED = 2.0**62  # an integer Box has its type's limits for "no bound"
 
 
 def wide_bounds(spec: TeamSpec) -> str | None:
-    """Name the widest action Box of `spec` in one line and give a remedy in a second, if it is very wide."""
+    """Warn about the widest action Box of `spec`, or return None if none is very wide.
+
+    The text has two lines: the finding and its remedy.
+    """
     spans = [
         (high - low, low, high, dotted(path, "action"), str(agent["key"]))
         for agent in spec.native.get("agents", ())

@@ -1,4 +1,4 @@
-"""Tries two copies of an env side by side, before a run relies on many."""
+"""Checks that two copies of an env in one process are independent, before a run relies on many."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _CONFIRMATIONS = 8  # so that an env that does not repeat is not taken for a dis
 
 
 def try_copies(config: EnvConfig) -> Verdict:
-    """Whether two copies of the env keep apart in one process, from their first few random steps.
+    """Test whether two copies of the env are independent in one process, with a few random steps.
 
     An "unrepeatable" env can hide a disturbance, so it needs isolating as a "disturbed" one does. "unknown"
     is for an env that keeps failing on its own, launches StarCraft, or is batched and so keeps its copies
@@ -51,7 +51,7 @@ def try_copies(config: EnvConfig) -> Verdict:
 
 
 def checksum(observation: Arrays, *others: np.ndarray) -> int:
-    """A number that tells whether two steps gave the same arrays."""
+    """Compute a CRC of a step's arrays, for comparing two steps."""
     return zlib.crc32(b"".join(array.tobytes() for array in (*observation.values(), *others)))
 
 
@@ -76,8 +76,9 @@ def _compare(pair: BatchedEnv) -> Verdict:
 
 
 def _play(pair: BatchedEnv, seed: int, other_seed: int | None = None) -> list[int] | None:
-    """Give checksums of the first copy's first steps, or None after an error. The second copy may cut in.
+    """Play the first copy's first steps, and return their checksums, or None after an error.
 
+    With `other_seed`, the second copy takes a step before each of them.
     While the observation stays the same, a shared world would not show, so the episode is played on.
     """
     other: Iterator[object] = iter(()) if other_seed is None else random_episode(pair, 1, other_seed)

@@ -1,4 +1,4 @@
-"""Find, by a little random play, what an env does that its spaces do not say.
+"""Uses a little random play to find behaviour of an env that its spaces do not declare.
 
 A served policy needs to know it: whether masks come with the observations, and whether those keep to their
 spaces, so that one which does not is the caller's mistake.
@@ -75,7 +75,7 @@ def check_recorded(config: EnvConfig) -> None:
 
 
 def masks_shown(spec: TeamSpec, observation: Arrays) -> dict[str, str]:
-    """Give `TeamSpec.masks` for the agents to whom arrays `[..., N, ...]` forbid one of their actions.
+    """Infer `TeamSpec.masks` from the illegal actions in an observation's arrays `[..., N, ...]`.
 
     Only a batched env's arrays, or PyMARL's, show that a mask is always there.
     """
@@ -89,7 +89,7 @@ def masks_shown(spec: TeamSpec, observation: Arrays) -> dict[str, str]:
 
 
 def runs_out_after(steps: int, config: EnvConfig) -> bool | None:
-    """Tell whether an episode that ends after so many `steps` has run out of time, or give None."""
+    """Tell whether an episode that ends after `steps` steps was truncated. Return None if unknown."""
     with _opened(config) as env:
         limit = env.spec.max_episode_steps
         if launches_a_game(env.spec):
@@ -105,12 +105,15 @@ def runs_out_after(steps: int, config: EnvConfig) -> bool | None:
 
 
 def _opened(config: EnvConfig) -> TeamEnv:
-    """Open one copy of the env, against random opponents. A call that hangs can be ended only in a worker."""
+    """Open one copy of the env with random opponents.
+
+    With a timeout it runs in a worker, since only there can a call that hangs be ended.
+    """
     return open_env(replace(config, opponents=None), 1, None if config.timeout else 0)
 
 
 def _random_play(env: TeamEnv) -> Iterator[tuple[Arrays, TeamStep | None]]:
-    """Give each observation of a few episodes, with the step that led to it."""
+    """Yield each observation of a few random episodes, with the step that led to it."""
     with suppress(EnvError):  # the run itself reports the fault, if it meets it
         yield from _episodes(env, _EPISODES)
 

@@ -1,4 +1,4 @@
-"""Watches an env's own values on their way to the codec, for `check_env`."""
+"""Checks an env's raw observations and state against its spaces, for `check_env`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _TOLERANCE = 1e-5
 
 
 class Inspector(Adapter):
-    """Passes everything through.
+    """Wraps an adapter, and records values outside their spaces and where action masks come from.
 
     Attributes:
         outside: For each owner and field with a value outside its space, the first such finding.
@@ -35,12 +35,12 @@ class Inspector(Adapter):
         return self._inspect(self.inner.reset(seed))
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
-        """Advance by `actions`, and inspect the observations."""
+        """Step the env, and inspect the observations."""
         self._step += 1
         return self._inspect(self.inner.step(actions))
 
     def state(self) -> Any:
-        """The env's state, compared with its `state_space` if it declares one."""
+        """Return the env's state, after checking it against the env's `state_space` if there is one."""
         state = self.inner.state()
         self._compare("the state", "state", getattr(self.env, "state_space", None), state)
         return state
@@ -64,7 +64,10 @@ class Inspector(Adapter):
 
 
 def _outside(space: Any, value: Any, path: Path) -> Iterator[tuple[Path, str]]:
-    """The bounds that a value breaks. Shapes and discrete values are the codec's to check."""
+    """Yield the path and a message for each field of `value` that is out of bounds.
+
+    The codec checks shapes and discrete values.
+    """
     kind = kind_of(space)
     if kind in ("Dict", "Tuple"):
         for key, child in space.spaces.items() if kind == "Dict" else enumerate(space.spaces):

@@ -21,7 +21,7 @@ _FEWEST_EPISODES = 10  # that such a correlation is taken from
 
 
 class Observer(BatchedEnv):
-    """Passes the batch of one env `inner` through, and keeps statistics of what it gives.
+    """Wraps `inner`, a batch of one env, and keeps statistics of its rewards and observations.
 
     Attributes:
         masked_steps: The number of steps after which some action was illegal.
@@ -40,12 +40,12 @@ class Observer(BatchedEnv):
         self._returns: list[np.ndarray] = []  # each episode's, by agent
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
-        """Start an episode from `seeds [1]`; give its first observation `[1, ...]`."""
+        """Start an episode from `seeds [1]`; return its first observation `[1, ...]`."""
         self._returns.append(np.zeros(self.spec.n_agents))
         return self._inner.reset(rows, seeds)
 
     def step(self, rows: np.ndarray, actions: Arrays) -> Step:
-        """Advance by `actions [1, ...]`."""
+        """Step the env with `actions [1, ...]`."""
         step = self._inner.step(rows, actions)
         self._returns[-1] += step.rewards[0]
         rewards = step.rewards[0] if step.paid is None else step.rewards[0][step.paid[0]]
@@ -121,7 +121,7 @@ class Observer(BatchedEnv):
                 report.warn(what, f"For a convolutional network, and smaller replay, set images to {name}.")
 
     def _have_opposed_returns(self) -> bool:
-        """Whether the returns of the agents with one name, such as `red`, fall as those of the rest rise."""
+        """Tell whether the returns of one group of agents, such as `red`, fall as the others' rise."""
         returns, stems = np.array(self._returns), np.array([stem(agent) for agent in self.spec.agents])
         for name in set(stems) if len(returns) >= _FEWEST_EPISODES else ():
             own, others = returns[:, stems == name].sum(axis=1), returns[:, stems != name].sum(axis=1)

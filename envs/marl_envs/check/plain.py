@@ -40,7 +40,7 @@ class _Step(NamedTuple):
 
 
 class Transcriber(Adapter):
-    """Passes everything through, and keeps each episode's seed and steps in `episodes`."""
+    """Wraps an adapter, and records each episode's seed and steps in `episodes`."""
 
     def __init__(self, inner: Adapter) -> None:
         super().__init__(inner.env)
@@ -59,7 +59,7 @@ class Transcriber(Adapter):
         return self.inner.reset(seed)
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
-        """Advance by `actions`."""
+        """Step the env with `actions`."""
         given = dict(actions)
         outcome = self.inner.step(actions)
         rewards = outcome.rewards
@@ -69,7 +69,7 @@ class Transcriber(Adapter):
         return outcome
 
     def state(self) -> Any:
-        """Give the env's own global state."""
+        """Return the env's global state."""
         return self.inner.state()
 
     def close(self) -> None:
@@ -78,7 +78,7 @@ class Transcriber(Adapter):
 
 
 class _Script:
-    """Feeds the adapter's actions to a plain loop, and raises a `Difference` where that goes another way."""
+    """Feeds the adapter's recorded actions to a plain loop, and raises `Difference` if the two diverge."""
 
     def __init__(self, seed: int, steps: list[_Step]) -> None:
         self.seed = seed
@@ -89,7 +89,7 @@ class _Script:
         self._scale = 0.0
 
     def actions_of(self, agents: Iterable[Any] | None) -> dict[Any, Any]:
-        """Give the next step's actions, which must be those of `agents` unless that is None."""
+        """Return the next step's recorded actions. Check that they are for `agents`, unless that is None."""
         if self.count == len(self._steps):
             raise self._differs(f"ends after step {self.count}, where the plain loop goes on", _WHEN)
         step = self._steps[self.count]
@@ -103,7 +103,7 @@ class _Script:
         return step.actions
 
     def pay(self, rewards: Any) -> None:
-        """Take in the plain loop's `rewards`, and compare what those agents have earned so far."""
+        """Add the plain loop's `rewards`, and compare those agents' returns so far with the recorded ones."""
         for agent, reward in _by_agent(rewards).items():
             self._theirs[agent] += reward
             ours, theirs = self._ours[agent], self._theirs[agent]
@@ -112,11 +112,11 @@ class _Script:
                 raise self._differs(f"has paid {paid}", _WHAT)
 
     def is_cut(self) -> bool:
-        """Say whether the adapter's episode was left here, before its end."""
+        """Tell whether the recording stops here, before the end of the episode."""
         return self.count == len(self._steps) and not (self._steps and self._steps[-1].ended)
 
     def finish(self) -> None:
-        """Note that the plain loop has ended."""
+        """Check that the recorded episode ends where the plain loop has, with the same returns."""
         if self.count < len(self._steps) or self.is_cut():
             raise self._differs(f"goes on after step {self.count}, where the plain loop ends", _WHEN)
         self.pay(dict.fromkeys(self._ours, 0.0))

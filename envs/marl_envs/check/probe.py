@@ -77,7 +77,7 @@ def check_env(config: EnvConfig, *, episodes: int = 50, seconds: float = 5.0) ->
 
 
 def _transcribe(builder: Builder) -> list[Transcriber]:
-    """Have each env of `builder` keep its episodes. The list that this gives grows as envs are built."""
+    """Make each env of `builder` record its episodes. The returned list grows as envs are built."""
     transcribers: list[Transcriber] = []
 
     def watch(adapter: Adapter) -> Adapter:
@@ -114,7 +114,7 @@ def _reporting(report: Report) -> Iterator[None]:
 def _explore(
     batch: BatchedEnv, config: EnvConfig, episodes: int, seconds: float, knows_sides: bool
 ) -> tuple[Report, list[_Episode]]:
-    """The report on random play in one copy, and the episodes to replay. After an error there are none."""
+    """Play one copy at random, and return the report and the episodes to replay (none after an error)."""
     inspector = None
     if isinstance(batch, SerialEnvs):
         inspector = Inspector(batch.adapters[0])
@@ -188,7 +188,10 @@ def _check_ending(report: Report, last: _Episode) -> None:
 
 
 def _check_seeding(report: Report, env: TeamEnv, played: list[_Episode], deadline: float) -> None:
-    """Replay the first episode on a fresh env, then later ones in another order. Times the steps."""
+    """Check that seeded episodes repeat, and measure the steps per second.
+
+    It replays the first episode on a fresh env, and then later ones in another order.
+    """
     steps, spent = 0, 0.0
     report.repeats = True
     for turn, episode in enumerate([played[0], *reversed(played[:_REPLAYED_EPISODES])]):
@@ -240,7 +243,7 @@ def _describe_spaces(report: Report, inspector: Inspector) -> None:
 
 
 def _space_text(space: Any) -> str:
-    """A space on one line, without a Box's arrays of bounds."""
+    """Format a space on one line, without a Box's arrays of bounds."""
     children = getattr(space, "spaces", None)
     if isinstance(children, dict):
         return f"Dict({', '.join(f'{key}: {_space_text(child)}' for key, child in children.items())})"

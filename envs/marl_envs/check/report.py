@@ -1,4 +1,4 @@
-"""What `check_env` found."""
+"""The report that `check_env` returns."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ class Report:
         self.problems.append(Problem("error", what, remedy))
 
     def to_json(self) -> dict[str, Any]:
-        """The report as plain data, for `check-env --json`."""
+        """Convert the report to plain data, for `check-env --json`."""
         return {
             **{f.name: getattr(self, f.name) for f in fields(self)},
             "agents": list(self.spec.agents),

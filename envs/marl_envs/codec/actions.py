@@ -1,4 +1,4 @@
-"""One agent's own actions and masks, to and from discrete branches and continuous controls."""
+"""Converts one agent's own actions and masks to and from discrete branches and continuous controls."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class _Choices:
 
 
 class _Controls:
-    """A Box. An entry with both bounds is steered from -1 to 1, any other in its own units."""
+    """A Box space. An entry with both bounds is scaled to [-1, 1], and any other keeps its own units."""
 
     array: Literal["actions", "controls"] = "controls"
 
@@ -110,7 +110,7 @@ class ActionFormat:
         self._plain = space["sizes"][0] if space["kind"] == "Discrete" and space["starts"] == [0] else 0
 
     def decode(self, choices: Sequence[int], controls: Sequence[float]) -> Any:
-        """The env's own action for one agent's `choices [K]` and `controls [C]`."""
+        """Convert one agent's `choices [K]` and `controls [C]` into an action of the env's own space."""
         if self._plain and 0 <= choices[0] < self._plain:
             return choices[0]
         values = (
@@ -120,11 +120,11 @@ class ActionFormat:
         return assemble(self._space, values)
 
     def idle(self) -> Any:
-        """What fills the place of an agent that does not act, where the env wants one action each."""
+        """Return a placeholder action for an agent that does not act, for envs that need one from each."""
         return self.decode([0] * len(self.sizes), [0.0] * self.n_controls)
 
     def fitted(self, action: Any, legal: np.ndarray | None = None) -> tuple[Any, bool]:
-        """Check a user's `action`, and give it as the env runs it, and whether it had to be clipped.
+        """Validate a user's `action`. Return it as the env runs it, and whether it had to be clipped.
 
         Raises Misfit if it is no value of the space, or if `legal [sum(sizes)]` forbids it.
         """
@@ -151,12 +151,12 @@ class ActionFormat:
                 out[leaf.array][agent, at] = leaf.encode(pick(action, path))
 
     def control_limits(self) -> np.ndarray:
-        """Give `[2, n_controls]`: the least and the greatest controls that the env runs as they are."""
+        """Return `[2, n_controls]`: the lowest and highest controls that reach the env unclipped."""
         limits = [leaf.limits for _, leaf, _ in self._leaves if isinstance(leaf, _Controls)]
         return np.concatenate([np.zeros((2, 0)), *limits], axis=1)
 
     def legal(self, mask: Any, strict: bool = False) -> np.ndarray:
-        """`[sum(sizes)]` from a mask that is flat, or nested as Gymnasium's `sample` takes it.
+        """Convert a mask, flat or nested as for Gymnasium's `sample`, to booleans `[sum(sizes)]`.
 
         With `strict` it may hold only 0 and 1. Otherwise any other number is read as 1.
         """
@@ -178,7 +178,7 @@ class ActionFormat:
 
 
 def mask_in(holder: Any, default: Any = None) -> Any:
-    """The action mask in `holder`, an observation or an info, or `default` if it has none."""
+    """Return the action mask in `holder`, an observation or an info, or `default` if it has none."""
     if isinstance(holder, Mapping):
         for key in MASK_KEYS:
             if key in holder:
@@ -187,12 +187,15 @@ def mask_in(holder: Any, default: Any = None) -> Any:
 
 
 def branch_starts(sizes: Sequence[int]) -> list[int]:
-    """The first column in `legal` of each branch, for branches with `sizes` choices."""
+    """Compute each branch's first column in `legal`, for branches with `sizes` choices."""
     return list(accumulate(sizes, initial=0))[:-1]
 
 
 def random_actions(spec: TeamSpec, observation: Arrays, rng: np.random.Generator) -> Arrays:
-    """Uniform legal actions `[..., N, K]` and controls `[..., N, C]` for an observation `[..., N, ...]`."""
+    """Sample uniform legal actions `[..., N, K]` and controls `[..., N, C]`.
+
+    `observation` holds arrays `[..., N, ...]`.
+    """
     actions = {}
     if spec.action_sizes:
         scores = np.where(observation["legal"], rng.random(observation["legal"].shape), -1)
@@ -205,7 +208,7 @@ def random_actions(spec: TeamSpec, observation: Arrays, rng: np.random.Generator
 
 
 def _leaf_values(action: Any, space: Description) -> Iterator[Any]:
-    """Give the values in a nested `action`, in the order of `leaves`. It must hold no others."""
+    """Yield the values of a nested `action` in the order of `leaves`, and refuse extra entries."""
     if space["kind"] not in ("Dict", "Tuple"):
         yield action
         return
@@ -218,7 +221,7 @@ def _leaf_values(action: Any, space: Description) -> Iterator[Any]:
 
 
 def _entry(mask: Any, path: Path) -> Any:
-    """A leaf's own mask, or None where it has none."""
+    """Return the part of a nested `mask` at `path`, or None if it has none."""
     for key in path:
         if mask is None:
             break

@@ -1,4 +1,4 @@
-"""Writes an env's own observations into a batch of arrays, and delivers its actions, as training does."""
+"""Writes an env's own observations into batch arrays, and decodes actions for it, during training."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from marl_envs.spec import Arrays, TeamSpec, allocate
 
 
 class BatchCodec:
-    """Works in place on a batch, for one env. It remembers stacked frames and who acts."""
+    """Encodes one env's observations in place into a batch. It keeps frame stacks and the acting agents."""
 
     def __init__(self, spec: TeamSpec) -> None:
         self.spec = spec
@@ -47,14 +47,17 @@ class BatchCodec:
             self._state.reset()
 
     def take_frames(self, other: BatchCodec) -> None:
-        """Go on with the stacked frames of each agent that `other` has too, with an observation as wide."""
+        """Take over the frame stacks of `other`, for agents with the same name and observation width."""
         theirs = dict(zip(other.keys, other._encoders, strict=True))
         for i, key in enumerate(self.keys):
             if key in theirs and theirs[key].width == self._encoders[i].width:
                 self._encoders[i] = theirs[key]
 
     def blank(self, count: int, *, state: bool = True) -> Arrays:
-        """Arrays `[count, ...]` for `write`: every agent acts, sees zeros and may do all that it can."""
+        """Allocate arrays `[count, ...]` for `write`, with zero observations.
+
+        Every agent is alive and acting, and all of its own actions are legal.
+        """
         layout = self._layout if state else {k: v for k, v in self._layout.items() if "state" not in k}
         out = allocate(layout, count)
         out["alive"][:] = out["acting"][:] = True
@@ -99,19 +102,19 @@ class BatchCodec:
     def deliver(
         self, choices: Sequence[Sequence[int]] | None, controls: Sequence[Sequence[float]] | None
     ) -> dict[Any, Any]:
-        """The acting agents' own actions by name, from lists `[N, K]` and `[N, C]`."""
+        """Decode lists `[N, K]` and `[N, C]` into the acting agents' own actions, by name."""
         choices, controls = choices or self._nothing, controls or self._nothing
         return {self.keys[i]: self._formats[i].decode(choices[i], controls[i]) for i in self._acting}
 
     def control_limits(self) -> np.ndarray:
-        """Give `[2, N, C]`: the least and the greatest controls that the env runs as they are."""
+        """Return `[2, N, C]`: the lowest and highest controls that reach the env unclipped."""
         limits = np.zeros((2, self.spec.n_agents, self.spec.n_controls), np.float32)
         for i, own in enumerate(self._formats):
             limits[:, i, : own.n_controls] = own.control_limits()
         return limits
 
     def own_mask(self, observation: Arrays, agent: int) -> np.ndarray:
-        """Give an agent's flat mask from arrays `[N, ...]`, without the padding for other agents' actions."""
+        """Extract an agent's flat mask from arrays `[N, ...]`, without the padding for others' actions."""
         return np.asarray(observation["legal"][agent, self._columns[agent]], np.int8)
 
     def _unpaired(self, agent: int, observation: Any, info: Any) -> tuple[Any, Any]:
@@ -139,5 +142,5 @@ class BatchCodec:
 
 
 def _is_dead_unit(out: Arrays, at: int, agent: int) -> bool:
-    """Whether a SMAC unit is dead: it sees nothing, and its one action is the first."""
+    """Tell whether a SMAC unit with no other legal action is dead: it has action 0 and sees zeros."""
     return bool(out["legal"][at, agent, 0]) and not ("obs" in out and out["obs"][at, agent].any())

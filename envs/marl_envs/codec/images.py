@@ -1,4 +1,4 @@
-"""An env's own images as uint8 `[H, W, C]`, resized and grey on request."""
+"""Converts an env's images to uint8 `[H, W, C]`, with optional resizing and greyscale."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class ImageFormat:
             _check_pillow()
 
     def convert(self, value: Any) -> np.ndarray:
-        """The env's own image `value` as uint8 `[H, W, C]`. Raises ValueError if it breaks its space."""
+        """Convert the env's image `value` to uint8 `[H, W, C]`. Raise ValueError if it breaks its space."""
         image = np.asarray(value)
         if image.shape != self._own_shape:
             raise ValueError(f"its shape is {image.shape}, but its space says {self._own_shape}")
@@ -60,7 +60,7 @@ class ImageFormat:
 
 
 def _check_pillow() -> None:
-    """A program that only serves an export may lack it."""
+    """Raise `InputError` if Pillow is missing, as it may be in a program that only serves an export."""
     try:
         import PIL  # noqa: F401
     except ImportError:
@@ -70,7 +70,7 @@ def _check_pillow() -> None:
 
 
 def _channels_first(shape: tuple[int, ...]) -> bool:
-    """Whether a shape reads best as `[C, H, W]`: square planes, or a few large ones."""
+    """Guess whether a shape is `[C, H, W]`: it is if it has square planes, or a few large ones."""
     if len(shape) != 3 or shape[0] >= min(shape[1:]):
         return False
     return shape[2] > 4 and (shape[1] == shape[2] or shape[0] <= 4)

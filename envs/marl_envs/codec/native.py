@@ -32,7 +32,7 @@ def spec_from_spaces(
     turn_based: bool = False,
     max_episode_steps: int | None = None,
 ) -> TeamSpec:
-    """The spec of a team with these Gymnasium (or legacy Gym) spaces.
+    """Build the spec of a team from its Gymnasium (or legacy Gym) spaces.
 
     Args:
         observation_spaces: Each agent's space, by its name. Likewise `action_spaces`.
@@ -111,12 +111,12 @@ def spec_from_spaces(
 
 
 def stem(agent: Any) -> str:
-    """An agent's name without its number: "archer" for "archer_1"."""
+    """Strip the number from an agent's name: "archer_1" becomes "archer"."""
     return re.sub(r"[\W_]*\d+$", "", str(agent))
 
 
 def observation_encoders(native: dict[str, Any]) -> tuple[list[SpaceEncoder], list[Image]]:
-    """An encoder for each agent in `native`, and the images that they write between them."""
+    """Build an encoder for each agent in `native`, and list the images that the encoders write."""
     images: list[Image] = []
     encoders = [
         SpaceEncoder(agent["observation"], "obs", f"agent '{agent['key']}'", images, **native["frames"])
@@ -126,14 +126,14 @@ def observation_encoders(native: dict[str, Any]) -> tuple[list[SpaceEncoder], li
 
 
 def state_encoder(native: dict[str, Any]) -> tuple[SpaceEncoder | None, list[Image]]:
-    """The encoder of the state in `native`, or None if it has none, and the images that it writes."""
+    """Build the encoder of the state in `native` (None if it has none), and list the images it writes."""
     images: list[Image] = []
     space = native["state"]
     return (SpaceEncoder(space, "state", "the state", images, **native["frames"]) if space else None), images
 
 
 def native_of(spec: TeamSpec) -> dict[str, Any]:
-    """`spec.native`, or for a batched env that has none, the description of its own arrays."""
+    """Return `spec.native` or, for a batched env that has none, describe its arrays in that form."""
     if spec.native:
         return spec.native
     seen: dict[str, Description] = {}
@@ -149,7 +149,7 @@ def native_of(spec: TeamSpec) -> dict[str, Any]:
 
 
 def _observation_bounds(agents: list[dict[str, Any]], spaces: Mapping[Any, Any]) -> list[dict[str, Any]]:
-    """Each distinct set of `boxes`, with the `agents` that observe them."""
+    """List the bounds of the observed Boxes. Consecutive agents with equal bounds share an entry."""
     found: list[dict[str, Any]] = []
     for agent in agents:
         boxes = box_bounds(agent["observation"], spaces[agent["key"]])
@@ -174,7 +174,7 @@ def _mark_images(
 
 
 def _largest_ids(space: Any) -> dict[str, int]:
-    """The upper bound of each integer Box among a feed's fields, in a space that has them all."""
+    """Find the upper bound of each integer Box of a feed. Return {} unless `space` has all its fields."""
     if kind_of(space) != "Dict" or not set(FEED_KEYS) <= space.spaces.keys():
         return {}
     boxes = {key: space[key] for key in FEED_KEYS if kind_of(space[key]) == "Box"}

@@ -19,7 +19,7 @@ Fill = Callable[[Any, np.ndarray], None]  # writes a value into zeroed columns
 
 
 class SpaceEncoder:
-    """The encoder of one space, with the frames that it has stacked.
+    """Encodes the values of one space as a flat vector and images, and keeps their frame stacks.
 
     Attributes:
         parts: Each leaf that is not an image, in its newest frame, as if it were agent 0's.
@@ -38,7 +38,10 @@ class SpaceEncoder:
         greyscale: bool = False,
         frame_stack: int = 1,
     ) -> None:
-        """`array` is "obs" or "state". `images` lists its image arrays; missing ones are appended."""
+        """Lay out `space` in `array`, which is "obs" or "state".
+
+        `images` lists that array's images, and any that are missing from it are appended.
+        """
         self._array, self._owner, self._stack = array, owner, frame_stack
         keys = [key for key, _ in space["children"]] if space["kind"] == "Dict" and array == "obs" else []
         self.mask_key = next((key for key in MASK_KEYS if key in keys), None)
@@ -103,7 +106,10 @@ class SpaceEncoder:
             ) from None
 
     def _remember(self, key: str, frame: np.ndarray) -> list[np.ndarray]:
-        """The latest frames, oldest first. An episode's first frame stands in for earlier ones."""
+        """Push `frame` onto the stack `key`, and return the stack, oldest frame first.
+
+        An episode's first frame stands in for earlier ones.
+        """
         frame = frame.copy()
         if key not in self._frames:
             self._frames[key] = deque([frame] * self._stack, self._stack)
@@ -112,14 +118,14 @@ class SpaceEncoder:
 
 
 def _own_shape(leaf: Description, size: int) -> tuple[int, ...]:
-    """The shape that a leaf's `size` columns have, or `()` if they are flat."""
+    """Return the shape of a leaf's `size` columns, or `()` if they are flat."""
     if leaf["kind"] == "Sequence":
         return leaf["length"], size // leaf["length"]
     return tuple(leaf["shape"]) if leaf["kind"] in ("Box", "MultiBinary") and len(leaf["shape"]) > 1 else ()
 
 
 def _filler(leaf: Description) -> tuple[int, Fill]:
-    """How many columns a leaf takes, and the function that fills them."""
+    """Return the number of columns that a leaf takes, and the function that fills them."""
     if leaf["kind"] in ("Discrete", "MultiDiscrete"):
         return _one_hot(leaf["sizes"], leaf["starts"])
     if leaf["kind"] == "Text":
@@ -168,7 +174,7 @@ def _text(length: int, characters: list[str]) -> tuple[int, Fill]:
 
 
 def _one_of(options: list[Description]) -> tuple[int, Fill]:
-    """A one-hot choice, then columns for every option, of which only the chosen ones are filled."""
+    """Encode a OneOf as a one-hot choice, then columns for every option. Only the chosen one is filled."""
     width, fields = len(options), []
     for option in options:
         width, own = _fields(option, width)
@@ -184,7 +190,10 @@ def _one_of(options: list[Description]) -> tuple[int, Fill]:
 
 
 def _sequence(item: Description, length: int, stacked: bool) -> tuple[int, Fill]:
-    """A row for each item, then rows of zeros. A row ends in a 1, so that no item looks absent."""
+    """Encode a Sequence as a row per item, padded with rows of zeros.
+
+    An item's row ends in a 1, so that it never looks like padding.
+    """
     width, fields = _fields(item, 0)
 
     def fill(value: Any, columns: np.ndarray) -> None:
@@ -201,7 +210,7 @@ def _sequence(item: Description, length: int, stacked: bool) -> tuple[int, Fill]
 
 
 def _fields(space: Description, start: int) -> tuple[int, list[tuple[Path, slice, Fill]]]:
-    """Lay the leaves of `space` side by side from column `start`; give the column after them too."""
+    """Lay the leaves of `space` side by side from column `start`; return the column after them too."""
     fields = []
     for path, leaf in leaves(space):
         size, fill = _filler(leaf)

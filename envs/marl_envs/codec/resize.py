@@ -1,4 +1,4 @@
-"""The spec of a team like a given one, with other agents or other numbers of entities."""
+"""Derives a spec from a given one, with other agents or other numbers of entities."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from marl_envs.spec import Part, TeamSpec
 
 
 def common_parts(spec: TeamSpec) -> list[Part]:
-    """The named observations that all agents have in the same columns, in the order of those."""
+    """List the observation fields that all agents have in the same columns, in column order."""
     own: list[set[Part]] = [set() for _ in spec.agents]
     for part in spec.parts:
         if part.array == "obs":
@@ -24,12 +24,12 @@ def common_parts(spec: TeamSpec) -> list[Part]:
 
 
 def entity_counts(spec: TeamSpec) -> dict[str, int]:
-    """How many entities each of those parts holds that is a list of them."""
+    """Count the entities in each common observation field that is a list of entities."""
     return {part.name: part.shape[0] for part in common_parts(spec) if len(part.shape) == 2}
 
 
 def counts_in(spec: TeamSpec, agent: int, observation: Any, usual: Mapping[str, int]) -> dict[str, int]:
-    """The `usual` counts of entities, as one agent's own `observation` has them. A Sequence's only grows."""
+    """Update the `usual` entity counts from one agent's own `observation`. A Sequence's only grows."""
     counts = dict(usual)
     for path, leaf in leaves(spec.native["agents"][agent]["observation"]) if spec.native and counts else ():
         name = dotted(path, "obs")
@@ -46,7 +46,7 @@ def counts_in(spec: TeamSpec, agent: int, observation: Any, usual: Mapping[str, 
 
 
 def stand_in(spec: TeamSpec, agent: Any) -> int | None:
-    """The index of the agent in `spec` that an agent of this name is like, if that is clear."""
+    """Find the index of the agent in `spec` that is like the named `agent`, or None if it is unclear."""
     if str(agent) in spec.agents:
         return spec.agents.index(str(agent))
     alike = [i for i, name in enumerate(spec.agents) if stem(name) == stem(agent)] or range(spec.n_agents)
@@ -54,7 +54,7 @@ def stand_in(spec: TeamSpec, agent: Any) -> int | None:
 
 
 def with_agents(spec: TeamSpec, stand_ins: Mapping[Any, int]) -> TeamSpec:
-    """A team of these agents, each with the spaces of the agent in `spec` whose index it is given."""
+    """Build a spec for the agents in `stand_ins`, which maps each to the index in `spec` to copy."""
     indices = list(stand_ins.values())
     likes = {str(key): spec.agents[i] for key, i in stand_ins.items()}
     native = spec.native and spec.native | {
@@ -79,14 +79,14 @@ def with_agents(spec: TeamSpec, stand_ins: Mapping[Any, int]) -> TeamSpec:
 
 
 def with_habits_of(spec: TeamSpec, trained: TeamSpec) -> TeamSpec:
-    """Give the team of `spec` what training learnt of the masks and observations of the team `trained`."""
+    """Copy into `spec` the `masks` and `fits_spaces` that were found while training the team `trained`."""
     likes = {name: stand_in(trained, name) for name in spec.agents}
     masks = with_agents(trained, {name: i for name, i in likes.items() if i is not None}).masks
     return replace(spec, masks=masks, fits_spaces=trained.fits_spaces)
 
 
 def with_entities(spec: TeamSpec, counts: Mapping[str, int]) -> TeamSpec:
-    """The same team with so many entities in the named lists, and an action for each one that is a target."""
+    """Resize the named entity lists to `counts`, with one action for each entity that is a target."""
     for name, count in counts.items():
         part = next(part for part in common_parts(spec) if part.name == name)
         if count != part.shape[0]:

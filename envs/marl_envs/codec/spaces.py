@@ -1,4 +1,4 @@
-"""Gymnasium and legacy Gym spaces as plain JSON, and walks over that form."""
+"""Describes Gymnasium and legacy Gym spaces as plain JSON, and traverses those descriptions."""
 
 from __future__ import annotations
 
@@ -18,13 +18,16 @@ _UNBOUNDED = 1e30  # envs write "no bound" as the largest float too
 
 
 def kind_of(space: Any) -> str:
-    """The standard class that a space derives from. By name, since Gym's are not Gymnasium's."""
+    """Name the standard space class that `space` derives from, such as "Box".
+
+    Classes are compared by name, since Gym's are not Gymnasium's.
+    """
     names = (cls.__name__ for cls in type(space).__mro__)
     return next((name for name in names if name in _OBSERVATION_KINDS), type(space).__name__)
 
 
 def describe(space: Any, where: str, *, action: bool = False) -> Description:
-    """A space as JSON. `where` names it in the error for one that is not supported."""
+    """Describe a space as JSON. `where` names it in the error if it is not supported."""
     kind = kind_of(space)
     supported = _ACTION_KINDS if action else _OBSERVATION_KINDS
     if kind not in supported:
@@ -53,7 +56,7 @@ def describe(space: Any, where: str, *, action: bool = False) -> Description:
 
 
 def _describe_sequence(space: Any, where: str) -> Description:
-    """Gymnasium's Sequence has no longest length, so the env states one as an attribute of the space."""
+    """Describe a Sequence. Gymnasium's has no maximum length, so the env must set `max_length` on it."""
     length = getattr(space, "max_length", None)
     if not isinstance(length, int | np.integer) or length < 1:
         raise InputError(
@@ -66,7 +69,7 @@ def _describe_sequence(space: Any, where: str) -> Description:
 
 
 def _targets(space: Any, where: str) -> Description:
-    """The attribute by which a space of entities says which actions target them, if it has it."""
+    """Read a space's `first_action`, if it has one, which says which actions target its entities."""
     first = getattr(space, "first_action", None)
     if first is None:
         return {}
@@ -100,7 +103,10 @@ def mark_images(description: Description, space: Any, names: Collection[str], ba
 
 
 def box_bounds(description: Description, space: Any) -> dict[str, dict[str, Any]]:
-    """The bounds of an observation's Boxes by name. They broadcast to its shape, and None is no bound."""
+    """Collect the bounds of an observation's Boxes by name.
+
+    They broadcast to the Box's shape, and None means no bound.
+    """
     found = {}
     for path, leaf in leaves(description):
         if leaf["kind"] == "Box":
@@ -113,7 +119,7 @@ def box_bounds(description: Description, space: Any) -> dict[str, dict[str, Any]
 
 
 def _collapsed(bounds: np.ndarray) -> np.ndarray:
-    """`bounds` with one entry along each axis on which they do not vary."""
+    """Reduce `bounds` to one entry along each axis on which they do not vary."""
     for axis in range(bounds.ndim):
         if bounds.size and (bounds == bounds.take([0], axis)).all():
             bounds = bounds.take([0], axis)
@@ -121,7 +127,7 @@ def _collapsed(bounds: np.ndarray) -> np.ndarray:
 
 
 def plain_key(key: Any, where: str) -> str | int:
-    """The name of an agent or of a Dict's entry, in a form that JSON keeps."""
+    """Convert an agent's name or a Dict's key to a plain str or int, which JSON can store."""
     if isinstance(key, str):
         return str.__str__(key)
     if isinstance(key, int | np.integer):
@@ -130,7 +136,7 @@ def plain_key(key: Any, where: str) -> str | int:
 
 
 def leaves(space: Description, path: Path = ()) -> Iterator[tuple[Path, Description]]:
-    """Every space inside nested Dicts and Tuples, in order, with the keys that lead to it."""
+    """Yield the key path and the description of each space inside nested Dicts and Tuples, in order."""
     if space["kind"] in ("Dict", "Tuple"):
         for key, child in space["children"]:
             yield from leaves(child, (*path, key))
@@ -139,7 +145,7 @@ def leaves(space: Description, path: Path = ()) -> Iterator[tuple[Path, Descript
 
 
 def assemble(space: Description, values: Iterator[Any]) -> Any:
-    """The nested value whose leaves are `values`, in the order of `leaves`."""
+    """Build a nested value of `space` from its leaf `values`, given in the order of `leaves`."""
     if space["kind"] == "Dict":
         return {key: assemble(child, values) for key, child in space["children"]}
     if space["kind"] == "Tuple":
@@ -148,19 +154,19 @@ def assemble(space: Description, values: Iterator[Any]) -> Any:
 
 
 def pick(value: Any, path: Path) -> Any:
-    """The entry of the nested `value` that the keys in `path` lead to."""
+    """Look up the entry of the nested `value` at the key `path`."""
     for key in path:
         value = value[key]
     return value
 
 
 def dotted(path: Path, bare: str) -> str:
-    """The name of a leaf: the keys in `path` joined by dots, or `bare` for a space with no nesting."""
+    """Join the keys in `path` with dots to name a leaf. Return `bare` for a space with no nesting."""
     return ".".join(map(str, path)) or bare
 
 
 def space_of(value: Any) -> Any:
-    """An unbounded space that holds `value`, for envs that declare none."""
+    """Infer an unbounded space that holds `value`, for envs that declare none."""
     from gymnasium import spaces
 
     if isinstance(value, Mapping):

@@ -16,14 +16,14 @@ from marl_envs.spec import Arrays, TeamSpec, allocate
 
 
 class Codec(BatchCodec):
-    """The translator for one env, which needs only the spec.
+    """Translates one env's observations and actions to and from arrays, using only the spec.
 
     `encode`, `encode_state`, `encode_actions` and `decode` serve a loop of the user's own. They take every
     form that the env uses, and refuse what does not fit.
     """
 
     def __init__(self, spec: TeamSpec, has_opponents: bool = False) -> None:
-        """`has_opponents` says that a tuple may hold entries for agents outside the team."""
+        """Build the codec. With `has_opponents`, a tuple may hold entries for agents outside the team."""
         super().__init__(spec)
         native = self._native
         self._reply_form = self._form
@@ -48,8 +48,9 @@ class Codec(BatchCodec):
         return self._clipped / max(self._fitted, 1)
 
     def encode(self, observations: Any, infos: Any = None) -> Arrays:
-        """Check a user's observations, and give arrays `[N, ...]` as in `observation_layout`, less the state.
+        """Validate a user's observations, and encode them as arrays `[N, ...]`.
 
+        The arrays are those of `observation_layout`, without the state.
         An agent that is left out is not alive, or in a turn-based game is waiting for its turn.
         Agents outside the spec are ignored.
         """
@@ -63,7 +64,7 @@ class Codec(BatchCodec):
         waiting: Collection[Any] = (),
         acts: bool = True,
     ) -> Arrays:
-        """Do as `encode` does, for what `by_agent` gave.
+        """Encode observations as `encode` does, from the dicts that `by_agent` returns.
 
         Args:
             waiting: The agents that are left out, but alive.
@@ -101,7 +102,7 @@ class Codec(BatchCodec):
             self._check(i, observations[key], (infos or {}).get(key), acts, infos is not None)
 
     def encode_state(self, state: Any) -> Arrays:
-        """Check a user's global `state`, and give its arrays."""
+        """Validate a user's global `state`, and encode it as arrays."""
         out = self.blank(1)
         try:
             check_observation(state, self._native["state"], {}, "state")
@@ -144,7 +145,7 @@ class Codec(BatchCodec):
         return {key: values[position] for key, position in zip(self.keys, self._positions, strict=True)}
 
     def note_masks(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None) -> None:
-        """Bring `spec.masks` up to date with a step that is learnt from.
+        """Update `spec.masks` with whether each agent has a mask in this training step.
 
         Infos that are left out altogether, after masks have been seen, are a slip for `check` to refuse.
         """
@@ -158,7 +159,7 @@ class Codec(BatchCodec):
                 masks[str(key)] = "sometimes"
 
     def decode(self, actions: Arrays) -> Any:
-        """The env's own actions, from arrays `[N, ...]`, in the form that the last `encode` was given.
+        """Decode arrays `[N, ...]` into the env's own actions, in the form that `encode` was last given.
 
         A dict holds the agents that were acting. A tuple has an entry for every agent of the team.
         """
@@ -186,7 +187,7 @@ class Codec(BatchCodec):
         return out
 
     def fitted(self, actions: Mapping[Any, Any], legal: np.ndarray | None = None) -> dict[Any, Any]:
-        """Check a user's actions by agent, and give them as the env runs them. It counts the clipped ones."""
+        """Validate a user's actions by agent, return them as the env runs them, and count clipped ones."""
         fitted = {}
         for i, key in enumerate(self.keys):
             if key not in actions:
@@ -203,7 +204,10 @@ class Codec(BatchCodec):
         return fitted
 
     def _check(self, agent: int, observation: Any, info: Any, acts: bool, has_infos: bool) -> None:
-        """Refuse an agent's observation or mask. An env that broke its spaces in training may go on so."""
+        """Refuse an agent's observation or mask if it does not fit.
+
+        Observations are not checked against spaces that the env already broke in training.
+        """
         name = self.spec.agents[agent]
         is_strict = self.spec.fits_spaces is not False
         observation, info = self._unpaired(agent, observation, info)
@@ -241,7 +245,7 @@ class Codec(BatchCodec):
         return None
 
     def _check_choice(self, legal: np.ndarray, acts: bool) -> None:
-        """Refuse a branch of `legal [N, A]` that allows nothing. If nobody acts, it allows choice 0."""
+        """Refuse a branch of `legal [N, A]` with no legal choice. Unless `acts`, allow choice 0 instead."""
         starts = branch_starts(self.spec.action_sizes)
         stuck = ~np.logical_or.reduceat(legal, starts, axis=1)
         if acts and stuck.any():
@@ -265,7 +269,7 @@ class Codec(BatchCodec):
         }
 
     def _movers(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> dict[Any, Any]:
-        """Of several players' observations, those of the players whose turn it is."""
+        """Keep only the observations of the players whose turn it is."""
         movers = {}
         for i, key in enumerate(self.keys):
             value, info = observations.get(key), infos.get(key, {})
@@ -279,7 +283,7 @@ class Codec(BatchCodec):
 def _lift_masks(
     observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None
 ) -> tuple[Mapping[Any, Any], Mapping[Any, Any] | None]:
-    """Splits PettingZoo's {"observation", "action_mask"} dicts, for a spec that describes no spaces."""
+    """Split PettingZoo's {"observation", "action_mask"} dicts, for a spec that describes no spaces."""
     pairs = {key: v for key, v in observations.items() if isinstance(v, Mapping) and "observation" in v}
     if not pairs:
         return observations, infos

@@ -92,7 +92,7 @@ def check_names(
 
 
 def entries(value: Any, space: Description, optional: Collection[Any] = ()) -> list[tuple[Any, Any, Any]]:
-    """Give the key, the value and the space of each entry of a Dict or Tuple, less those in `optional`."""
+    """List the key, value and space of each entry of a Dict or Tuple, except those in `optional`."""
     children = {key: child for key, child in space["children"] if key not in optional}
     if space["kind"] == "Tuple":
         if not isinstance(value, tuple | list | np.ndarray) or _length(value) != len(children):
@@ -127,7 +127,7 @@ def check_observation(
 
 
 def _inner_values(value: Any, space: Description, is_top: bool) -> list[tuple[Any, Any, Any]] | None:
-    """Give the key, the value and the space of all that a compound value holds, or None for a leaf."""
+    """List the key, value and space of each child of a compound value, or return None for a leaf."""
     kind = space["kind"]
     if kind in ("Dict", "Tuple"):
         return entries(value, space, optional=MASK_KEYS if is_top else ())
@@ -165,7 +165,7 @@ def _check_leaf(value: Any, space: Description, bounds: Mapping[str, Any] | None
 
 
 def _check_range(array: np.ndarray, bounds: Mapping[str, Any]) -> None:
-    """Refuse a reading that is further outside its bounds than they are apart.
+    """Refuse a value that lies outside its bounds by more than the distance between them.
 
     Real readings overshoot a little, and so does the last one of many an episode. A network takes those as
     they are. Zero passes too, since it stands for an absent entity.

@@ -1,4 +1,4 @@
-"""What the built-in batched envs share: picking rows, the clock and the time limit."""
+"""The base class of the built-in batched envs: selecting envs, counting steps and the time limit."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class ArrayEnv(BatchedEnv):
         max_steps: int,
         form: Literal["dict", "tuple"] = "dict",
     ) -> None:
-        """Set the spec from each agent's Gymnasium spaces. With no `state`, joined observations serve."""
+        """Set the spec from each agent's spaces. Without `state`, the state is the joined observations."""
         self.observation_spaces, self.action_spaces, self.state_space = observations, actions, state
         self.spec = spec_from_spaces(observations, actions, state, form=form, max_episode_steps=max_steps)
         self._max_steps = max_steps
@@ -51,25 +51,25 @@ class ArrayEnv(BatchedEnv):
 
     @abstractmethod
     def _start(self, seeds: np.ndarray) -> World:
-        """The first world of the episodes with `seeds [R]`."""
+        """Create the initial world of the episodes with `seeds [R]`."""
 
     @abstractmethod
     def _advance(self, world: World, actions: Arrays) -> tuple[np.ndarray, np.ndarray]:
-        """Update `world` by one step; give rewards `[N, R]` and `terminated [R]`."""
+        """Update `world` by one step; return rewards `[N, R]` and `terminated [R]`."""
 
     @abstractmethod
     def _observe(self, world: World) -> Arrays:
-        """New arrays `[R, ...]`: `obs` or `obs_image0`, any `state`, and `legal` if it can change."""
+        """Build new arrays `[R, ...]`: `obs` or `obs_image0`, any `state`, and `legal` if it can change."""
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
-        """Start an episode in each of `rows [R]` from `seeds [R]`; give its first observation `[R, ...]`."""
+        """Reset the envs `rows [R]` with `seeds [R]`, and return their first observations `[R, ...]`."""
         world = self._start(np.asarray(seeds))
         world["clock"] = np.zeros(len(rows), np.int64)
         self._store(rows, world)
         return self._observation(world)
 
     def step(self, rows: np.ndarray, actions: Arrays) -> Step:
-        """Advance `rows [R]` by `actions [R, ...]`, and truncate the episodes that reach the time limit."""
+        """Step the envs `rows [R]` with `actions [R, ...]`, and truncate the episodes at the time limit."""
         world = self.world
         if len(rows) < self.num_envs:
             world = {key: array.take(rows, axis=-1) for key, array in world.items()}
@@ -104,7 +104,7 @@ class ArrayEnv(BatchedEnv):
 
 
 def envs_first(array: np.ndarray) -> np.ndarray:
-    """A float32 copy `[R, ...]` of `array [..., R]`."""
+    """Copy `array [..., R]` to float32 `[R, ...]`."""
     return array.transpose(-1, *range(array.ndim - 1)).astype(np.float32, order="C")
 
 

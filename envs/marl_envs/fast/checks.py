@@ -22,7 +22,7 @@ def none_unsupported(env: type, unsupported: dict[str, Any]) -> None:
 
 
 def one_of(name: str, value: Any, options: Collection[str]) -> str:
-    """`value`, the argument `name`, which must be among `options`."""
+    """Check that the argument `name` is one of `options`, and return its `value`."""
     if not isinstance(value, str) or value not in options:
         raise InputError(
             f"env_args.{name} cannot be {value!r}.{nearest(str(value), options)}\n"
@@ -32,35 +32,35 @@ def one_of(name: str, value: Any, options: Collection[str]) -> str:
 
 
 def whole(name: str, value: Any, least: int = 1) -> int:
-    """`value`, the argument `name`, which must be an integer of at least `least`."""
+    """Check that the argument `name` is an integer of at least `least`, and return its `value`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"env_args.{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
 
 
 def number(name: str, value: Any) -> float:
-    """`value`, the argument `name`, which must be a finite number."""
+    """Check that the argument `name` is a finite number, and return its `value`."""
     if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
         raise InputError(f"env_args.{name} must be a finite number, not {value!r}.")
     return float(value)
 
 
 def fraction(name: str, value: Any) -> float:
-    """`value`, the argument `name`, which must lie between 0 and 1."""
+    """Check that the argument `name` lies between 0 and 1, and return its `value`."""
     if not 0 <= number(name, value) <= 1:
         raise InputError(f"env_args.{name} must be between 0 and 1, not {value!r}.")
     return float(value)
 
 
 def flag(name: str, value: Any) -> bool:
-    """`value`, the argument `name`, which must be a bool."""
+    """Check that the argument `name` is a bool, and return its `value`."""
     if not isinstance(value, bool):
         raise InputError(f"env_args.{name} must be true or false, not {value!r}.")
     return value
 
 
 def grid(name: str, value: Any, least: int) -> tuple[int, int]:
-    """`value`, the argument `name`, which must be a height and a width of at least `least`."""
+    """Check that the argument `name` is a height and a width of at least `least`, and return both."""
     if not isinstance(value, list | tuple) or len(value) != 2:
         raise InputError(f"env_args.{name} must be a height and a width, such as [8, 8], not {value!r}.")
     return whole(f"{name}[0]", value[0], least), whole(f"{name}[1]", value[1], least)

@@ -1,4 +1,4 @@
-"""What the twins that run under Numba share. Importing this loads Numba, so only their rules do."""
+"""Numba helpers for the twins. Importing this loads Numba, so only the modules with their rules do."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def _fingerprint(folder: Path) -> str:
 
 @compiled
 def uniform(seeds: np.ndarray, count: int, starts: np.ndarray) -> np.ndarray:
-    """Draws `[R, count]` in [0, 1) for `seeds [R]` and `starts [R]`: `marl_envs.uniform`, transposed."""
+    """Draw `[R, count]` in [0, 1) for `seeds [R]` and `starts [R]`, as `marl_envs.uniform` transposed."""
     draws = np.empty((len(seeds), count))
     for at in range(len(seeds)):
         stream = _mix(np.uint64(seeds[at]) + _STRIDE)

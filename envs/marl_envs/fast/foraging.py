@@ -85,7 +85,7 @@ class Foraging(ArrayEnv):
         )
 
     def _build_tables(self, top_level: int) -> None:
-        """Work out once all that depends only on a cell."""
+        """Precompute the lookup tables for moves, food placement and observations."""
         height, width, n = self._height, self._width, self._n_players
         self._y, self._x = y, x = np.divmod(np.arange(height * width), width)
         to_y, to_x = y[:, None] + _MOVES[:, 0], x[:, None] + _MOVES[:, 1]
@@ -166,7 +166,7 @@ class Foraging(ArrayEnv):
         return {"obs": obs if self._columns is None else obs.take(self._columns, axis=2)}
 
     def _within_sight(self, codes: np.ndarray, players: np.ndarray) -> np.ndarray:
-        """`codes [N, F + N, R]` from the corner of each player's window, with what is unseen moved last.
+        """Make `codes [N, F + N, R]` relative to each player's window corner, and move unseen ones last.
 
         As in the original, a window that the top or left border cuts short keeps its full size for
         players, though not for food.
@@ -187,7 +187,7 @@ class Foraging(ArrayEnv):
         return packed[:, 1:]
 
     def render(self, row: int) -> np.ndarray:
-        """Food is red and players are blue, each with its level."""
+        """Render env `row`, with red food and blue players, each labelled with its level."""
         pieces = [
             (self._y[cell], self._x[cell], colour, str(level))
             for kind, colour in (("food", pictures.RED), ("player", pictures.BLUE))

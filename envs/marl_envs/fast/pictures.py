@@ -27,14 +27,14 @@ class Disc:
 
 
 def plane(discs: Sequence[Disc]) -> np.ndarray:
-    """A picture `[H, W, 3]` around the origin, y upwards, that widens to keep every disc in view."""
+    """Draw `discs` around the origin as `[H, W, 3]`, y upwards, zoomed out to keep all in view."""
     reach = max(1.5, *(max(abs(disc.x), abs(disc.y)) + disc.radius for disc in discs))
     moved = [Disc(reach + d.x, reach - d.y, d.radius, d.colour, d.label) for d in discs]
     return _draw(moved, _SIDE, _SIDE, _SIDE / (2 * reach), ruled=False)
 
 
 def board(height: int, width: int, pieces: Iterable[tuple[int, int, Colour, str]]) -> np.ndarray:
-    """A picture `[H, W, 3]` of a grid with pieces given as (row, column, colour, label)."""
+    """Draw a grid as `[H, W, 3]`, with pieces given as (row, column, colour, label)."""
     cell = max(8, _SIDE // max(height, width))
     discs = [Disc(column + 0.5, row + 0.5, 0.4, colour, label) for row, column, colour, label in pieces]
     return _draw(discs, height * cell, width * cell, cell, ruled=True)
@@ -89,7 +89,7 @@ def draw_warehouse(
     shelves: Iterable[tuple[int, int, bool]],
     robots: Iterable[tuple[int, int, int, bool]],
 ) -> np.ndarray:
-    """A picture of goals (x, y), shelves (x, y, requested) and robots (x, y, direction, loaded)."""
+    """Draw goals (x, y), shelves (x, y, requested) and robots (x, y, direction, loaded)."""
     grid = Grid(*size)
     for x, y in goals:
         grid.square(y, x, "dimgrey", 0)

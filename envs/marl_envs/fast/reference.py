@@ -69,7 +69,7 @@ class SimpleReference(ArrayEnv):
         return {"obs": envs_first(np.concatenate(parts, axis=1, dtype=np.float32))}
 
     def render(self, row: int) -> np.ndarray:
-        """Each agent has the colour of the landmark that it should reach and shows the word that it hears."""
+        """Render env `row`. Each agent has the colour of its target, and shows the word that it hears."""
         world = {key: array[..., row] for key, array in self.world.items()}
         heard = zip(world["position"], world["goal"][::-1], world["message"][::-1], strict=True)
         agents = [

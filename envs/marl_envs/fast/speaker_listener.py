@@ -65,7 +65,7 @@ class SimpleSpeakerListener(ArrayEnv):
         return {"obs": obs}
 
     def render(self, row: int) -> np.ndarray:
-        """The listener has its goal's colour and shows the word that it hears."""
+        """Render env `row`. The listener has its goal's colour, and shows the word that it hears."""
         world = {key: array[..., row] for key, array in self.world.items()}
         x, y = world["position"][0]
         colour, heard = particles.PALETTE[world["goal"]], particles.word(world["message"])

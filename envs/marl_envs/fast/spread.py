@@ -87,7 +87,7 @@ class SimpleSpread(ArrayEnv):
         return {"obs": obs}
 
     def render(self, row: int) -> np.ndarray:
-        """A picture `[H, W, 3]` of env `row`, with blue agents and grey landmarks."""
+        """Render env `row` as `[H, W, 3]`, with blue agents and grey landmarks."""
         agents = [pictures.Disc(x, y, _RADIUS, pictures.BLUE) for x, y in self.world["position"][..., row]]
         landmarks = [pictures.Disc(x, y, 0.05, pictures.GREY) for x, y in self.world["landmarks"][..., row]]
         return pictures.plane(agents + landmarks)

@@ -1,4 +1,4 @@
-"""The lever game of Sukhbaatar et al. 2016, which takes messages to solve."""
+"""The lever game of Sukhbaatar et al. 2016, which needs communication to solve."""
 
 from __future__ import annotations
 

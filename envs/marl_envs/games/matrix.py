@@ -17,7 +17,10 @@ _EXAMPLE = "It has one axis for each agent, such as [[8, -12], [-12, 0]] for two
 
 
 class _OneStep(ArrayEnv):
-    """`payoffs [A_1, ..., A_N]` has an axis for each agent. Observations and the state are a constant 1."""
+    """A one-step game with the table `payoffs [A_1, ..., A_N]`, which has an axis for each agent.
+
+    Observations and the state are a constant 1.
+    """
 
     def __init__(self, num_envs: int, payoffs: Any, unsupported: dict[str, Any]) -> None:
         super().__init__(num_envs, unsupported)

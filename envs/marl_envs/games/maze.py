@@ -19,7 +19,7 @@ _WHITE = 255
 
 
 def carve(size: int, layout: int) -> np.ndarray:
-    """The walls `[2 size + 1, 2 size + 1]` of a maze with one path between any two cells.
+    """Generate the walls `[2 size + 1, 2 size + 1]` of a maze with one path between any two cells.
 
     Cells lie at odd rows and columns. Walls fall in a random order, unless that would close a loop.
     """
@@ -71,14 +71,14 @@ class BatchedMaze(ArrayEnv):
         return {"obs_image0": self._pictures(place)[:, None], "state": state}
 
     def _pictures(self, place: np.ndarray) -> np.ndarray:
-        """`[R, H, W, 3]`."""
+        """Draw the mazes `[R, H, W, 3]`, with each agent at its `place [2, R]`."""
         count = place.shape[1]
         seen = self._empty[None].repeat(count, axis=0)
         seen[np.arange(count), place[0], place[1]] = _WHITE
         return seen
 
     def render(self, row: int) -> np.ndarray:
-        """The agent's picture enlarged, with cells six times as wide as walls."""
+        """Render the agent's observation enlarged, with cells six times as wide as walls."""
         widths = np.resize([1, 6], len(self._walls)) * max(1, 56 // self._size)
         return self._pictures(self.world["place"][:, [row]])[0].repeat(widths, axis=0).repeat(widths, axis=1)
 

@@ -24,7 +24,10 @@ _BOREDOM = 0.5  # the share of clicks that full tiredness costs
 
 
 class BatchedNewsFeed(ArrayEnv):
-    """Topics, then readers, then articles are numbered from 1. They are the same in every episode."""
+    """The rules of `NewsFeed`.
+
+    Topics, then readers, then articles are numbered from 1. They are the same in every episode.
+    """
 
     def __init__(
         self,
@@ -58,7 +61,7 @@ class BatchedNewsFeed(ArrayEnv):
         self._appeal = _LEAST_APPEAL + (1 - _LEAST_APPEAL) * uniform(np.arange(articles), 1, 3)[0]
 
     def probabilities(self, world: World) -> tuple[np.ndarray, np.ndarray]:
-        """For each candidate `[C, R]`: the probability of a click, and that the reader then leaves."""
+        """Compute each candidate's probabilities `[C, R]` of a click, and of the reader then leaving."""
         articles = world["candidates"]
         topics, offered = articles % _TOPICS, articles >= 0
         tired = np.take_along_axis(world["tired"], topics, axis=0)
@@ -90,7 +93,7 @@ class BatchedNewsFeed(ArrayEnv):
         return click[None], leave
 
     def _offer(self, draws: np.ndarray) -> np.ndarray:
-        """Different articles `[C, R]` in at least half of the places, and -1 in the rest."""
+        """Draw candidates `[C, R]`: distinct articles in at least half of the slots, and -1 in the rest."""
         count = integers(draws[0], (self._places + 1) // 2, self._places)
         return np.where(np.arange(self._places)[:, None] < count, distinct(draws[1:], self._articles), -1)
 

@@ -87,7 +87,7 @@ class BatchedPredatorPrey(ArrayEnv):
         return rewarded * reward, (world["alive"].sum(axis=0) < 2) | ~world["at_large"].any(axis=0)
 
     def _catch(self, world: World, trying: np.ndarray) -> np.ndarray:
-        """Settle the catches of the predators that are `trying [N, R]`; give the team's reward `[R]`."""
+        """Settle the catches of the predators that are `trying [N, R]`; return the team's reward `[R]`."""
         gap = abs(world["cells"][self._n :, None] - world["cells"][: self._n])
         attempts = ((gap == 1) | (gap == self._stride)) & trying & world["at_large"][:, None]  # [P, N, R]
         catches = np.zeros(trying.shape[1])
@@ -101,7 +101,7 @@ class BatchedPredatorPrey(ArrayEnv):
         return self._catch_reward * catches + self._punishment * failures
 
     def _move(self, world: World, choices: np.ndarray) -> None:
-        """Move all at once into cells that are empty now. A lot settles who gets a contested cell."""
+        """Move all animals at once into cells that are empty now. A contested cell is given at random."""
         n, count = self._n, 2 * self._animals
         board, places = self._board(world)
         uniforms = draws.uniform(world["seed"], count, start=count * world["clock"])
@@ -118,7 +118,7 @@ class BatchedPredatorPrey(ArrayEnv):
         world["cells"] += steps * (moving & (best.take(targets) == lots))
 
     def _board(self, world: World) -> tuple[np.ndarray, np.ndarray]:
-        """What is on each cell, `[R, cells]`, and the animals' places `[N + P, R]` in it when flattened."""
+        """Build the boards `[R, cells]`, and the animals' indices `[N + P, R]` into them when flattened."""
         count = world["cells"].shape[1]
         board = self._walls[None].repeat(count, axis=0)
         places = world["cells"] + len(self._walls) * np.arange(count)
@@ -142,7 +142,7 @@ class BatchedPredatorPrey(ArrayEnv):
         }
 
     def render(self, row: int) -> np.ndarray:
-        """Predators are blue and numbered, and prey are red."""
+        """Render env `row`, with blue, numbered predators and red prey."""
         ys, xs = np.subtract(np.divmod(self.world["cells"][:, row], self._stride), self._sight)
         present = np.concatenate([self.world["alive"][:, row], self.world["at_large"][:, row]])
         pieces = [

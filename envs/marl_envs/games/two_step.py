@@ -17,7 +17,11 @@ _ONE_HOT = np.eye(len(_PAYOFFS), dtype=np.float32)
 
 
 class BatchedTwoStep(ArrayEnv):
-    """In stage 0 the first agent's action, 0 or 1, leads to stage 1 or 2, the rewarded and last one."""
+    """The rules of `TwoStep`.
+
+    In stage 0 the first agent's action, 0 or 1, leads to stage 1 or 2. That stage pays the reward and is the
+    last.
+    """
 
     def __init__(self, num_envs: int, **unsupported: Any) -> None:
         super().__init__(num_envs, unsupported)

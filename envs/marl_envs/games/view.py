@@ -1,4 +1,4 @@
-"""A batch of one, seen as a PettingZoo parallel env."""
+"""Presents a batched game with one copy as a PettingZoo parallel env."""
 
 from __future__ import annotations
 
@@ -38,15 +38,18 @@ class Game(ParallelEnv):
         self._rng = np.random.default_rng()
 
     def observation_space(self, agent: str) -> Any:
-        """The Gymnasium space of what `agent` observes."""
+        """Return the Gymnasium observation space of `agent`."""
         return self.observation_spaces[agent]
 
     def action_space(self, agent: str) -> Any:
-        """The Gymnasium space of what `agent` can do."""
+        """Return the Gymnasium action space of `agent`."""
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Start an episode; give observations and infos by agent. With no `seed`, the last one decides."""
+        """Start an episode, and return observations and infos by agent.
+
+        Without `seed`, one is drawn from a generator that the last given seed has set.
+        """
         if seed is None:
             seed = int(self._rng.integers(_SEEDS))
         else:
@@ -56,7 +59,7 @@ class Game(ParallelEnv):
         return observations, {agent: {} for agent in self.agents}
 
     def step(self, actions: dict[str, Any]) -> tuple[Any, Any, Any, Any, Any]:
-        """Advance by the live agents' `actions`; give PettingZoo's five dicts by agent."""
+        """Advance by the live agents' `actions`; return PettingZoo's five dicts by agent."""
         if not self.agents:
             raise EnvError("No episode is running. Call reset() first.")
         live = self._live()
@@ -75,11 +78,11 @@ class Game(ParallelEnv):
         return observations, rewards, terminations, truncations, {agent: {} for agent in live}
 
     def state(self) -> np.ndarray:
-        """The global state `[S]`."""
+        """Return the global state `[S]`."""
         return self._state.copy()
 
     def render(self) -> np.ndarray | None:
-        """A uint8 picture `[H, W, 3]`, or None if the game draws none."""
+        """Render a uint8 frame `[H, W, 3]`, or return None if the game cannot render."""
         return self._batch.render(0)
 
     def _live(self) -> dict[str, int]:

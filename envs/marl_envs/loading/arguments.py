@@ -13,7 +13,7 @@ from marl_envs.loading.resolve import Factory, missing_extra
 
 
 def call_factory(factory: Factory, config: EnvConfig, *positional: Any) -> Any:
-    """The result of `factory(*positional, **config.args)`. It raises only `InputError` and `EnvError`."""
+    """Call `factory(*positional, **config.args)`, and turn any error into `InputError` or `EnvError`."""
     name, args = config.name, config.args
     try:
         return factory(*positional, **_copied(args))
@@ -32,7 +32,7 @@ def call_factory(factory: Factory, config: EnvConfig, *positional: Any) -> Any:
 
 
 def _copied(value: Any) -> Any:
-    """Each env gets lists and dicts of its own, since some, such as SMACv2, write into them."""
+    """Copy nested lists and dicts for each env, since some envs, such as SMACv2, write into them."""
     if type(value) is dict:
         return {key: _copied(item) for key, item in value.items()}
     return [_copied(item) for item in value] if type(value) is list else value
@@ -50,7 +50,7 @@ def _explain_arguments(name: str, args: dict[str, Any], factory: Any, error: Typ
 
 
 def _parameters(factory: Any, error: TypeError) -> list[str]:
-    """The keywords of the function that refused one, which may lie behind several `**kwargs`."""
+    """List the keywords of the function that raised `error`. It may lie behind several `**kwargs`."""
     candidates = [factory]
     for cause in (error, error.__context__):
         for frame, _ in traceback.walk_tb(cause.__traceback__ if cause else None):

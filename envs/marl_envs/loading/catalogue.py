@@ -37,7 +37,10 @@ KNOWN = {
 
 
 class Family(NamedTuple):
-    """Ids that match `pattern` exist once `module` is imported, which `extra` or `package` installs."""
+    """A family of env ids that match `pattern`.
+
+    They exist once `module` is imported, which `extra` or `package` installs.
+    """
 
     pattern: str
     module: str
@@ -78,17 +81,17 @@ _COMPETITIVE = (
 
 
 def family_of(name: str) -> Family | None:
-    """The family that the env `name` belongs to, if it is a known one."""
+    """Find the family of the env `name`, or return None if it is not a known one."""
     return next((family for family in _FAMILIES if re.match(family.pattern, name, re.IGNORECASE)), None)
 
 
 def is_competitive(name: str) -> bool:
-    """Whether the env `name` is known to have agents that play against each other."""
+    """Tell whether the env `name` is known to have agents that play against each other."""
     return re.match(_COMPETITIVE, name) is not None
 
 
 def id_of(core: Any) -> str:
-    """Give the id of one of PettingZoo's or MPE's own envs from the unwrapped `core`, or "" for any other."""
+    """Derive the id of a PettingZoo or MPE env from its unwrapped `core`. Return "" for any other env."""
     package, family, *_ = *type(core).__module__.split("."), ""
     if package not in ("mpe2", "pettingzoo"):
         return ""
@@ -96,7 +99,7 @@ def id_of(core: Any) -> str:
 
 
 def built_in() -> dict[str, Callable[..., Any]]:
-    """The factories of `games/NAME` and `fast/NAME`."""
+    """Map each name `games/NAME` and `fast/NAME` to its factory."""
     from marl_envs.fast import TWINS
     from marl_envs.games import GAMES
 
@@ -105,6 +108,6 @@ def built_in() -> dict[str, Callable[..., Any]]:
 
 
 def list_envs() -> list[tuple[str, str]]:
-    """Name and description of the built-in envs and of well-known ones from other packages."""
+    """List the names and descriptions of the built-in envs, and of well-known ones from other packages."""
     own = [(name, (factory.__doc__ or "").strip().partition("\n")[0]) for name, factory in built_in().items()]
     return own + list(KNOWN.items())

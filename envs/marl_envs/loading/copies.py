@@ -54,14 +54,17 @@ def activate(copies: Sequence[Copy]) -> None:
 
 
 def source_of(file: Path) -> Path:
-    """Give the file to read for `file`: itself while it is unchanged, so that breakpoints in it work."""
+    """Return the stored copy of `file` if the original has changed, or else `file` itself.
+
+    Reading an unchanged original keeps breakpoints in it working.
+    """
     copy = next((copy for copy in _active if copy.original == file), None)
     return copy.path if copy and copy.differs() else file
 
 
 @contextmanager
 def using(copies: Sequence[Copy]) -> Iterator[bool]:
-    """Use these copies within the block, and give whether any module had to be set aside for that.
+    """Use these copies within the block, and yield whether any module had to be set aside for that.
 
     Modules that this process made from other versions of the files come back afterwards.
     """
@@ -104,7 +107,7 @@ def _unload(copies: Sequence[Copy]) -> dict[str, ModuleType]:
 
 
 def _source_of_module(module: ModuleType) -> bytes | None:
-    """Give the source that a module was made from, or None if that is lost."""
+    """Read the source that a module was made from, or None if that is lost."""
     if module in _sources and _sources[module][0] is module.__spec__:
         return _sources[module][1]
     file = Path(module.__file__ or "")

@@ -70,7 +70,7 @@ def parsed(file: Path) -> ast.Module:
 
 
 def imported_by(code: ast.AST, package: str = "") -> Iterator[str]:
-    """Give the names that may be modules which `code` imports. One that ends in "*" is a prefix."""
+    """Yield the names of the modules that `code` may import. A name that ends in "*" is a prefix."""
     for node in ast.walk(code):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)

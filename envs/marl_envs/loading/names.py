@@ -18,13 +18,13 @@ from marl_envs.loading.copies import source_of
 
 
 def canonical_name(env: str) -> str:
-    """The name with its file, if it has one, as an absolute path."""
+    """Make the file path in an env's name absolute, if it has one."""
     source, _, attribute = env.rpartition(":")
     return f"{Path(source).expanduser().resolve()}:{attribute}" if source.endswith(".py") else env
 
 
 def load_object(name: str, what: str = "env") -> Any:
-    """The object that "file.py:Name" or "package.module:Name" stands for."""
+    """Load the object named by "file.py:Name" or "package.module:Name"."""
     source, _, attribute = name.rpartition(":")
     if not source or not attribute or name.endswith(".py"):
         file = name.rstrip(":") if name.rstrip(":").endswith(".py") else f"my_{what}.py"
@@ -50,7 +50,10 @@ def load_object(name: str, what: str = "env") -> Any:
 
 
 def _refuse_standard_library(source: str, what: str) -> None:
-    """A run from someone else names the code to call. No env or layer of theirs is part of Python itself."""
+    """Refuse a `source` in Python's standard library.
+
+    A run from someone else names the code to call, and no real env or layer is part of Python itself.
+    """
     if source.endswith(".py"):
         path = Path(source).expanduser().resolve()
         standard = path.is_relative_to(Path(sysconfig.get_path("stdlib")).resolve())
@@ -93,12 +96,12 @@ def import_module(name: str, what: str = "env") -> ModuleType:
 
 
 def is_installed(module: str | None) -> bool:
-    """Whether the top-level package of `module`, which an `ImportError` names, was itself imported."""
+    """Tell whether the top-level package of `module`, which an `ImportError` names, has been imported."""
     return sys.modules.get((module or "").partition(".")[0]) is not None
 
 
 def summarise(error: BaseException) -> str:
-    """What an exception says and, unless it was raised where it is caught, the line that raised it."""
+    """Format an exception's message and, unless it was raised where it is caught, the line that raised it."""
     frames = traceback.extract_tb(error.__traceback__)[1:]
     place = f"\n  at {frames[-1].filename}, line {frames[-1].lineno}" if frames else ""
     return f"{type(error).__name__}: {error}{place}"

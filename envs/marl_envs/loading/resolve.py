@@ -23,7 +23,10 @@ _VERSION = re.compile(r"[-_]v(\d+)$")
 
 
 def resolve(name: str) -> Factory:
-    """The factory for a name. That of a registered id carries its entry, so any process can call it."""
+    """Find the factory for an env's name.
+
+    The factory of a registered id carries its registry entry, so any process can call it.
+    """
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or pygame reports its search for a display
@@ -62,7 +65,7 @@ def resolve(name: str) -> Factory:
 
 
 def is_user_code(name: str) -> bool:
-    """Whether a name is "file.py:Name" or "module:Name", as against "module:Registered-v0"."""
+    """Tell whether a name is "file.py:Name" or "module:Name", and not "module:Registered-v0"."""
     source, _, attribute = name.rpartition(":")
     if name.endswith(".py") or source.endswith(".py"):
         return True
@@ -71,7 +74,7 @@ def is_user_code(name: str) -> bool:
 
 
 def missing_extra(name: str, error: ImportError) -> InputError:
-    """The error to raise where the env `name` failed to import something, with the install command."""
+    """Build the error, with the install command, for an env `name` that failed to import something."""
     family = family_of(name)
     if family is None and is_installed(error.name):
         return InputError(
@@ -136,7 +139,7 @@ def _legacy_gym(name: str) -> Factory:
 
 
 def _find(env_id: str, registry: Iterable[str]) -> str | None:
-    """The registered id that `env_id` means: itself, or its latest version if it names none."""
+    """Find the registered id that `env_id` means: itself, or its latest version if it names none."""
     if env_id in registry:
         return env_id
     base = _VERSION.sub("", env_id)

@@ -51,13 +51,13 @@ class Builder:
         self.batched = self._batched_class()
 
     def build(self, num_envs: int) -> BatchedEnv:
-        """A batch of `num_envs` new copies of the env, in this process."""
+        """Build a batch of `num_envs` new copies of the env, in this process."""
         if self.config.timeout or self.config.replace_failed:
             return GuardedEnvs(self._build, self.config, num_envs)
         return self._build(num_envs)
 
     def declared(self, state: Any = None) -> tuple[TeamSpec, list[Any]]:
-        """Give the spec and all the env's agents, opponents included, from its spaces and with no episode.
+        """Read the spec and all agents, opponents included, from the env's spaces, without an episode.
 
         `state` is an example of the env's global state, if the spec is to have one.
         """
@@ -99,7 +99,7 @@ class Builder:
         return batch
 
     def portable_config(self) -> EnvConfig:
-        """The config for another process, where an id that this one registered would be unknown."""
+        """Return a config that works in another process, which lacks the ids that this one registered."""
         env = self.config.env
         name = env if isinstance(env, str) and not env.startswith("__main__:") else ""
         by_name = is_user_code(name) or name.startswith("mpe/")  # MPE's entries are closures
@@ -215,7 +215,10 @@ def _is_raw_atari(adapter: Adapter) -> bool:
 
 
 def _state_is_joined_observations(adapter: Adapter) -> bool:
-    """MPE's `state()` computes every observation again, which doubles replay and adds nothing."""
+    """Tell whether an MPE env's state is only its observations, concatenated.
+
+    Such a `state()` computes every observation again, which doubles replay and adds nothing.
+    """
     if not str(getattr(getattr(adapter.core, "state", None), "__module__", "")).startswith("mpe2."):
         return False
     observations = list(adapter.reset(0).observations.values())

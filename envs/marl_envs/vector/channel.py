@@ -1,4 +1,4 @@
-"""What a trainer and its env workers share: messages over pipes, and arrays in unnamed memory."""
+"""Communication between the trainer and its env workers: pipes for messages, shared memory for arrays."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def send(pipe: IO[bytes], message: Any) -> None:
 
 
 def receive(pipe: IO[bytes]) -> Any:
-    """The next message. Raises EOFError once the other process is gone."""
+    """Read the next message. Raise EOFError once the other process is gone."""
     try:
         return pickle.load(pipe)
     except pickle.UnpicklingError:
@@ -33,7 +33,7 @@ def receive(pipe: IO[bytes]) -> Any:
 
 
 def shared_layout(spec: TeamSpec) -> Layout:
-    """Everything that crosses between processes, for one env."""
+    """Return the layout, for one env, of all arrays that pass through shared memory."""
     flag: np.dtype[Any] = np.dtype(bool)
     return {
         **spec.observation_layout(),
@@ -46,7 +46,10 @@ def shared_layout(spec: TeamSpec) -> Layout:
 
 
 def create_memory(layout: Layout, num_envs: int) -> int | str:
-    """A handle for `map_arrays`. The memory has no name on disk, so a kill leaves nothing behind."""
+    """Create shared memory, and return its handle for `map_arrays`.
+
+    The memory has no name on disk, so a kill leaves nothing behind.
+    """
     if sys.platform == "win32":
         return f"marl-envs-{uuid.uuid4().hex}"
     if hasattr(os, "memfd_create"):
@@ -59,7 +62,7 @@ def create_memory(layout: Layout, num_envs: int) -> int | str:
 
 
 def map_arrays(handle: Any, layout: Layout, num_envs: int) -> Arrays:
-    """Arrays `[num_envs, ...]` on shared memory, which lives as long as they do."""
+    """Map arrays `[num_envs, ...]` onto shared memory, which lives as long as they do."""
     *offsets, size = _offsets(layout, num_envs)
     if sys.platform == "win32":
         memory = mmap.mmap(-1, size, tagname=handle)

@@ -1,4 +1,4 @@
-"""Gives an env that draws from NumPy's or Python's global generator a pair of its own."""
+"""Gives each env its own copy of NumPy's and Python's global random generators."""
 
 from __future__ import annotations
 
@@ -58,6 +58,6 @@ class GlobalGenerators:
             random.setstate(python)
 
     def _numpy_state(self) -> tuple[int, int]:
-        """The first word and the position, one of which changes with any draw or seeding."""
+        """Return the generator's first word and position, one of which changes with any draw or seeding."""
         state: Any = self._numpy.state["state"]
         return int(state["key"][0]), state["pos"]

@@ -47,7 +47,7 @@ class Deadline:
 
     @contextmanager
     def __call__(self, what: str, calls: int = 1) -> Iterator[None]:
-        """Limit the block, which makes so many `calls`. `what` names it, as in "step()"."""
+        """Time out the block, allowing for `calls` calls to the env. `what` names it, as in "step()"."""
         if not self._seconds or not _has_alarm():
             yield
             return
@@ -73,7 +73,7 @@ class Deadline:
 
 
 class GuardedEnvs(BatchedEnv):
-    """A batch under its config's `timeout` and `replace_failed`.
+    """Wraps a batch of envs, and applies its config's `timeout` and `replace_failed`.
 
     Ordinary envs are called one copy at a time, so that each call has a deadline of its own and a failure
     costs one episode. That episode ends as truncated, with a `FailedEpisode` for its metrics.
@@ -105,7 +105,7 @@ class GuardedEnvs(BatchedEnv):
         return _joined([self._reset_one(rows[at : at + 1]) for at in range(len(rows))])
 
     def step(self, rows: np.ndarray, actions: Arrays) -> Step:
-        """Advance `rows [R]` by `actions [R, ...]`."""
+        """Step the envs `rows [R]` with `actions [R, ...]`."""
         if not self._one_by_one(rows):
             with self._deadline("step()"):
                 return self._batch.step(rows, actions)
@@ -122,7 +122,7 @@ class GuardedEnvs(BatchedEnv):
         )
 
     def render(self, row: int) -> np.ndarray | None:
-        """A picture `[H, W, 3]` of env `row`, or None if it draws none."""
+        """Render env `row` as `[H, W, 3]`, or return None if it cannot render."""
         with self._deadline("render()"):
             return self._batch.render(row)
 

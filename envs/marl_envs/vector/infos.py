@@ -18,7 +18,7 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 
 def all_numbers(infos: Mapping[Any, Any], agents: Collection[Any]) -> dict[str, float]:
-    """Give the finite scalars in `infos`. Those that agents report are averaged over them."""
+    """Collect the finite scalars in `infos`. Those that agents report are averaged over the agents."""
     found: dict[str, list[float]] = {}
 
     def gather(name: str, value: Any, depth: int) -> None:
@@ -34,7 +34,7 @@ def all_numbers(infos: Mapping[Any, Any], agents: Collection[Any]) -> dict[str, 
 
 
 def named_number(infos: Mapping[Any, Any], agents: Collection[Any], name: str) -> float | None:
-    """Give the mean of `name` over the agents that report it, or else the whole env's. None if absent.
+    """Average `name` over the agents that report it, or else read the whole env's. None if it is absent.
 
     The whole env's may be a list or a dict by agent. A dot in `name` leads into a nested dict.
     """
@@ -53,7 +53,7 @@ def named_number(infos: Mapping[Any, Any], agents: Collection[Any], name: str) -
 def step_fields(
     infos: Mapping[Any, Any], agents: Sequence[Any], names: Collection[str], own_truncated: Collection[Any]
 ) -> Arrays:
-    """Give the fields `[N]` that one env reports in a step: those of these `names` in `infos`, and flags."""
+    """Build one env's step fields `[N]`: `own_truncated`, and the entries `names` of `infos`."""
     fields = {}
     if own_truncated:
         fields["own_truncated"] = np.array([agent in own_truncated for agent in agents])

@@ -19,7 +19,7 @@ _MOST_WORKERS = 16
 
 
 def place(builder: Builder, num_envs: int, workers: int | None) -> tuple[BatchedEnv, int]:
-    """A batch of `num_envs` envs, and the number of env workers that it runs on. None picks a count."""
+    """Build a batch of `num_envs` envs, and return it with its number of workers. None picks that number."""
     config = builder.config
     if config.isolate:
         return WorkerPool(pack(builder.portable_config(), by_value=True), None, num_envs, num_envs), num_envs
@@ -54,7 +54,7 @@ def _choose_count(env: BatchedEnv, num_envs: int) -> int:
 
 
 def _step_seconds(env: BatchedEnv) -> float:
-    """The typical time of one step of one env, less the fixed cost of a call, from a few random steps."""
+    """Measure the median time of a few random steps of one env, less the fixed cost of a call."""
     row, rng = np.zeros(1, np.intp), np.random.default_rng(0)
     times: list[float] = []
     try:

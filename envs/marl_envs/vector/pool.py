@@ -37,7 +37,7 @@ class _ImportablePickler(pickle.Pickler):
 
 
 def pack(config: EnvConfig, *, by_value: bool) -> bytes:
-    """A config for workers. With `by_value`, lambdas and the running script's classes travel as code."""
+    """Pickle a config for workers. With `by_value`, lambdas and the running script's classes go as code."""
     try:
         if by_value:
             import cloudpickle
@@ -51,7 +51,9 @@ def pack(config: EnvConfig, *, by_value: bool) -> bytes:
 
 
 class WorkerPool(BatchedEnv):
-    """Env worker `w` of W holds the envs `w, w + W, ...`, so any run of envs keeps all of them busy.
+    """Steps a batch of envs in W worker processes.
+
+    Worker `w` holds the envs `w, w + W, ...`, so any range of consecutive envs keeps all workers busy.
 
     Workers are fresh interpreters that do not import the running script. They outlast signals to
     the trainer, which may still need them for a checkpoint, and end as soon as it is gone.
@@ -84,14 +86,14 @@ class WorkerPool(BatchedEnv):
                 os.close(memory)
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
-        """Start an episode in each of `rows [R]` from `seeds [R]`; give its first observation `[R, ...]`."""
+        """Reset the envs `rows [R]` with `seeds [R]`, and return their first observations `[R, ...]`."""
         seed_of = dict(zip(rows.tolist(), seeds.tolist(), strict=True))
         shares = self._by_worker(rows)
         self._request({w: ("reset", own, [seed_of[row] for row in own]) for w, own in shares.items()})
         return {key: self._shared[key][rows] for key in self._observation_keys}
 
     def step(self, rows: np.ndarray, actions: Arrays) -> Step:
-        """Advance `rows [R]` by `actions [R, ...]`, in all their workers at once."""
+        """Step the envs `rows [R]` with `actions [R, ...]`, in all their workers at once."""
         shared = self._shared
         for key in self._action_keys:
             shared[key][rows] = actions[key]
@@ -114,7 +116,7 @@ class WorkerPool(BatchedEnv):
         )
 
     def render(self, row: int) -> np.ndarray | None:
-        """A picture `[H, W, 3]` of env `row`, drawn by its worker, or None."""
+        """Render env `row` as `[H, W, 3]` in its worker, or return None if it cannot render."""
         return self._request({row % len(self._processes): ("render", int(row))})[0]
 
     def close(self) -> None:

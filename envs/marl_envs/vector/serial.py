@@ -20,7 +20,7 @@ from marl_envs.vector.infos import all_numbers, named_number, step_fields
 
 
 class SerialEnvs(BatchedEnv):
-    """Adapters and their codecs."""
+    """Steps a list of adapters one after another, and encodes their values as batch arrays."""
 
     def __init__(self, adapters: Sequence[Adapter], spec: TeamSpec, config: EnvConfig) -> None:
         super().__init__(len(adapters))
@@ -37,7 +37,7 @@ class SerialEnvs(BatchedEnv):
         self.own_infos: list[Mapping[Any, Any]] = [{}] * len(adapters)
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
-        """Start an episode in each of `rows [R]` from `seeds [R]`; give its first observation `[R, ...]`."""
+        """Reset the envs `rows [R]` with `seeds [R]`, and return their first observations `[R, ...]`."""
         out = self._codecs[0].blank(len(rows))
         for at, (row, seed) in enumerate(zip(rows.tolist(), seeds.tolist(), strict=True)):
             self._steps[row] = 0
@@ -49,7 +49,7 @@ class SerialEnvs(BatchedEnv):
         return out
 
     def step(self, rows: np.ndarray, actions: Arrays) -> Step:
-        """Advance `rows [R]` by `actions [R, ...]`, one env after another."""
+        """Step the envs `rows [R]` with `actions [R, ...]`, one env after another."""
         count = len(rows)
         out = self._codecs[0].blank(count)
         choices, controls = (
@@ -88,7 +88,7 @@ class SerialEnvs(BatchedEnv):
         )
 
     def render(self, row: int) -> np.ndarray | None:
-        """A picture `[H, W, 3]` of env `row`, or None if it draws none."""
+        """Render env `row` as `[H, W, 3]`, or return None if it cannot render."""
         return self.adapters[row].render()
 
     def close(self) -> None:
@@ -120,7 +120,7 @@ class SerialEnvs(BatchedEnv):
         return found
 
     def _rewards(self, rewards: Any, present: Any) -> tuple[list[float], list[bool]]:
-        """Each agent's reward, and whether a mean counts it: if it was present, or got one anyway."""
+        """List each agent's reward, and whether a mean counts it: if it was present, or got one anyway."""
         keys = self._keys
         if isinstance(rewards, float):  # booked to one agent, so that sum and mean both give it back
             return [rewards] + [0.0] * (len(keys) - 1), [True] + [False] * (len(keys) - 1)

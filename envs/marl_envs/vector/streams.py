@@ -52,7 +52,7 @@ def discard(descriptor: int) -> None:
 
 @contextmanager
 def forgiving_output() -> Iterator[None]:
-    """Within this context, printing to a pipe or terminal that has closed is no error."""
+    """Ignore errors from printing to a closed pipe or terminal, within this context."""
     for descriptor, name in ((1, "stdout"), (2, "stderr")):
         if getattr(sys, name) is None:  # it was closed before Python started
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115, PTH123 (it stays open)

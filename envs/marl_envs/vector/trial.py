@@ -1,4 +1,4 @@
-"""Short random play, by which an env is tried before a run."""
+"""Short random episodes, for testing an env before a run."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _LONGEST_TRIED_LIMIT = 1000
 def random_episode(
     env: BatchedEnv, row: int, seed: int, before_step: Callable[[], object] = lambda: None
 ) -> Iterator[Step]:
-    """The steps of the episode with `seed` in env `row`, whose random legal actions follow from `seed`."""
+    """Yield the steps of a random episode in env `row`. `seed` seeds the env and the legal actions."""
     rows, rng = np.array([row]), np.random.default_rng(seed)
     observation = env.reset(rows, np.array([seed]))
     while True:
@@ -29,7 +29,7 @@ def random_episode(
 
 
 def runs_out_at(env: BatchedEnv, limit: int) -> bool:
-    """Whether a random episode of `env` is truncated after exactly `limit` steps."""
+    """Tell whether a random episode of `env` is truncated after exactly `limit` steps."""
     if limit > _LONGEST_TRIED_LIMIT:
         return False
     try:

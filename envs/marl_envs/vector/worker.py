@@ -94,7 +94,7 @@ def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
 
 
 def _listen_for_warnings() -> list[str]:
-    """Give a list that the env's warnings go into from now on, for the trainer to show and to keep."""
+    """Collect the env's warnings from now on in the returned list, for the trainer to show and keep."""
     heard: list[str] = []
 
     def hear(message: Warning | str, category: type[Warning], *more: Any, **named: Any) -> None:
@@ -106,7 +106,7 @@ def _listen_for_warnings() -> list[str]:
 
 
 def _describe(payload: bytes) -> tuple[str, Any]:
-    """The reply to a trainer that builds no copy itself: the env's spec, and the warnings about it."""
+    """Build one copy, and return the reply with its spec and warnings, for a trainer that builds none."""
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", EnvWarning)

@@ -21,7 +21,7 @@ with redirect_stdout(io.StringIO()), redirect_stderr(sys.stderr), patch("sys.__s
 
 
 def batched_class(env_id: str) -> type[BatchedEnv]:
-    """The batched env for one of JaxMARL's ids, or for "smax"."""
+    """Create the batched env class for a JaxMARL id, or for "smax"."""
     from marl_envs.adapters.jaxmarl.env import JaxMarlEnv
 
     known = ["smax", *jaxmarl.registered_envs]

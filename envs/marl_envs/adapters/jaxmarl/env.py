@@ -52,7 +52,7 @@ class JaxMarlEnv(BatchedEnv):
         warm_up(self)
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
-        """Start an episode in each of `rows [R]` from `seeds [R]`; give its first observation `[R, ...]`."""
+        """Reset the envs `rows [R]` with `seeds [R]`, and return their first observations `[R, ...]`."""
         self._seeds[rows], self._clock[rows] = seeds, 0
         task = self.task
         states, observation = _in_blocks(task.reset_many, _RESET_BLOCK, task.reset_shapes, self._seeds[rows])
@@ -60,7 +60,7 @@ class JaxMarlEnv(BatchedEnv):
         return observation
 
     def step(self, rows: np.ndarray, actions: Arrays) -> Step:
-        """Advance `rows [R]` by `actions [R, ...]`."""
+        """Step the envs `rows [R]` with `actions [R, ...]`."""
         self._clock[rows] += 1
         task = self.task
         states = jax.tree.map(lambda leaf: leaf[rows], self.states)
@@ -91,7 +91,7 @@ class JaxMarlEnv(BatchedEnv):
         )
 
     def render(self, row: int) -> np.ndarray | None:
-        """A picture `[H, W, 3]` of env `row`, where its family has one."""
+        """Render env `row` as `[H, W, 3]`, or return None if its family has no renderer."""
         return self.task.draw(jax.tree.map(lambda leaf: leaf[row], self.states))
 
     def _store(self, rows: np.ndarray, states: Any, observation: Arrays) -> None:
@@ -101,7 +101,7 @@ class JaxMarlEnv(BatchedEnv):
 
 
 def _task_for(env_id: str, args: dict[str, Any]) -> Task:
-    """Batches with equal arguments share a task, so that training and evaluation compile it once."""
+    """Build or reuse a task. Equal arguments share one, so training and evaluation compile it once."""
     try:
         key = json.dumps(args, sort_keys=True)
     except TypeError:  # objects from Python, which cannot be told apart by their text
@@ -115,7 +115,10 @@ def _shared_task(env_id: str, args: str) -> Task:
 
 
 def _in_blocks(function: Callable[..., Any], size: int, shapes: Any, *inputs: Any) -> Any:
-    """`function` of `inputs [R, ...]` in NumPy, from calls on `size` envs each. One env gives `shapes`."""
+    """Apply `function` to `inputs [R, ...]` in blocks of `size` envs, and return NumPy arrays.
+
+    `shapes` holds the output shapes and dtypes for one env.
+    """
     count = len(inputs[0])
     outputs = _zeros(shapes, count)
     leaves, structure = jax.tree.flatten(inputs)

@@ -1,4 +1,4 @@
-"""What JaxMARL's interface leaves unsaid about each family of its envs: endings, masks and pictures."""
+"""Endings, action masks and rendering for each family of JaxMARL envs, which its interface leaves out."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ _MPE_NAMES = {  # JaxMARL's names for the arguments of `mpe/*`
 
 
 def make_task(env_id: str, args: dict[str, Any]) -> Task:
-    """The task for a name after "jaxmarl:", with the user's `env_args`."""
+    """Build the task for the id after "jaxmarl:", with the user's `env_args`."""
     if env_id in ("smax", "HeuristicEnemySMAX"):
         return Battle(jaxmarl.make("HeuristicEnemySMAX", **_battle_arguments(env_id, args)))
     if env_id == "overcooked":
@@ -62,7 +62,7 @@ def make_task(env_id: str, args: dict[str, Any]) -> Task:
 
 
 def _check_particle_arguments(env_id: str, env: Any, args: dict[str, Any]) -> None:
-    """Refuse the arguments that MPE's `**kwargs` would take, and never read."""
+    """Refuse arguments that MPE's `**kwargs` would silently ignore."""
     signatures = (inspect.signature(cls) for cls in type(env).__mro__)
     named = (p.name for s in signatures for p in s.parameters.values() if p.kind is p.POSITIONAL_OR_KEYWORD)
     known = sorted({*named, *_PARTICLE_PHYSICS})
@@ -75,7 +75,7 @@ def _check_particle_arguments(env_id: str, env: Any, args: dict[str, Any]) -> No
 
 
 def _battle_arguments(env_id: str, args: dict[str, Any]) -> dict[str, Any]:
-    """The arguments with `map`, `allies` and `enemies`, which are the twin's, as JaxMARL's `scenario`."""
+    """Translate the twin's arguments `map`, `allies` and `enemies` into JaxMARL's `scenario`."""
     args = dict(args)
     ours = [args.pop(key, None) for key in ("map", "allies", "enemies")]
     theirs = [key for key in _SCENARIO_KEYS if key in args]
@@ -128,7 +128,7 @@ class Battle(Task):
 
 
 def battle_records(state: Any, n_allies: int) -> np.ndarray:
-    """The twin's records `[..., N]` for a state of `HeuristicEnemySMAX` with NumPy leaves `[..., N, ...]`."""
+    """Convert a `HeuristicEnemySMAX` state (NumPy leaves `[..., N, ...]`) to `UNIT` records `[..., N]`."""
     battle = state.state
     records = units.fresh_units()[battle.unit_types]
     records["x"], records["y"] = np.moveaxis(battle.unit_positions, -1, 0)
@@ -143,7 +143,7 @@ def battle_records(state: Any, n_allies: int) -> np.ndarray:
 
 
 class Overcooked(Task):
-    """The second Overcooked. It ends only by its time limit."""
+    """Overcooked v2, which ends only at its time limit."""
 
     shares_reward = offers_shaping = True
 
@@ -155,7 +155,7 @@ class Overcooked(Task):
 
 
 class FirstOvercooked(Overcooked):
-    """The first Overcooked."""
+    """The original Overcooked."""
 
     def draw(self, state: Any) -> np.ndarray:
         from jaxmarl.viz.overcooked_visualizer import OvercookedVisualizer
@@ -168,7 +168,7 @@ class FirstOvercooked(Overcooked):
 
 
 class Hanabi(Task):
-    """Hanabi, in which all players observe every turn, and those who wait have only the last action."""
+    """Hanabi. All players observe every turn, and a waiting player's only legal action is the last one."""
 
     shares_reward = True
 
@@ -177,7 +177,7 @@ class Hanabi(Task):
 
 
 class SwitchRiddle(Task):
-    """The prisoners' switch riddle. Its last day is a rule of the game, and no cut."""
+    """The prisoners' switch riddle. Its last day is a rule of the game, so it is no truncation."""
 
     shares_reward = True
 
@@ -199,7 +199,7 @@ class Particles(Task):
 
 
 class Chase(Particles):
-    """FACMAC's predators. The env moves the prey itself."""
+    """FACMAC's predator-prey tasks. The agents are the predators, and the env moves the prey."""
 
     def team(self) -> list[str]:
         return list(self.env.adversaries)

@@ -18,7 +18,7 @@ JaxArrays = dict[str, jax.Array]
 
 
 class Result(NamedTuple):
-    """What one step of one env gave."""
+    """The result of one step of one env."""
 
     observation: JaxArrays  # as in `TeamSpec.observation_layout`
     rewards: jax.Array  # [N]
@@ -30,7 +30,7 @@ class Result(NamedTuple):
 
 
 class Task:
-    """A JaxMARL env that keeps to the package's interface. A family's subclass adds what that leaves out.
+    """Wraps an env with JaxMARL's standard interface. Subclasses add what is specific to a family.
 
     Attributes:
         shares_reward: Whether each agent's reward is a copy of the team's.
@@ -57,49 +57,49 @@ class Task:
         self.step_shapes = jax.eval_shape(self.step, seed, clock, states, alive, actions)
 
     def team(self) -> list[str]:
-        """The agents whose actions the env takes. It may move others itself."""
+        """List the agents whose actions the env takes. The env may move other agents itself."""
         return list(self.env.agents)
 
     def describe(self, observations: Any) -> TeamSpec:
-        """The spec, given the shapes of the env's first observations."""
+        """Build the spec from the shapes of the env's first observations."""
         seen = {agent: _observation_space(observations[agent]) for agent in self.agents}
         state = _observation_space(observations["world_state"]) if "world_state" in observations else None
         return spec_from_spaces(seen, self.action_spaces, state, max_episode_steps=self.time_limit())
 
     def time_limit(self) -> int | None:
-        """The most steps that an episode can have."""
+        """Return the maximum episode length, or None if it is unknown."""
         return getattr(self.env, "max_steps", None)
 
     def ran_out_of_time(self, state: Any, clock: jax.Array) -> jax.Array:
-        """Whether an episode that has ended in `state`, after `clock` steps, was only cut short."""
+        """Tell whether an episode that ended in `state` after `clock` steps was truncated."""
         return clock >= (self.time_limit() or np.inf)
 
     def living(self, state: Any) -> jax.Array:
-        """Which agents `[N]` are in the episode, as far as `state` shows beside the env's own flags."""
+        """Return a mask `[N]` of the agents that are alive in `state`. The env's done flags apply too."""
         return jnp.ones(len(self.agents), bool)
 
     def masks(self, state: Any) -> JaxArrays | None:
-        """Each agent's legal actions, or None if all are."""
+        """Return each agent's action mask, or None if all actions are legal."""
         try:
             return self.env.get_avail_actions(state)
         except NotImplementedError:
             return None
 
     def metrics(self, state: Any) -> JaxArrays:
-        """Numbers that describe an episode that has ended in `state`."""
+        """Compute the metrics of an episode that ended in `state`."""
         return {}
 
     def draw(self, state: Any) -> np.ndarray | None:
-        """A uint8 picture `[H, W, 3]` of a state that has NumPy leaves."""
+        """Render a state with NumPy leaves as uint8 `[H, W, 3]`, or return None if that is not possible."""
         return None
 
     def reset(self, seed: Any) -> tuple[Any, JaxArrays]:
-        """The first state and observation of the episode with `seed`."""
+        """Return the first state and observation of the episode with `seed`."""
         observations, state = self.env.reset(_key(seed, 0))
         return state, self._observation(observations, state, self.living(state))
 
     def step(self, seed: Any, clock: Any, state: Any, alive: Any, actions: Any) -> tuple[Any, Result]:
-        """Step number `clock`, counted from 1, of the episode with `seed`. Nothing resets by itself.
+        """Play step number `clock` (counted from 1) of the episode with `seed`, with no auto-reset.
 
         `alive [N]` marks the agents that were in the episode before the step.
         """
@@ -153,7 +153,10 @@ class Task:
         return out
 
     def _mask(self, agent: str, masks: JaxArrays) -> jax.Array:
-        """One of another length than the agent's choices is no mask: JaxNav's is for its two controls."""
+        """Return an agent's action mask, or all ones if it has none.
+
+        A mask whose length is not the number of choices is ignored: JaxNav's is for its two controls.
+        """
         choices = getattr(self.action_spaces[agent], "n", 1)
         return masks[agent] if agent in masks and jnp.size(masks[agent]) == choices else jnp.ones(choices)
 
@@ -162,7 +165,7 @@ class Task:
 
 
 def _shape_of(value: Any) -> tuple[int, ...] | None:
-    """Give the shape of an array of numbers, and None for anything else."""
+    """Return the shape of a number or an array of numbers, and None for anything else."""
     if isinstance(value, jax.Array | np.ndarray) and not jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
         return value.shape
     return () if isinstance(value, int | float) else None
@@ -173,7 +176,7 @@ def _key(seed: Any, clock: Any) -> jax.Array:
 
 
 def _flatten(value: Any, width: int) -> jax.Array:
-    """An array, or a dict of them, as a float32 vector that zeros pad to `width`."""
+    """Flatten an array, or a dict of arrays, into a float32 vector, zero-padded to `width`."""
     flat = jnp.concatenate([jnp.ravel(leaf).astype(jnp.float32) for leaf in jax.tree.leaves(value)])
     return jnp.pad(flat, (0, width - len(flat)))
 

@@ -104,7 +104,7 @@ class Warehouse(BatchedEnv):
             )
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
-        """Start an episode in each of `rows [R]` from `seeds [R]`; give its first observation `[R, ...]`."""
+        """Reset the envs `rows [R]` with `seeds [R]`, and return their first observations `[R, ...]`."""
         self._seeds[rows], self.clock[rows], self._last_delivery[rows] = seeds, 0, 0
         n, aisles = self._n_robots, self.floor.aisles
         # The start takes the draws below 0 of the seed's stream, and the steps take those from 0 up.
@@ -120,7 +120,7 @@ class Warehouse(BatchedEnv):
         return self.observe(rows)
 
     def step(self, rows: np.ndarray, actions: Arrays) -> Step:
-        """Advance `rows [R]`. The task has no end, so both of its limits are truncations."""
+        """Step the envs `rows [R]`. The task has no end, so both of its limits are truncations."""
         from marl_envs.fast.compiled import uniform  # Numba is loaded only once the env is built
         from marl_envs.fast.rware import rules
 
@@ -138,7 +138,7 @@ class Warehouse(BatchedEnv):
         return Step(self.observe(rows), rewards, np.zeros(len(rows), bool), truncated)
 
     def observe(self, rows: np.ndarray) -> Arrays:
-        """The observation `[R, ...]` of `rows [R]`."""
+        """Build the observation `[R, ...]` of the envs `rows [R]`."""
         from marl_envs.fast.rware import rules
 
         obs = rules.observe(self.robots, self.shelves, rows, self.floor.aisles, self._reach)
@@ -150,7 +150,7 @@ class Warehouse(BatchedEnv):
         return {"obs": obs, "legal": legal, "alive": everyone, "acting": everyone.copy()}
 
     def render(self, row: int) -> np.ndarray:
-        """A picture `[H, W, 3]` of env `row`, drawn as the original's is."""
+        """Render env `row` as `[H, W, 3]`, in the same style as the original env."""
         shelves = self.shelves[row]
         return draw_warehouse(
             shelves.shape,

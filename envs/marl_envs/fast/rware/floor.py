@@ -41,7 +41,10 @@ class Floor(NamedTuple):
 
 
 def regular_floor(shelf_rows: Any, shelf_columns: Any, column_height: Any) -> Floor:
-    """Blocks of shelves two wide, less the bottom middle one, below which the two goals lie."""
+    """Build the standard floor: blocks of shelves two cells wide.
+
+    The bottom middle block is left out, and the two goals lie below its place.
+    """
     rows, columns = checks.whole("shelf_rows", shelf_rows), checks.whole("shelf_columns", shelf_columns)
     period = checks.whole("column_height", column_height) + 1
     if columns % 2 == 0:
@@ -55,7 +58,7 @@ def regular_floor(shelf_rows: Any, shelf_columns: Any, column_height: Any) -> Fl
 
 
 def drawn_floor(layout: Any) -> Floor:
-    """The floor in a text with a line for each row: x is a shelf, . an aisle and g a goal."""
+    """Parse a floor from text with a line for each row: x is a shelf, . an aisle and g a goal."""
     lines = [line.replace(" ", "") for line in str(layout).lower().strip().splitlines()]
     marks = set("".join(lines))
     if len(set(map(len, lines))) != 1 or "g" not in marks or not marks <= set("x.g"):

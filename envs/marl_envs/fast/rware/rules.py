@@ -98,7 +98,10 @@ def advance(
 
 @compiled
 def _plan(robots: np.ndarray, shelves: np.ndarray, actions: np.ndarray, plans: np.ndarray) -> None:
-    """Each robot wants the cell ahead if it drives, unless a wall or a standing shelf is in its way."""
+    """Set each robot's wanted cell: the one ahead if it drives forward, or else its own.
+
+    A wall blocks any robot, and a standing shelf blocks a loaded one.
+    """
     height, width = shelves.shape
     for i in range(len(robots)):
         robot, plan = robots[i], plans[i]
@@ -138,7 +141,7 @@ def _give_way(robots: np.ndarray, plans: np.ndarray) -> None:
 
 @compiled
 def _first_in_line(plans: np.ndarray, x: int, y: int) -> int:
-    """Of the robots that want a cell, the one with the longest queue behind it, and then the lowest rank."""
+    """Pick the robot that gets cell (x, y): the one with the longest queue, then the lowest rank."""
     first = _NOBODY
     for i in range(len(plans)):
         plan = plans[i]
@@ -151,7 +154,10 @@ def _first_in_line(plans: np.ndarray, x: int, y: int) -> int:
 
 @compiled
 def _move(robots: np.ndarray, shelves: np.ndarray, plans: np.ndarray) -> None:
-    """All loads are lifted before any is set down, since a robot can enter the cell that another leaves."""
+    """Move the robots and their shelves.
+
+    All loads are lifted before any is set down, since a robot can enter the cell that another leaves.
+    """
     for i in range(len(robots)):
         robot, plan = robots[i], plans[i]
         if plan.moves and robot.loaded:
@@ -192,7 +198,7 @@ def _robot_at(robots: np.ndarray, x: int, y: int) -> int:
 def observe(
     all_robots: np.ndarray, all_shelves: np.ndarray, rows: np.ndarray, aisles: np.ndarray, reach: int
 ) -> np.ndarray:
-    """Observations `[R, N, D]`: a robot's own features, then the cells within `reach` of it, row by row."""
+    """Build observations `[R, N, D]`: a robot's own features, then the cells within `reach`, row by row."""
     height, width = aisles.shape
     side = 2 * reach + 1
     obs = np.zeros((len(rows), all_robots.shape[1], OWN_FEATURES + side * side * CELL_FEATURES), np.float32)

@@ -23,7 +23,7 @@ def set_goals(battles: np.ndarray, rows: np.ndarray) -> None:
 def choose_actions(
     battles: np.ndarray, rows: np.ndarray, choices: np.ndarray, draws: np.ndarray
 ) -> np.ndarray:
-    """Every unit's action `[R, N]`: the allies' `choices [R, A]`, and then the enemies' own.
+    """Return every unit's action `[R, N]`: the allies' `choices [R, A]`, then the scripted enemies'.
 
     `draws [R, N]` are uniform, and an enemy's picks the ally that it chases.
     """
@@ -61,7 +61,7 @@ def _choose(enemy: Any, allies: np.ndarray, draw: float) -> int:
 
 @compiled
 def _pick_target(enemy: Any, allies: np.ndarray) -> int:
-    """The last target while it is in range, or else the nearest ally in range. A tie goes to the last."""
+    """Keep the last target if it is in range, or pick the nearest ally in range (the last on a tie)."""
     if enemy.target != NOBODY and _within(enemy, allies[enemy.target], enemy.attack_range):
         return enemy.target
     target, nearest = NOBODY, enemy.attack_range
@@ -73,7 +73,7 @@ def _pick_target(enemy: Any, allies: np.ndarray) -> int:
 
 @compiled
 def _heading(dx: float, dy: float) -> int:
-    """The move that gains most along (dx, dy). A tie goes to the first of north, east, south and west."""
+    """Pick the move that gains most along (dx, dy). Ties go to north, east, south, west in that order."""
     if dy >= abs(dx):
         return NORTH
     if dx >= abs(dy):

@@ -64,7 +64,7 @@ class Smax(BatchedEnv):
         warm_up(self)
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
-        """Start a battle in each of `rows [R]` from `seeds [R]`; give its first observation `[R, ...]`."""
+        """Start a battle in each of `rows [R]` from `seeds [R]`; return its first observation `[R, ...]`."""
         from marl_envs.fast.compiled import uniform  # Numba is loaded only once the env is built
         from marl_envs.fast.smax import enemy, physics, start
 
@@ -79,7 +79,7 @@ class Smax(BatchedEnv):
         return self.observe(rows, np.zeros(len(rows), bool))
 
     def step(self, rows: np.ndarray, actions: Arrays) -> Step:
-        """Advance `rows [R]` by the allies' `actions [R, A, 1]` and the scripted enemy's."""
+        """Step the envs `rows [R]` with the allies' `actions [R, A, 1]` and the scripted enemy's."""
         from marl_envs.fast.compiled import uniform
         from marl_envs.fast.smax import enemy
 
@@ -92,7 +92,7 @@ class Smax(BatchedEnv):
         )
 
     def fight(self, rows: np.ndarray, actions: np.ndarray, draws: np.ndarray) -> Step:
-        """One step with both teams' `actions [R, N]`, and uniform `draws [R, N]` for the cooldowns."""
+        """Play one step with both teams' `actions [R, N]`. Uniform `draws [R, N]` vary the cooldowns."""
         from marl_envs.fast.smax import physics
 
         damage, allies_live, enemies_live = physics.advance(
@@ -107,7 +107,7 @@ class Smax(BatchedEnv):
         return Step(self.observe(rows, terminated), rewards, terminated, ended & ~terminated, paid, metrics)
 
     def observe(self, rows: np.ndarray, over: np.ndarray) -> Arrays:
-        """The observation `[R, ...]` of `rows`, with no ally left in the battles that are `over [R]`."""
+        """Build the observation `[R, ...]` of `rows`. No ally is alive in battles that are `over [R]`."""
         from marl_envs.fast.smax import senses
 
         out = allocate(self._layout, len(rows))
@@ -119,5 +119,5 @@ class Smax(BatchedEnv):
         return out
 
     def render(self, row: int) -> np.ndarray:
-        """A picture `[H, W, 3]` of battle `row`."""
+        """Render battle `row` as `[H, W, 3]`."""
         return draw_battle(self.battles[row], self._n_allies)

@@ -26,7 +26,7 @@ _ZERO, _HALF, _ONE, _TINY = map(np.float32, (0, 0.5, 1, 1e-6))
 
 
 class _Field(NamedTuple):
-    """What a tick reads and changes of N units in R battles. Each array is `[N, R]`."""
+    """The working arrays of a tick, for N units in R battles. Each is `[N, R]`."""
 
     x: np.ndarray
     y: np.ndarray
@@ -156,7 +156,7 @@ def _move_and_suffer(field: _Field, deadly_walls: bool) -> None:
 
 @compiled
 def _push_apart(field: _Field) -> None:
-    """Living units that overlap each give way by half, all at once."""
+    """Push overlapping living units apart, all at once. Each of a pair moves by half of the overlap."""
     x, y, health, push_x, push_y = field.x, field.y, field.health, field.push_x, field.push_y
     for i in range(x.shape[0]):
         for j in range(i):

@@ -13,7 +13,7 @@ _LETTERS = "mMsZzh"  # one for each kind, as in SMAX's own pictures
 
 
 def draw_battle(units: np.ndarray, n_allies: int) -> np.ndarray:
-    """A picture `[H, W, 3]` of `units [N]`: blue allies and red enemies, their health and their attacks."""
+    """Draw `units [N]` as `[H, W, 3]`: blue allies and red enemies, with their health and attacks."""
     from PIL import Image, ImageDraw
 
     side = _SIDE * _OVERSAMPLE

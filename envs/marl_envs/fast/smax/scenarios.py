@@ -20,7 +20,7 @@ _LARGEST_TEAM = 200  # observations grow with the square of the teams
 
 @dataclass(frozen=True)
 class Scenario:
-    """Who fights. `allies` and `enemies` give each unit's kind, as its position in `KINDS`.
+    """The two teams of a battle. `allies` and `enemies` give each unit's kind, as its index in `KINDS`.
 
     Attributes:
         drawn_kinds: Whether each episode draws the allies' kinds, and gives the enemies the same.
@@ -54,7 +54,7 @@ MAPS = {
 
 
 def choose_scenario(map_name: Any, allies: Any, enemies: Any) -> Scenario:
-    """The scenario that the arguments `map`, `allies` and `enemies` ask for. With none it is 2s3z."""
+    """Choose the scenario from the arguments `map`, `allies` and `enemies`. The default is 2s3z."""
     if allies is None and enemies is None:
         return MAPS[checks.one_of("map", "2s3z" if map_name is None else map_name, MAPS)]
     if map_name is not None:
@@ -83,7 +83,7 @@ def _listed_team(argument: str, team: Any) -> tuple[int, ...]:
 
 
 def battle_spec(n_allies: int, n_enemies: int, max_steps: int) -> TeamSpec:
-    """The spec of the allies, with each one's flat observation divided into entities.
+    """Build the allies' spec, with each flat observation divided into entities.
 
     SMAX tests its limit before it counts a step, so an episode can last `max_steps + 1` steps.
     """

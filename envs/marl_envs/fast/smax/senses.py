@@ -1,4 +1,4 @@
-"""What SMAX's allies see and may do, and the state of the whole battle."""
+"""SMAX's observations, action masks and global state."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Where SMAX's units stand when a battle begins. Each battle has its own row of uniform draws."""
+"""SMAX's starting positions. Each battle has its own row of uniform draws."""
 
 from __future__ import annotations
 
@@ -12,7 +12,10 @@ _SCATTER = 2.0  # how far from its point a unit can start, on each axis
 
 
 def draws_needed(n_units: int) -> int:
-    """Two coins and four corners for the battle, and for each unit two offsets, a corner and a kind."""
+    """Count the random numbers that the start of a battle takes.
+
+    The battle takes two coins and four corners, and each unit two offsets, a corner and a kind.
+    """
     return 6 + 4 * n_units
 
 
@@ -59,7 +62,7 @@ def _huddle(team: np.ndarray, x: np.floating, y: np.floating, draws: np.ndarray)
 
 @compiled
 def _reflect(allies: np.ndarray, enemies: np.ndarray, draws: np.ndarray) -> None:
-    """Allies stand anywhere in the left half, and each has an enemy as its mirror image."""
+    """Place the allies anywhere in the left half, and each enemy as an ally's mirror image."""
     for i in range(len(allies)):
         allies[i].x = draws[i, 0] * _CENTRE
         allies[i].y = draws[i, 1] * MAP_SIZE
@@ -75,7 +78,7 @@ def _surround(
     outer_draws: np.ndarray,
     corners: np.ndarray,
 ) -> None:
-    """One team huddles in the centre. The other splits among four points, one on the way to each corner."""
+    """Place `inner` in the centre, and split `outer` among four points, one towards each corner."""
     _huddle(inner, _CENTRE, _CENTRE, inner_draws)
     for i in range(len(outer)):
         corner = int(4 * outer_draws[i, 2])

@@ -48,7 +48,7 @@ UNIT = np.dtype(
 
 
 def fresh_units() -> np.ndarray:
-    """One unit of each kind, at full health and not yet placed."""
+    """Create one unit of each kind, at full health and not yet placed."""
     units = np.zeros(len(KINDS), UNIT)
     units[list(_TRAITS)] = list(KINDS.values())
     units["kind"] = range(len(KINDS))
