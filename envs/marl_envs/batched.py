@@ -44,7 +44,8 @@ def shared_reward(reward: np.ndarray, n_agents: int) -> tuple[np.ndarray, np.nda
     """
     paid = np.zeros((len(reward), n_agents), bool)
     paid[:, 0] = True
-    return np.divide(reward[:, None], n_agents, dtype=np.float64).repeat(n_agents, axis=1), paid
+    share = np.divide(reward[:, None], n_agents, dtype=np.float64)
+    return share.repeat(n_agents, axis=1), paid
 
 
 def warm_up(env: BatchedEnv) -> None:

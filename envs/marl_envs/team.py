@@ -123,8 +123,11 @@ class TeamEnv:
         self.spec = replace(
             batch.spec, max_episode_steps=min(filter(None, limits), default=None), batched=batched
         )
-        self.num_envs, self.workers, self.team_reward = batch.num_envs, workers, config.team_reward
-        self._batch, self._config = batch, config
+        self.num_envs = batch.num_envs
+        self.workers = workers
+        self.team_reward = config.team_reward
+        self._batch = batch
+        self._config = config
         self._steps = np.zeros(batch.num_envs, np.int64)
         self.summed = config.summed
         self.record_info = config.record_info
@@ -148,7 +151,8 @@ class TeamEnv:
         rows = np.asarray(rows, np.intp)
         step = self._call("in a step", self._batch.step, rows, actions)
         self._steps[rows] += 1
-        terminated, truncated = np.asarray(step.terminated, bool), np.asarray(step.truncated, bool)
+        terminated = np.asarray(step.terminated, bool)
+        truncated = np.asarray(step.truncated, bool)
         if self._config.max_episode_steps is not None:
             truncated = truncated | (self._steps[rows] >= self._config.max_episode_steps)
         if not np.isfinite(step.rewards).all():

@@ -23,7 +23,10 @@ def adapt(env: Any, turn_based: bool | None = None) -> Adapter:
         return _choose(env, turn_based)
     except Exception as error:
         try:  # some envs know their agents or their spaces only once an episode has begun
-            env.reset(**{"seed": 0} if takes_keyword(env.reset, "seed") else {})
+            if takes_keyword(env.reset, "seed"):
+                env.reset(seed=0)
+            else:
+                env.reset()
         except Exception:
             raise error from None
         return _choose(env, turn_based)

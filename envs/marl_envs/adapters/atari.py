@@ -38,7 +38,8 @@ class _SkipFrames(gymnasium.Wrapper):
         return frame, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        frames, total = [], 0.0
+        frames = []
+        total = 0.0
         for _ in range(_SKIP):
             frame, reward, terminated, truncated, info = self.env.step(action)
             frames.append(frame)
@@ -74,7 +75,8 @@ class RomCache:
             return
         type(self._core).load_game(self._core)
         before, found, footer = ale.cloneState(include_rng=True).__getstate__().rpartition(generator)
-        header, emulator = before[:_HEADER_BYTES], before[_HEADER_BYTES + 4 :]
+        header = before[:_HEADER_BYTES]
+        emulator = before[_HEADER_BYTES + 4 :]
         if found and header + _sized(emulator + generator) == before + generator:
             self._around = header, emulator, footer
 

@@ -40,7 +40,9 @@ def _cycle(env: Any, aec: Any, actions: dict[Any, Any]) -> tuple[dict[Any, Any],
         aec.step(actions[agent])
         for receiver in aec.agents:
             rewards[receiver] = rewards.get(receiver, 0) + aec.rewards[receiver]
-    ended, timed_out, infos = dict(aec.terminations), dict(aec.truncations), dict(aec.infos)
+    ended = dict(aec.terminations)
+    timed_out = dict(aec.truncations)
+    infos = dict(aec.infos)
     observations = {agent: aec.observe(agent) for agent in aec.agents}
     while aec.agents and (ended[aec.agent_selection] or timed_out[aec.agent_selection]):
         aec.step(None)  # takes that agent out

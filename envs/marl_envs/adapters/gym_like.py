@@ -33,7 +33,8 @@ class GymAdapter(Adapter):
         if env is self.core:
             self.time_limit = min(filter(None, (self.limit, own_limit)), default=None)
         else:
-            self.time_limit, self.inner_limit = self.limit, own_limit
+            self.time_limit = self.limit
+            self.inner_limit = own_limit
         team = self._is_team()
         self.form = "tuple" if team else "single"
         self.kind = ("legacy Gym" if legacy else "Gymnasium") + (", a tuple per agent" if team else "")
@@ -66,9 +67,13 @@ class GymAdapter(Adapter):
         else:
             terminated, truncated = self._per_agent_flags(terminated, truncated)
         if terminated and self._quirks.only_ran_out_of_time():
-            terminated, truncated = False, True
+            terminated = False
+            truncated = True
         truncated = not terminated and (truncated or self._steps == self.limit)
-        observations, info = ({}, info) if terminated else (self._split(observation), self._with_mask(info))
+        observations: dict[Any, Any] = {}
+        if not terminated:
+            observations = self._split(observation)
+            info = self._with_mask(info)
         rewards = self._rewards(reward)
         return Outcome(observations, self._infos(info), observations, rewards, terminated, truncated)
 
@@ -100,7 +105,8 @@ class GymAdapter(Adapter):
 
     def _is_team(self) -> bool:
         """Tell whether the tuple spaces have one entry per agent, or are one agent's nested spaces."""
-        observations, actions = _entries(self.env.observation_space), _entries(self.env.action_space)
+        observations = _entries(self.env.observation_space)
+        actions = _entries(self.env.action_space)
         if not actions or len(observations) != len(actions):
             return False
         for name in ("n_agents", "num_agents"):
@@ -119,7 +125,8 @@ class GymAdapter(Adapter):
 
     def _per_agent_flags(self, terminated: Any, truncated: Any) -> tuple[bool, bool]:
         """Update the live agents from per-agent flags, and return (all terminated, all ended)."""
-        done, late = (np.broadcast_to(np.ravel(flag), len(self._agents)) for flag in (terminated, truncated))
+        done = np.broadcast_to(np.ravel(terminated), len(self._agents))
+        late = np.broadcast_to(np.ravel(truncated), len(self._agents))
         ended = np.logical_or(done, late)
         out = done if ended.all() else ended  # at the time limit, the truncated give their last observations
         self._live = [agent for agent, flag in zip(self._agents, out, strict=True) if not flag]

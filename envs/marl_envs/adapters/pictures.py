@@ -22,7 +22,8 @@ def render(env: Any, core: Any) -> np.ndarray | None:
     with contextlib.ExitStack() as stack:
         for holder in holders:
             with contextlib.suppress(AttributeError):
-                before, holder.render_mode = holder.render_mode, "rgb_array"
+                before = holder.render_mode
+                holder.render_mode = "rgb_array"
                 stack.callback(setattr, holder, "render_mode", before)
         try:
             old_style = "mode" in inspect.signature(core.render).parameters

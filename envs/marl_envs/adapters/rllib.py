@@ -19,13 +19,16 @@ def pays_by_agent(env: Any) -> bool:
 
     Only the reward of a step can tell, so this resets and steps the env.
     """
-    seen, done = _by_key(env.observation_space), _by_key(env.action_space)
-    if not done or seen.keys() != done.keys():
+    observation_spaces = _by_key(env.observation_space)
+    action_spaces = _by_key(env.action_space)
+    if not action_spaces or observation_spaces.keys() != action_spaces.keys():
         return False
     bare, _ = strip_wrappers(env)
     try:
         observations, _ = bare.reset(seed=0)
-        return isinstance(bare.step({key: first_action(done[key]) for key in observations})[1], Mapping)
+        actions = {key: first_action(action_spaces[key]) for key in observations}
+        rewards = bare.step(actions)[1]
+        return isinstance(rewards, Mapping)
     except Exception:  # the action may have been illegal; a real fault shows on the first real step
         return False
 
@@ -115,7 +118,8 @@ class RllibAdapter(ParallelAdapter):
 
     def _spaces(self, method: str, agents: list[Any]) -> dict[Any, Any]:
         """Read each agent's space from a dict, a Dict space, a getter, or one space that all share."""
-        table, space = (getattr(self.core, name, None) for name in (f"{method}s", method))
+        table = getattr(self.core, f"{method}s", None)
+        space = getattr(self.core, method, None)
         if self.env is not self.core and not table:
             space = getattr(self.env, method, space)
         for by_agent in (table, getattr(space, "spaces", space)):

@@ -82,10 +82,15 @@ class OneSide(Adapter):
 
     def __init__(self, inner: Adapter, team: list[Any], opponent: Opponent | None) -> None:
         super().__init__(inner.env)
-        self.kind, self.form, self.turn_based = inner.kind, inner.form, inner.turn_based
-        self.observation_spaces, self.action_spaces = inner.observation_spaces, inner.action_spaces
+        self.kind = inner.kind
+        self.form = inner.form
+        self.turn_based = inner.turn_based
+        self.observation_spaces = inner.observation_spaces
+        self.action_spaces = inner.action_spaces
         self.traits = inner.traits
-        self._inner, self._team, self._opponent = inner, set(team), opponent
+        self._inner = inner
+        self._team = set(team)
+        self._opponent = opponent
         others = [agent for agent in inner.action_spaces if agent not in team]
         self._codec = Codec(spec_from_spaces(self.observation_spaces, self.action_spaces, team=others))
 
@@ -162,7 +167,8 @@ class OneSide(Adapter):
             reward = float(np.sum(outcome.rewards.get(agent, 0.0)))
             if agent not in self._team and (agent in self._alive_before or reward):
                 kept[agent] = kept.get(agent, 0.0) + reward
-        self._opponents_rewards, self._alive_before = kept, outcome.alive
+        self._opponents_rewards = kept
+        self._alive_before = outcome.alive
 
     def _opponent_actions(self) -> dict[Any, Any]:
         observations = {a: value for a, value in self._last.observations.items() if a not in self._team}
@@ -173,7 +179,8 @@ class OneSide(Adapter):
         self._codec.write(arrays, 0, observations, infos, ())
         seen = {key: array[0] for key, array in arrays.items()}
         if self._opponent is None:
-            drawn = {key: x.tolist() for key, x in random_actions(self._codec.spec, seen, self._rng).items()}
+            sampled = random_actions(self._codec.spec, seen, self._rng)
+            drawn = {key: array.tolist() for key, array in sampled.items()}
             return self._codec.deliver(drawn.get("actions"), drawn.get("controls"))
         actions = self._opponent.act(observations, infos, self._opponents_rewards)
         self._opponents_rewards = {}

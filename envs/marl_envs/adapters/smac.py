@@ -42,7 +42,8 @@ class SmacAdapter(Adapter):
             self._own_limit = info.get("episode_limit", self._own_limit)
         else:
             self.reset(0)
-            observations, state = self.core.get_obs(), self.state()
+            observations = self.core.get_obs()
+            state = self.state()
             sizes = [len(mask) for mask in self.core.get_avail_actions()]
         self._state_space = space_of(np.asarray(state, np.float32))
         self.observation_spaces = by_position(space_of(np.asarray(o, np.float32)) for o in observations)
@@ -76,7 +77,8 @@ class SmacAdapter(Adapter):
             seen, reward, terminated, truncated, info = result
         elif len(result) == 3:
             reward, terminated, info = result
-            seen, truncated = None, False
+            seen = None
+            truncated = False
         else:
             raise EnvError("step() must return (reward, terminated, info), or Gymnasium's five values.")
         observations = by_position(self.core.get_obs() if seen is None else seen)
@@ -85,7 +87,8 @@ class SmacAdapter(Adapter):
         if crashed:
             warnings.warn(_CRASHED, EnvWarning, stacklevel=1)
         if terminated and (crashed or self._timed_out(info, observations)):
-            terminated, truncated = False, True
+            terminated = False
+            truncated = True
         if terminated:
             observations = {}
         truncated = not terminated and bool(truncated or self._steps in (self._limit, self._own_limit))

@@ -27,7 +27,9 @@ def adapt_aec(env: Any, turn_based: bool | None) -> Adapter:
 
     if turn_based or not getattr(env, "metadata", {}).get("is_parallelizable"):
         return TurnAdapter(env)
-    by_moves, by_cycles = TurnAdapter(env), ParallelAdapter(aec_to_parallel(env))  # both need it unplayed
+    # Both adapters must be built before the env is played.
+    by_moves = TurnAdapter(env)
+    by_cycles = ParallelAdapter(aec_to_parallel(env))
     if turn_based is None and updates_at_turns(env):
         warnings.warn(
             "A wrapper renews each agent's observation only at its turn, so the env is played move by "

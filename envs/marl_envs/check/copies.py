@@ -57,7 +57,8 @@ def checksum(observation: Arrays, *others: np.ndarray) -> int:
 
 def _compare(pair: BatchedEnv) -> Verdict:
     working = (seed for seed in range(_SEEDS) if _play(pair, seed) is not None)
-    seed, other = next(working, None), next(working, None)
+    seed = next(working, None)
+    other = next(working, None)
     if seed is None or other is None:
         return "unknown"
     alone = _play(pair, seed)

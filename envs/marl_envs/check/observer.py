@@ -29,8 +29,12 @@ class Observer(BatchedEnv):
 
     def __init__(self, inner: BatchedEnv) -> None:
         super().__init__(inner.num_envs)
-        self._inner, self.spec = inner, inner.spec
-        self.masked_steps = self._rewarded_steps = self._copied_steps = self._zero_sum_steps = 0
+        self._inner = inner
+        self.spec = inner.spec
+        self.masked_steps = 0
+        self._rewarded_steps = 0
+        self._copied_steps = 0
+        self._zero_sum_steps = 0
         self._local_steps = 0
         self._black_images = {f"obs_image{i}": image for i, image in enumerate(self.spec.obs_images)}
         self._largest = {
@@ -87,7 +91,8 @@ class Observer(BatchedEnv):
 
     def check_units(self, report: Report) -> None:
         """Add to `report` a warning about inputs that are far larger than 1."""
-        obs, state = self._largest["obs"], self._largest["state"]
+        obs = self._largest["obs"]
+        state = self._largest["state"]
         found = []
         if obs.max(initial=0) > _RAW_UNITS and not feed_of(self.spec):  # a feed's ids are not magnitudes
             agent, column = np.unravel_index(obs.argmax(), obs.shape)
@@ -122,9 +127,11 @@ class Observer(BatchedEnv):
 
     def _have_opposed_returns(self) -> bool:
         """Tell whether the returns of one group of agents, such as `red`, fall as the others' rise."""
-        returns, stems = np.array(self._returns), np.array([stem(agent) for agent in self.spec.agents])
+        returns = np.array(self._returns)
+        stems = np.array([stem(agent) for agent in self.spec.agents])
         for name in set(stems) if len(returns) >= _FEWEST_EPISODES else ():
-            own, others = returns[:, stems == name].sum(axis=1), returns[:, stems != name].sum(axis=1)
+            own = returns[:, stems == name].sum(axis=1)
+            others = returns[:, stems != name].sum(axis=1)
             if min(own.std(), others.std()) > 1e-9 and np.corrcoef(own, others)[0, 1] < _OPPOSED:
                 return True
         return False

@@ -106,7 +106,8 @@ class _Script:
         """Add the plain loop's `rewards`, and compare those agents' returns so far with the recorded ones."""
         for agent, reward in _by_agent(rewards).items():
             self._theirs[agent] += reward
-            ours, theirs = self._ours[agent], self._theirs[agent]
+            ours = self._ours[agent]
+            theirs = self._theirs[agent]
             if abs(ours - theirs) > _TOLERANCE * self._scale:
                 paid = f"{agent} {ours:g} by step {self.count}, and the plain loop {theirs:g}"
                 raise self._differs(f"has paid {paid}", _WHAT)

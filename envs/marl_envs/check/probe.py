@@ -32,7 +32,8 @@ from marl_envs.vector.serial import SerialEnvs
 
 _ROW = np.zeros(1, np.intp)
 _ENDLESS_STEPS = 30_000  # longer than an episode of Atari
-_REPLAYED_EPISODES, _REPLAYED_STEPS = 8, 200
+_REPLAYED_EPISODES = 8
+_REPLAYED_STEPS = 200
 
 
 @dataclass
@@ -192,7 +193,8 @@ def _check_seeding(report: Report, env: TeamEnv, played: list[_Episode], deadlin
 
     It replays the first episode on a fresh env, and then later ones in another order.
     """
-    steps, spent = 0, 0.0
+    steps = 0
+    spent = 0.0
     report.repeats = True
     for turn, episode in enumerate([played[0], *reversed(played[:_REPLAYED_EPISODES])]):
         seen = [checksum(env.reset(_ROW, np.array([episode.seed])))]
@@ -201,7 +203,8 @@ def _check_seeding(report: Report, env: TeamEnv, played: list[_Episode], deadlin
                 break
             start = time.perf_counter()
             step = env.step(_ROW, actions)
-            steps, spent = steps + 1, spent + time.perf_counter() - start
+            steps += 1
+            spent = spent + time.perf_counter() - start
             report.steps_per_second = steps / spent
             seen.append(checksum(step.observation, step.reward, step.terminated, step.truncated))
         if seen != episode.checksums[: len(seen)]:
@@ -211,7 +214,10 @@ def _check_seeding(report: Report, env: TeamEnv, played: list[_Episode], deadlin
                 what += " An episode depends on the ones before it."
                 remedy = "Have reset() set everything that step() changes, and seed the env's generator."
             is_smac = report.spec.native.get("form") == "smac"  # StarCraft takes no seed on reset
-            (report.warn if is_smac else report.error)(what, remedy)
+            if is_smac:
+                report.warn(what, remedy)
+            else:
+                report.error(what, remedy)
             report.repeats = False
         if not report.repeats or time.monotonic() > deadline:
             return
@@ -220,9 +226,12 @@ def _check_seeding(report: Report, env: TeamEnv, played: list[_Episode], deadlin
 def _summarise(report: Report, ended: list[_Episode]) -> None:
     report.episodes = len(ended)
     if ended:
-        lengths, totals = [e.length for e in ended], [e.total for e in ended]
-        report.length_mean, report.length_max = float(np.mean(lengths)), max(lengths)
-        report.return_mean, report.return_std = float(np.mean(totals)), float(np.std(totals))
+        lengths = [e.length for e in ended]
+        totals = [e.total for e in ended]
+        report.length_mean = float(np.mean(lengths))
+        report.length_max = max(lengths)
+        report.return_mean = float(np.mean(totals))
+        report.return_std = float(np.std(totals))
         metrics = [episode.metrics for episode in ended]
         report.metrics, report.metric_counts = average_metrics(metrics, report.summed)
 
@@ -234,7 +243,10 @@ def _describe_spaces(report: Report, inspector: Inspector) -> None:
         if str(agent) in report.spec.agents:
             report.observation_spaces[str(agent)] = _space_text(space)
             report.action_spaces[str(agent)] = _space_text(adapter.action_spaces[agent])
-    report.masks = "env" if adapter.form == "smac" else " and ".join(sorted(inspector.mask_sources)) or "none"
+    if adapter.form == "smac":
+        report.masks = "env"
+    else:
+        report.masks = " and ".join(sorted(inspector.mask_sources)) or "none"
     if report.masks == "info" and adapter.traits.get("mask_method"):
         report.masks = "action_masks()"
     for (owner, name), finding in list(inspector.outside.items())[:3]:

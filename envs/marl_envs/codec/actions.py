@@ -58,12 +58,15 @@ class _Controls:
 
     def __init__(self, space: Description) -> None:
         self.count = math.prod(space["shape"])
-        self._shape, self._dtype = space["shape"], np.dtype(space["dtype"])
+        self._shape = space["shape"]
+        self._dtype = np.dtype(space["dtype"])
         self._low = np.array([-np.inf if bound is None else bound for bound in space["low"]], float)
         self._high = np.array([np.inf if bound is None else bound for bound in space["high"]], float)
         bounded = (self._high - self._low) < 2.0**62  # an integer Box has its type's limits for "no bound"
-        low, high = np.where(bounded, self._low, -1), np.where(bounded, self._high, 1)
-        self._centre, self._radius = (high + low) / 2, (high - low) / 2
+        low = np.where(bounded, self._low, -1)
+        high = np.where(bounded, self._high, 1)
+        self._centre = (high + low) / 2
+        self._radius = (high - low) / 2
         self.limits = np.where(bounded, [[-1], [1]], [self._low, self._high])  # of the controls
 
     def decode(self, controls: Sequence[float]) -> np.ndarray:

@@ -18,7 +18,8 @@ class BatchCodec:
 
     def __init__(self, spec: TeamSpec) -> None:
         self.spec = spec
-        native = self._native = native_of(spec)
+        native = native_of(spec)
+        self._native = native
         self.keys = [agent["key"] for agent in native["agents"]]
         self._form = native["form"]
         self._encoders, _ = observation_encoders(native)
@@ -103,7 +104,8 @@ class BatchCodec:
         self, choices: Sequence[Sequence[int]] | None, controls: Sequence[Sequence[float]] | None
     ) -> dict[Any, Any]:
         """Decode lists `[N, K]` and `[N, C]` into the acting agents' own actions, by name."""
-        choices, controls = choices or self._nothing, controls or self._nothing
+        choices = choices or self._nothing
+        controls = controls or self._nothing
         return {self.keys[i]: self._formats[i].decode(choices[i], controls[i]) for i in self._acting}
 
     def control_limits(self) -> np.ndarray:

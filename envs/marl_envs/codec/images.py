@@ -17,7 +17,8 @@ class ImageFormat:
     def __init__(self, space: Description, resize: Sequence[int] | None, greyscale: bool) -> None:
         self.high: int = space["high"]
         self._bounds = [np.array(bound) for bound in space.get("bounds", ())]
-        self._own_shape = shape = tuple(space["shape"])
+        shape = tuple(space["shape"])
+        self._own_shape = shape
         self._channels_first = not space.get("hwc") and _channels_first(shape)
         if self._channels_first:
             shape = (*shape[1:], shape[0])

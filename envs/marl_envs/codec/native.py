@@ -129,7 +129,8 @@ def state_encoder(native: dict[str, Any]) -> tuple[SpaceEncoder | None, list[Ima
     """Build the encoder of the state in `native` (None if it has none), and list the images it writes."""
     images: list[Image] = []
     space = native["state"]
-    return (SpaceEncoder(space, "state", "the state", images, **native["frames"]) if space else None), images
+    encoder = SpaceEncoder(space, "state", "the state", images, **native["frames"]) if space else None
+    return encoder, images
 
 
 def native_of(spec: TeamSpec) -> dict[str, Any]:
@@ -183,7 +184,8 @@ def _largest_ids(space: Any) -> dict[str, int]:
 
 def _plain_action(spec: TeamSpec, agent: int) -> Description:
     spaces: dict[str, Description] = {}
-    k, c = len(spec.action_sizes), spec.control_sizes[agent]
+    k = len(spec.action_sizes)
+    c = spec.control_sizes[agent]
     if k:
         kind = {"kind": "Discrete", "shape": []} if k == 1 else {"kind": "MultiDiscrete", "shape": [k]}
         spaces["actions"] = {**kind, "dtype": "int64", "sizes": list(spec.action_sizes), "starts": [0] * k}

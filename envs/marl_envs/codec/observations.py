@@ -42,7 +42,9 @@ class SpaceEncoder:
 
         `images` lists that array's images, and any that are missing from it are appended.
         """
-        self._array, self._owner, self._stack = array, owner, frame_stack
+        self._array = array
+        self._owner = owner
+        self._stack = frame_stack
         keys = [key for key, _ in space["children"]] if space["kind"] == "Dict" and array == "obs" else []
         self.mask_key = next((key for key in MASK_KEYS if key in keys), None)
         self._vectors: list[tuple[Path, slice, Fill]] = []
@@ -64,7 +66,8 @@ class SpaceEncoder:
                 continue
             size, fill = _filler(leaf)
             self._vectors.append((path, slice(start, start + size), fill))
-            shape, first_action = _own_shape(leaf, size), leaf.get("first_action")
+            shape = _own_shape(leaf, size)
+            first_action = leaf.get("first_action")
             self.parts.append(Part(name, 0, "obs", start, start + size, shape, first_action))
             start += size
         self._frame_width = start
@@ -175,7 +178,8 @@ def _text(length: int, characters: list[str]) -> tuple[int, Fill]:
 
 def _one_of(options: list[Description]) -> tuple[int, Fill]:
     """Encode a OneOf as a one-hot choice, then columns for every option. Only the chosen one is filled."""
-    width, fields = len(options), []
+    width = len(options)
+    fields = []
     for option in options:
         width, own = _fields(option, width)
         fields.append(own)

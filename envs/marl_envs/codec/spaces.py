@@ -92,7 +92,8 @@ def mark_images(description: Description, space: Any, names: Collection[str], ba
         box = pick(space, path)
         if leaf["kind"] != "Box" or len(box.shape) not in (2, 3):
             raise InputError(f"images names '{name}', which is no Box with two or three axes. Leave it out.")
-        low, high = _collapsed(box.low), _collapsed(box.high)
+        low = _collapsed(box.low)
+        high = _collapsed(box.high)
         if not (high - low < 2.0**31).all():
             raise InputError(
                 f"images names '{name}', whose Box is unbounded. An image is stored in 256 levels between "

@@ -163,9 +163,8 @@ class Codec(BatchCodec):
 
         A dict holds the agents that were acting. A tuple has an entry for every agent of the team.
         """
-        choices, controls = (
-            np.asarray(actions[key]).tolist() if key in actions else None for key in ("actions", "controls")
-        )
+        choices = np.asarray(actions["actions"]).tolist() if "actions" in actions else None
+        controls = np.asarray(actions["controls"]).tolist() if "controls" in actions else None
         own = self.deliver(choices, controls) | dict.fromkeys(self._dead, self._dead_action)
         if self._reply_form == "dict":
             return own
@@ -181,7 +180,8 @@ class Codec(BatchCodec):
         They are in the form of the last observations or, with `by_name`, in a dict by agent.
         """
         out = allocate(self.spec.action_layout())
-        for key, action in self.fitted(actions if by_name else self.named(actions, "actions"), legal).items():
+        by_agent = actions if by_name else self.named(actions, "actions")
+        for key, action in self.fitted(by_agent, legal).items():
             agent = self.keys.index(key)
             self._formats[agent].encode(action, out, agent)
         return out
@@ -272,7 +272,8 @@ class Codec(BatchCodec):
         """Keep only the observations of the players whose turn it is."""
         movers = {}
         for i, key in enumerate(self.keys):
-            value, info = observations.get(key), infos.get(key, {})
+            value = observations.get(key)
+            info = infos.get(key, {})
             if value is not None and info.get("active_agent", key) == key:
                 mask = self._mask(i, value, info)
                 if mask is None or self._formats[i].legal(mask).any():
@@ -287,4 +288,5 @@ def _lift_masks(
     pairs = {key: v for key, v in observations.items() if isinstance(v, Mapping) and "observation" in v}
     if not pairs:
         return observations, infos
-    return {**observations, **{key: v["observation"] for key, v in pairs.items()}}, {**(infos or {}), **pairs}
+    bare = {key: pair["observation"] for key, pair in pairs.items()}
+    return {**observations, **bare}, {**(infos or {}), **pairs}

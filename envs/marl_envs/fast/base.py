@@ -40,7 +40,9 @@ class ArrayEnv(BatchedEnv):
         form: Literal["dict", "tuple"] = "dict",
     ) -> None:
         """Set the spec from each agent's spaces. Without `state`, the state is the joined observations."""
-        self.observation_spaces, self.action_spaces, self.state_space = observations, actions, state
+        self.observation_spaces = observations
+        self.action_spaces = actions
+        self.state_space = state
         self.spec = spec_from_spaces(observations, actions, state, form=form, max_episode_steps=max_steps)
         self._max_steps = max_steps
         everyone = np.ones((self.num_envs, len(actions)), bool)

@@ -44,7 +44,8 @@ class Foraging(ArrayEnv):
         **unsupported: Any,
     ) -> None:
         super().__init__(num_envs, unsupported)
-        self._height, self._width = height, width = checks.grid("field_size", field_size, least=3)
+        height, width = checks.grid("field_size", field_size, least=3)
+        self._height, self._width = height, width
         self._n_players = checks.whole("players", players)
         self._n_foods = checks.whole("max_num_food", max_num_food)
         self._sight = max(height, width) if sight is None else checks.whole("sight", sight, least=0)
@@ -86,8 +87,10 @@ class Foraging(ArrayEnv):
 
     def _build_tables(self, top_level: int) -> None:
         """Precompute the lookup tables for moves, food placement and observations."""
-        height, width, n = self._height, self._width, self._n_players
-        self._y, self._x = y, x = np.divmod(np.arange(height * width), width)
+        height, width = self._height, self._width
+        n = self._n_players
+        y, x = np.divmod(np.arange(height * width), width)
+        self._y, self._x = y, x
         to_y, to_x = y[:, None] + _MOVES[:, 0], x[:, None] + _MOVES[:, 1]
         self._destination = to_y.clip(0, height - 1) * width + to_x.clip(0, width - 1)  # [cells, actions]
         self._inner = np.flatnonzero((y > 0) & (y < height - 1) & (x > 0) & (x < width - 1))
@@ -103,7 +106,8 @@ class Foraging(ArrayEnv):
         self._order = np.array([[*range(foods), *(foods + j for j in lineup)] for lineup in lineups])
 
     def _start(self, seeds: np.ndarray) -> World:
-        n, f = self._n_players, self._n_foods
+        n = self._n_players
+        f = self._n_foods
         uniforms = draws.uniform(seeds, 2 * (n + f))
         players = draws.distinct(uniforms[:n], len(self._y))
         player_levels = draws.integers(uniforms[n : 2 * n], self._min_player, self._max_player)
@@ -128,7 +132,8 @@ class Foraging(ArrayEnv):
 
     def _advance(self, world: World, actions: Arrays) -> tuple[np.ndarray, np.ndarray]:
         choices = np.ascontiguousarray(actions["actions"][..., 0].T)
-        players, food_levels = world["players"], world["food_levels"]
+        players = world["players"]
+        food_levels = world["food_levels"]
 
         foods = np.where(food_levels, world["foods"], -len(self._y))[:, None]  # [F, 1, R]
 
@@ -153,7 +158,8 @@ class Foraging(ArrayEnv):
         return rewards, food_levels.max(axis=0) == 0
 
     def _observe(self, world: World) -> Arrays:
-        f, unseen = self._n_foods, len(self._triples)
+        f = self._n_foods
+        unseen = len(self._triples)
         cells = np.concatenate([world["foods"], world["players"]])
         levels = np.concatenate([world["food_levels"], world["player_levels"]])
         codes = np.where(levels, cells * self._levels + levels, unseen)
@@ -171,11 +177,14 @@ class Foraging(ArrayEnv):
         As in the original, a window that the top or left border cuts short keeps its full size for
         players, though not for food.
         """
-        f, sight, unseen = self._n_foods, self._sight, len(self._triples)
+        f = self._n_foods
+        sight = self._sight
+        unseen = len(self._triples)
         cells = codes // self._levels
         seen = codes < unseen
         for axis, stride in ((self._y, self._width), (self._x, 1)):
-            own, theirs = axis.take(players)[:, None], axis.take(cells, mode="clip")
+            own = axis.take(players)[:, None]
+            theirs = axis.take(cells, mode="clip")
             corner = np.maximum(own - sight, 0)
             seen &= (theirs >= corner) & (theirs <= corner + 2 * sight)
             seen[:, :f] &= theirs[:, :f] <= own + sight

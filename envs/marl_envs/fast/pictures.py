@@ -8,7 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 Colour = tuple[int, int, int]
-RED, GREEN, BLUE, GREY = (214, 72, 62), (58, 160, 92), (66, 110, 214), (90, 90, 90)
+RED = (214, 72, 62)
+GREEN = (58, 160, 92)
+BLUE = (66, 110, 214)
+GREY = (90, 90, 90)
 
 _SIDE = 400
 _OVERSAMPLE = 2
@@ -43,14 +46,16 @@ def board(height: int, width: int, pieces: Iterable[tuple[int, int, Colour, str]
 def _draw(discs: Iterable[Disc], height: int, width: int, scale: float, ruled: bool) -> np.ndarray:
     from PIL import Image, ImageDraw  # most runs draw nothing, and env workers should start fast
 
-    height, width, scale = height * _OVERSAMPLE, width * _OVERSAMPLE, scale * _OVERSAMPLE
+    height, width = height * _OVERSAMPLE, width * _OVERSAMPLE
+    scale = scale * _OVERSAMPLE
     pixels = np.full((height, width, 3), 255, np.uint8)
     if ruled:
         pixels[:: int(scale)] = pixels[:, :: int(scale)] = 170
     image = Image.fromarray(pixels)
     pen = ImageDraw.Draw(image)
     for disc in discs:
-        centre, radius = (disc.x * scale, disc.y * scale), disc.radius * scale
+        centre = (disc.x * scale, disc.y * scale)
+        radius = disc.radius * scale
         pen.ellipse([c + side * radius for side in (-1, 1) for c in centre], disc.colour, "white", 2)
         if disc.label:
             pen.text(centre, disc.label, "white", anchor="mm", font_size=max(1.0, 1.3 * radius))

@@ -43,7 +43,8 @@ class SimpleReference(ArrayEnv):
 
     def _start(self, seeds: np.ndarray) -> World:
         world = particles.scatter(seeds, 2, _LANDMARKS, start=2)
-        world["goal"] = goal = draws.integers(draws.uniform(seeds, 2), 0, _LANDMARKS - 1)
+        goal = draws.integers(draws.uniform(seeds, 2), 0, _LANDMARKS - 1)
+        world["goal"] = goal
         world["target"] = np.take_along_axis(world["landmarks"], goal[:, None], axis=0)
         world["message"] = np.zeros((2, len(_WORDS), len(seeds)), np.float32)
         return world

@@ -39,7 +39,8 @@ class SimpleSpeakerListener(ArrayEnv):
 
     def _start(self, seeds: np.ndarray) -> World:
         world = particles.scatter(seeds, 1, _LANDMARKS, start=1)
-        world["goal"] = goal = draws.integers(draws.uniform(seeds, 1)[0], 0, _LANDMARKS - 1)
+        goal = draws.integers(draws.uniform(seeds, 1)[0], 0, _LANDMARKS - 1)
+        world["goal"] = goal
         world["target"] = np.take_along_axis(world["landmarks"], goal[None, None], axis=0)
         world["message"] = np.zeros((len(_WORDS), len(seeds)))
         return world
@@ -68,6 +69,7 @@ class SimpleSpeakerListener(ArrayEnv):
         """Render env `row`. The listener has its goal's colour, and shows the word that it hears."""
         world = {key: array[..., row] for key, array in self.world.items()}
         x, y = world["position"][0]
-        colour, heard = particles.PALETTE[world["goal"]], particles.word(world["message"])
+        colour = particles.PALETTE[world["goal"]]
+        heard = particles.word(world["message"])
         listener = pictures.Disc(x, y, 0.12, colour, heard)
         return pictures.plane([listener, *particles.coloured_landmarks(world["landmarks"])])

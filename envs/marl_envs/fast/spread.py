@@ -29,7 +29,8 @@ class SimpleSpread(ArrayEnv):
         **unsupported: Any,
     ) -> None:
         super().__init__(num_envs, unsupported)
-        self._n = n = checks.whole("N", N)
+        n = checks.whole("N", N)
+        self._n = n
         self._local_ratio = checks.fraction("local_ratio", local_ratio)
         self._continuous = checks.flag("continuous_actions", continuous_actions)
         # Among the landmarks followed by the agents, what each agent sees: all but itself.
@@ -65,7 +66,8 @@ class SimpleSpread(ArrayEnv):
         """Set `offsets [N, 2N - 1, 2, R]` and `distances [N, 2N - 1, R]` to all that each agent sees."""
         offsets = np.concatenate([world["landmarks"], world["position"]]).take(self._seen, axis=0)
         offsets -= world["position"][:, None]
-        world["offsets"], world["distances"] = offsets, particles.length(offsets)
+        world["offsets"] = offsets
+        world["distances"] = particles.length(offsets)
 
     def _add_contacts(self, world: World, force: np.ndarray) -> None:
         """Add to `force [N, 2, R]` the soft spring between agents that touch. Few pairs do."""
@@ -80,7 +82,8 @@ class SimpleSpread(ArrayEnv):
             np.subtract.at(force.swapaxes(1, 2), (agent, row), push)
 
     def _observe(self, world: World) -> Arrays:
-        n, count = self._n, len(world["clock"])
+        n = self._n
+        count = len(world["clock"])
         parts = [world["velocity"], world["position"], world["offsets"].reshape(n, 4 * n - 2, count)]
         obs = np.zeros((count, n, 6 * n), np.float32)  # it ends in the others' messages, always silent
         obs[..., : 4 * n + 2] = np.concatenate(parts, axis=1, dtype=np.float32).transpose(2, 0, 1)

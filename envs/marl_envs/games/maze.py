@@ -29,7 +29,8 @@ def carve(size: int, layout: int) -> np.ndarray:
     between = [(y, x) for y in range(1, 2 * size) for x in range(1, 2 * size) if (y + x) % 2]
     for i in np.argsort(draws.uniform(np.array([layout]), len(between))[:, 0]):
         y, x = between[i]
-        one, other = region[(y - 1) // 2, (x - 1) // 2], region[y // 2, x // 2]
+        one = region[(y - 1) // 2, (x - 1) // 2]
+        other = region[y // 2, x // 2]
         if one != other:
             walls[y, x] = False
             region[region == other] = one
@@ -43,7 +44,8 @@ class BatchedMaze(ArrayEnv):
         self, num_envs: int, size: int = 7, layout: int = 0, max_cycles: int | None = None, **unsupported: Any
     ) -> None:
         super().__init__(num_envs, unsupported)
-        self._size = size = checks.whole("size", size, least=2)
+        size = checks.whole("size", size, least=2)
+        self._size = size
         self._walls = carve(size, checks.whole("layout", layout, least=0))
         self._goal = 2 * size - 1
         self._empty = (self._walls[..., None] * pictures.GREY).astype(np.uint8)
@@ -80,7 +82,8 @@ class BatchedMaze(ArrayEnv):
     def render(self, row: int) -> np.ndarray:
         """Render the agent's observation enlarged, with cells six times as wide as walls."""
         widths = np.resize([1, 6], len(self._walls)) * max(1, 56 // self._size)
-        return self._pictures(self.world["place"][:, [row]])[0].repeat(widths, axis=0).repeat(widths, axis=1)
+        picture = self._pictures(self.world["place"][:, [row]])[0]
+        return picture.repeat(widths, axis=0).repeat(widths, axis=1)
 
 
 class Maze(Game):

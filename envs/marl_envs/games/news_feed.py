@@ -40,8 +40,10 @@ class BatchedNewsFeed(ArrayEnv):
         **unsupported: Any,
     ) -> None:
         super().__init__(num_envs, unsupported)
-        self._readers, self._places = whole("readers", readers), whole("candidates", candidates, 2)
-        self._articles, self._history = whole("articles", articles, candidates), whole("history", history)
+        self._readers = whole("readers", readers)
+        self._places = whole("candidates", candidates, 2)
+        self._articles = whole("articles", articles, candidates)
+        self._history = whole("history", history)
         self._first_article = 1 + _TOPICS + readers
         largest = _TOPICS + readers + articles
         if largest > LARGEST_ID:
@@ -63,7 +65,8 @@ class BatchedNewsFeed(ArrayEnv):
     def probabilities(self, world: World) -> tuple[np.ndarray, np.ndarray]:
         """Compute each candidate's probabilities `[C, R]` of a click, and of the reader then leaving."""
         articles = world["candidates"]
-        topics, offered = articles % _TOPICS, articles >= 0
+        topics = articles % _TOPICS
+        offered = articles >= 0
         tired = np.take_along_axis(world["tired"], topics, axis=0)
         click = self._liking[topics, world["reader"]] * self._appeal[articles] * (1 - _BOREDOM * tired)
         return click * offered, tired * tired * offered
@@ -82,14 +85,17 @@ class BatchedNewsFeed(ArrayEnv):
     def _advance(self, world: World, actions: Arrays) -> tuple[np.ndarray, np.ndarray]:
         chosen = actions["actions"][:, 0, 0], np.arange(len(world["seed"]))
         draws = uniform(world["seed"], self._places + 3, world["clock"] * (self._places + 3))
-        click, leave = (draws[i] < p[chosen] for i, p in enumerate(self.probabilities(world)))
+        click_probability, leave_probability = self.probabilities(world)
+        click = draws[0] < click_probability[chosen]
+        leave = draws[1] < leave_probability[chosen]
         article = world["candidates"][chosen]
         its_topic = np.arange(_TOPICS)[:, None] == article % _TOPICS
         tired = _KEPT * world["tired"]
         for key, happened in (("clicked", click), ("skipped", ~click & (article >= 0))):
             world[key] = np.where(happened, np.concatenate([world[key][1:], article[None]]), world[key])
             tired += _TIRING[key] * (1 - tired) * (its_topic & happened)
-        world["tired"], world["candidates"] = tired, self._offer(draws[2:])
+        world["tired"] = tired
+        world["candidates"] = self._offer(draws[2:])
         return click[None], leave
 
     def _offer(self, draws: np.ndarray) -> np.ndarray:
@@ -98,7 +104,8 @@ class BatchedNewsFeed(ArrayEnv):
         return np.where(np.arange(self._places)[:, None] < count, distinct(draws[1:], self._articles), -1)
 
     def _observe(self, world: World) -> Arrays:
-        reader, columns = world["reader"], self.feed.columns
+        reader = world["reader"]
+        columns = self.feed.columns
         obs = np.empty((self.spec.obs_size, len(reader)))
         obs[columns["user"]] = 1 + _TOPICS + reader, 1 + self._favourite[reader]
         for key in ("clicked", "skipped", "candidates"):
@@ -119,5 +126,6 @@ class NewsFeed(Game):
 
     def _own(self, arrays: Arrays, i: int) -> Any:
         assert isinstance(self._batch, BatchedNewsFeed)
-        ids, spaces = arrays["obs"][0, i].astype(np.int64), self.observation_spaces["ranker"]
+        ids = arrays["obs"][0, i].astype(np.int64)
+        spaces = self.observation_spaces["ranker"]
         return {key: ids[at].reshape(spaces[key].shape) for key, at in self._batch.feed.columns.items()}

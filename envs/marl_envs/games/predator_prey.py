@@ -14,7 +14,10 @@ from marl_envs.fast.base import ArrayEnv, World
 from marl_envs.games.view import Game
 from marl_envs.spec import Arrays
 
-_STAY, _MOVES, _CATCH, _ACTIONS = 0, slice(1, 5), 5, 6
+_STAY = 0
+_MOVES = slice(1, 5)
+_CATCH = 5
+_ACTIONS = 6
 _EMPTY, _PREDATOR, _PREY, _WALL = range(4)
 _CHANNELS = np.array([[0, 0], [1, 0], [0, 1], [0, 0]], np.float32)  # how each of those four looks
 
@@ -41,7 +44,8 @@ class BatchedPredatorPrey(ArrayEnv):
         super().__init__(num_envs, unsupported)
         self._n = checks.whole("predators", predators, least=2)
         self._animals = predators + checks.whole("prey", prey)
-        self._shape = height, width = checks.grid("field_size", field_size, least=1)
+        self._shape = checks.grid("field_size", field_size, least=1)
+        height, width = self._shape
         self._sight = checks.whole("sight", sight)
         self._catch_reward = checks.number("catch_reward", catch_reward)
         self._punishment = checks.number("punishment", punishment)
@@ -52,7 +56,8 @@ class BatchedPredatorPrey(ArrayEnv):
                 f"{predators} predators and {prey} prey do not fit on {height} x {width} cells. "
                 "Use a larger env_args.field_size."
             )
-        self._stride = stride = width + 2 * sight
+        stride = width + 2 * sight
+        self._stride = stride
         self._walls = np.pad(np.full(self._shape, _EMPTY, np.int8), sight, constant_values=_WALL).ravel()
         self._inside = np.flatnonzero(self._walls == _EMPTY)
         self._kinds = np.array([_PREDATOR] * predators + [_PREY] * prey, np.int8)[:, None]
@@ -84,7 +89,8 @@ class BatchedPredatorPrey(ArrayEnv):
         rewarded = world["alive"].copy()
         reward = self._catch(world, choices == _CATCH)
         self._move(world, choices)
-        return rewarded * reward, (world["alive"].sum(axis=0) < 2) | ~world["at_large"].any(axis=0)
+        terminated = (world["alive"].sum(axis=0) < 2) | ~world["at_large"].any(axis=0)
+        return rewarded * reward, terminated
 
     def _catch(self, world: World, trying: np.ndarray) -> np.ndarray:
         """Settle the catches of the predators that are `trying [N, R]`; return the team's reward `[R]`."""
@@ -102,7 +108,8 @@ class BatchedPredatorPrey(ArrayEnv):
 
     def _move(self, world: World, choices: np.ndarray) -> None:
         """Move all animals at once into cells that are empty now. A contested cell is given at random."""
-        n, count = self._n, 2 * self._animals
+        n = self._n
+        count = 2 * self._animals
         board, places = self._board(world)
         uniforms = draws.uniform(world["seed"], count, start=count * world["clock"])
         open_ways = board.take(places[n:] + self._steps[_MOVES, None, None]) == _EMPTY  # [4, P, R]

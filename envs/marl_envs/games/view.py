@@ -30,11 +30,14 @@ class Game(ParallelEnv):
             raise InputError(f"This game's render modes are {modes}, not {render_mode!r}.")
         self.metadata = {"name": type(self).__name__, "render_modes": modes}
         self.render_mode = render_mode
-        self._batch = batch = self.batched(1, **env_args)
+        batch = self.batched(1, **env_args)
+        self._batch = batch
         self.possible_agents = list(batch.spec.agents)
         self.agents: list[str] = []
-        self.observation_spaces, self.action_spaces = batch.observation_spaces, batch.action_spaces
-        self.state_space, self.max_cycles = batch.state_space, batch.spec.max_episode_steps
+        self.observation_spaces = batch.observation_spaces
+        self.action_spaces = batch.action_spaces
+        self.state_space = batch.state_space
+        self.max_cycles = batch.spec.max_episode_steps
         self._rng = np.random.default_rng()
 
     def observation_space(self, agent: str) -> Any:
@@ -65,7 +68,8 @@ class Game(ParallelEnv):
         live = self._live()
         choices = np.zeros((1, len(self.possible_agents), 1), np.int32)
         for agent, i in live.items():
-            action, space = actions.get(agent), self.action_spaces[agent]
+            action = actions.get(agent)
+            space = self.action_spaces[agent]
             if not space.contains(action):
                 raise EnvError(f"The action of '{agent}' is {action!r}, not in {space}.")
             choices[0, i] = actions[agent]

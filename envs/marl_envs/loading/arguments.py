@@ -14,7 +14,8 @@ from marl_envs.loading.resolve import Factory, missing_extra
 
 def call_factory(factory: Factory, config: EnvConfig, *positional: Any) -> Any:
     """Call `factory(*positional, **config.args)`, and turn any error into `InputError` or `EnvError`."""
-    name, args = config.name, config.args
+    name = config.name
+    args = config.args
     try:
         return factory(*positional, **_copied(args))
     except (InputError, EnvError):

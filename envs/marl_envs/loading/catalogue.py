@@ -92,7 +92,8 @@ def is_competitive(name: str) -> bool:
 
 def id_of(core: Any) -> str:
     """Derive the id of a PettingZoo or MPE env from its unwrapped `core`. Return "" for any other env."""
-    package, family, *_ = *type(core).__module__.split("."), ""
+    package, _, submodule = type(core).__module__.partition(".")
+    family = submodule.partition(".")[0]
     if package not in ("mpe2", "pettingzoo"):
         return ""
     return f"{'mpe' if package == 'mpe2' else family}/{core.metadata.get('name', '')}"

@@ -123,7 +123,8 @@ def _load_file(source: str, what: str) -> ModuleType:
         if str(path.parent) not in sys.path:
             sys.path.insert(0, str(path.parent))
         importlib.invalidate_caches()
-        module = sys.modules[name] = ModuleType(name)
+        module = ModuleType(name)
+        sys.modules[name] = module
         module.__file__ = str(path)
         try:
             exec(compile(code, str(stored), "exec", dont_inherit=True), vars(module))

@@ -45,7 +45,8 @@ class Builder:
     """
 
     def __init__(self, config: EnvConfig, spec: TeamSpec | None = None) -> None:
-        self.config, self.spec = config, spec
+        self.config = config
+        self.spec = spec
         self.watch: Callable[[Adapter], Adapter] = lambda adapter: adapter
         self.factory: Factory = resolve(config.env) if isinstance(config.env, str) else config.env
         self.batched = self._batched_class()
@@ -95,7 +96,8 @@ class Builder:
         batch = SerialEnvs(adapters, self.spec, self.config)
         is_shorter = inner_limit and inner_limit < (self.spec.max_episode_steps or math.inf)
         if inner_limit and is_shorter and runs_out_at(batch, inner_limit):
-            self.spec = batch.spec = replace(self.spec, max_episode_steps=inner_limit)
+            self.spec = replace(self.spec, max_episode_steps=inner_limit)
+            batch.spec = self.spec
         return batch
 
     def portable_config(self) -> EnvConfig:
@@ -145,7 +147,8 @@ class Builder:
 
     def _check_sides(self, adapter: Adapter) -> None:
         """Refuse to train agents as one team that are known to play against each other."""
-        name, agents = self.config.name, list(adapter.action_spaces)
+        name = self.config.name
+        agents = list(adapter.action_spaces)
         if is_competitive(name) or is_competitive(id_of(adapter.core)):
             raise InputError(
                 f"The agents of '{name}' play against each other, so they cannot learn as one team.\n"

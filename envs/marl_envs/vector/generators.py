@@ -36,7 +36,8 @@ class GlobalGenerators:
             return step(actions)
         result = self._swapped(step, actions)
         if self._fresh is not None:
-            self._in_use, self._fresh = self._fresh != (self._numpy_state(), self._python), None
+            self._in_use = self._fresh != (self._numpy_state(), self._python)
+            self._fresh = None
         return result
 
     def _seeded(self, reset: Callable[[int], Result], seed: int) -> Result:
@@ -47,7 +48,8 @@ class GlobalGenerators:
         return reset(seed)
 
     def _swapped(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        numpy, python = get_bit_generator(), random.getstate()
+        numpy = get_bit_generator()
+        python = random.getstate()
         set_bit_generator(self._numpy)
         random.setstate(self._python or python)
         try:

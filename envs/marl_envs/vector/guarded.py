@@ -43,7 +43,8 @@ class Deadline:
     expendable = False
 
     def __init__(self, config: EnvConfig) -> None:
-        self._seconds, self._name = config.timeout, config.name
+        self._seconds = config.timeout
+        self._name = config.name
 
     @contextmanager
     def __call__(self, what: str, calls: int = 1) -> Iterator[None]:
@@ -86,7 +87,9 @@ class GuardedEnvs(BatchedEnv):
 
     def __init__(self, build: Callable[[int], BatchedEnv], config: EnvConfig, num_envs: int) -> None:
         super().__init__(num_envs)
-        self._build, self._replace_failed, self._deadline = build, config.replace_failed, Deadline(config)
+        self._build = build
+        self._replace_failed = config.replace_failed
+        self._deadline = Deadline(config)
         with self._deadline("building it", num_envs):
             self._batch: Any = build(num_envs)
         self.spec = self._batch.spec

@@ -22,7 +22,8 @@ def place(builder: Builder, num_envs: int, workers: int | None) -> tuple[Batched
     """Build a batch of `num_envs` envs, and return it with its number of workers. None picks that number."""
     config = builder.config
     if config.isolate:
-        return WorkerPool(pack(builder.portable_config(), by_value=True), None, num_envs, num_envs), num_envs
+        payload = pack(builder.portable_config(), by_value=True)
+        return WorkerPool(payload, None, num_envs, num_envs), num_envs
     if workers == 0 or config.opponents is not None or (workers is None and builder.batched):
         return builder.build(num_envs), 0
     first = builder.build(1)
@@ -55,7 +56,8 @@ def _choose_count(env: BatchedEnv, num_envs: int) -> int:
 
 def _step_seconds(env: BatchedEnv) -> float:
     """Measure the median time of a few random steps of one env, less the fixed cost of a call."""
-    row, rng = np.zeros(1, np.intp), np.random.default_rng(0)
+    row = np.zeros(1, np.intp)
+    rng = np.random.default_rng(0)
     times: list[float] = []
     try:
         observation = env.reset(row, row)

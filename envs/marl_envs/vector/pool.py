@@ -70,7 +70,8 @@ class WorkerPool(BatchedEnv):
         self._processes: list[Any] = []
         self._busy: set[int] = set()  # the workers that owe a reply
         self._stop = weakref.finalize(self, _stop, self._processes, self._busy)
-        self.spec = spec = spec or self._describe(payload)
+        spec = spec or self._describe(payload)
+        self.spec = spec
         self._observation_keys = list(spec.observation_layout())
         self._action_keys = list(spec.action_layout())
         layout = shared_layout(spec)
@@ -142,7 +143,8 @@ class WorkerPool(BatchedEnv):
         """Send each worker its message, then gather the replies. Any failure stops every worker."""
         if not self._stop.alive:
             raise EnvError("The env's workers have been stopped.")
-        worker, replies = 0, []
+        worker = 0
+        replies = []
         try:
             for worker, message in messages.items():
                 self._busy.add(worker)

@@ -43,7 +43,8 @@ class SerialEnvs(BatchedEnv):
             self._steps[row] = 0
             self._codecs[row].reset()
             try:
-                self._write(out, at, row, self._generators[row].reset(self.adapters[row].reset, seed))
+                outcome = self._generators[row].reset(self.adapters[row].reset, seed)
+                self._write(out, at, row, outcome)
             except Exception as error:
                 raise failure(error, "on reset") from None
         return out
@@ -52,10 +53,13 @@ class SerialEnvs(BatchedEnv):
         """Step the envs `rows [R]` with `actions [R, ...]`, one env after another."""
         count = len(rows)
         out = self._codecs[0].blank(count)
-        choices, controls = (
-            actions[key].tolist() if key in actions else [None] * count for key in ("actions", "controls")
-        )
-        rewards, paid, terminated, truncated, metrics = [], [], [], [], {}
+        choices: Any = actions["actions"].tolist() if "actions" in actions else [None] * count
+        controls: Any = actions["controls"].tolist() if "controls" in actions else [None] * count
+        rewards = []
+        paid = []
+        terminated = []
+        truncated = []
+        metrics = {}
         names = self._config.record_info
         fields = []
         for at, row in enumerate(rows.tolist()):

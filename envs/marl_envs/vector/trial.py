@@ -17,7 +17,8 @@ def random_episode(
     env: BatchedEnv, row: int, seed: int, before_step: Callable[[], object] = lambda: None
 ) -> Iterator[Step]:
     """Yield the steps of a random episode in env `row`. `seed` seeds the env and the legal actions."""
-    rows, rng = np.array([row]), np.random.default_rng(seed)
+    rows = np.array([row])
+    rng = np.random.default_rng(seed)
     observation = env.reset(rows, np.array([seed]))
     while True:
         before_step()

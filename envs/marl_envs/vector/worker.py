@@ -29,7 +29,9 @@ class _Share:
     """One worker's envs. Commands name rows of the whole batch, of which it holds every `stride`th."""
 
     def __init__(self, env: BatchedEnv, shared: Arrays, stride: int) -> None:
-        self._env, self._shared, self._stride = env, shared, stride
+        self._env = env
+        self._shared = shared
+        self._stride = stride
         self._action_keys = list(env.spec.action_layout())
 
     def reset(self, rows: list[int], seeds: list[int]) -> None:
@@ -59,7 +61,8 @@ def main() -> None:
     faulthandler.enable()
     exit_after(int(sys.argv[1]), grace_seconds=1)  # time for an idle worker to close its envs
     # The pipes move out of the env's way: what it prints goes to stderr, and it reads nothing.
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    requests = os.fdopen(os.dup(0), "rb")
+    replies = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     Deadline.expendable = True
@@ -74,7 +77,8 @@ def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
         send(replies, _describe(payload))
         return
     try:
-        env = Builder(pickle.loads(payload), spec).build(len(range(index, num_envs, workers)))
+        builder = Builder(pickle.loads(payload), spec)
+        env = builder.build(len(range(index, num_envs, workers)))
     except Exception as error:
         send(replies, ("unreachable", summarise(error)))
         return

@@ -19,7 +19,8 @@ from marl_envs.spec import Arrays
 
 # JAX compiles a function again for each size of batch, and may then round differently. With blocks of
 # one size it compiles once, and an episode does not depend on how many others run beside it.
-_RESET_BLOCK, _STEP_BLOCK = 8, 32
+_RESET_BLOCK = 8
+_STEP_BLOCK = 32
 
 
 class JaxMarlEnv(BatchedEnv):
@@ -53,7 +54,8 @@ class JaxMarlEnv(BatchedEnv):
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
         """Reset the envs `rows [R]` with `seeds [R]`, and return their first observations `[R, ...]`."""
-        self._seeds[rows], self._clock[rows] = seeds, 0
+        self._seeds[rows] = seeds
+        self._clock[rows] = 0
         task = self.task
         states, observation = _in_blocks(task.reset_many, _RESET_BLOCK, task.reset_shapes, self._seeds[rows])
         self._store(rows, states, observation)
@@ -76,7 +78,8 @@ class JaxMarlEnv(BatchedEnv):
             actions,
         )
         self._store(rows, states, result.observation)
-        rewards, paid = result.rewards, None
+        rewards = result.rewards
+        paid = None
         if task.shares_reward:
             rewards, paid = shared_reward(rewards[:, 0], self.spec.n_agents)
         if self.shaped_rewards:

@@ -133,7 +133,8 @@ def battle_records(state: Any, n_allies: int) -> np.ndarray:
     records = units.fresh_units()[battle.unit_types]
     records["x"], records["y"] = np.moveaxis(battle.unit_positions, -1, 0)
     records["move_x"], records["move_y"] = np.moveaxis(battle.prev_movement_actions, -1, 0).round()
-    records["health"], records["cooldown"] = battle.unit_health, battle.unit_weapon_cooldowns
+    records["health"] = battle.unit_health
+    records["cooldown"] = battle.unit_weapon_cooldowns
     records["attack"] = battle.prev_attack_actions
     opponent = records["attack"] - units.FIRST_ATTACK
     is_ally = np.arange(records.shape[-1]) < n_allies

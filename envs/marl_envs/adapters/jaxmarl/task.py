@@ -48,8 +48,10 @@ class Task:
         self.action_spaces = {agent: _action_space(env.action_space(agent)) for agent in self.agents}
         # Some envs declare other shapes than they give, so the spec goes by what a reset gives.
         self.spec = self.describe(jax.eval_shape(env.reset, jax.random.PRNGKey(0))[0])
-        self.reset_many, self.step_many = jax.jit(jax.vmap(self.reset)), jax.jit(jax.vmap(self.step))
-        seed, clock = np.uint32(0), np.int32(1)
+        self.reset_many = jax.jit(jax.vmap(self.reset))
+        self.step_many = jax.jit(jax.vmap(self.step))
+        seed = np.uint32(0)
+        clock = np.int32(1)
         actions = {key: np.zeros(shape, dtype) for key, (shape, dtype) in self.spec.action_layout().items()}
         self.reset_shapes = jax.eval_shape(self.reset, seed)
         states = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), self.reset_shapes[0])
@@ -191,6 +193,7 @@ def _action_space(space: Any) -> Any:
     if type(space).__name__ == "Discrete":
         return spaces.Discrete(int(space.n))
     if type(space).__name__ == "Box" and np.isfinite([*np.ravel(space.low), *np.ravel(space.high)]).all():
-        low, high = (np.broadcast_to(np.float32(bound), space.shape) for bound in (space.low, space.high))
+        low = np.broadcast_to(np.float32(space.low), space.shape)
+        high = np.broadcast_to(np.float32(space.high), space.shape)
         return spaces.Box(low, high)
     raise InputError(f"The env's actions are a {type(space).__name__}. Only Discrete and a bounded Box work.")

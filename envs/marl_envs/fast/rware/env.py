@@ -26,7 +26,8 @@ from marl_envs.fast.rware.floor import (
 )
 from marl_envs.spec import Arrays
 
-_ACTIONS, _DIRECTIONS = 5, 4
+_ACTIONS = 5
+_DIRECTIONS = 4
 
 
 class Warehouse(BatchedEnv):
@@ -94,7 +95,8 @@ class Warehouse(BatchedEnv):
         warm_up(self)
 
     def _check_room(self) -> None:
-        cells, shelves = self.floor.aisles.size, len(self._homes)
+        cells = self.floor.aisles.size
+        shelves = len(self._homes)
         if self._n_robots > cells:
             raise InputError(f"env_args.n_agents is {self._n_robots}, but the floor has only {cells} cells.")
         if self._n_requests >= shelves:
@@ -105,13 +107,17 @@ class Warehouse(BatchedEnv):
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
         """Reset the envs `rows [R]` with `seeds [R]`, and return their first observations `[R, ...]`."""
-        self._seeds[rows], self.clock[rows], self._last_delivery[rows] = seeds, 0, 0
-        n, aisles = self._n_robots, self.floor.aisles
+        self._seeds[rows] = seeds
+        self.clock[rows] = 0
+        self._last_delivery[rows] = 0
+        n = self._n_robots
+        aisles = self.floor.aisles
         # The start takes the draws below 0 of the seed's stream, and the steps take those from 0 up.
         count = 2 * n + self._n_requests
         uniforms = draws.uniform(self._seeds[rows], count, -count)
         robots = np.zeros((len(rows), n), ROBOT)
-        robots["y"], robots["x"] = np.divmod(draws.distinct(uniforms[:n], aisles.size).T, aisles.shape[1])
+        cells = draws.distinct(uniforms[:n], aisles.size).T
+        robots["y"], robots["x"] = np.divmod(cells, aisles.shape[1])
         robots["direction"] = draws.integers(uniforms[n : 2 * n], 0, _DIRECTIONS - 1).T
         self.robots[rows] = robots
         requested = self._homes[draws.distinct(uniforms[2 * n :], len(self._homes))]  # [requests, R]
@@ -130,7 +136,8 @@ class Warehouse(BatchedEnv):
         rewards, deliveries = rules.advance(
             self.robots, self.shelves, rows, choices, uniforms, aisles, goals, self._reward_type
         )
-        self.clock[rows] = clock = self.clock[rows] + 1
+        clock = self.clock[rows] + 1
+        self.clock[rows] = clock
         truncated = clock >= (self._max_steps or np.inf)
         if self._max_idle:
             self._last_delivery[rows] = np.where(deliveries, clock, self._last_delivery[rows])

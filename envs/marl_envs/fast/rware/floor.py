@@ -45,7 +45,8 @@ def regular_floor(shelf_rows: Any, shelf_columns: Any, column_height: Any) -> Fl
 
     The bottom middle block is left out, and the two goals lie below its place.
     """
-    rows, columns = checks.whole("shelf_rows", shelf_rows), checks.whole("shelf_columns", shelf_columns)
+    rows = checks.whole("shelf_rows", shelf_rows)
+    columns = checks.whole("shelf_columns", shelf_columns)
     period = checks.whole("column_height", column_height) + 1
     if columns % 2 == 0:
         raise InputError(f"env_args.shelf_columns must be odd, not {columns}.")

@@ -25,8 +25,10 @@ from marl_envs.fast.rware.floor import (
 
 _NOBODY = -1
 # Each is indexed by a direction: up, down, left, right.
-_STEP_X, _STEP_Y = (0, 0, -1, 1), (-1, 1, 0, 0)
-_LEFT_OF, _RIGHT_OF = (LEFT, RIGHT, DOWN, UP), (RIGHT, LEFT, UP, DOWN)
+_STEP_X = (0, 0, -1, 1)
+_STEP_Y = (-1, 1, 0, 0)
+_LEFT_OF = (LEFT, RIGHT, DOWN, UP)
+_RIGHT_OF = (RIGHT, LEFT, UP, DOWN)
 
 # What a robot means to do in this step.
 _PLAN = np.dtype(
@@ -62,15 +64,18 @@ def advance(
     Returns:
         The rewards `[R, N]`, and the number of deliveries `[R]`.
     """
-    rewards, deliveries = np.zeros(actions.shape), np.zeros(len(rows), np.int64)
+    rewards = np.zeros(actions.shape)
+    deliveries = np.zeros(len(rows), np.int64)
     plans = np.empty(actions.shape[1], _PLAN)
     for at in range(len(rows)):
-        robots, shelves = all_robots[rows[at]], all_shelves[rows[at]]
+        robots = all_robots[rows[at]]
+        shelves = all_shelves[rows[at]]
         _plan(robots, shelves, actions[at], plans)
         _give_way(robots, plans)
         _move(robots, shelves, plans)
         for i in range(len(robots)):
-            robot, action = robots[i], actions[at, i]
+            robot = robots[i]
+            action = actions[at, i]
             if action == TURN_LEFT:
                 robot.direction = _LEFT_OF[robot.direction]
             elif action == TURN_RIGHT:
@@ -104,16 +109,21 @@ def _plan(robots: np.ndarray, shelves: np.ndarray, actions: np.ndarray, plans: n
     """
     height, width = shelves.shape
     for i in range(len(robots)):
-        robot, plan = robots[i], plans[i]
-        plan.x, plan.y, plan.ahead = robot.x, robot.y, i
-        plan.queue, plan.rank, plan.moves = 0, i, False
+        robot = robots[i]
+        plan = plans[i]
+        plan.x, plan.y = robot.x, robot.y
+        plan.ahead = i
+        plan.queue = 0
+        plan.rank = i
+        plan.moves = False
         x, y = robot.x + _STEP_X[robot.direction], robot.y + _STEP_Y[robot.direction]
         if actions[i] != FORWARD or not (0 <= x < width and 0 <= y < height):
             continue
         ahead = _robot_at(robots, x, y)
         standing_shelf = shelves[y, x] != EMPTY and (ahead == _NOBODY or not robots[ahead].loaded)
         if not (robot.loaded and standing_shelf):
-            plan.x, plan.y, plan.ahead = x, y, ahead
+            plan.x, plan.y = x, y
+            plan.ahead = ahead
 
 
 @compiled
@@ -159,11 +169,14 @@ def _move(robots: np.ndarray, shelves: np.ndarray, plans: np.ndarray) -> None:
     All loads are lifted before any is set down, since a robot can enter the cell that another leaves.
     """
     for i in range(len(robots)):
-        robot, plan = robots[i], plans[i]
+        robot = robots[i]
+        plan = plans[i]
         if plan.moves and robot.loaded:
-            plan.load, shelves[robot.y, robot.x] = shelves[robot.y, robot.x], EMPTY
+            plan.load = shelves[robot.y, robot.x]
+            shelves[robot.y, robot.x] = EMPTY
     for i in range(len(robots)):
-        robot, plan = robots[i], plans[i]
+        robot = robots[i]
+        plan = plans[i]
         if plan.moves:
             robot.x, robot.y = plan.x, plan.y
             if robot.loaded:
@@ -203,10 +216,14 @@ def observe(
     side = 2 * reach + 1
     obs = np.zeros((len(rows), all_robots.shape[1], OWN_FEATURES + side * side * CELL_FEATURES), np.float32)
     for at in range(len(rows)):
-        robots, shelves = all_robots[rows[at]], all_shelves[rows[at]]
+        robots = all_robots[rows[at]]
+        shelves = all_shelves[rows[at]]
         for i in range(len(robots)):
-            robot, seen = robots[i], obs[at, i]
-            seen[0], seen[1], seen[2] = robot.x, robot.y, robot.loaded
+            robot = robots[i]
+            seen = obs[at, i]
+            seen[0] = robot.x
+            seen[1] = robot.y
+            seen[2] = robot.loaded
             seen[3 + robot.direction] = 1
             seen[7] = aisles[robot.y, robot.x]
             first = OWN_FEATURES

@@ -27,7 +27,8 @@ def choose_actions(
 
     `draws [R, N]` are uniform, and an enemy's picks the ally that it chases.
     """
-    n_allies, n_units = choices.shape[1], battles.shape[1]
+    n_allies = choices.shape[1]
+    n_units = battles.shape[1]
     actions = np.full((len(rows), n_units), STOP, np.int32)
     for at in range(len(rows)):
         units = battles[rows[at]]
@@ -64,10 +65,12 @@ def _pick_target(enemy: Any, allies: np.ndarray) -> int:
     """Keep the last target if it is in range, or pick the nearest ally in range (the last on a tie)."""
     if enemy.target != NOBODY and _within(enemy, allies[enemy.target], enemy.attack_range):
         return enemy.target
-    target, nearest = NOBODY, enemy.attack_range
+    target = NOBODY
+    nearest = enemy.attack_range
     for i in range(len(allies) - 1, -1, -1):
         if _within(enemy, allies[i], nearest):
-            target, nearest = i, _distance(enemy, allies[i])
+            target = i
+            nearest = _distance(enemy, allies[i])
     return target
 
 

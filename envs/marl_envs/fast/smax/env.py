@@ -48,7 +48,8 @@ class Smax(BatchedEnv):
     ) -> None:
         super().__init__(num_envs)
         checks.none_unsupported(type(self), unsupported)
-        self._scenario = scenario = choose_scenario(map, allies, enemies)
+        scenario = choose_scenario(map, allies, enemies)
+        self._scenario = scenario
         self._max_steps = checks.whole("max_steps", max_steps)
         self._bonus = checks.number("won_battle_bonus", won_battle_bonus)
         self._see_enemy_actions = checks.flag("see_enemy_actions", see_enemy_actions)
@@ -56,7 +57,8 @@ class Smax(BatchedEnv):
         self.spec = battle_spec(len(scenario.allies), len(scenario.enemies), self._max_steps)
         self._layout = self.spec.observation_layout()
         self._kinds = np.array(scenario.allies + scenario.enemies)
-        self._n_allies, self._n_units = len(scenario.allies), len(self._kinds)
+        self._n_allies = len(scenario.allies)
+        self._n_units = len(self._kinds)
         self._fresh_units = fresh_units()
         self.battles = np.zeros((num_envs, self._n_units), UNIT)
         self.clock = np.zeros(num_envs, np.int64)
@@ -68,7 +70,8 @@ class Smax(BatchedEnv):
         from marl_envs.fast.compiled import uniform  # Numba is loaded only once the env is built
         from marl_envs.fast.smax import enemy, physics, start
 
-        self._seeds[rows], self.clock[rows] = seeds, 0
+        self._seeds[rows] = seeds
+        self.clock[rows] = 0
         # The start takes the draws below 0 of the seed's stream, and the steps take those from 0 up.
         count = start.draws_needed(self._n_units)
         draws = uniform(self._seeds[rows], count, self.clock[rows] - count)
@@ -83,13 +86,14 @@ class Smax(BatchedEnv):
         from marl_envs.fast.compiled import uniform
         from marl_envs.fast.smax import enemy
 
-        seeds, n = self._seeds[rows], self._n_units
+        seeds = self._seeds[rows]
+        n = self._n_units
         first = 2 * n * self.clock[rows]
-        chase_draws, cooldown_draws = uniform(seeds, n, first), uniform(seeds, n, first + n)
+        chase_draws = uniform(seeds, n, first)
+        cooldown_draws = uniform(seeds, n, first + n)
         choices = np.ascontiguousarray(actions["actions"][:, :, 0], np.int32)
-        return self.fight(
-            rows, enemy.choose_actions(self.battles, rows, choices, chase_draws), cooldown_draws
-        )
+        all_actions = enemy.choose_actions(self.battles, rows, choices, chase_draws)
+        return self.fight(rows, all_actions, cooldown_draws)
 
     def fight(self, rows: np.ndarray, actions: np.ndarray, draws: np.ndarray) -> Step:
         """Play one step with both teams' `actions [R, N]`. Uniform `draws [R, N]` vary the cooldowns."""
@@ -98,7 +102,8 @@ class Smax(BatchedEnv):
         damage, allies_live, enemies_live = physics.advance(
             self.battles, rows, self._n_allies, actions, draws, self._deadly_walls
         )
-        self.clock[rows] = clock = self.clock[rows] + 1
+        clock = self.clock[rows] + 1
+        self.clock[rows] = clock
         won = allies_live & ~enemies_live
         terminated = ~(allies_live & enemies_live)
         ended = terminated | (clock > self._max_steps)

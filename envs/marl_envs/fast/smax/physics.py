@@ -68,11 +68,13 @@ def advance(
         _push_apart(field)
     _write_back(field, battles, rows)
 
-    allies_live, enemies_live = np.empty(len(rows), np.bool_), np.empty(len(rows), np.bool_)
+    allies_live = np.empty(len(rows), np.bool_)
+    enemies_live = np.empty(len(rows), np.bool_)
     for at, row in enumerate(rows):
         health = _mean_health(battles[row, n_allies:])
         damage[at] -= health
-        allies_live[at], enemies_live[at] = _mean_health(battles[row, :n_allies]) > 0, health > 0
+        allies_live[at] = _mean_health(battles[row, :n_allies]) > 0
+        enemies_live[at] = health > 0
     return damage, allies_live, enemies_live
 
 
@@ -92,7 +94,8 @@ def _lay_out(battles: np.ndarray, rows: np.ndarray) -> _Field:
         for i in range(battles.shape[1]):
             unit = battles[row, i]
             field.x[i, at], field.y[i, at] = unit.x, unit.y
-            field.health[i, at], field.radius[i, at] = unit.health, unit.radius
+            field.health[i, at] = unit.health
+            field.radius[i, at] = unit.radius
             stride = unit.speed * TICK_SECONDS
             field.stride_x[i, at], field.stride_y[i, at] = unit.move_x * stride, unit.move_y * stride
     return field
@@ -103,16 +106,19 @@ def _write_back(field: _Field, battles: np.ndarray, rows: np.ndarray) -> None:
     for at, row in enumerate(rows):
         for i in range(battles.shape[1]):
             unit = battles[row, i]
-            unit.x, unit.y, unit.health = field.x[i, at], field.y[i, at], field.health[i, at]
+            unit.x, unit.y = field.x[i, at], field.y[i, at]
+            unit.health = field.health[i, at]
 
 
 @compiled
 def _take_orders(units: np.ndarray, n_allies: int, actions: np.ndarray) -> None:
     for i in range(len(units)):
-        unit, action = units[i], actions[i]
+        unit = units[i]
+        action = actions[i]
         unit.move_x = int(action == EAST) - int(action == WEST)
         unit.move_y = int(action == NORTH) - int(action == SOUTH)
-        unit.attack, unit.target = 0, NOBODY
+        unit.attack = 0
+        unit.target = NOBODY
         if action >= FIRST_ATTACK:
             opponent = action - FIRST_ATTACK
             unit.attack = action
@@ -124,7 +130,8 @@ def _take_orders(units: np.ndarray, n_allies: int, actions: np.ndarray) -> None:
 @compiled
 def _shoot(field: _Field, battles: np.ndarray, rows: np.ndarray, draws: np.ndarray) -> None:
     """Add this tick's shots to the wounds. They land later, so two units can kill each other."""
-    x, y, health = field.x, field.y, field.health
+    x, y = field.x, field.y
+    health = field.health
     for at, row in enumerate(rows):
         for i in range(len(x)):
             unit = battles[row, i]
@@ -157,7 +164,9 @@ def _move_and_suffer(field: _Field, deadly_walls: bool) -> None:
 @compiled
 def _push_apart(field: _Field) -> None:
     """Push overlapping living units apart, all at once. Each of a pair moves by half of the overlap."""
-    x, y, health, push_x, push_y = field.x, field.y, field.health, field.push_x, field.push_y
+    x, y = field.x, field.y
+    health = field.health
+    push_x, push_y = field.push_x, field.push_y
     for i in range(x.shape[0]):
         for j in range(i):
             for at in range(x.shape[1]):

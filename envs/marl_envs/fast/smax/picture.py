@@ -28,7 +28,8 @@ def draw_battle(units: np.ndarray, n_allies: int) -> np.ndarray:
         if units[i].target != NOBODY:
             pen.line([centres[i], centres[units[i].target]], colours[i], _OVERSAMPLE)
     for i in living:
-        unit, (x, y) = units[i], centres[i]
+        unit = units[i]
+        x, y = centres[i]
         radius = float(unit.radius) * scale
         pen.ellipse((x - radius, y - radius, x + radius, y + radius), colours[i])
         pen.text((x, y), _LETTERS[unit.kind], "white", anchor="mm", font_size=1.4 * radius)

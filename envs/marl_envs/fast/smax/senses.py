@@ -9,7 +9,8 @@ import numpy as np
 from marl_envs.fast.compiled import compiled
 from marl_envs.fast.smax.units import FIRST_ATTACK, MAP_SIZE, OTHER_FEATURES, OWN_FEATURES
 
-_ZERO, _ONE = np.float32(0), np.float32(1)
+_ZERO = np.float32(0)
+_ONE = np.float32(1)
 
 
 @compiled
@@ -27,7 +28,8 @@ def observe(
     Where a battle is `over [R]`, no ally is left in it. An ally that is gone has choice 0 alone, as
     in every batch.
     """
-    n_allies, n_units = obs.shape[1], battles.shape[1]
+    n_allies = obs.shape[1]
+    n_units = battles.shape[1]
     n_enemies = n_units - n_allies
     for at in range(len(rows)):
         units = battles[rows[at]]

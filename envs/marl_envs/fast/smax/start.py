@@ -36,12 +36,16 @@ def deploy(
     """
     for at in range(len(rows)):
         units = battles[rows[at]]
-        coins, corners, own = draws[at, :2], draws[at, 2:6], draws[at, 6:].reshape(len(units), 4)
+        coins = draws[at, :2]
+        corners = draws[at, 2:6]
+        own = draws[at, 6:].reshape(len(units), 4)
         for i in range(len(units)):
             kind = int(own[i % n_allies, 3] * len(fresh_units)) if drawn_kinds else kinds[i]
             units[i] = fresh_units[kind]
-        allies, enemies = units[:n_allies], units[n_allies:]
-        ally_draws, enemy_draws = own[:n_allies], own[n_allies:]
+        allies = units[:n_allies]
+        enemies = units[n_allies:]
+        ally_draws = own[:n_allies]
+        enemy_draws = own[n_allies:]
         if not drawn_places:
             _huddle(allies, MAP_SIZE / 4, _CENTRE, ally_draws)
             _huddle(enemies, MAP_SIZE * 3 / 4, _CENTRE, enemy_draws)
