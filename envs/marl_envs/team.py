@@ -6,6 +6,7 @@ import copy
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from marl_envs.fields import INFO
 from marl_envs.spec import Arrays, TeamSpec
 from marl_envs.vector.build import Builder
 from marl_envs.vector.placement import place
+from marl_envs.vector.pool import WorkerPool
 
 _COSTLY_EVALUATION_COPIES = 2
 _ALLOW_ONE = "Its action_mask must allow at least one, such as an action that does nothing."
@@ -173,6 +175,12 @@ class TeamEnv:
         latest = getattr(self._batch, "own_infos", None)
         return latest[row] if latest else None
 
+    def apply(self, function: Callable[[TeamEnv], Any]) -> Any:
+        """Call an importable `function` with the envs, in the process that holds the first of them."""
+        if isinstance(self._batch, WorkerPool):
+            return self._batch.apply(partial(_apply_to_batch, function))
+        return function(self)
+
     def render(self, row: int) -> np.ndarray | None:
         """Render env `row` as uint8 `[H, W, 3]`, or return None if it cannot render."""
         return self._call("in render()", self._batch.render, row)
@@ -288,3 +296,7 @@ class TeamEnv:
 
     def _when(self, row: int) -> str:
         return f"at step {self._steps[row]} of an episode" if self._steps[row] else "on reset (step 0)"
+
+
+def _apply_to_batch(function: Callable[[TeamEnv], Any], batch: BatchedEnv, config: EnvConfig) -> Any:
+    return function(TeamEnv(batch, config))

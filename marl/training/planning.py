@@ -203,7 +203,7 @@ def _look_at_env(config: Config, evaluation: bool = False) -> tuple[Config, Team
         )
         config = config.replaced(resize=(84, 84))
         spec = probe(config, evaluation)
-    return config, with_habits(spec, env_config(config, evaluation))
+    return config, with_habits(spec, env_config(config, evaluation), config.workers)
 
 
 def _look_at_dataset(config: Config) -> tuple[Config, TeamSpec]:

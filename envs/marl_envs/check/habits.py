@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -31,40 +32,45 @@ _RECORDED_STEPS = 30_000
 _BATCHED_STEPS = 16  # only its masks are looked for
 
 
-def with_habits(spec: TeamSpec, config: EnvConfig) -> TeamSpec:
+def with_habits(spec: TeamSpec, config: EnvConfig, workers: int | None = None) -> TeamSpec:
     """Fill in `masks` and `fits_spaces` for the env of `config`, whose team is `spec`."""
-    check_recorded(config)
+    check_recorded(config, workers)
     if launches_a_game(spec):  # which is too slow to try, and always has masks
         return spec
+    with _opened(config, workers) as env, suppress(EnvError):  # a crash is reported when the run meets it
+        masks, fits = env.apply(partial(_habits, spec))
+        return replace(spec, masks=masks, fits_spaces=fits)
+    return spec
+
+
+def _habits(spec: TeamSpec, env: TeamEnv) -> tuple[dict[str, str], bool | None]:
     tried = replace(spec, masks={}, fits_spaces=True)
     codec = Codec(tried)
     fits = None
-    with _opened(config) as env:
-        for observation, step in islice(_random_play(env), _BATCHED_STEPS if spec.batched else _STEPS):
-            own = env.own_observations(0)
-            if step and (step.terminated[0] or step.truncated[0]):
-                continue
-            if own is None:
-                tried.masks.update(masks_shown(spec, observation))
-                continue
-            infos = env.own_infos(0) or {}
-            codec.note_masks(own, infos)
-            try:
-                codec.check(own, infos, acts=False)
-                fits = fits is not False
-            except Misfit:
-                fits = False
-    masks = {agent: habit for agent, habit in tried.masks.items() if habit != "never"}
-    return replace(spec, masks=masks, fits_spaces=fits)
+    for observation, step in islice(_random_play(env), _BATCHED_STEPS if spec.batched else _STEPS):
+        own = env.own_observations(0)
+        if step and (step.terminated[0] or step.truncated[0]):
+            continue
+        if own is None:
+            tried.masks.update(masks_shown(spec, observation))
+            continue
+        infos = env.own_infos(0) or {}
+        codec.note_masks(own, infos)
+        try:
+            codec.check(own, infos, acts=False)
+            fits = fits is not False
+        except Misfit:
+            fits = False
+    return {agent: habit for agent, habit in tried.masks.items() if habit != "never"}, fits
 
 
-def check_recorded(config: EnvConfig) -> None:
+def check_recorded(config: EnvConfig, workers: int | None = None) -> None:
     """Play at random until the env has reported each name in `record_info`, and refuse any other."""
     if not config.record_info:
         return
     reported: set[str] = set()
     known: set[str] = set()
-    with _opened(config) as env:
+    with _opened(config, workers) as env:
         for _, step in islice(_episodes(env, _RECORDED_EPISODES), _RECORDED_STEPS):
             if step:
                 reported.update(step.fields)
@@ -104,12 +110,12 @@ def runs_out_after(steps: int, config: EnvConfig) -> bool | None:
     return None if limit is None else steps >= limit
 
 
-def _opened(config: EnvConfig) -> TeamEnv:
+def _opened(config: EnvConfig, workers: int | None = None) -> TeamEnv:
     """Open one copy of the env with random opponents.
 
-    With a timeout it runs in a worker, since only there can a call that hangs be ended.
+    With `workers` or a timeout it runs in a worker. Only there can a crash be reported, or a hung call ended.
     """
-    return open_env(replace(config, opponents=None), 1, None if config.timeout else 0)
+    return open_env(replace(config, opponents=None), 1, workers or (None if config.timeout else 0))
 
 
 def _random_play(env: TeamEnv) -> Iterator[tuple[Arrays, TeamStep | None]]:

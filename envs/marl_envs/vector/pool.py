@@ -12,6 +12,7 @@ import sys
 import time
 import warnings
 import weakref
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
@@ -119,6 +120,10 @@ class WorkerPool(BatchedEnv):
     def render(self, row: int) -> np.ndarray | None:
         """Render env `row` as `[H, W, 3]` in its worker, or return None if it cannot render."""
         return self._request({row % len(self._processes): ("render", int(row))})[0]
+
+    def apply(self, function: Callable[[BatchedEnv, EnvConfig], Any]) -> Any:
+        """Have the first worker call an importable `function` with its own envs and their config."""
+        return self._request({0: ("apply", function)})[0]
 
     def close(self) -> None:
         """Ask the workers to close their envs, and kill those that do not end."""

@@ -9,11 +9,13 @@ import pickle
 import signal
 import sys
 import warnings
+from collections.abc import Callable
 from typing import IO, Any
 
 import numpy as np
 
 from marl_envs.batched import BatchedEnv
+from marl_envs.config import EnvConfig
 from marl_envs.errors import EnvError, EnvWarning, InputError, failure
 from marl_envs.loading import copies
 from marl_envs.loading.names import summarise
@@ -28,8 +30,9 @@ from marl_envs.vector.streams import forgiving_output
 class _Share:
     """One worker's envs. Commands name rows of the whole batch, of which it holds every `stride`th."""
 
-    def __init__(self, env: BatchedEnv, shared: Arrays, stride: int) -> None:
+    def __init__(self, env: BatchedEnv, config: EnvConfig, shared: Arrays, stride: int) -> None:
         self._env = env
+        self._config = config
         self._shared = shared
         self._stride = stride
         self._action_keys = list(env.spec.action_layout())
@@ -48,6 +51,9 @@ class _Share:
 
     def render(self, row: int) -> np.ndarray | None:
         return self._env.render(row // self._stride)
+
+    def apply(self, function: Callable[[BatchedEnv, EnvConfig], Any]) -> Any:
+        return function(self._env, self._config)
 
     def _store(self, at: np.ndarray, arrays: dict[str, Any]) -> None:
         for key, array in arrays.items():
@@ -83,7 +89,7 @@ def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
         send(replies, ("unreachable", summarise(error)))
         return
     with contextlib.closing(env):
-        share = _Share(env, map_arrays(memory, shared_layout(spec), num_envs), workers)
+        share = _Share(env, builder.config, map_arrays(memory, shared_layout(spec), num_envs), workers)
         send(replies, ("done", None))
         heard = _listen_for_warnings()  # the trainer's own first copy has given those of the constructor
         while (request := receive(requests))[0] != "close":
