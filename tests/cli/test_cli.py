@@ -173,7 +173,8 @@ def test_real_signals_to_fresh_processes_end_as_an_unbroken_run_does(tmp_path):
 
 def test_tensorflow_makes_no_noise(tmp_path):
     script = (
-        "import marl; run = marl.train(algo='iql', env='games/two_step', steps=20, core='none', "
+        "import logging, marl; logging.getLogger('marl').disabled = True; "  # it warns of so short a run
+        "run = marl.train(algo='iql', env='games/two_step', steps=20, core='none', "
         "layer_norm=True, out='run', progress=False); "
         "marl.load_policy(run.export('saved')); run.export('policy.onnx')"
     )

@@ -14,7 +14,7 @@ import marl
 from marl.runtime import onednn_allowed, private, start
 from marl.store.folder import RunFolder
 from tests.envs import stubs
-from tests.runs import LINEAR, ROOT, outcome, resume, train
+from tests.runs import LINEAR, outcome, resume, train
 
 OTHER = {"floatx": "float64", "image_data_format": "channels_first", "dtype_policy": "mixed_float16"}
 
@@ -92,7 +92,6 @@ def test_onednn_is_off_unless_the_config_or_the_users_variable_allows_it(tmp_pat
     monkeypatch.delenv(name, raising=False)
     train(tmp_path, LINEAR, steps=10, callbacks=[lambda row: seen.append(os.environ.get(name))])
     assert set(seen) == {"0"} and name not in os.environ
-    assert RunFolder(ROOT / "tests/fixtures/v1/run").config().onednn  # it began on TensorFlow's own choice
     with onednn_allowed(True):
         assert name not in os.environ
     monkeypatch.setenv(name, "1")

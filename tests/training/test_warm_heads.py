@@ -8,6 +8,7 @@ from marl.exports import weights_file
 from marl.networks import weights
 from marl.networks.probes import random_inputs
 from marl.runners.system import build_network
+from marl.runtime.settings import own_settings
 from marl.training.warm_start import agent_weights, starting_weights, with_source_network
 from marl_envs import spec_from_spaces
 from tests.support import make_config
@@ -23,9 +24,10 @@ def built(config):
 @pytest.mark.parametrize(("first", "second"), [("bc", "masac"), ("mappo", "maddpg"), ("masac", "mappo")])
 def test_the_controls_stay_what_they_were(first, second, tmp_path):
     rng, config = np.random.default_rng(0), make_config(algo=first, hidden_size=8, core="none")
-    source, variables = built(config)
+    with own_settings(seed=0):
+        source, variables = built(config)
     for name in (name for name in variables if "/head/" in name):
-        variables[name].assign(rng.normal(0, 0.5, variables[name].shape))
+        variables[name].assign(rng.normal(0, 0.7, variables[name].shape))
     weights_file.write(tmp_path / "w.npz", weights.read(variables), config, SPEC)
 
     only = None if first == "bc" else "agent"

@@ -49,6 +49,13 @@ def test_masks_that_training_always_saw_are_needed_for_each_agent(infos):
         Codec(tried(Open)).encode(SEEN, infos)
 
 
+def test_a_worker_shows_the_same_habits_and_its_crash_spares_this_process():
+    spec = with_habits(one(Open).spec, EnvConfig(Open), workers=1)
+    assert (spec.masks, spec.fits_spaces) == (dict.fromkeys(SEEN, "always"), True)
+    spec = one(stubs.Dying).spec
+    assert with_habits(spec, EnvConfig(stubs.Dying), workers=1) == spec
+
+
 def test_masks_that_come_and_go_need_the_infos_only():
     codec = Codec(tried(Late))
     assert codec.spec.masks == {"agent_1": "sometimes"}
