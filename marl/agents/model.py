@@ -34,7 +34,8 @@ class NetworkModel:
         functions = network.functions()
         self.layouts = {name: function.inputs for name, function in functions.items()}
         compiled = {name: Compiled(backend.active()(f.call), eager=eager) for name, f in functions.items()}
-        self._compiled = vars(network).setdefault("_traces", {}).setdefault((backend.name, eager), compiled)
+        traces = network.__dict__.setdefault("_traces", {})  # beyond the reach of Keras's tracking
+        self._compiled = traces.setdefault((backend.name, eager), compiled)
 
     def call(self, function: str, inputs: Arrays) -> Arrays:
         own_code = self._network.own_code

@@ -83,7 +83,7 @@ def idle_hook(kind: type, called: Collection[str] = ()) -> str | None:
 
 def _methods(kind: type, users: bool) -> dict[str, FunctionType]:
     """Return the public methods that a class has from the user's code, or else from the toolkit's."""
-    found = {}
+    found: dict[str, FunctionType] = {}
     for base in reversed(kind.__mro__):
         if is_users(base.__module__) if users else base.__module__.startswith("marl."):
             found |= {name: x for name, x in vars(base).items() if inspect.isfunction(x) and name[0] != "_"}
@@ -108,7 +108,7 @@ def _mentioned_names(kind: type) -> set[str]:
     names: set[str] = set()
     for base in (base for base in kind.__mro__ if is_users(base.__module__)):
         for name, member in vars(base).items():
-            function = inspect.unwrap(member.fget if isinstance(member, property) else member)
+            function = inspect.unwrap(getattr(member, "fget", member))  # a property's getter
             if inspect.isfunction(function):
                 names |= names_in(function.__code__) - {name}
     return names
@@ -171,7 +171,10 @@ def op_types(graph: tf.Graph) -> set[str]:
 def _python_state(owner: Any) -> dict[str, Any]:
     """Return the plain values that can be reached from `owner`, by path. A generator's path ends in "()"."""
     _, key, *position = np.random.get_state()  # noqa: NPY002 (it is the user's use that is watched)
-    state: dict[str, Any] = {"np.random()": (bytes(key), position), "Python's random()": random.getstate()}
+    state: dict[str, Any] = {
+        "np.random()": (np.asarray(key).tobytes(), position),
+        "Python's random()": random.getstate(),
+    }
     seen: dict[int, Any] = {}
 
     def visit(value: Any, path: str) -> None:

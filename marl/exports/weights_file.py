@@ -47,12 +47,13 @@ def write(path: Path, arrays: Arrays, config: Config, spec: TeamSpec) -> None:
         "shortened": [key for key, value in settings.items() if portable(value) != value],
         "env_spec": spec.to_json(),
     }
-    about: dict[str, Any] = {
+    stored: dict[str, Any] = {
+        **arrays,
         "format_version": np.array(FORMAT_VERSION),
         _DESCRIPTION: np.frombuffer(json.dumps(description).encode(), np.uint8),
     }
     with path.open("wb") as file:
-        np.savez(file, **(about | arrays))
+        np.savez(file, **stored)
 
 
 def is_described(path: Path) -> bool:

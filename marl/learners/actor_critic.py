@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import tensorflow as tf
 
 from marl import ops
-from marl.agents import Sampling
+from marl.agents import ActionSelector, Sampling
 from marl.learners import Learner, Networks, PolicySettings
 from marl.networks import AgentNetwork, PolicyHead, TeamNetwork, ValueCritic
 from marl.ops import Tensor, Tensors
@@ -28,7 +28,7 @@ class ActorCritic(Learner):
 
     settings = PolicySettings
     config: PolicySettings
-    actor = Sampling
+    actor: ClassVar[type[ActionSelector]] = Sampling
 
     @classmethod
     def agent_network(cls, config: PolicySettings, team: TeamSpec) -> AgentNetwork:

@@ -120,7 +120,7 @@ class TeamCritic(keras.layers.Layer):
             if instances > 1:
                 features = [net(self._share(inputs, g), training=training) for g, net in enumerate(networks)]
             else:
-                features = self._by_group(networks[0](inputs, training=training))
+                features = list(self._by_group(networks[0](inputs, training=training)))
             heads = self.heads[i * n_groups : (i + 1) * n_groups]
             values.append(groups.join([head(x) for head, x in zip(heads, features, strict=True)]))
         return tf.concat(values, axis=-1)

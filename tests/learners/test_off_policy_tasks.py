@@ -11,7 +11,6 @@ def test_under_a_fixed_alpha_each_soft_policy_has_the_best_mean_and_half_alpha_a
     settings = {"alpha": 0.02, "tune_alpha": False, "reward": {"standardise": False}, "hidden_size": 16}
     settings |= {
         "critic_size": 32,
-        "layer_norm": False,
         "num_envs": 20,
         "steps_per_update": 4,
         "actor_lr": 0.003,

@@ -76,7 +76,7 @@ def _is_scored_where_trained(config: dict[str, Any]) -> bool:
 
 def _read_metrics(path: Path) -> dict[str, np.ndarray]:
     """Read the step, seconds and value `[points, 3]` of each key."""
-    logged: dict[str, dict[int, list[float]]] = {}
+    logged: dict[str, dict[float, list[float]]] = {}
     for row in read_rows(path):
         for key in row.keys() - {"step", "seconds"}:
             logged.setdefault(key, {})[row["step"]] = [row["step"], row["seconds"], row[key]]
