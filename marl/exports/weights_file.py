@@ -47,13 +47,13 @@ def write(path: Path, arrays: Arrays, config: Config, spec: TeamSpec) -> None:
         "shortened": [key for key, value in settings.items() if portable(value) != value],
         "env_spec": spec.to_json(),
     }
-    stored: dict[str, Any] = {
+    contents: dict[str, Any] = {
         **arrays,
         "format_version": np.array(FORMAT_VERSION),
         _DESCRIPTION: np.frombuffer(json.dumps(description).encode(), np.uint8),
     }
     with path.open("wb") as file:
-        np.savez(file, **stored)
+        np.savez(file, **contents)
 
 
 def is_described(path: Path) -> bool:
