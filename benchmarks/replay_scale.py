@@ -20,6 +20,7 @@ from marl.algorithms import parse_config
 from marl.batch import step_bytes
 from marl.config.yaml_file import Document
 from marl.evaluation.tasks import env_config
+from marl.runners.retries import Failures
 from marl.runners.system import build_system
 from marl.runtime import start_tensorflow
 from marl.store.folder import RunFolder
@@ -47,7 +48,7 @@ def full_run(stack, path, episodes):
         runner.advance()
     for _ in range(episodes // len(runner.latest["mask"])):
         runner.learning.buffer.add(runner.latest)
-    return runner, Training(config, folder, runner, None, StopRequest())
+    return runner, Training(config, folder, runner, None, StopRequest(), Failures(0))
 
 
 def compare_times(root):

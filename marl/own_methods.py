@@ -21,6 +21,7 @@ from marl.config.sections import SearchExploration, SearchSettings
 from marl.errors import InputError
 from marl.parts import LEARNERS
 from marl.runtime import onednn_allowed, start_tensorflow
+from marl_envs.loading.copies import source_of
 
 TIED = "tied_method"
 _ACTING = ("actor", "agent_network")  # which exports and evaluation take from `algo` alone
@@ -56,7 +57,7 @@ def full_name(name: str) -> str:
     if not name.endswith(".py"):
         return name
     try:
-        statements = ast.parse(Path(name).expanduser().read_bytes(), name).body
+        statements = ast.parse(source_of(Path(name).expanduser().resolve()).read_bytes(), name).body
     except (OSError, SyntaxError) as error:
         raise InputError(f"algo: cannot read {name}: {error}. `marl-run copy` writes such a file.") from None
     learners: list[str] = []

@@ -46,7 +46,7 @@ class Kind:
                 f"There is no {key} '{name}'.{nearest(name, list(self.built_in))} "
                 f"Use {listed}your own as my_{key}.py:My{key.title()}."
             )
-        if place.endswith(".py") and not source_of(Path(place)).is_file():
+        if place.endswith(".py") and not source_of(Path(place).expanduser().resolve()).is_file():
             raise InputError(f"The {key}'s file {place} is missing. Put it back there, or correct `{key}`.")
 
     def load(self, name: str) -> Any:

@@ -249,6 +249,7 @@ class Agent:
             "chosen": self._chosen,
             "alive": self._alive,
             "waiting": self._translator.waiting,
+            "flagged": self._translator.flagged,
             "others": [plain_key(key, "The observations") for key in self._translator.others],
         }
         try:
@@ -284,6 +285,7 @@ class Agent:
         agent._chosen = state["chosen"]
         agent._alive = state["alive"]
         agent._translator.waiting = state["waiting"]
+        agent._translator.flagged = state["flagged"]
         agent._reported = set(state["recorder"]["open"])  # the saved agent has looked for them
         agent._translator.others = list(state["others"])
         return agent

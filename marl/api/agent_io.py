@@ -67,6 +67,7 @@ class Translator:
 
     Attributes:
         waiting: `[E, N]`, the agents that are absent, although no flag has ended their lives.
+        flagged: `[E, N]`, those whose life ended in the last step. An observation of theirs is a final one.
         others: The env's agents outside the team, as far as their observations have been given.
     """
 
@@ -80,12 +81,14 @@ class Translator:
             self._bools = dict.fromkeys(spec.agents, bools)
         self.codecs = [Codec(spec) for _ in range(num_envs or 1)]
         self.waiting = np.zeros((len(self.codecs), spec.n_agents), bool)
+        self.flagged = np.zeros_like(self.waiting)
         self.others: list[Any] = []
         self._acted_on: list[Mapping[Any, Any]] = [{} for _ in self.codecs]
 
     def reset(self, rows: np.ndarray) -> None:
         """Start a new episode in these envs."""
         self.waiting[rows] = False
+        self.flagged[rows] = False
         for row in rows:
             self.codecs[row].reset()
 
@@ -121,6 +124,8 @@ class Translator:
             named, infos = self._named(codec, own, infos, codec.keys)
             state_arrays = self._state(codec, own_state) if learns else {}
             if learns:
+                gone = self._agents(self.flagged[i])
+                named = {key: value for key, value in named.items() if key not in gone}
                 codec.note_masks(named, infos)
                 self._acted_on[i] = named
             waiting = self._agents(self.waiting[i])
@@ -148,6 +153,7 @@ class Translator:
         seen = []
         done = []
         fields = []
+        flagged = []
         for i, (codec, values) in enumerate(zip(self.scratch(), self._each(**given), strict=True)):
             observation, reward, terminated, truncated, info, state = values
             before = {key: self._acted_on[i].get(key) for key in self._agents(acted[i])}
@@ -159,11 +165,13 @@ class Translator:
             waiting = self._agents(self.waiting[i])
             end = ending_of(codec, named, terminated, truncated, before, waiting, self.others)
             arrays = codec.encode_named(end.observations, infos, waiting=end.waiting, acts=False)
+            flagged.append([key in named and key not in end.observations for key in codec.keys])
             seen.append(arrays | self._state(codec, state))
             done.append({"reward": reward, "terminated": end.terminated, "truncated": end.truncated})
             found = fields_of(info, codec, task.record_info, end) | {"own_reward": own}
             fields.append({name: values[None] for name, values in found.items()})
         self.waiting = np.array([arrays["alive"] & ~arrays["acting"] for arrays in seen])
+        self.flagged = np.array(flagged)
         return TeamStep(
             _stack(seen), metrics={}, fields=gathered(enumerate(fields), len(seen)), **_stack(done)
         )

@@ -9,7 +9,7 @@ from marl.algorithms import ALGORITHMS
 from marl.copying.method import method_file
 from marl.copying.source import text_of
 from marl.errors import InputError
-from marl.files import new_path, write_error, write_text
+from marl.files import atomic, new_path
 from marl.parts import MIXERS, NETWORKS
 from marl_envs.errors import nearest
 
@@ -51,9 +51,6 @@ def copy(name: str, out: str | Path, *, mixer: bool = False) -> Copy:
         key = kind.key
         module, _, class_name = kind.built_in[built_in][0].partition(":")
         text = text_of(module)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise write_error(path, error) from error
-    write_text(path, text)
+    with atomic(path, new=True) as temporary:
+        temporary.write_text(text, encoding="utf-8")
     return Copy(path, key, f"{path}:{class_name}")

@@ -230,6 +230,10 @@ class _Log:
             )
 
         end = read(truncated)
+        if end.waiting and not isinstance(terminated, Mapping) and not isinstance(truncated, Mapping):
+            # No flag says who has left for good, but the rest of the log shows who comes back.
+            later = [seen for seen in self._lists["observations"][t + 1 :] if isinstance(seen, Mapping)]
+            end = end._replace(waiting=[key for key in end.waiting if any(key in seen for seen in later)])
         is_over = end.terminated or end.truncated
         if t == self._length:
             return end if is_over else read(True)._replace(waiting=end.waiting)

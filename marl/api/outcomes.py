@@ -71,7 +71,7 @@ def ending_of(
         others: The env's agents outside the team.
     """
     ended, are_own = _flags(terminated, codec, others, "terminated")
-    late, are_own_too = _flags(truncated, codec, others, "truncated")
+    late, _ = _flags(truncated, codec, others, "truncated")
     if isinstance(terminated, Mapping) and terminated.get(EVERYONE):  # many envs set it at a time limit too
         ended -= late - _flags({**terminated, EVERYONE: False}, codec, others, "terminated")[0]
     seen = {key: value for key, value in observations.items() if key in codec.keys}
@@ -81,7 +81,7 @@ def ending_of(
         seen = {key: value for key, value in seen.items() if key not in ended | late}
         absent = [key for key in going if key not in seen]
         cut = [key for key in (*before, *waiting) if key in late - ended]
-        return Ending(seen, absent if are_own or are_own_too else (), own_truncated=cut)
+        return Ending(seen, absent, own_truncated=cut)
     cut = [key for key in present or waiting if key not in ended]
     if not cut:
         final = {} if are_own else {key: value for key, value in seen.items() if value is not None}

@@ -272,8 +272,9 @@ def _retargeted(config: Config, steps: int, folder: RunFolder) -> Config:
             f"--steps is the new total, and {folder.path} has taken {done or 0:,} steps already. "
             "Give a larger whole number."
         )
+    shorter = min(config.steps, int(steps))  # so that a shortened run still reaches its curriculum's end
     return config.replaced(
         steps=int(steps),
         lr_schedule=config.lr_schedule.stretched(steps / config.steps),
-        env_schedule={name: pinned(schedule, config.steps) for name, schedule in config.env_schedule.items()},
+        env_schedule={name: pinned(schedule, shorter) for name, schedule in config.env_schedule.items()},
     )

@@ -153,7 +153,9 @@ class TeamNetwork(AgentNetwork):
         with scope.counting(None), Recurrence().active():
             for group, tower in enumerate(self.towers):
                 own = self.groups.take_all(steps, group) if self.agentwise else steps
-                x = tower.network.features(self.named(tower, own, self.counts, True), training=True)
+                inputs = self.named(tower, own, self.counts, True)
+                # Through the class, since a network may well have a layer called `features`.
+                x = type(tower.network).features(tower.network, inputs, training=True)
                 features.append(x if self.agentwise else self.groups.take(x, group))
         return packing_of(batch).unpack(self.groups.join(features))
 

@@ -103,7 +103,7 @@ def report(
         kept = [record for task in tasks for group in task.groups for record in group.records]
         files = {CURVES: curves_text(kept).encode(), "marl-eval.json": json.dumps(exported).encode() + b"\n"}
         for name, data in (files | page.files()).items():  # all is drawn before anything is written
-            with atomic(folder / name) as temporary:
+            with atomic(folder / name, new=True) as temporary:
                 temporary.write_bytes(data)
     return Report(dict(page.figures), page.tables, str(chosen), _summary(tasks), folder)
 

@@ -14,13 +14,18 @@ from marl.networks import weights
 from marl.networks.weights import Variables
 from marl.runners.system import System
 from marl.runners.tally import Stopwatch, Tally
+from marl_envs.check.habits import masks_shown
 from marl_envs.spec import Arrays
 
 _SECONDS_AT_ONCE = 4.0  # of updates, between two chances to show progress or to stop
 
 
 class Learning:
-    """Schedules a run's updates. Their number and learning rates follow from the step count alone."""
+    """Schedules a run's updates. Their number and learning rates follow from the step count alone.
+
+    Attributes:
+        masks: As `TeamSpec.masks`, with those that showed only in training and not in the trial before it.
+    """
 
     def __init__(self, config: Config, system: System) -> None:
         self._config = config
@@ -31,6 +36,8 @@ class Learning:
         self.tally = Tally()
         self.watch = Stopwatch()
         self.updates = 0
+        self._team = self.updater.learner.spec.team
+        self.masks = dict(self._team.masks)
         self._seconds_per_update = math.inf
         noisy = config.exploration.parameter_noise.peak > 0
         self._explore = ExploreCopy(
@@ -51,6 +58,8 @@ class Learning:
                 if self.schedule.steps_per_update:
                     self.updater.observe(experience)
                 self.buffer.add(experience)
+                if len(self.masks) < self._team.n_agents:
+                    self.masks = masks_shown(self._team, experience) | self.masks
 
     def due(
         self,

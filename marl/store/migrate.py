@@ -117,7 +117,7 @@ def upgraded_settings(values: Record, version: int | None, agents: Sequence[str]
     if version != 1 and "revision" not in values:  # only format 1 had this key, so it marks a copy too
         return values
     values = {key: value for key, value in values.items() if key != "revision"}
-    if values.get("init_from") and values.get("algo") in _WITH_CRITICS_IN_1:
+    if version == 1 and values.get("init_from") and values.get("algo") in _WITH_CRITICS_IN_1:
         values.setdefault("critic_head_start", 0)
     return _with_both_sides(values, agents)
 
@@ -183,14 +183,16 @@ def upgraded_state(state: Any, version: int) -> Any:
         state = {"capacity": 1 << (len(state["values"]) * 3 // 2).bit_length(), "start": 0} | state
     if "config" in state and "loop" in state:  # a saved agent
         everyone = np.ones((len(state["recorder"]["filled"]), len(state["spec"]["agents"])), bool)
-        state = {"alive": everyone, "waiting": ~everyone, "others": []} | state
+        state = {"alive": everyone, "waiting": ~everyone, "flagged": ~everyone, "others": []} | state
         state["config"] = upgraded_settings(state["config"], version)
     return state
 
 
 def upgraded_weights(weights: Arrays, version: int) -> Arrays:
     """Rename one network copy's weights to today's names, and add the variables that they lack."""
-    return _with_statistics(_renamed(weights)) if version == 1 else weights
+    # A bare `np.savez` of `get_weights()` states no version, whichever release wrote it.
+    is_current = version > 1 or any("/inputs/reward_moments/" in name for name in weights)
+    return weights if is_current else _with_statistics(_renamed(weights))
 
 
 def _variables_from_1(variables: Arrays) -> Arrays:

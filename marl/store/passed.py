@@ -8,9 +8,12 @@ from __future__ import annotations
 import dis
 import inspect
 import re
+import sys
 import tokenize
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 Source = tuple[str, list[str]]  # text, and names of modules
 
@@ -34,15 +37,16 @@ def source_of_object(value: Any) -> Source:
         value = value.func
     home = getattr(value, "__module__", None)
     sources: list[str] = []
-    constants: dict[str, Any] = {}
+    constants: dict[str, str] = {}
     modules: set[str] = set()
     seen: set[int] = set()
     waiting: list[tuple[str, Any]] = [("", value)]
     while waiting:
         name, item = waiting.pop()
         item = item.fget if isinstance(item, property) else getattr(item, "__func__", item)
-        if isinstance(item, bool | int | float | str):
-            constants[name] = item
+        if _is_plain(item):
+            with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
+                constants[name] = repr(item)
         elif id(item) in seen:
             continue
         elif inspect.ismodule(item):
@@ -59,10 +63,23 @@ def source_of_object(value: Any) -> Source:
                 return "", []
             words = sorted(_globals_in(item.__code__))
             waiting += [(word, item.__globals__[word]) for word in words if word in item.__globals__]
+            if item.__defaults__:
+                waiting.append((f"{item.__qualname__} defaults", item.__defaults__))
         seen.add(id(item))
     text = "\n".join(sorted(sources))
-    fixed = [f"{name} = {x!r}\n" for name, x in sorted(constants.items()) if not _is_assigned(name, text)]
+    fixed = [f"{name} = {x}\n" for name, x in sorted(constants.items()) if not _is_assigned(name, text)]
     return "".join(fixed) + text, sorted(modules)
+
+
+def _is_plain(value: Any) -> bool:
+    """Tell whether `value` is numbers or text, perhaps in lists, tuples, dicts or arrays."""
+    if isinstance(value, dict):
+        value = list(value.items())
+    if isinstance(value, list | tuple):
+        return all(item is None or _is_plain(item) for item in value)
+    if isinstance(value, np.ndarray | np.generic):
+        return not value.dtype.hasobject
+    return isinstance(value, bool | int | float | str)
 
 
 def _source(function: Any) -> str:
@@ -79,5 +96,10 @@ def _globals_in(code: Any) -> set[str]:
 
 
 def _is_assigned(name: str, source: str) -> bool:
-    """Tell whether `source` assigns to `name`, as it does to a counter."""
-    return bool(re.search(rf"\.{re.escape(name)}\s*[-+*/]?=(?!=)|global .*\b{re.escape(name)}\b", source))
+    """Tell whether `source` changes `name`, as it does a counter or a log."""
+    word = re.escape(name)
+    assigns = r"\s*[-+*/]?=(?!=)"
+    grows = r"\.(append|extend|insert|update|pop|clear|setdefault|fill)\("
+    return bool(
+        re.search(rf"\.{word}{assigns}|global .*\b{word}\b|\b{word}({grows}|\[.*\]{assigns})", source)
+    )

@@ -10,6 +10,7 @@ from marl.config.common import Config
 from marl.config.sources import flattened
 from marl.config.yaml_file import Document
 from marl.errors import InputError
+from marl.store.code import copied_code
 from marl.store.folder import RunFolder
 from marl.training.paths import absolute_paths
 
@@ -28,11 +29,12 @@ def check_same_settings(document: Document, folder: RunFolder) -> None:
 
     The keys that this command or the run's first one gave are compared. Other defaults may have changed.
     """
-    config = parse_config(document, imports=True)
+    with copied_code(folder, folder.config()):  # the user's files may have been edited or moved since
+        config = parse_config(document, imports=True)
+        given = _by_key(config)
+        resolved = _by_key(config.resolved(folder.spec()))
+        stored = _by_key(folder.config(imports=True))
     keys = {*given_keys(document), *folder.record().get("given_keys", [])}
-    given = _by_key(config)
-    resolved = _by_key(config.resolved(folder.spec()))
-    stored = _by_key(folder.config(imports=True))
     for key in given | stored:
         was_given = any(f"{key}.".startswith(f"{other}.") for other in keys)
         new = resolved.get(key, "nothing")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
@@ -339,6 +339,12 @@ class Training:
         self._last["eval"] = self._runner.step
         return row
 
+    def _note_masks(self) -> None:
+        """Record masks that first showed in training, so that a served policy asks for them too."""
+        spec = self._folder.spec()
+        if self._learning.masks.keys() - spec.masks.keys():
+            self._folder.note(env_spec=replace(spec, masks=self._learning.masks | spec.masks).to_json())
+
     def checkpoint(self) -> None:
         if not all(np.isfinite(array).all() for array in self._weights().values()):
             raise NotFinite(
@@ -358,6 +364,7 @@ class Training:
             "cpu_seconds": time.process_time() - self._cpu_zero,
             "logged_seconds": self._logged_seconds,
         }
+        self._note_masks()
         self._checkpoints.write(self._runner.step, state)
         if self._config.keep_checkpoints != "all":
             kept = self._folder.record().get("kept_steps", [])

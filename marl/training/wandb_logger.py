@@ -33,7 +33,9 @@ _ONLY_CONFIG_AND_ROWS: dict[str, Any] = {
     "x_save_requirements": False,
 }
 _SECRET_NAME = re.compile(
-    r"key|token|secret|passw|passphrase|pwd|auth|credential|cookie|signature|licen[cs]e|dsn", re.I
+    r"key|token|secret|passw|passphrase|pwd|auth|credential|cookie|signature|licen[cs]e|dsn"
+    r"|(?<![a-z])(pass|pw|creds?)(?![a-z])",
+    re.I,
 )
 _SECRET_VALUE = re.compile(
     r"://[^/\s]*@"  # a URL with a user

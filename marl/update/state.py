@@ -105,6 +105,9 @@ def _stages(learner: Learner, extra_networks: set[str]) -> list[Stage]:
     for stage in later:
         if not stage.name.isidentifier() or [other.name for other in later].count(stage.name) > 1:
             raise InputError(f"extra_stages cannot use the name '{stage.name}'. Give each a word of its own.")
+    if first.every != 1:
+        raise InputError("The first stage runs in every update. Give `every` to a later stage.")
+    for stage in (first, *later):
         if isinstance(stage.networks, str) or not stage.networks or set(stage.networks) - set(known):
             raise InputError(f"The stage '{stage.name}' must train a list of some of: {', '.join(known)}.")
     left_to_others = extra_networks & {name for stage in extra for name in stage.networks}

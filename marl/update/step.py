@@ -7,7 +7,7 @@ from functools import partial
 
 import tensorflow as tf
 
-from marl.batch import Tensor, Tensors
+from marl.batch import Tensor, Tensors, detach
 from marl.kernels import splitting
 from marl.kernels.backend import XLA, Native
 from marl.learners.base import Stage
@@ -52,7 +52,8 @@ def learn_from_rollouts(state: LearnerState, rollouts: Tensors, rates: Tensor, m
 
 def for_each(state: LearnerState, minibatches: Minibatches, rates: Tensor, update: Update) -> Result:
     """Call `update` on each minibatch and its learning rate, in a loop of the graph or of XLA's program."""
-    if isinstance(state.backend, XLA):
+    # Attached batches, such as UNREAL's from replay, have sizes of their own that XLA's loop cannot pad.
+    if isinstance(state.backend, XLA) and not detach(minibatches.take(0))[1]:
         return compiled_loop(update, minibatches, rates, state.config, state.backend)
     return repeated(lambda i: update(minibatches.take(i), rates[i]), minibatches.count)
 

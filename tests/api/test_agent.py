@@ -67,7 +67,7 @@ def test_it_serves_a_team(algo, env, best):
     for episode in range(120):
         seen, infos = env.reset(seed=episode)
         while env.agents:
-            seen, *_, infos = outcome = env.step(agent.act({name: seen[name] for name in env.agents}, infos))
+            seen, *_, infos = outcome = env.step(agent.act(seen, infos))
             agent.observe(*outcome)
         agent.update()
     policy, total, (seen, _) = agent.policy(), 0, env.reset(seed=0)
@@ -191,3 +191,14 @@ def test_an_agent_that_was_saved_in_each_format_acts_as_it_did(version):
     actions = marl.Agent.load(folder).act(make_agent.SEEN, deterministic=True)
     wanted = json.loads((folder / "actions.json").read_text())
     assert {name: action.item() for name, action in actions.items()} == pytest.approx(wanted)
+
+
+def test_a_final_observation_does_not_bring_an_agent_back():
+    box = spaces.Box(0, 1, (1,))
+    agent = marl.Agent("iql", box, spaces.Discrete(2), agents=["a", "b"], core="none")
+    both = {"a": [0.0], "b": [1.0]}
+    agent.act(both)
+    agent.observe(both, 0.0, {"a": False, "b": True}, False)
+    assert set(agent.act(both)) == {"a"}
+    agent.observe({"a": [0.0]}, 0.0, {"a": True}, False)
+    assert set(agent.act(both)) == {"a", "b"}  # a new episode

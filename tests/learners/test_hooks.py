@@ -115,6 +115,11 @@ class EachItsOwn(QLearner):
         return batch["obs"][:, :-1, :, 0]
 
 
+class Lazy(QLearner):
+    def stages(self):
+        return [Stage("", self.loss, list(self.networks), every=2)]
+
+
 class Hoarder(QLearner):
     def __init__(self, spec):
         super().__init__(spec)
@@ -131,6 +136,7 @@ class Hoarder(QLearner):
         (with_loss(lambda self, b: 0.0), "Return a tensor"),
         (with_loss(lambda self, b: self.log("step", 1.0) or errors(self, b)), "the run's own"),
         (EachItsOwn, "The team has one value here"),
+        (Lazy, "first stage runs in every update"),
         (Hoarder, "Return its layer from extra_networks"),
         (Seven, "does not go with qmix"),
         (TwoStages, "would ignore the mixer"),

@@ -1,6 +1,8 @@
 import numpy as np
+import pytest
 
 import marl
+from marl.store.folder import read_settings
 from tests.support import PAIR, make_learner, random_batch, randomise, tensors
 from tests.tasks import Differ
 
@@ -21,3 +23,9 @@ def test_mat_tells_identical_agents_apart(tmp_path):
     settings = {"agent_id": False, "hidden_size": 16, "lr": 0.005, "num_envs": 20, "rollout_steps": 5}
     run = marl.train(algo="mat", env=Differ, steps=1500, epochs=2, eval_every=0, out=tmp_path, **settings)
     assert run.evaluate(1).return_mean == 1 and run.evaluate(200, sample=True).return_mean > 0.95
+
+
+@pytest.mark.parametrize("name", ["mat_spread", "mat_smax_2s3z"])
+def test_a_shipped_config_says_that_its_critic_is_not_the_papers(name):
+    settings = read_settings(name).values
+    assert (settings["critic"], settings["label"]) == ("state", "mat with a state critic")

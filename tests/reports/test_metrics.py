@@ -108,3 +108,10 @@ def test_the_curves_of_format_3_keep_code_warnings_and_reductions():
         f"Mine code.learner={h}" for h in ("3fe7e74", "5498f54")
     ]
     assert "no better than random" in tables.warnings(tasks).rows[0][3]
+
+
+def test_a_seed_that_never_reported_a_flag_counts_as_zero(tmp_path):
+    make_run(tmp_path / "winner", wins=[0, 1], seed=1)
+    make_run(tmp_path / "loser", seed=2)
+    (task,) = tasks_in(tmp_path, metric="battle_won")
+    assert task.groups[0].final.tolist() == [1, 0]

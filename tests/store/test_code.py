@@ -9,6 +9,7 @@ import pytest
 
 import marl
 from marl import InputError
+from marl.config.yaml_file import Document
 from marl.evaluation.scoring import evaluate, evaluate_rival
 from marl.runners.ray.bundle import CodeBundle
 from marl.store.code import read_code, run_code
@@ -18,6 +19,7 @@ from marl.sweeps.api import dry_run
 from marl.sweeps.folder import SweepFolder
 from marl.sweeps.schedule import Scheduler
 from marl.sweeps.spec import Sweep
+from marl.training.continuation import check_same_settings
 from marl.training.progress import ProgressView
 from marl.training.signals import StopRequest
 from marl_envs.loading.imports import own_files
@@ -156,6 +158,21 @@ def test_a_scripts_class_is_known_by_what_it_uses_and_not_by_the_rest(own):
     assert "my_wages" in source("a.py")[1]
 
 
+@pytest.mark.parametrize("form", ["[1, {}]", "dict(a=({},))", "np.arange(2000) == 1000 + {}"])
+def test_a_scripts_tables_and_default_arguments_are_part_of_its_code_and_its_logs_are_not(own, form):
+    script = (
+        "import numpy as np\nTABLE = {table}\nSIGN = {sign}\nLOG = [{seed}]\n"
+        "def mine(k=SIGN):\n    LOG.append(k)\n    return TABLE\n"
+    )
+
+    def source(name, entry=1, sign=1, seed=1):
+        (own / name).write_text(script.format(table=form.format(entry), sign=sign, seed=seed))
+        return source_of_object(load_object(f"{own / name}:mine"))
+
+    assert source("a.py") == source("b.py", seed=2)
+    assert source("c.py", entry=-1) != source("a.py") != source("d.py", sign=-1)
+
+
 def test_a_policy_is_built_from_the_runs_copy_of_its_encoder(own, caplog):
     file = own / "encoder.py"
     file.write_text("import keras\nclass Encoder(keras.layers.Identity): pass\n")
@@ -168,6 +185,18 @@ def test_a_policy_is_built_from_the_runs_copy_of_its_encoder(own, caplog):
     caplog.clear()
     marl.load_policy(run)
     assert f"{file} has been edited" in caplog.text
+
+
+def test_a_requeued_command_is_checked_against_the_runs_copy_of_its_learner(own, monkeypatch):
+    monkeypatch.chdir(own)
+    file = own / "mine.py"
+    file.write_text("from marl.learners import Learner\nclass Mine(Learner): pass\n")
+    settings = {"algo": "iql", "env": "games/two_step", "learner": "mine.py:Mine", "core": "none", "steps": 4}
+    run = marl.train(out=own / "run", progress=False, **settings)
+    file.unlink()
+    check_same_settings(Document(settings), RunFolder(run))
+    with pytest.raises(InputError, match="has steps 4"):
+        check_same_settings(Document(settings | {"steps": 5}), RunFolder(run))
 
 
 def test_a_cluster_is_sent_the_runs_copy(own):

@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pytest
 
 from marl.algorithms import parse_config
@@ -43,3 +44,8 @@ def test_a_run_of_format_1_on_a_competitive_env_keeps_both_sides_as_its_team(tmp
     assert list(probe(run.config()).agents) == agents
     export = {"format_version": 2, "settings": {"env": "mpe/simple_tag"}, "env_spec": {"agents": agents}}
     assert migrate.upgraded_export_settings(export)["team"] == ["adversary", "agent"]
+
+
+def test_todays_weights_are_left_alone_though_a_bare_file_states_no_version():
+    weights = {"agent/towers/0/kernel": np.ones(1), "agent/inputs/reward_moments/mean": np.array(3.0)}
+    assert migrate.upgraded_weights(weights, 1) is weights

@@ -87,6 +87,7 @@ def test_wandb_gets_no_secret_and_nothing_about_the_machine(tmp_path, offline, m
         monkeypatch.delenv(name)
     args = {
         "api_key": "hunter2",
+        "db_pass": "hunter2",
         "plant": {"url": "mqtt://me:hunter2@plant", "num_keys": 3},
         "map": "hunter1",
     }

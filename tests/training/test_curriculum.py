@@ -3,9 +3,12 @@
 import shutil
 
 import pytest
+from gymnasium import spaces
 
 import marl
+from marl.api.runs import _retargeted
 from marl.runners.curriculum import all_stages, scheduled_arguments
+from marl.store.folder import RunFolder
 from tests.envs.stubs import Stub
 from tests.runs import LINEAR, at_steps, outcome, resume, rows, train
 from tests.support import make_config
@@ -80,3 +83,22 @@ def test_a_nested_argument_follows_it(schedule, tmp_path):
     run = train(tmp_path, STUB, env=make, env_args=args, env_schedule=schedule, steps=260)
     assert (lengths(run)[0], lengths(resume(run, steps=300))[-1]) == (3, 7)
     assert set(lengths(run, "eval_length_mean")) == {5}
+
+
+class Valve(Stub):
+    def __init__(self, widest=1.0):
+        super().__init__()
+        self.does = spaces.Box(0, widest, (1,))
+
+
+def test_a_stage_with_other_action_bounds_is_refused(tmp_path):
+    schedule = {"widest": {"start": 0.5, "end": 1}}
+    with pytest.raises(marl.InputError, match="env_schedule"):
+        marl.train(algo="ppo", env=Valve, env_schedule=schedule, out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_shortened_run_still_reaches_the_last_value(tmp_path):
+    schedule = {"length": {"start": 2, "end": 20, "whole": True}}
+    config = make_config(algo="iql", env="a", steps=2000, env_schedule=schedule)
+    assert _retargeted(config, 1000, RunFolder(tmp_path)).env_schedule["length"].steps == 950

@@ -5,11 +5,12 @@ import logging
 import warnings
 
 import pytest
+from gymnasium import spaces
 
 from marl.config.metric import Metric
 from marl.store.folder import RunFolder
 from marl.sweeps.status import status
-from marl.training import health
+from marl.training import health, planning
 from marl_envs.errors import EnvWarning
 from tests.envs.stubs import Stub
 from tests.runs import LINEAR, UNEVEN, resume, train
@@ -95,3 +96,12 @@ def test_a_run_that_learns_nothing_or_explodes_says_so(tmp_path, linear):
     assert text.startswith(f"{health.NO_BETTER}: it has return 10, and random play return 10")
     run = train(tmp_path / "wild", LINEAR, lr=0.04, steps=90, lr_schedule={"shape": "constant"})
     assert RunFolder(run.path).warnings[0].startswith("The values have exploded: loss is")
+
+
+class Floodgate(Stub):
+    does = spaces.Box(0, 1e6, (1,))
+
+
+def test_a_run_names_very_wide_action_bounds_at_its_start(caplog):
+    planning.plan(make_config(algo="ppo", env=f"{__name__}:Floodgate"))
+    assert "wide bounds 0 to 1,000,000" in caplog.text

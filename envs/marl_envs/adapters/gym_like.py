@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -62,10 +63,11 @@ class GymAdapter(Adapter):
             raise EnvError(
                 "It gives rewards by agent, but does not say who its agents are. Set possible_agents."
             )
+        cut: list[Any] = []
         if isinstance(terminated, bool) and isinstance(truncated, bool):
             self._live = self._agents
         else:
-            terminated, truncated = self._per_agent_flags(terminated, truncated)
+            terminated, truncated, cut = self._per_agent_flags(terminated, truncated)
         if terminated and self._quirks.only_ran_out_of_time():
             terminated = False
             truncated = True
@@ -75,7 +77,7 @@ class GymAdapter(Adapter):
             observations = self._split(observation)
             info = self._with_mask(info)
         rewards = self._rewards(reward)
-        return Outcome(observations, self._infos(info), observations, rewards, terminated, truncated)
+        return Outcome(observations, self._infos(info), observations, rewards, terminated, truncated, cut)
 
     def joined(self, actions: dict[Any, Any]) -> Any:
         """Convert `actions` by agent to the env's own form. An agent that has left gets its first action."""
@@ -123,14 +125,16 @@ class GymAdapter(Adapter):
             return True
         return np.ndim(reward) > 0
 
-    def _per_agent_flags(self, terminated: Any, truncated: Any) -> tuple[bool, bool]:
-        """Update the live agents from per-agent flags, and return (all terminated, all ended)."""
+    def _per_agent_flags(self, terminated: Any, truncated: Any) -> tuple[bool, bool, list[Any]]:
+        """Update the live agents. Tell whether all terminated or all ended, and who is truncated alone."""
         done = np.broadcast_to(np.ravel(terminated), len(self._agents))
         late = np.broadcast_to(np.ravel(truncated), len(self._agents))
         ended = np.logical_or(done, late)
-        out = done if ended.all() else ended  # at the time limit, the truncated give their last observations
-        self._live = [agent for agent, flag in zip(self._agents, out, strict=True) if not flag]
-        return not self._live, bool(ended.all())
+        was_live = np.array([agent in self._live for agent in self._agents])
+        cut = was_live & ended & np.logical_not(done)
+        stays = cut if ended.all() else ~ended  # at the time limit, the truncated are observed once more
+        self._live = list(compress(self._agents, stays))
+        return not self._live, bool(ended.all()), [] if ended.all() else list(compress(self._agents, cut))
 
     def _split(self, observation: Any) -> dict[Any, Any]:
         if self.form == "single":

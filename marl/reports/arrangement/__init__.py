@@ -10,7 +10,7 @@ from typing import TypeVar
 from marl.config.metric import Metric
 from marl.errors import InputError
 from marl.reports.arrangement.methods import group_by_method, name_methods
-from marl.reports.arrangement.metric import with_reduction
+from marl.reports.arrangement.metric import fill_zeros, with_reduction
 from marl.reports.arrangement.tasks import group_by_task
 from marl.reports.groups import Task
 from marl.reports.records import Record
@@ -39,6 +39,7 @@ def arrange(records: list[Record], metric: Metric | None = None, style: Style | 
         everywhere, lambda pair: pair[0].names + pair[0].short_names, style.tasks, "tasks"
     ):
         task.team_reward = _reward_rule(task, own)
+        fill_zeros(own, metric.name)
         task.groups = group_by_method(own)
         task.metric = metric
         task.chosen_bounds = _chosen_bounds(task, style)

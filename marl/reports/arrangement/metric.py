@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import logging
 
+import numpy as np
+
 from marl.config.metric import RETURN, WIN_RATE, Metric
 from marl.errors import InputError
 from marl.reports.records import CSV, Record
 from marl.reports.reductions import LAST, SUM, ReportedMetric
 from marl.reports.sources.spreadsheet import UNNAMED
 from marl_envs.loading.names import nearest
+from marl_envs.metrics import WHEN_REPORTED
 
 log = logging.getLogger("marl")
 
@@ -40,6 +43,27 @@ def with_reduction(metric: Metric, records: list[Record]) -> ReportedMetric:
     found = {record.reductions.get(metric.name) for record in records if record.status == "finished"}
     reduction = next((kind for kind in (SUM, LAST) if kind in found), "")
     return ReportedMetric(metric.name, metric.sign, reduction)
+
+
+def fill_zeros(records: list[Record], name: str) -> None:
+    """Count a flag or a sum as 0 in each evaluation of a task's runs that did not report it.
+
+    A run that never won has not heard of `won`. Only the other runs show that it is a flag.
+    """
+    own = [record for record in records if not record.origin and RETURN in record.series]
+    having = [record for record in own if name in record.reductions and name in record.series]
+    if not having or name.startswith("info_") or name.endswith((WHEN_REPORTED, "_at_last_step")):
+        return
+    is_sum = any(record.reductions[name] == SUM for record in having)
+    is_partial = any(name + WHEN_REPORTED in record.series for record in having)
+    if not (is_sum or is_partial or all(np.isin(r.series[name][:, 2], (0, 1)).all() for r in having)):
+        return
+    for record in own:
+        if f"{name}_at_last_step" not in record.series:
+            known = dict(record.series.get(name, np.empty((0, 3)))[:, ::2])
+            table = record.series[RETURN].copy()
+            table[:, 2] = [known.get(step, 0.0) for step in table[:, 0]]
+            record.series = record.series | {name: table}
 
 
 def _refuse_to_guess(usual: Metric, records: list[Record]) -> None:

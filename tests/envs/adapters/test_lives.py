@@ -235,3 +235,10 @@ class GlobalDice(stubs.Stub):
 )
 def test_sound_envs_play_as_their_plain_loops_do(env, settings):
     assert not errors(env, **settings)
+
+
+@pytest.mark.parametrize("form", [Shifts, TupleShifts])
+def test_an_agent_whose_own_time_runs_out_is_marked(form):
+    _, steps = play(one(form, args={"flag": "late"}))
+    marked = [bool(np.any(step.fields.get("own_truncated", False))) for step in steps]
+    assert marked == [False, True, False, False, False]

@@ -92,3 +92,8 @@ def test_an_agent_in_your_own_loop_is_saved_with_its_replay(tmp_path):
     result = agent.update(per_instance=True)
     assert result.keys() > set(LOSSES[:3])
     assert len(result["losses"]) == 10
+
+
+def test_it_trains_under_xla(tmp_path):
+    metrics = finish(make_runner(tmp_path, steps=100, env=Uneven, kernels="xla", **ALL), 100)
+    assert all(0 < abs(metrics[key]) < 1e4 for key in LOSSES)
