@@ -20,13 +20,6 @@ pytestmark = pytest.mark.xdist_group("jax")
 slow = pytest.mark.slow
 
 
-def own_step(task, state, actions, seed, clock):
-    """The env's own step, with the key that the adapter gives it."""
-    import jax
-
-    return task.env.step_env(jax.random.fold_in(jax.random.PRNGKey(seed), clock), state, actions)
-
-
 @pytest.mark.parametrize(
     ("name", "args", "shared", "last"),
     [
@@ -53,6 +46,7 @@ def test_an_episode_is_the_envs_own_as_a_policy_would_see_it(name, args, shared,
     task, codec, paid = batch.task, Codec(batch.spec), 0.0
     observation = batch.reset(ROW, np.array([seed]))
     seen, state = task.env.reset(jax.random.fold_in(jax.random.PRNGKey(seed), 0))
+    own_step = jax.jit(task.env.step_env)
     for clock in range(1, 1000):
         infos = {agent: {"action_mask": mask} for agent, mask in (task.masks(state) or {}).items()}
         expected = codec.encode(seen, infos) | ({"state": seen["world_state"]} if name == "smax" else {})
@@ -61,7 +55,8 @@ def test_an_episode_is_the_envs_own_as_a_policy_would_see_it(name, args, shared,
             np.testing.assert_allclose(observation[key][0], array, atol=1e-4, err_msg=key)
         actions = random_actions(batch.spec, observation, rng)
         own = codec.decode({key: array[0] for key, array in actions.items()})
-        seen, state, rewards, dones, info = own_step(task, state, own, seed, clock)
+        key = jax.random.fold_in(jax.random.PRNGKey(seed), clock)  # as the adapter gives it
+        seen, state, rewards, dones, info = own_step(key, state, own)
         step = batch.step(ROW, actions)
         observation = step.observation
         rewards = [float(rewards[agent]) for agent in task.agents]
