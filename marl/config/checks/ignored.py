@@ -18,7 +18,6 @@ _NEUTRAL_FLAGS = {"seed", "steps", "label"}  # which switch no other key off
 # Keys that do nothing while another key has a certain value.
 _SWITCHED_OFF = {
     "priorities.beta": ("priorities.alpha", 0),
-    "ray_files": ("runner", "local"),
     "grad_clip_by": ("grad_clip", None),
     "epsilon_spread": ("actors", 1),
     "agent_id": ("sharing", "none"),

@@ -25,7 +25,6 @@ def refused(document, spec=PAIR):
     ("algo", "key", "value", "idle", "working"),
     [
         ("qmix", "priorities.beta", 0.9, {}, {"priorities.alpha": 0.6}),
-        ("qmix", "ray_files", ["maps"], {}, {"runner": "ray"}),
         ("qmix", "grad_clip_by", "variable", {"grad_clip": None}, {}),
         ("qmix", "agent_id", True, {"sharing": "none"}, {}),
         ("qmix", "hidden_size", 9, {"core": "none", "layers": [8]}, {"core": "gru", "layers": [8]}),
