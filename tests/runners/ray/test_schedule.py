@@ -93,8 +93,8 @@ def test_impala_learns_from_a_bounded_queue_of_older_rollouts(tmp_path):
 )
 def test_every_kind_of_learner_learns_from_actors(tmp_path, algo):
     task = {"env": Pick if algo == "rec_dqn" else Copy, "hidden_size": 32, "lr": 0.005}
-    runner, _ = make_remote(tmp_path, algo=algo, steps=1000, actors=2, num_envs=2, **task)
-    finish(runner, 1000)
+    runner, _ = make_remote(tmp_path, algo=algo, steps=1500, actors=2, num_envs=2, **task)
+    finish(runner, 1500)  # the steps that the contract test gives this task
     with open_env(EnvConfig(task["env"]), 3) as env:
         agent = TeamAgent(
             method_of(runner._config).actor(NetworkModel(runner.learning.network), env.spec, runner._config),
