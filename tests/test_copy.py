@@ -89,7 +89,7 @@ def test_a_copy_reads_from_settings_to_losses_and_keeps_its_comments(tmp_path):
     classes = [statement.name for statement in ast.parse(text).body if isinstance(statement, ast.ClassDef)]
     assert classes[:2] == ["PPOSettings", "MATSettings"] and classes[-2:] == ["MATLearner", "MyMat2"]
     assert "# what each agent did, beside what it saw" in text
-    assert "#     ratio = π(a | o) / π_old(a | o)" in text
+    assert "#     ratio  = π(a | o) / π_old(a | o)" in text
 
 
 @pytest.mark.parametrize(
