@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
-EXTRAS := dev,gym,lbf,rware,jaxmarl,mamujoco,atari,minatar,sisl,butterfly,classic,onnx,video,tune,wandb,ray
+EXTRAS := dev,gym,lbf,rware,jaxmarl,mamujoco,atari,minatar,sisl,butterfly,classic,onnx,tables,minari,vaults,video,tune,wandb,ray
 
 .PHONY: run test pytest test-slow lint format reference lock
 

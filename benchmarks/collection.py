@@ -51,7 +51,7 @@ def collector_for(env):
     rng = np.random.default_rng(0)
     model = NetworkModel(build_network(config, env.spec))
     agent = exploring_agent(config, env.spec, model, method_of(config).actor, env.num_envs)
-    return Collector(config, env, [agent], rng, Tally(), Stopwatch())
+    return Collector(config, env, agent, rng, Tally(), Stopwatch())
 
 
 def main():

@@ -56,6 +56,12 @@ WORKLOADS = {
     "sac, Pendulum": f"algo=sac {PENDULUM}",
     "td3, Pendulum": f"algo=td3 {PENDULUM}",
 }
+# These runs are too short for `kernels: auto` to compile them, as it would from 20,000 updates up.
+WORKLOADS |= {
+    name.replace(",", ", XLA,", 1): f"{settings} kernels=xla threads=1"
+    for name, settings in WORKLOADS.items()
+    if name.endswith(("CartPole", "Pendulum"))
+}
 
 
 def ours(settings):

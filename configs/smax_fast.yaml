@@ -3,16 +3,17 @@ algo: mappo
 env: fast/smax
 env_args: {map: 2s3z}
 metric: battle_won
-steps: 250_000
+steps: 180_000
 num_envs: 128
 rollout_steps: 16
 core: none
 activation: relu
 layer_norm: true
 agent_id: false
-lr: 7e-3
+lr: 5e-3
+optimizer: {name: muon, matrix_factor: 4}
 gamma: 0.99
 gae_lambda: 0.9
 epochs: 2
-minibatches: 4
+minibatches: 8
 batch_splits: 2

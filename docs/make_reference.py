@@ -21,11 +21,15 @@ MARK = "<!-- Generated from the config types by `make reference`. -->\n"
 # The key reference's sections, and the keys in each. A key of one algorithm alone may be left out, and then
 # stands in a section for that algorithm.
 TOPICS = {
-    "The run": "algo steps seed label init_from init_only",
+    "The run": "algo steps planned_steps seed label init_from init_only",
     "The environment": "env env_args eval_env eval_env_args env_schedule team_reward max_episode_steps team "
-    "opponents resize greyscale frame_stack images isolate_envs record_info env_timeout env_retries",
-    "Collecting experience": "num_envs rollout_steps workers lag",
-    "Exploration": "epsilon epsilon_spread exploration initial_std squash",
+    "tasks eval_tasks wrappers wrapper_args eval_wrappers "
+    "resize greyscale frame_stack images isolate_envs record_info neighbours "
+    "env_timeout env_retries",
+    "Rules, limits and time": "baseline from_baseline limits elapsed typical_elapsed",
+    "Partners and opponents": "teams partners opponents eval_partners eval_opponents past_every",
+    "Collecting experience": "num_envs rollout_steps stagger_steps workers lag",
+    "Exploration": "actor actor_args epsilon epsilon_spread exploration initial_std squash",
     "The agents' network": "network network_args hidden_size layers activation layer_norm core core_layers "
     "sharing agent_id last_action last_reward obs cnn encoder encoder_args dueling blocks",
     "Mixers and critics": "mixer mixer_args critic critic_args critic_size critics normalise_values "
@@ -37,7 +41,8 @@ TOPICS = {
     "Updates and replay": "epochs minibatches batch_size steps_per_update actor_every warmup_steps "
     "buffer_episodes buffer_gb window burn_in segment_steps priorities",
     "The optimizer": "lr actor_lr lr_schedule optimizer grad_clip grad_clip_by l1 l2",
-    "Learning from a dataset": "dataset dataset_time_limit cql_weight bc_weight smoothing",
+    "Learning from a dataset": "dataset held_out replay_from replay_share dataset_time_limit cql_weight "
+    "bc_weight smoothing",
     "Logging, evaluation and checkpoints": "metric log_every eval_every eval_episodes checkpoint_every "
     "checkpoint_seconds keep_checkpoints histograms wandb_project eager",
     "Hardware and Ray": "kernels batch_splits threads device onednn runner actors ray_address ray_files",

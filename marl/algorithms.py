@@ -16,6 +16,8 @@ from marl.parts import NETWORKS
 from marl_envs import TeamSpec
 from marl_envs.loading.names import nearest
 
+AUTO = "auto"  # which `marl.training.auto` replaces with one of them
+
 
 @dataclass(frozen=True)
 class Algorithm:
@@ -106,6 +108,8 @@ OFF_POLICY = {
 ALGORITHMS = Q_LEARNING | POLICY_GRADIENTS | OFF_POLICY | {
     "bc": Algorithm("bc:CloningLearner", "bc:BCSettings",
         "Behaviour cloning: act as a dataset does"),
+    "icq": Algorithm("icq:ICQLearner", "icq:ICQSettings",
+        "Implicit constraint Q-learning: clone the better actions in a dataset"),
     "rec_dqn": Algorithm("recommender.learner:RecDQNLearner", "recommender:RecDQNSettings",
         "DQN that ranks a feed: scores each candidate item for a user and her history"),
     "unreal": Algorithm("unreal.learner:UnrealLearner", "unreal:UnrealSettings",
@@ -125,6 +129,8 @@ def parse_config(document: Document, imports: bool = False) -> Config:
     """
     name = _algorithm_name(document)
     values = document.values | {"algo": name}
+    if name == AUTO:
+        return _outline_of_auto(document, imports)
     kind = ALGORITHMS[name].settings if name in ALGORITHMS else own_methods.Outline
     if name not in ALGORITHMS or values.get("learner"):
         if imports:
@@ -137,7 +143,8 @@ def parse_config(document: Document, imports: bool = False) -> Config:
         )
         if reasons := list(filter(None, (_why_ignored(key, name, document) for key in unknown))):
             raise InputError("\n".join(reasons))
-    return validate(kind, values, document.places, name)
+    config = validate(kind, values, document.places, name)
+    return own_methods.with_priorities(config) if imports else config
 
 
 def method_of(config: Config) -> Any:
@@ -149,10 +156,10 @@ def method_of(config: Config) -> Any:
 
 def is_centralised(config: Config) -> bool:
     """Tell whether agents read each other's observations in order to act."""
-    from marl.agents import Decoding
+    from marl.agents.building import actor_class
 
-    actor = method_of(config).actor
-    return not actor.acts_alone or issubclass(actor, Decoding) or NETWORKS.load(config.network).communicates
+    actor = actor_class(config, method_of(config).actor)
+    return not actor.acts_alone or NETWORKS.load(config.network).communicates
 
 
 def fitting(team: TeamSpec) -> list[str]:
@@ -168,26 +175,35 @@ def check_fit(config: Config, team: TeamSpec) -> None:
         )
 
 
+def _outline_of_auto(document: Document, imports: bool) -> Config:
+    """Check what can be known of a run before its algorithm is chosen."""
+    kinds = {name: algorithm.settings for name, algorithm in ALGORITHMS.items()}
+    known = {key for kind in kinds.values() for key in fields_of(kind)}
+    if unknown := [key for key in document.values if key not in known]:
+        refuse_foreign_keys(document, kinds)
+        if document.values.keys() & {"base", "grid", "seeds", "search"} & {*unknown}:
+            raise InputError("This file is a sweep, and not one run's config. Run it with `marl-run sweep`.")
+    if imports or document.values.get("learner"):
+        raise InputError(
+            f"This needs an algorithm by its name. Set `algo` to one of: {', '.join(ALGORITHMS)}."
+        )
+    values = {
+        key: value for key, value in document.values.items() if key in fields_of(Config) or key in unknown
+    }
+    values |= {"algo": AUTO, "dataset": document.values.get("dataset")}
+    return validate(own_methods.Outline, values, document.places, "any algorithm")
+
+
 def _algorithm_name(document: Document) -> str:
     given = document.values.get("algo")
     place = f"{document.places['algo']}: " if "algo" in document.places else ""
-    name = str(given).strip()
+    name = AUTO if given is None else str(given).strip()
     if ":" in name or name.endswith(".py"):
         return own_methods.full_name(name)
-    if name.lower() in ALGORITHMS:
+    if name.lower() in (*ALGORITHMS, AUTO):
         return name.lower()
 
     refuse_foreign_keys(document, {name: algorithm.settings for name, algorithm in ALGORITHMS.items()})
-    if given is None and document.values.keys() & {"base", "grid", "seeds", "search"}:
-        raise InputError("This file is a sweep, and not one run's config. Run it with `marl-run sweep`.")
-    if given is None:
-        misspelt = nearest("algo", document.values.keys() - {"algo"}).replace(
-            "Did you mean", "Did you misspell it as"
-        )
-        raise InputError(
-            f"{place}No algorithm is given.{misspelt} "
-            f"Pass --algo, or set `algo` to one of: {', '.join(ALGORITHMS)}."
-        )
     raise InputError(
         f"{place}There is no algorithm '{given}'.{nearest(name.lower(), list(ALGORITHMS))} "
         f"The algorithms are: {', '.join(ALGORITHMS)}; or your own, as mine.py."

@@ -5,8 +5,8 @@ which the real ones come first. One whose last step is neither terminated nor tr
 episode goes on.
 
 Each array is a field. A `Layout` declares the fields' names, shapes and dtypes: `step_layout` those of every
-run, `marl_envs.fields` those that an env adds, and `ActionSelector.records` an actor's. A field's name gives
-its time axis. `OBSERVED` and `PER_SEQUENCE` list the exceptions, and every other field is `[B, T, ...]`:
+run, `marl_envs.fields` those that an env adds, and an actor's `begin` and `records` its own. A field's name
+gives its time axis. `OBSERVED` and `PER_SEQUENCE` list the exceptions. Any other field is `[B, T, ...]`:
 
     actions, controls       what the agents did
     reward                  the team's
@@ -31,11 +31,26 @@ from marl_envs.spec import Arrays, Layout
 Tensor = Any  # TensorFlow's own types are too loose to check against
 Tensors = dict[str, Tensor]
 
+EXTRA = "extras__"  # and then the name of an array that an actor keeps, which a network gets as an extra
 # [B, T + 1, ...]: what was observed, and the action and the reward that led to it.
-OBSERVED = {"obs", "state", "legal", "alive", "acting", "last_actions", "last_controls", "last_reward"}
+OBSERVED = {
+    "obs",
+    "state",
+    "legal",
+    "alive",
+    "acting",
+    "advice",
+    "neighbours",
+    "last_actions",
+    "last_controls",
+    "last_reward",
+    EXTRA,
+}
 # [B, ...]: the hidden state at the sequence's start, the weight from prioritised replay, the sequence's
 # place in its minibatch, and the step of its episode at which it begins.
 PER_SEQUENCE = {"memory", "importance", "index", "start_step"}
+# What the built-in actors record of the policy that acted. A run on a dataset gets none of it.
+OF_THE_POLICY = {"log_prob", "logits", "policy"}
 Value = TypeVar("Value")
 
 
@@ -48,6 +63,12 @@ class Batch(dict[str, Any]):
     def __init__(self, arrays: Mapping[str, Any]) -> None:
         super().__init__(arrays)
         self.kept: dict[Hashable, Any] = {}
+
+    def __missing__(self, key: str) -> Any:
+        """Find an array that the actor keeps, by the name that its `begin` gave it."""
+        if f"{EXTRA}{key}" not in self:
+            raise KeyError(key)
+        return self[EXTRA + key]
 
     def __or__(self, other: Any) -> Batch:  # type: ignore[override]
         return Batch({**self, **other})
@@ -68,7 +89,7 @@ def presence_key(spec: TeamSpec) -> str:
 
 def kind_of(key: str) -> str:
     """Return a field's declared name. Images, such as `obs_image0`, count as `obs` or `state`."""
-    return key.partition("_image")[0]
+    return EXTRA if key.startswith(EXTRA) else key.partition("_image")[0]
 
 
 def select(arrays: Mapping[str, Any], *kinds: str) -> dict[str, Any]:
@@ -93,6 +114,11 @@ def step_layout(spec: TeamSpec) -> Layout:
     flags: Layout = dict.fromkeys(("terminated", "truncated", "mask"), ((), np.dtype(np.bool_)))
     reward: Layout = {"reward": ((), np.dtype(np.float32))}
     return spec.observation_layout() | history_layout(spec) | spec.action_layout() | reward | flags
+
+
+def extra_fields(spec: TeamSpec, widths: Mapping[str, int]) -> Layout:
+    """Declare the arrays `[N, k]` that an actor keeps for the network, given each one's k."""
+    return {EXTRA + name: ((spec.n_agents, k), np.dtype(np.float32)) for name, k in widths.items()}
 
 
 def env_fields(spec: TeamSpec, own_reward: bool, record_info: Iterable[str]) -> Layout:

@@ -15,6 +15,7 @@ import cloudpickle
 
 from marl.config.base import fields_of
 from marl.config.common import Config
+from marl.config.datasets import Datasets
 from marl.config.keys import NetworkSettings, RunSettings, TaskSettings
 from marl.config.objects import CODE_KEYS
 from marl.config.sections import SearchExploration, SearchSettings
@@ -31,15 +32,15 @@ class Outline(Config):
     """What is known of a user's method without importing it: enough to list, score or serve its run."""
 
     has_workers: ClassVar[bool] = True  # so that any `actors` passes
-    keys: ClassVar[set[str]] = {
+    known: ClassVar[set[str]] = {
         *(key for kind in (RunSettings, TaskSettings, NetworkSettings) for key in kind.model_fields),
         *CODE_KEYS,
-        *("dataset", "gamma", "epsilon", "exploration", "search", "squash", "dueling"),
+        *("dataset", "gamma", "epsilon", "exploration", "search", "squash", "dueling", "actor_args"),
     }
 
     mixer: str | None = None
     critic: str | None = None
-    dataset: str | None = None
+    dataset: Datasets | None = None
     squash: bool = False
     dueling: bool = False
     exploration: SearchExploration = SearchExploration()
@@ -48,7 +49,7 @@ class Outline(Config):
 
 def outlined(values: dict[str, Any], kind: type[Config]) -> dict[str, Any]:
     """Leave out the settings that only the user's method could check."""
-    known = Outline.keys if kind is Outline else fields_of(kind)
+    known = Outline.known if kind is Outline else fields_of(kind)
     return {key: value for key, value in values.items() if key in known}
 
 
@@ -113,6 +114,20 @@ def settings_for(values: dict[str, Any], built_in: type[Config] | None) -> type[
         )
     joined: type[Config] = _joined(own, kind)
     return joined
+
+
+def with_priorities(config: Config) -> Config:
+    """Turn on the prioritised replay that a user's `priority` needs."""
+    names = {"algo": config.algo, "learner": config.learner or ""}
+    kinds = [load(name, key) for key, name in names.items() if ":" in name]
+    priorities = getattr(config, "priorities", None)
+    if priorities is None or not any(kind.overrides("priority") for kind in kinds):
+        return config
+    if "alpha" not in priorities.model_fields_set:
+        return config.replaced(priorities=priorities.replaced(alpha=1.0))
+    if not priorities.alpha:
+        raise InputError("priorities.alpha: 0 would ignore the learner's `priority`. Remove one of the two.")
+    return config
 
 
 def learner_class(name: str, method: Any, config: Config) -> Any:

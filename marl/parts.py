@@ -1,4 +1,4 @@
-"""The plug-ins that a config names, built in or a user's own: mixers, networks, critics and learners."""
+"""The plug-ins that a config names, built in or a user's own: mixers, networks, critics, learners, actors."""
 
 from __future__ import annotations
 
@@ -54,7 +54,8 @@ class Kind:
         self.check_name(name)
         found = resolve_name(self.built_in[name][0]) if name in self.built_in else resolve(name, self.key)
         if not (isinstance(found, type) and issubclass(found, resolve_name(self.base))):
-            raise InputError(f"{name} is not a {self.key}. Make it a subclass of {self.base}.")
+            article = "an" if self.key == "actor" else "a"
+            raise InputError(f"{name} is not {article} {self.key}. Make it a subclass of {self.base}.")
         return found
 
     def build(self, name: str, spec: Any, args: dict[str, Any]) -> Any:
@@ -116,6 +117,10 @@ NETWORKS = Kind(
             "marl.networks.attention:Attention",
             "Attention over the entities of an observation, for any number of them",
         ),
+        "graph": (
+            "marl.networks.graph:Graph",
+            "Message passing over an observed graph, for any number of nodes and edges",
+        ),
         "comm": ("marl.networks.comm:Comm", "Agents read each other's messages by attention (TarMAC)"),
     },
 )
@@ -129,12 +134,13 @@ CRITICS = Kind(
     },
 )
 LEARNERS = Kind("learner", "marl.learners.Learner")
+ACTORS = Kind("actor", "marl.agents.Actor")
 
 
 def check_names(config: Config) -> None:
     """Refuse a config that names a plug-in which cannot exist."""
     settings = dict(config)
-    for kind in (MIXERS, NETWORKS, CRITICS, LEARNERS):
+    for kind in (MIXERS, NETWORKS, CRITICS, LEARNERS, ACTORS):
         if settings.get(kind.key):
             kind.check_name(settings[kind.key])
 

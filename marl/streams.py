@@ -2,7 +2,10 @@
 
 import numpy as np
 
-_PURPOSES = ("envs", "exploration", "sampling", "evaluation", "random play", "final policy")
+_PURPOSES = (
+    *("envs", "exploration", "sampling", "evaluation", "random play", "final policy", "reinitialise"),
+    *("pool", "teams"),
+)
 
 
 def stream(seed: int, purpose: str, *owner: int) -> np.random.Generator:

@@ -24,7 +24,8 @@ SMALL = {"hidden_size": 8, "eager": True, "batch_splits": 1, "seed": 3}
 
 def config_and_team(like, **settings):
     """The resolved config of a tiny run. `like` is the built-in algorithm whose needs it must meet."""
-    needs = {"bc": {"dataset": "unread.h5"}, "rec_dqn": {"env": "games/news_feed"}}.get(like, {})
+    offline = {"dataset": "unread.h5"}
+    needs = {"bc": offline, "icq": offline, "rec_dqn": {"env": "games/news_feed"}}.get(like, {})
     document = override(Document({}), named({"algo": like} | SMALL | needs | settings))
     config = parse_config(document, imports=True)
     if "epochs" in dict(config):

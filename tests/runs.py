@@ -92,7 +92,7 @@ def at_steps(events):
 def fresh_environment():
     """Without the variables that starting TensorFlow in this process has set."""
     return {k: v for k, v in os.environ.items() if not k.startswith(("TF", "KERAS"))} | {
-        "PYTHONPATH": str(ROOT)
+        "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "envs")])
     }
 
 

@@ -51,7 +51,7 @@ def test_an_algorithms_copy_is_public_holds_its_loss_and_learns_alike(algo, tmp_
 def test_a_parts_copy_is_public_and_learns_alike(key, name, tmp_path):
     written = marl.copy(name, tmp_path / "mine.py", mixer=key == "mixer")
     assert written.key == key and private_imports(written.path) == set()
-    env = "fast/smax" if name == "attention" else None  # which shows lists of entities
+    env = {"attention": "fast/smax", "graph": "games/graph_spread"}.get(name)  # with entities, or a graph
     own = few_updates("qmix", env=env, **{key: written.name})
     built_in = few_updates("qmix", env=env, **{key: name})
     own.settings[key] = name

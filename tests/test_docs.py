@@ -1,16 +1,13 @@
 import re
 import runpy
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
 import marl
 from marl.algorithms import parse_config
 from marl.config.sources import override, read_config
-from marl.data.dataset import DatasetFiles
 from tests.envs import stubs
 
 ROOT = Path(__file__).parents[1]
@@ -72,50 +69,6 @@ def test_the_own_loop_with_a_team_plays_an_episode_with_a_mixer(own_loop):
     done = own_loop(2)
     assert done.terminations == dict.fromkeys(done.env.possible_agents, True)
     assert {name.partition("/")[0] for name in done.agent.get_weights()} == {"agent", "mixer", "state"}
-
-
-def dataset_example(mark):
-    (example,) = [block for block in blocks("datasets.md", "python") if mark in block]
-    return example
-
-
-HEATER = """
-import gymnasium, numpy as np
-
-class Heater(gymnasium.Env):
-    observation_space = gymnasium.spaces.Box(-50, 50, (2,))
-    action_space = gymnasium.spaces.Discrete(2)
-
-    def reset(self, seed=None, options=None):
-        return np.zeros(2, np.float32), {}
-
-    def step(self, action):
-        return np.zeros(2, np.float32), 0.0, True, False, {}
-"""
-
-
-def test_the_example_table_becomes_a_dataset(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("plant.py").write_text(HEATER)
-    rows = [f"{time // 3},{time},20.5,5.5,1,-1" for time in range(5)]
-    Path("logs.csv").write_text("\n".join(["day,time,inside,outside,power,reward", *rows]))
-    exec(dataset_example("read_csv"), {})
-    assert list(DatasetFiles("logs.h5").lengths) == [2, 1]
-
-
-def test_the_example_minari_dataset_is_converted(tmp_path, monkeypatch):
-    """Minari is a stand-in here, with one episode in the layout that the example reads."""
-    monkeypatch.chdir(tmp_path)
-    episode = SimpleNamespace(
-        observations=np.zeros((3, 4)),
-        actions=np.ones(2, int),
-        rewards=np.ones(2),
-        terminations=np.arange(2) > 0,
-    )
-    data = SimpleNamespace(iterate_episodes=lambda: [episode], env_spec=SimpleNamespace(id="CartPole-v1"))
-    monkeypatch.setitem(sys.modules, "minari", SimpleNamespace(load_dataset=lambda name: data))
-    exec(dataset_example("import minari"), {})
-    assert list(DatasetFiles("hopper.h5").lengths) == [2]
 
 
 def test_the_example_encoder_trains_and_exports_with_its_statistics(tmp_path):

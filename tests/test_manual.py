@@ -31,7 +31,7 @@ from tests.sweeps.conftest import inline  # noqa: F401
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # Tests of their own run the examples that hold these.
-ELSEWHERE = ("marl.Agent(", "import onnxruntime", "tf.saved_model.load", '"logs.csv"', "import minari")
+ELSEWHERE = ("marl.Agent(", "import onnxruntime", "tf.saved_model.load")
 STEPS = 20
 
 
@@ -54,7 +54,7 @@ def examples(page):
 def shortened(words):
     less = {"--episodes": "2", "--steps": str(2 * STEPS)}
     words = [less.get(before, word) for before, word in zip(["", *words], words, strict=False)]
-    return words + ["--episodes", "2"] * (words[0] == "eval" and "--episodes" not in words)
+    return words + ["--episodes", "2"] * (words[0] in ("eval", "compare") and "--episodes" not in words)
 
 
 @functools.cache
@@ -139,7 +139,8 @@ def test_a_page_runs(page, earlier, checked, tmp_path, cli, inline):  # noqa: F8
             exec(example, names)
         elif tuple(example) not in checked:
             status, output, errors = cli(*shortened(example))
-            assert status == 0, f"marl-run {shlex.join(example)}\n{output}{errors}"
+            undecided = example[0] == "compare" and status == 1 and "Page: " in output  # by two episodes
+            assert status == 0 or undecided, f"marl-run {shlex.join(example)}\n{output}{errors}"
             if example[0].startswith("check-"):
                 checked.add(tuple(example))
 

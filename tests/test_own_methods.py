@@ -81,6 +81,7 @@ def test_a_learner_on_a_copy_leads_to_the_copys_loss(tmp_path):
         ({"learner": Mixed}, "extend QMIXSettings, and those of iql do not"),
         ({"learner": Clipped}, "does not go with iql"),
         ({"algo": Fee}, "is not a whole method"),
+        ({"algo": Marked}, "do not say how it collects data"),
     ],
 )
 def test_what_does_not_fit_is_refused(settings, message):

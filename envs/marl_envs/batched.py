@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 
@@ -26,6 +28,7 @@ class Step:
         fields: Arrays `[R, N]`, or `[R]` for a value that all agents share, by their names in a batch.
             `info/NAME` serves the key `record_info`. `own_truncated` marks the agents that leave because
             their own time has run out. One that is left out is zero.
+        team_reward: `[R]`, which the toolkit sets where the team is not just the agents in `rewards`.
     """
 
     observation: Arrays
@@ -35,6 +38,7 @@ class Step:
     paid: np.ndarray | None = None
     metrics: dict[int, dict[str, float]] = field(default_factory=dict)
     fields: Arrays = field(default_factory=dict)
+    team_reward: np.ndarray | None = None
 
 
 def shared_reward(reward: np.ndarray, n_agents: int) -> tuple[np.ndarray, np.ndarray]:
@@ -46,6 +50,17 @@ def shared_reward(reward: np.ndarray, n_agents: int) -> tuple[np.ndarray, np.nda
     paid[:, 0] = True
     share = np.divide(reward[:, None], n_agents, dtype=np.float64)
     return share.repeat(n_agents, axis=1), paid
+
+
+def team_rewards(rewards: np.ndarray, paid: np.ndarray | None, rule: str) -> np.ndarray:
+    """Reduce the agents' `rewards [R, N]` to the team's `[R]`: their sum, or their mean if `rule` says so.
+
+    A mean is over the agents in `paid [R, N]`, which were alive or got a reward anyway. None stands for all.
+    """
+    total = rewards.sum(axis=1, dtype=np.float64)
+    if rule == "mean":
+        total /= rewards.shape[1] if paid is None else np.maximum(paid.sum(axis=1), 1)
+    return total
 
 
 def warm_up(env: BatchedEnv) -> None:
@@ -80,5 +95,19 @@ class BatchedEnv(ABC):
         """Render env `row` as uint8 `[H, W, 3]`, or return None if the task cannot render."""
         return None
 
+    def own_observations(self, row: int) -> Mapping[Any, Any] | None:
+        """Return the raw observations of env `row`'s acting agents, or None if there are only arrays."""
+        return None
+
+    def own_infos(self, row: int) -> Mapping[Any, Any] | None:
+        """Return the latest raw infos of env `row`, or None if there are only arrays."""
+        return None
+
     def close(self) -> None:  # noqa: B027 (most envs hold nothing)
         """Release processes, windows and files."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -6,7 +6,7 @@ The bounds of an observed Box are not compared, since its values reach the array
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from marl_envs.codec.native import native_of
@@ -31,6 +31,7 @@ _TRAITS = {
     "whole": "rounding to whole numbers",
     "characters": "alphabet",
     "item": "item",
+    "edge": "edge_space",
     "children": "list of options",
     "first_action": "first_action",
 }
@@ -68,6 +69,8 @@ def check_alike(
         with_state: Whether the global state is used too.
         owner: What the message calls the source of `stored`, such as "policy" or "dataset".
     """
+    if owner == "dataset" and found.neighbours and not stored.neighbours:
+        raise InputError(f"{name} holds no neighbours. Store it again, with `neighbours: true`.")
     # Bare arrays hold controls from -1 to 1. As episodes they suit any bounds; a policy would serve them so.
     any_units = owner == "dataset" and not stored.native
     for difference in differences(stored, found):
@@ -104,12 +107,13 @@ def _compared(stored: TeamSpec, found: TeamSpec) -> Iterator[Difference]:
     yield both("state", "state size", lambda spec: spec.state_size)
     yield both("state", "list of the state's image shapes", lambda spec: [i.shape for i in spec.state_images])
     yield both("observations", "turn taking", lambda spec: spec.turn_based, is_size=False)
+    if stored.neighbours:
+        yield both("observations", "`neighbours`", lambda spec: spec.neighbours, is_size=False)
     if feed_of(stored):
         yield both("observations", "feed", feed_of)
 
     shared = set(stored.agents) & set(found.agents)
-    moved = any(stored.agents.index(name) != found.agents.index(name) for name in shared)
-    if moved or (goes_by_name(stored) and goes_by_name(found)):
+    if _has_moved(stored.agents, found.agents) or (goes_by_name(stored) and goes_by_name(found)):
         yield both("agents", "list of agents", lambda spec: list(spec.agents), is_size=False)
     if stored.native and found.native:
         yield both("observations", "frame_stack", lambda spec: spec.native["frames"]["frame_stack"], False)
@@ -142,6 +146,14 @@ def _fields(topic: str, where: str, stored: Fields, found: Fields) -> Iterator[D
                 if key != "shape" and all(isinstance(value, list) for value in values):
                     values = _shortened(*values)
                 yield Difference(topic, f"{what} for {place}", *values, is_size=key in _SIZES)
+        names = stored[name].get("names") or [], found[name].get("names") or []
+        if _has_moved(*names):  # a column may be renamed
+            yield Difference(topic, f"order of the columns of {place}", *names)
+
+
+def _has_moved(stored: Sequence[str], found: Sequence[str]) -> bool:
+    """Tell whether a name that both lists have stands in different places."""
+    return any(stored.index(name) != found.index(name) for name in set(stored) & set(found))
 
 
 def _shortened(stored: list[Any], found: list[Any]) -> tuple[Any, Any]:
@@ -191,7 +203,7 @@ def _as_observed(leaf: Description) -> Description:
     if kind == "Image":
         return {"kind": kind, "high": leaf["high"], "bounds": leaf.get("bounds")}
     if kind in ("Box", "MultiBinary"):
-        return {"kind": "Box", "shape": leaf["shape"] or [1]}
+        return {"kind": "Box", "shape": leaf["shape"] or [1], "names": leaf.get("names")}
     return {key: value for key, value in leaf.items() if key != "first_action"}
 
 

@@ -14,6 +14,8 @@ from marl_envs.errors import InputError, nearest
 from marl_envs.spec import Arrays, Layout, TeamSpec
 
 INFO = "info/"  # and then a name in the env's `info`
+CHARGE = "charge/"  # and then a name in `limits`
+WRAPPED_REWARD = "wrapped_reward"  # in evaluation alone: the team's reward as wrappers have changed it
 
 
 def own_fields(spec: TeamSpec) -> Layout:
@@ -27,6 +29,11 @@ def own_fields(spec: TeamSpec) -> Layout:
 def info_fields(spec: TeamSpec, names: Iterable[str]) -> Layout:
     """Declare a field for each of these names in the env's `info`."""
     return {INFO + name: ((spec.n_agents,), np.dtype(np.float32)) for name in names}
+
+
+def charge_fields(spec: TeamSpec, names: Iterable[str]) -> Layout:
+    """Declare a field for each of these limits, with what a step counts against it."""
+    return {CHARGE + name: ((spec.n_agents,), np.dtype(np.float32)) for name in names}
 
 
 def check_reported(names: Iterable[str], fields: Collection[str], known: Iterable[str], where: str) -> None:

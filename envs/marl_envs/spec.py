@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -81,7 +81,14 @@ class TeamSpec:
         native: Plain JSON from which a `Codec` translates the env's own observations and actions.
         masks: The agents that training saw action masks for, and whether "always", "sometimes" or "never".
         fits_spaces: Whether the env's observations kept to their spaces in a trial, where that is known.
+        sides: Where the learner takes other seats in each episode: a number for each agent, which those
+            share that it plays together.
         batched: Whether the env steps all its copies at once, so that steps are cheap. The toolkit sets it.
+        advised: Whether each agent is also told what a rule would do, for a policy that corrects it.
+        neighbours: Whether the agents observe which of their teammates are their neighbours.
+        own_rewards: Whether the agents' rewards differed in a trial. It is not stored.
+        typical_steps: The length of an episode that a run's baseline played, or 0. It is not stored.
+        tasks: The teams of unlike size that were padded to give this one, if any were.
     """
 
     agents: tuple[str, ...]
@@ -98,7 +105,13 @@ class TeamSpec:
     native: dict[str, Any] = field(default_factory=dict)
     masks: dict[str, str] = field(default_factory=dict, compare=False)
     fits_spaces: bool | None = field(default=None, compare=False)
+    sides: tuple[int, ...] = field(default=(), compare=False)
     batched: bool = field(default=False, compare=False)
+    advised: bool = field(default=False, compare=False)
+    neighbours: bool = False
+    own_rewards: bool = field(default=False, compare=False)
+    typical_steps: int = field(default=0, compare=False)
+    tasks: tuple[TeamSpec, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         for name in ("groups", "control_sizes"):
@@ -127,7 +140,9 @@ class TeamSpec:
         `legal` holds the branches' masks side by side. An agent is `alive` from its first step until the
         env flags its end. `acting` leaves out those that wait for their turn or are on a break. An agent
         that is not acting observes zeros, has choice 0 of each branch as its only legal one, and its
-        action is never delivered.
+        action is never delivered. Only one that waits because its `info` says so keeps its observation.
+        `advice` is the rule's action: one-hot choices, and then controls.
+        In `neighbours [N, N]`, row i marks the teammates that agent i can hear.
         """
         n = self.n_agents
         return _layout(
@@ -138,6 +153,8 @@ class TeamSpec:
             legal=((n, sum(self.action_sizes)), np.bool_),
             alive=((n,), np.bool_),
             acting=((n,), np.bool_),
+            advice=((n, (sum(self.action_sizes) + self.n_controls) * self.advised), np.float32),
+            neighbours=((n, n * self.neighbours), np.bool_),
         )
 
     def action_layout(self) -> Layout:
@@ -150,7 +167,13 @@ class TeamSpec:
     def to_json(self) -> dict[str, Any]:
         """Convert the spec to plain data, in the form that runs, datasets and exports store."""
         unset = [key for key in ("masks", "fits_spaces") if getattr(self, key) in ({}, None)]
-        return {key: value for key, value in asdict(self).items() if key not in ("batched", *unset)}
+        unset += [key for key in ("advised", "neighbours", "sides") if not getattr(self, key)]
+        unset += ["own_rewards", "typical_steps"]
+        values = asdict(replace(self, tasks=()))
+        tasks = {"tasks": [task.to_json() for task in self.tasks]} if self.tasks else {}
+        return {
+            key: value for key, value in values.items() if key not in ("batched", "tasks", *unset)
+        } | tasks
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> TeamSpec:
@@ -159,6 +182,7 @@ class TeamSpec:
         for key in ("obs_images", "state_images"):
             values[key] = tuple(Image(i["name"], tuple(i["shape"]), i["high"]) for i in data[key])
         values["parts"] = tuple(Part(**part) for part in data["parts"])
+        values["tasks"] = tuple(map(cls.from_json, data.get("tasks", ())))
         return cls(**values)
 
 

@@ -11,16 +11,18 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from marl_envs.batched import BatchedEnv, Step
+from marl_envs.batched import BatchedEnv, Step, team_rewards
 from marl_envs.codec.actions import branch_starts
+from marl_envs.codec.graphs import without_absent_nodes
 from marl_envs.config import EnvConfig
 from marl_envs.errors import EnvError, InputError, failure
 from marl_envs.feeds import feed_of
-from marl_envs.fields import INFO
+from marl_envs.fields import CHARGE, INFO, WRAPPED_REWARD
+from marl_envs.parts import graphs_of
 from marl_envs.spec import Arrays, TeamSpec
-from marl_envs.vector.build import Builder
 from marl_envs.vector.placement import place
 from marl_envs.vector.pool import WorkerPool
+from marl_envs.vector.stack import Stack, seated
 
 _COSTLY_EVALUATION_COPIES = 2
 _ALLOW_ONE = "Its action_mask must allow at least one, such as an action that does nothing."
@@ -50,6 +52,11 @@ class TeamStep:
     fields: Arrays
     dropped: list[int] = field(default_factory=list)
 
+    @property
+    def seen_reward(self) -> np.ndarray:
+        """`[R]`, the reward as the policy saw it in training, where wrappers may have changed it."""
+        return self.fields[WRAPPED_REWARD][:, 0] if WRAPPED_REWARD in self.fields else self.reward
+
     def at(self, positions: np.ndarray) -> TeamStep:
         """Copy the step for the envs at these positions in R. None of them may have been dropped."""
         return TeamStep(
@@ -60,17 +67,6 @@ class TeamStep:
             {new: self.metrics[old] for new, old in enumerate(positions.tolist()) if old in self.metrics},
             {key: array[positions] for key, array in self.fields.items()},
         )
-
-
-def team_rewards(rewards: np.ndarray, paid: np.ndarray | None, rule: str) -> np.ndarray:
-    """Reduce the agents' `rewards [R, N]` to the team's `[R]`: their sum, or their mean if `rule` says so.
-
-    A mean is over the agents in `paid [R, N]`, which were alive or got a reward anyway. None stands for all.
-    """
-    total = rewards.sum(axis=1, dtype=np.float64)
-    if rule == "mean":
-        total /= rewards.shape[1] if paid is None else np.maximum(paid.sum(axis=1), 1)
-    return total
 
 
 def open_env(config: EnvConfig, num_envs: int, workers: int | None = 0) -> TeamEnv:
@@ -84,15 +80,19 @@ def open_env(config: EnvConfig, num_envs: int, workers: int | None = 0) -> TeamE
     if num_envs < 1 or (workers or 0) < 0:
         raise InputError(f"num_envs must be at least 1 and workers at least 0, not {num_envs} and {workers}.")
     try:
-        builder = Builder(config)
-        batch, workers = place(builder, num_envs, workers)
+        stack = Stack(config)
+        batch, workers = place(stack, num_envs, workers)
     except SystemExit as error:
         raise failure(error, "while it was being loaded") from None
-    return TeamEnv(batch, config, workers, builder.batched is not None)
+    return TeamEnv(batch, config, workers, stack.batched)
 
 
 def open_evaluation_env(config: EnvConfig, most: int, workers: int | None = 0) -> TeamEnv:
-    """Open up to `most` copies of an env for evaluation, or at most two if each copy runs a process."""
+    """Open up to `most` copies of an env for evaluation, or at most two if each copy runs a process.
+
+    Its rewards are the env's own, whatever wrappers make of them.
+    """
+    config = replace(config, scored=True)
     env = open_env(config, min(most, _COSTLY_EVALUATION_COPIES) if config.isolate else most, workers)
     if env.num_envs > _COSTLY_EVALUATION_COPIES and launches_a_game(env.spec):
         env.close()  # nothing is launched before the first reset
@@ -118,9 +118,15 @@ class TeamEnv:
         team_reward: Whether the reward is the agents' sum or their mean.
         summed: The names of the metrics that are summed over an episode.
         record_info: The names in `info` that each step gives as fields.
+        others: What plays the seats that are not the learner's, unless they act at random.
+        limits: The limits on some of the summed metrics, by name.
+        rule: Makes the rule whose actions are the array `advice`, if there is one.
     """
 
     def __init__(self, batch: BatchedEnv, config: EnvConfig, workers: int = 0, batched: bool = False) -> None:
+        self._whole = batch
+        self.others = config.others
+        batch = seated(batch, config, batched)
         limits = (batch.spec.max_episode_steps, config.max_episode_steps)
         self.spec = replace(
             batch.spec, max_episode_steps=min(filter(None, limits), default=None), batched=batched
@@ -133,10 +139,18 @@ class TeamEnv:
         self._steps = np.zeros(batch.num_envs, np.int64)
         self.summed = config.summed
         self.record_info = config.record_info
+        self.limits = config.limits
+        self.rule = config.rule
         self._sums: list[dict[str, float]] = [{} for _ in range(batch.num_envs)]
         self._branches = branch_starts(self.spec.action_sizes)
         self._feed = feed_of(self.spec)
+        self._graphs = list(graphs_of(self.spec).values())
         self._closed = False
+
+    @property
+    def batch(self) -> BatchedEnv:
+        """The envs themselves, with a reward for each agent."""
+        return self._batch
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
         """Start an episode in each of `rows` from `seeds [R]`; return its first observation `[R, ...]`."""
@@ -159,26 +173,35 @@ class TeamEnv:
             truncated = truncated | (self._steps[rows] >= self._config.max_episode_steps)
         if not np.isfinite(step.rewards).all():
             self._refuse_value("reward", step.rewards, rows)
-        reward = team_rewards(step.rewards, step.paid, self._config.team_reward)
+        reward = step.team_reward
+        if reward is None:
+            reward = team_rewards(step.rewards, step.paid, self._config.team_reward)
+        elif not np.isfinite(reward).all():
+            raise EnvError("The env returned NaN or an infinite value as the reward of a partner.")
         observation = self._checked(step.observation, rows, terminated | truncated)
         metrics = self._episode_metrics(rows, step.metrics, terminated | truncated)
         fields = self._fields(step, rows)
+        fields |= {
+            CHARGE + name: self._charges(name, step, rows, terminated | truncated) for name in self.limits
+        }
         return TeamStep(observation, reward, terminated, truncated & ~terminated, metrics, fields)
 
+    def sums(self, row: int) -> dict[str, float]:
+        """Return the summed metrics of one env's episode so far."""
+        return dict(self._sums[row])
+
     def own_observations(self, row: int) -> Mapping[Any, Any] | None:
-        """Return the raw observations of one env's acting agents, or None if it is batched or in a worker."""
-        latest = getattr(self._batch, "own_observations", None)
-        return latest[row] if latest else None
+        """Return the raw observations of one env's acting agents, or None if it is batched."""
+        return self._batch.own_observations(row)
 
     def own_infos(self, row: int) -> Mapping[Any, Any] | None:
-        """Return the latest raw infos of one env, or None if it is batched or in a worker."""
-        latest = getattr(self._batch, "own_infos", None)
-        return latest[row] if latest else None
+        """Return the latest raw infos of one env, or None if it is batched."""
+        return self._batch.own_infos(row)
 
     def apply(self, function: Callable[[TeamEnv], Any]) -> Any:
         """Call an importable `function` with the envs, in the process that holds the first of them."""
-        if isinstance(self._batch, WorkerPool):
-            return self._batch.apply(partial(_apply_to_batch, function))
+        if isinstance(self._whole, WorkerPool):
+            return self._whole.apply(partial(_apply_to_batch, function))
         return function(self)
 
     def render(self, row: int) -> np.ndarray | None:
@@ -228,7 +251,7 @@ class TeamEnv:
     def _fields(self, step: Step, rows: np.ndarray) -> Arrays:
         """Collect a step's fields `[R, N]`. A number in its `metrics` counts as one that all agents share."""
         fields = {"own_reward": step.rewards}
-        for key in ("own_truncated", *(INFO + name for name in self.record_info)):
+        for key in ("own_truncated", WRAPPED_REWARD, *(INFO + name for name in self.record_info)):
             if key in step.fields:
                 fields[key] = self._for_each_agent(key, step.fields[key], rows)
         for name in self.record_info:
@@ -236,6 +259,13 @@ class TeamEnv:
                 shared = [step.metrics.get(at, {}).get(name, 0.0) for at in range(len(rows))]
                 fields[INFO + name] = self._for_each_agent(INFO + name, shared, rows)
         return fields
+
+    def _charges(self, name: str, step: Step, rows: np.ndarray, ended: np.ndarray) -> np.ndarray:
+        """Give what a step counts against the limit `name`, `[R, N]`. The sums include the step by now."""
+        values = np.array([step.metrics.get(at, {}).get(name, 0.0) for at in range(len(rows))], float)
+        own = self._for_each_agent(INFO + name, step.fields.get(INFO + name, values), rows)
+        sums = np.array([self._sums[row].get(name, 0.0) for row in rows.tolist()])
+        return self.limits[name].step_charges(values, own, sums, ended)
 
     def _for_each_agent(self, key: str, values: Any, rows: np.ndarray) -> np.ndarray:
         array = np.asarray(values)
@@ -264,6 +294,11 @@ class TeamEnv:
         for key in ("obs", "state"):
             if key in observation and not np.isfinite(observation[key]).all():
                 self._refuse_value(key, observation[key], rows)
+        for graph in self._graphs:
+            graph.check_links(observation["obs"])
+            if graph.nodes.first_action is not None:
+                legal = without_absent_nodes(observation["legal"], observation["obs"], [graph.nodes])
+                observation = {**observation, "legal": legal}
         if self._feed:
             observation = self._feed.checked(observation)
         if not self._branches or observation["legal"].all():

@@ -18,7 +18,7 @@ _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 class Explorer:
-    """The random numbers and the schedules with which an action selector explores.
+    """The random numbers and the schedules with which an actor explores.
 
     Args:
         total_steps: The length of a schedule that states none.
@@ -52,9 +52,11 @@ class Explorer:
     def epsilon_greedy(self, actions: np.ndarray, legal: np.ndarray, step: int) -> np.ndarray:
         """Replace each of `actions [E, N, K]` by a uniformly random legal one with probability ε."""
         draws = np.where(legal, self.rng.random(legal.shape), -1.0)
-        random = np.stack([draws[..., branch].argmax(-1) for branch in self._branches], axis=-1)
+        random = np.empty(actions.shape, np.int32)
+        for k, branch in enumerate(self._branches):
+            random[..., k] = draws[..., branch].argmax(-1)
         explore = self.rng.random(random.shape) < self._epsilons(step)
-        return np.where(explore, random, actions).astype(np.int32)
+        return np.where(explore, random, actions).astype(np.int32, copy=False)
 
     def epsilon_greedy_log_prob(
         self, actions: np.ndarray, greedy: np.ndarray, legal: np.ndarray, step: int
@@ -74,6 +76,14 @@ class Explorer:
     def restore(self, state: dict[str, Any]) -> None:
         self.rng.bit_generator.state = state["rng"]
         self._drift = state["drift"].copy()
+
+    def progress(self, step: int) -> float:
+        """Return the share of the run that is done at `step`. A trained policy's run has no steps left."""
+        return min(step / self._total, 1.0) if self._total > 1 else 1.0
+
+    def epsilon(self, step: int) -> float:
+        """Return ε for the actions that have no schedule of their own."""
+        return float(self.at(self._epsilon, step) ** self._power)
 
     def at(self, schedule: Schedule, step: int) -> float:
         return schedule.at(step, self._total)
@@ -108,8 +118,10 @@ class Explorer:
             if epsilon.any():
                 probs += allowed * (epsilon / allowed.sum(-1, keepdims=True))
             # The first of independent exponential clocks to ring; one with rate 0 never does.
-            actions[..., k] = (probs / (self.rng.standard_exponential(probs.shape) + 1e-300)).argmax(-1)
-            log_prob += np.log(np.take_along_axis(probs, actions[..., k, None], -1)[..., 0])
+            first = (probs / (self.rng.standard_exponential(probs.shape) + 1e-300)).argmax(-1)
+            actions[..., k] = first
+            starts = np.arange(0, probs.size, probs.shape[-1]).reshape(first.shape)
+            log_prob += np.log(probs.take(starts + first))
         return actions, log_prob
 
     def gaussian(self, envs: np.ndarray, scores: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:

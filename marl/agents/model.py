@@ -1,4 +1,4 @@
-"""A network as a model that an action selector can call, and the copy of it that explores."""
+"""A network as a model that an actor can call, and the copy of it that explores."""
 
 from __future__ import annotations
 
@@ -22,12 +22,16 @@ class NetworkModel:
     """Runs a network's functions on NumPy arrays. It follows the protocol `Model`.
 
     Unless the network is `eager`, each function is traced on its first call. The traces stay with it.
+
+    Args:
+        learns: Whether the weights may still change, so that a `resized` copy has to follow them.
     """
 
-    def __init__(self, network: AgentNetwork, kernels: str = "plain") -> None:
+    def __init__(self, network: AgentNetwork, kernels: str = "plain", learns: bool = True) -> None:
         eager = network.eager
         self._network = network
         self._kernels = kernels
+        self._learns = learns
         self.facts = network.facts
         backend = choose_backend(kernels).outer
         backend.adopt(network)
@@ -53,7 +57,27 @@ class NetworkModel:
     def resized(self, n_agents: int, entities: Mapping[str, int]) -> NetworkModel:
         with own_settings():
             network = self._network.resized(n_agents, entities)
-        return self if network is self._network else NetworkModel(network, self._kernels)
+        if network is self._network:
+            return self
+        return _Follower(network, self) if self._learns else NetworkModel(network, self._kernels, False)
+
+
+class _Follower(NetworkModel):
+    """Runs a `network` for another team, and takes on the weights of its `source` before each call."""
+
+    def __init__(self, network: AgentNetwork, source: NetworkModel) -> None:
+        super().__init__(network, source._kernels)
+        self._source = source
+        latest = weights.named_variables(source._network)
+        own = weights.named_variables(network)
+        self._follow = Compiled(lambda inputs: weights.copy(latest, own))
+
+    def call(self, function: str, inputs: Arrays) -> Arrays:
+        self._follow({})
+        return super().call(function, inputs)
+
+    def resized(self, n_agents: int, entities: Mapping[str, int]) -> NetworkModel:
+        return self._source.resized(n_agents, entities)
 
 
 class ExploreCopy:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from marl.agents.selector import Model
+from marl.agents.actor import Model
 from marl.errors import TiedToSize
 from marl_envs import TeamSpec
 from marl_envs.codec.resize import entity_counts, with_agents, with_entities
@@ -41,11 +41,11 @@ class StandIns:
 
     def __init__(self, model: Model, indices: list[int]) -> None:
         self._model = model
-        self._indices = np.array(indices, np.int32)
+        self.indices = np.array(indices, np.int32)
         self.layouts = model.layouts
 
     def call(self, function: str, inputs: Arrays) -> Arrays:
-        own = {"agent": self._indices[inputs["agent"]]} if "agent" in inputs else {}
+        own = {"agent": self.indices[inputs["agent"]]} if "agent" in inputs else {}
         return self._model.call(function, inputs | own)
 
     def facts(self) -> dict[str, Any]:

@@ -29,7 +29,7 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     return np.asarray(probs / probs.sum(axis=1, keepdims=True))
 
 
-def search(
+def puct_search(
     recurrent_inference: Inference,
     hidden: np.ndarray,
     prior: np.ndarray,

@@ -3,42 +3,35 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from marl.agents.exploration import Explorer
-from marl.agents.joint import JointActions
-from marl.agents.search import search, softmax
-from marl.agents.selector import ActionSelector, Model, diverged
-from marl.batch import presence_key
-from marl_envs import TeamSpec
-from marl_envs.spec import Arrays, Layout
+from marl.agents import Actor, ActorSpec, JointActions, diverged, puct_search, softmax
+from marl_envs.spec import Arrays
 
 
-class TreeSearch(ActionSelector):
+class TreeSearch(Actor):
     """Takes the most visited joint action and, of several, the one with the best return.
 
     To explore, it adds noise to the root's prior, draws from the visits, and applies ε on top. The joint
-    actions' shares of the visits are the extra `policy [E, J]`.
+    actions' shares of the visits are recorded as `policy [E, J]`.
     """
 
     acts_alone = False
 
-    def __init__(self, model: Model, spec: TeamSpec, config: Any, explorer: Explorer | None = None) -> None:
-        super().__init__(model, spec, config, explorer)
-        self._joint = JointActions(spec)
-        self._config = config
+    def __init__(self, spec: ActorSpec) -> None:
+        super().__init__(spec)
+        self._joint = JointActions(spec.team)
 
-    @classmethod
-    def records(cls, spec: TeamSpec) -> Layout:
-        return {"policy": ((JointActions(spec).size,), np.dtype(np.float32))}
+    def records(self) -> dict[str, tuple[int, ...]]:
+        return {"policy": (self._joint.size,)}
 
     def select(self, envs: np.ndarray, inputs: Arrays, step: int) -> Arrays:
-        visits, values = self._search(inputs | {"alive": inputs[presence_key(self.spec)]})
+        present = inputs["alive" if self.spec.team.turn_based else "acting"]
+        visits, values = self._search(inputs | {"alive": present})
         policy = (visits / visits.sum(axis=1, keepdims=True)).astype(np.float32)
         best = np.where(visits == visits.max(axis=1, keepdims=True), values, -np.inf).argmax(axis=1)
-        if not self.explorer:
+        if not self.training:
             return {"actions": self._joint.actions[best], "policy": policy}
         temperature = self.explorer.at(self.explorer.settings.temperature, step)
         if temperature:
@@ -50,20 +43,20 @@ class TreeSearch(ActionSelector):
     def _search(self, inputs: Arrays) -> tuple[np.ndarray, np.ndarray]:
         """Run the search, and return each joint action's visit count and mean return, both `[E, J]`."""
         model = self.model
-        config = self._config
+        config = self.spec.config
         allowed = self._joint.legal(inputs["legal"])
         root = model.call(
             "initial_inference", {key: inputs[key] for key in model.layouts["initial_inference"]}
         )
         with np.errstate(invalid="ignore"):  # NaN is reported below
             prior = softmax(np.where(allowed, root["root_logits"], -np.inf))
-            if self.explorer:  # Dirichlet noise over the allowed actions
+            if self.training:  # Dirichlet noise over the allowed actions
                 share = config.exploration.root_noise
                 alpha = config.exploration.root_alpha
                 draws = (self.explorer.rng.standard_gamma(alpha, prior.shape) + 1e-300) * allowed
                 prior = (1 - share) * prior + share * draws / draws.sum(axis=1, keepdims=True)
             expand = partial(model.call, "recurrent_inference")
-            found = search(expand, root["root_hidden"], prior, allowed, config.search, config.gamma)
+            found = puct_search(expand, root["root_hidden"], prior, allowed, config.search, config.gamma)
         if not (np.isfinite(prior).all() and np.isfinite(found.values).all()):
             raise diverged("the team")
         return found

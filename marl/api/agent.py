@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from marl.agents.agent import TeamAgent
+from marl.agents.building import build_actor
 from marl.algorithms import check_fit, parse_config
 from marl.api.agent_io import Translator, bool_outline, team_spec
 from marl.api.export import export_live
-from marl.api.runs import named
+from marl.api.names import named
 from marl.config import stored
 from marl.config.checks.ignored import refuse_ignored
 from marl.config.common import Config
@@ -31,7 +33,7 @@ from marl.runtime.scratch import Scratch
 from marl.runtime.settings import own_settings, script_is_eager
 from marl.store import archive
 from marl.training import planning
-from marl.training.own_network import with_own_core
+from marl.training.own_network import with_own_core, with_own_exploration
 from marl_envs import TeamSpec
 from marl_envs.codec.spaces import plain_key
 from marl_envs.fields import check_reported
@@ -47,10 +49,20 @@ _NOT_OURS = (
     "wandb_",
     "log_",
     "workers",
+    "wrapper",
+    "tasks",
     "opponents",
+    "partners",
+    "teams",
+    "past_",
+    "limits",
+    "baseline",
+    "from_baseline",
     "histograms",
     "init_",
     "dataset",
+    "held_out",
+    "replay_",
     "runner",
     "actors",
     "ray_",
@@ -103,12 +115,15 @@ class Agent:
         usual = parse_config(document, imports=True)
         spec = team_spec(observation_space, action_space, state_space, agents, usual)
         check_fit(usual, spec)
+        if usual.elapsed and not usual.typical_elapsed:
+            raise InputError("An Agent has no env to measure `typical_elapsed` in. Give it with `elapsed`.")
         round_steps = usual.resolved(spec).round_steps
         config = parse_config(
             override(document, {"num_envs": 1 if num_envs is None else num_envs}), imports=True
         )
         config = config.with_defaults(rollout_steps=max(1, round_steps // (num_envs or 1)))
-        config = with_own_core(planning.with_absolute_paths(config), spec).resolved(spec)
+        config = with_own_exploration(planning.with_absolute_paths(config))
+        config = with_own_core(config, spec).resolved(spec)
         refuse_ignored(document, config.model_dump(), spec)
         planning.check_fits_in_memory(config, spec)
         self._build(config, spec, num_envs, bool_outline(action_space))
@@ -139,7 +154,8 @@ class Agent:
         codecs = io.scratch() if deterministic else io.codecs
         seen = io.encode(codecs, observation, info, state, learns=not deterministic)
         if deterministic:
-            chosen = self._greedy.select(self._indices, seen | self._actor.carried, self._step)
+            self._greedy.follow(self._actor)
+            chosen = self._greedy.act(self._indices, seen, self._step)
         else:
             self._alive = seen["acting"]
             self._player.amend(self._indices, seen)
@@ -219,7 +235,10 @@ class Agent:
 
     def export(self, path: str | Path, format: str | None = None) -> Path:
         """Write the current policy as "savedmodel" or "onnx", or the weights as "npz"."""
-        return export_live(self._config, self._learning.network, self.get_weights(), path, format).path
+        ranges = self._learning.ranges.ranges()
+        return export_live(
+            self._config, self._learning.network, self.get_weights(), ranges, path, format
+        ).path
 
     def get_weights(self) -> dict[str, np.ndarray]:
         """Copy the trained weights and their normalisers into a dict, by name."""
@@ -308,10 +327,10 @@ class Agent:
             self._learning = Learning(config, system)
         self._indices = np.arange(num_envs or 1)
         self._actor = exploring_agent(
-            config, spec, NetworkModel(system.explore, config.kernels), system.selector, len(self._indices)
+            config, spec, NetworkModel(system.explore, config.kernels), system.actor, len(self._indices)
         )
         self._model = NetworkModel(self._learning.network, config.kernels)
-        self._greedy = system.selector(self._model, spec, config)
+        self._greedy = TeamAgent(build_actor(config, spec, system.actor, self._model), len(self._indices))
         self._player = Player(config, self._actor)
         self._reported: set[str] = set()  # the fields that `observe` has been given
         self._translator = Translator(spec, num_envs, bools, (config.frame_stack or 1) > 1)

@@ -42,7 +42,7 @@ def team_spec(
         images=task.images or (),
         max_episode_steps=task.max_episode_steps,
     )
-    return replace(spec, fits_spaces=True)
+    return replace(spec, fits_spaces=True, neighbours=task.neighbours)
 
 
 def _space(value: Any) -> Any:

@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from marl import batch as batches
+from marl.api.names import named
 from marl.api.outcomes import Ending, ending_of, fields_of, rewards_of
-from marl.api.runs import named
 from marl.config.keys import TaskSettings
-from marl.data.episode_file import episode_file
+from marl.data.episode_file import episode_file, finished
 from marl.errors import InputError
 from marl.evaluation.tasks import env_config, task_settings
 from marl.files import new_path
@@ -55,7 +54,14 @@ def write_dataset(path: str | Path, episodes: Iterable[Mapping[str, Any]], env: 
     if "states" not in episodes[0]:
         spec = replace(spec, state_size=0, state_images=())
     spec = replace(spec, max_episode_steps=_shorter(spec.max_episode_steps, task.max_episode_steps))
-    others = [agent for agent in agents if str(agent) not in spec.agents]
+    write_episodes(out, episodes, spec, [agent for agent in agents if str(agent) not in spec.agents], task)
+    return out
+
+
+def write_episodes(
+    out: Path, episodes: Sequence[Mapping[str, Any]], spec: TeamSpec, others: list[Any], task: TaskSettings
+) -> None:
+    """Convert episodes of the team `spec`, in which `others` may appear too, and write them."""
     codec = Codec(replace(spec, masks={}, fits_spaces=True), has_opponents=bool(others))
     clipped = []
     reported: set[str] = set()
@@ -69,7 +75,6 @@ def write_dataset(path: str | Path, episodes: Iterable[Mapping[str, Any]], env: 
         check_reported(task.record_info, reported, (), "the episodes' `infos`")
     if share := np.average(clipped, weights=[len(episode["actions"]) for episode in episodes]):
         log.warning(f"{100 * share:.3g}% of the logged actions lay outside their bounds, and were clipped.")
-    return out
 
 
 def _shorter(*limits: int | None) -> int | None:
@@ -120,15 +125,7 @@ def _joined(
             arrays[key][t] = value
         for key, value in of_step_before.items():
             arrays[key][t - 1] = value
-    for key in spec.action_layout():
-        idle = -1 if key == "actions" else 0
-        arrays[f"last_{key}"][:] = idle
-        arrays[f"last_{key}"][1:] = np.where(arrays["acting"][:-1, :, None], arrays[key][:-1], idle)
-    arrays["last_reward"][1:] = arrays["reward"][:-1]
-    arrays["mask"][:] = True
-    ending = "terminated" if arrays["terminated"][length] else "truncated"
-    arrays[ending][length - 1] = True
-    return {key: arrays[key][: length + batches.is_observed(key)] for key in layout}
+    return finished(arrays, bool(arrays["terminated"][length]), spec, layout)
 
 
 class _Log:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,15 +12,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from marl.agents.building import actor_class
+from marl.algorithms import method_of
 from marl.config.common import Config
+from marl.config.objects import class_name
+from marl.data.ranges import Ranges
 from marl.errors import InputError, RunError
 from marl.evaluation.naming import FINAL, Checkpoint, located
 from marl.evaluation.stored import load_network
-from marl.evaluation.trained import load_model
-from marl.exports import onnx_model, saved_model, weights_file
+from marl.evaluation.trained import load_export, load_model
+from marl.exports import onnx_model, own_actor, saved_model, weights_file
 from marl.exports.comparison import compare
 from marl.exports.description import describe
 from marl.files import TEMPORARY, nearest_existing, new_path, publish, write_error
+from marl.parts import cause
 from marl.runtime import onednn_allowed
 from marl.runtime.settings import own_settings
 from marl.store.code import NETWORK_KEYS, copied_code
@@ -30,6 +36,8 @@ from marl_envs.spec import Arrays
 
 if TYPE_CHECKING:
     from marl.networks.agent import AgentNetwork
+
+log = logging.getLogger("marl")
 
 FORMATS = ("savedmodel", "onnx", "npz")
 
@@ -47,11 +55,15 @@ class Export:
 
 
 def export(
-    run: str | Path, out: str | Path, format: str | None = None, checkpoint: Checkpoint = FINAL
+    run: str | Path,
+    out: str | Path,
+    format: str | None = None,
+    checkpoint: Checkpoint = FINAL,
+    team: str | None = None,
 ) -> Export:
-    """Export a run's checkpoint."""
+    """Export a run's checkpoint or, of a run with `teams`, that of the side `team`."""
     run, checkpoint = located(run, checkpoint)
-    folder = RunFolder.existing(run)
+    folder = _side_of(RunFolder.existing(run), team)
 
     def write(kind: str, path: Path) -> float:
         if kind == "npz":
@@ -59,13 +71,42 @@ def export(
         with onednn_allowed(folder.config().onednn), _on_the_cpu():
             config, network = load_network(folder, checkpoint)
             with copied_code(folder, config, NETWORK_KEYS):  # an export builds the network again
-                return write_policy(config, network, kind, path)
+                return write_policy(config, network, kind, path, folder.ranges())
 
-    return _staged(write, out, format)
+    written = _staged(write, out, format)
+    if written.format != "npz" and (wrappers := folder.config().wrappers):
+        log.warning(
+            f"The export does not hold the wrappers {', '.join(map(class_name, wrappers))}. Its policy takes "
+            "observations as they give them, and gives actions as they take them."
+        )
+    if written.format != "npz" and folder.spec().advised:
+        log.warning(
+            f"The export corrects the rule {folder.config().baseline}, and does not hold it. Pass that rule "
+            "when you serve it: marl.load_policy(path, baseline=rule)."
+        )
+    return written
+
+
+def _side_of(run: RunFolder, team: str | None) -> RunFolder:
+    names = [side[0] for side in run.config().sides]
+    if team in names:
+        return run.of_side(names.index(team))
+    if names:
+        raise InputError(
+            f"{run.path} has `teams`, and an export holds one. Give --team {' or '.join(names)}."
+        )
+    if team is not None:
+        raise InputError(f"--team would be ignored, since {run.path} has no `teams`. Leave it out.")
+    return run
 
 
 def export_live(
-    config: Config, network: AgentNetwork, weights: Arrays, out: str | Path, format: str | None
+    config: Config,
+    network: AgentNetwork,
+    weights: Arrays,
+    ranges: Ranges,
+    out: str | Path,
+    format: str | None,
 ) -> Export:
     """Export a network of this process or, as "npz", these `weights`."""
 
@@ -73,7 +114,7 @@ def export_live(
         if kind == "npz":
             return _write_weights(weights, config, network.spec, path)
         with _on_the_cpu():
-            return write_policy(config, network, kind, path)
+            return write_policy(config, network, kind, path, ranges)
 
     return _staged(write, out, format)
 
@@ -86,6 +127,7 @@ def _staged(write: Callable[[str, Path], float], out: str | Path, format: str | 
         onnx_model.check_installed()
         if one_file:
             new_path(path.with_suffix(".json"), "--out")
+            new_path(own_actor.code_file(path), "--out")
     target = path.resolve()
     try:
         with tempfile.TemporaryDirectory(TEMPORARY, ".export-", nearest_existing(target.parent)) as staging:
@@ -125,20 +167,38 @@ def _on_the_cpu() -> Iterator[None]:
             yield
 
 
-def write_policy(config: Config, network: AgentNetwork, kind: str, path: Path) -> float:
+def write_policy(
+    config: Config, network: AgentNetwork, kind: str, path: Path, ranges: Ranges | None = None
+) -> float:
     """Write an export, read it back, and give the largest difference between its scores and the network's."""
     network = network.for_export()
+    description = describe(config, network) | {"observation_ranges": ranges or []}
     if kind == "onnx":
-        onnx_model.write(
-            network, describe(config, network), path / onnx_model.IN_FOLDER if path.is_dir() else path
-        )
+        onnx_model.write(network, description, path / onnx_model.IN_FOLDER if path.is_dir() else path)
     else:
-        saved_model.write(network, describe(config, network), path)
+        saved_model.write(network, description, path)
     try:
-        return compare(network, load_model(path))
+        difference = compare(network, load_model(path))
     except Exception as error:
         other = (
             "Use --format savedmodel." if kind == "onnx" else "Build your layers from TensorFlow ops alone."
         )
-        cause = getattr(error, "cause", error)
-        raise RunError(f"The export failed its check and was not written: {cause}. {other}") from None
+        why = getattr(error, "cause", error)
+        raise RunError(f"The export failed its check and was not written: {why}. {other}") from None
+    if "actor_code" in description:
+        _write_actor(config, path)
+    return difference
+
+
+def _write_actor(config: Config, path: Path) -> None:
+    """Write the user's actor beside the export, and play a few steps with what was written."""
+    from marl.checks.actor import play
+
+    own_actor.write_code(actor_class(config, method_of(config).actor), path)
+    try:
+        play(load_export(path, may_run_code=True).agent(2))
+    except Exception as error:
+        raise RunError(
+            f"The export failed its check and was not written: its actor fails with {cause(error)}. An "
+            "exported actor has `actor_args` and its own file, but no `spec.config`."
+        ) from None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-import os
+import shutil
 import sys
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -11,31 +11,36 @@ from pathlib import Path
 from typing import Any
 
 from marl.algorithms import is_centralised, parse_config
+from marl.api.cloning import cloned_weights
+from marl.api.evaluating import evaluate, task_keys, trace
 from marl.api.export import export
+from marl.api.names import named
 from marl.config.checks.ignored import refuse_ignored
 from marl.config.common import Config
-from marl.config.objects import CODE_KEYS, is_private, name_of
-from marl.config.sources import override
+from marl.config.datasets import paths_of
+from marl.config.objects import CODE_KEYS, WRAPPER_KEYS, is_private, listed
 from marl.config.yaml_file import Document
 from marl.errors import InputError
 from marl.evaluation.collection import collect
-from marl.evaluation.scoring import evaluate
 from marl.evaluation.summary import Evaluation
+from marl.evaluation.trace import Trace
 from marl.files import TEMPORARY
 from marl.runners.curriculum import pinned
 from marl.runtime import onednn_allowed
 from marl.runtime.devices import device_name
 from marl.store import code
 from marl.store.checkpoints import Checkpoints
-from marl.store.folder import RunFolder, read_settings
+from marl.store.folder import RunFolder
 from marl.store.metrics import read_rows
-from marl.training import planning
+from marl.training import auto, planning
 from marl.training.assembly import assembled
 from marl.training.callbacks import Callback, checked
 from marl.training.continuation import given_keys
+from marl.training.final import Final
 from marl.training.kept_warnings import WarningKeeper
 from marl.training.metric_check import check_metric
-from marl.training.warm_start import starting_weights
+from marl.training.warm_start import Start, starting_weights
+from marl_envs import TeamSpec
 from marl_envs.loading.names import canonical_name
 from marl_envs.vector.streams import forgiving_output
 
@@ -63,93 +68,92 @@ class Run:
         """The steps that `checkpoint=` can name, oldest first."""
         return list(self._folder.checkpoint_files())
 
+    @property
+    def verdict(self) -> Final:
+        """The final policy on fresh episodes: whether it `met` its limits, and how it did `against`."""
+        return Final(**self._folder.record().get("final", {}))
+
     def metrics(self) -> list[dict[str, float]]:
         """Read the rows of `metrics.jsonl`."""
         return read_rows(self._folder.metrics_file)
 
-    def evaluate(
+    def evaluate(self, episodes: int = 100, **options: Any) -> Evaluation:
+        """Score the run's policy. The `options` are those of `marl.evaluate`."""
+        return evaluate(self.path, episodes=episodes, **options)
+
+    def trace(self, seed: int = 0, **options: Any) -> Trace:
+        """Record one episode, step by step. The `options` are those of `marl.trace`."""
+        return trace(self.path, seed=seed, **options)
+
+    def export(
         self,
-        episodes: int = 100,
+        out: str | Path,
+        format: str | None = None,
         *,
-        env: Any = None,
-        seed: int = 0,
         checkpoint: str | int = "final",
-        sample: bool = False,
-        video: str | Path | None = None,
-    ) -> Evaluation:
-        """Play greedy episodes, or with `sample` drawn ones, on `env` or else the run's evaluation env.
+        team: str | None = None,
+    ) -> Path:
+        """Write the policy as "savedmodel" or "onnx", or the weights as "npz". `out` implies the default.
 
-        `video` is a new `.gif` or `.mp4` file for the first of them.
+        Of a run with `teams`, it writes the side `team`.
         """
-        return evaluate(self.path, episodes, seed, checkpoint, sample, _other_env(env), video)
-
-    def export(self, out: str | Path, format: str | None = None, *, checkpoint: str | int = "final") -> Path:
-        """Write the policy as "savedmodel" or "onnx", or the weights as "npz". `out` implies the default."""
-        return export(self.path, out, format, checkpoint).path
+        return export(self.path, out, format, checkpoint, team).path
 
     def collect(
         self,
         out: str | Path,
         episodes: int,
         *,
-        env: Any = None,
         seed: int = 0,
         epsilon: float = 0.0,
         checkpoint: str | int = "final",
+        **settings: Any,
     ) -> Evaluation:
-        """Store episodes in a new HDF5 file, for the key `dataset`, and give their scores."""
-        return collect(self.path, out, episodes, seed, epsilon, checkpoint, _other_env(env))
+        """Store episodes in a new HDF5 file, for the key `dataset`, and give their scores.
 
-
-def train(
-    config: str | Path | None = None,
-    *,
-    out: str | Path | None = None,
-    progress: bool = True,
-    callbacks: Iterable[Callback] = (),
-    **settings: Any,
-) -> Run:
-    """Train, and give the finished run.
-
-    Args:
-        config: A YAML file, or the name of a shipped config.
-        out: A new folder for the run. By default one is made under `runs/`.
-        progress: Whether to show progress on stderr.
-        callbacks: Functions that are given each row of metrics. One that returns True stops the run early.
-        settings: Config keys, which win over `config`. `env` may also be a factory, and `algo`,
-            `mixer`, `network`, `critic`, `learner` and `encoder` a class.
-    """
-    document = Document({}) if config is None else read_settings(config)
-    return start(override(document, named(settings)), out, progress, callbacks)
+        The `settings` are the env's keys, such as `env` and `env_args`, which win over the run's.
+        """
+        return collect(self.path, out, episodes, seed, epsilon, checkpoint, task_keys(settings))
 
 
 def start(
-    document: Document, out: str | Path | None, progress: bool, callbacks: Iterable[Callback] = ()
+    document: Document,
+    out: str | Path | None,
+    progress: bool,
+    callbacks: Iterable[Callback] = (),
+    given: Document | None = None,
 ) -> Run:
-    config = parse_config(document)
+    """Train a new run for its `steps`. `given` holds the user's own settings, if `document` adds to them."""
     callbacks = checked(callbacks)
+    given = given or document
+    with forgiving_output():
+        document, recipe = auto.chosen(document)
+    if recipe:
+        log.info(f"Chose {recipe}, since {recipe.reason}.")
+    config = parse_config(document)
     with forgiving_output(), WarningKeeper() as warnings, ExitStack() as stack:
         stack.enter_context(onednn_allowed(config.onednn))
         folder = stack.enter_context(RunFolder.claimed(out, config))
         files = code.read_code(config)
         stack.enter_context(code.current_code(config, files))
         config, spec = planning.plan(parse_config(document, imports=True))
-        refuse_ignored(document, config.model_dump(), spec)
+        refuse_ignored(given, config.model_dump(), spec)
         check_metric(config)
         needs = planning.check_room(config, spec, folder)
         initial = starting_weights(config, spec)
-        folder.create(config, spec, given_keys(document))
+        folder.create(config, spec, given_keys(given))
         warnings.keep_in(folder)
         code.keep_code(folder, files)
         stack.enter_context(code.copied_code(folder, config))
         planning.copy_dataset(config, spec, folder)
+        initial = initial or _clone(config, spec, folder, progress)
         training = stack.enter_context(assembled(config, spec, folder))
         code.keep_code(folder, code.read_code(config))  # loading it may have put more folders on sys.path
         folder.note(centralised=is_centralised(config))  # for reports, which import no method
         if initial:
             training.start_from(initial)
         if progress:
-            task = config.dataset or config.env
+            task = " and ".join(paths_of(config.dataset)) or config.env
             print(
                 f"Training {config.algo} on {task} in {folder.path}, on the {device_name()}. {needs}",
                 file=sys.stderr,
@@ -196,14 +200,19 @@ def resume(
             config = _retargeted(config, steps, folder)
         config = config.with_actors()  # the runner's keys may have been edited
         planning.recheck(config, spec)
-        initial = None if checkpoints.newest_first() else starting_weights(config, spec)
+        initial = None
+        if not checkpoints.newest_first():
+            initial = starting_weights(config, spec) or _clone(config, spec, folder, progress)
         planning.check_room(config, spec, folder)
         planning.copy_dataset(config, spec, folder)
         training = stack.enter_context(assembled(config, spec, folder))
         if not training.restore() and initial:
             training.start_from(initial)
-        for remains in folder.path.rglob(f"*{TEMPORARY}"):  # of a process that was killed
-            remains.unlink()
+        for remains in list(folder.path.rglob(f"*{TEMPORARY}")):  # of a process that was killed
+            if remains.is_dir():
+                shutil.rmtree(remains)
+            else:
+                remains.unlink(missing_ok=True)
         warnings.keep_in(folder)
         code.replace_code(folder, files, training.step)
         stack.enter_context(code.copied_code(folder, config))
@@ -216,6 +225,15 @@ def resume(
             )
         training.run(progress, callbacks)
     return Run(folder.path)
+
+
+def _clone(config: Config, spec: TeamSpec, folder: RunFolder, progress: bool) -> Start | None:
+    """Clone the baseline, if the run starts that way."""
+    if config.from_baseline != "clone":
+        return None
+    if progress:
+        print(f"Cloning {config.baseline}.", file=sys.stderr)
+    return cloned_weights(config, spec, folder, lambda document, out: start(document, out, progress=False))
 
 
 def _say_finished(folder: RunFolder, total: int) -> None:
@@ -235,34 +253,21 @@ def _extend(folder: RunFolder, config: Config, old_total: int) -> None:
     log.warning(f"The learning-rate schedule is stretched from {old_total:,} steps to {config.steps:,}.")
 
 
-def named(settings: dict[str, Any]) -> dict[str, Any]:
-    """Replace the factories and classes in `settings` with names, and runs with paths."""
-    names = {key: os.fspath(value) for key, value in settings.items() if isinstance(value, os.PathLike)}
-    for key in settings.keys() & CODE_KEYS:
-        value = settings[key]
-        if hasattr(value, "reset" if "env" in key else "weights") and not isinstance(value, type):
-            raise InputError(
-                f"{key} is an instance, and several copies are needed. Pass its class or a factory."
-            )
-        if callable(value):
-            names[key] = name_of(value)
-    return settings | names
-
-
-def _other_env(env: Any) -> dict[str, Any]:
-    return {} if env is None else named({"env": env})
-
-
 def _with_objects(config: Config, objects: dict[str, Any]) -> Config:
     for key, name in named(objects).items():
-        stored = dict(config).get(key) if key in CODE_KEYS else None
-        if not stored or not (is_private(stored) or canonical_name(str(name)).rstrip("'") == stored):
+        stored = listed(dict(config).get(key)) if key in (*CODE_KEYS, *WRAPPER_KEYS) else []
+        names = listed(name)
+        if not stored or len(names) != len(stored) or not all(map(_stands_for, names, stored)):
             raise InputError(
                 f"A resumed run keeps its settings, so {key} cannot be given. "
                 "To change one, train a new run with init_from."
             )
-        config = config.replaced(**{key: name})
+        config = config.replaced(**{key: names if key in WRAPPER_KEYS else name})
     return config
+
+
+def _stands_for(name: Any, stored: str) -> bool:
+    return is_private(stored) or canonical_name(str(name)).rstrip("'") == stored
 
 
 def _retargeted(config: Config, steps: int, folder: RunFolder) -> Config:

@@ -1,5 +1,5 @@
-"""What a user's learner, network or mixer must get right. A check gives the fault and its remedy, or None.
+"""What a user's own code must get right. A check gives the fault and its remedy, or None.
 
-`mixer` and `network` are behind `check-mixer` and `check-network`, and `learner` runs before training. They
-share `common`, which checks weights and gradients, and `tracing`, which checks the Python around them.
+`mixer` and `network` are behind `check-mixer` and `check-network`, and `learner` and `actor` run before
+training. `common` checks weights and gradients, and `tracing` checks the Python around them.
 """

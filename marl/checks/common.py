@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from marl.batch import PER_SEQUENCE, Tensor, blank, is_observed, select
+from marl.batch import EXTRA, PER_SEQUENCE, Tensor, blank, is_observed, select
 from marl.errors import InputError
 from marl.networks import weights
 from marl.networks.probes import random_inputs
@@ -21,14 +21,14 @@ KEEP_STATE = (
     "__init__ or build, and assign it to self."
 )
 _RANDOM = ("obs", "state", "actions", "controls", "reward", "own_reward", "last_controls", "last_reward")
-_ONES = ("mask", "weight", "legal", "alive", "acting", "importance")
+_ONES = ("mask", "weight", "legal", "alive", "acting", "importance", "neighbours")
 
 
 def trial_batch(team: TeamSpec, like: Arrays, lengths: Iterable[int], seed: int = 0) -> Arrays:
     """Make random sequences of these `lengths` with the arrays of `like`. All agents are alive."""
     ends = np.array(lengths)[:, None]
     batch = blank(like, len(ends), int(ends.max()))
-    layout = {key: (x.shape[1:], x.dtype) for key, x in select(batch, *_RANDOM).items()}
+    layout = {key: (x.shape[1:], x.dtype) for key, x in select(batch, *_RANDOM, EXTRA).items()}
     batch |= random_inputs(team, layout, len(ends), np.random.default_rng(seed))
     for array in select(batch, *_ONES).values():
         array[:] = 1

@@ -21,6 +21,7 @@ from marl.networks.scope import Logging
 from marl.networks.team import TeamNetwork
 from marl.parts import cause, is_users
 from marl.runtime.private import sublayers
+from marl.update.after_update import AfterUpdate, call_hook
 from marl.update.gradients import Moment, prepare, total_loss
 from marl.update.state import LearnerState
 from marl.update.updater import Updater, example_batch, tensors, unsplit
@@ -39,12 +40,15 @@ _NEED_NOT_BE_READ = r"state/|critic/(state|encoder)/|agent/towers/\d+/encoder/|a
 def check_hooks(state: LearnerState) -> None:
     """Run a user's learner once, which creates its weights, and refuse a hook that fails."""
     learner = state.learner
-    with tracing.watching_calls(learner) as called:
+    with tracing.watching_calls(learner) as called, tracing.watching_reads(learner) as read:
         _refuse(state, _first_pass)
+    learner.read_in_graph = frozenset(read)
     losses = [getattr(stage.loss, "func", stage.loss) for stage in state.stages]  # without any `partial`
     functions = [getattr(loss, "__func__", loss) for loss in losses]
     called |= {name for name in dir(type(learner)) if getattr(type(learner), name) in functions}
     called |= {"example", "observe_returns"} if state.config.epoch_plan else {"example"}
+    called.add("traced")
+    called |= {"after_turn"} if any(stage.group is not None for stage in state.stages) else set()
     _refuse(state, lambda _: tracing.idle_hook(type(learner), called), _prepared_shapes, _padding)
 
 
@@ -53,6 +57,7 @@ def adapt_to_own_code(updater: Updater) -> None:
     state = updater.state
     with state.backend.active():
         _refuse(state, _idle_methods, _variables, _leaks)
+    _refuse(state, _after_update)
     if not updater.eager:
         _adapt_to_graph(updater)
 
@@ -128,6 +133,21 @@ def _padding(state: LearnerState) -> str | None:
     return None
 
 
+def _after_update(state: LearnerState) -> None:
+    """Call `after_update` as if no update had been made, and undo what it did to the learner."""
+    learner = state.learner
+    if not learner.overrides("after_update"):
+        return
+    hook = AfterUpdate(learner)
+    before = hook.state()
+    names = set(vars(learner))
+    with common.undone(state.variables):
+        call_hook(learner, 0)
+    for name in vars(learner).keys() - names:
+        delattr(learner, name)
+    hook.restore(before)
+
+
 def _idle_methods(state: LearnerState) -> str | None:
     """Check that no network, critic or mixer has a misspelt hook."""
     layers = [layer for own in state.learner.networks.values() for layer in sublayers(own)]
@@ -189,7 +209,7 @@ def _adapt_to_graph(updater: Updater) -> None:
 
     state.written = _written_variables(state, graph)
     if state.written:  # two passes at once would race, and padding would enter the statistics
-        if not state.backend.skips_padding and state.config.kernels != "auto":
+        if state.config.kernels in ("plain", "xla"):
             log.warning(
                 f"`kernels: {state.config.kernels}` gives way to `fused`: a layer keeps state, as batch norm "
                 "does, and must not see padding."
@@ -222,7 +242,7 @@ def _try_xla(state: LearnerState, example: Tensors) -> None:
         function = tf.function(lambda batch: total_loss(state, batch), jit_compile=True, autograph=False)
         function.experimental_get_compiler_ir(example)("hlo")
     except Exception as error:
-        log.warning(f"XLA cannot compile {_name(state)}, so `kernels` is `auto`. {one_line(error)}")
+        log.warning(f"XLA cannot compile {_name(state)}, so `kernels` is `native`. {one_line(error)}")
         state.backend = choose_backend("auto", longest=state.backend.longest)
 
 

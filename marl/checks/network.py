@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from marl.algorithms import method_of
-from marl.batch import Tensor, presence_key, select, step_layout
+from marl.batch import Tensor, extra_fields, presence_key, select, step_layout
 from marl.checks import common, tracing
 from marl.checks.report import Checks, Report, run_checks
 from marl.config.common import Config
@@ -200,7 +200,8 @@ CHECKS: Checks = {
 
 def sequences(network: TeamNetwork, seed: int = 0, lengths: tuple[int, ...] = _LENGTHS) -> Arrays:
     """Make a batch of random sequences for a network's team."""
-    return common.trial_batch(network.spec, allocate(step_layout(network.spec), 1, 1), lengths, seed)
+    layout = step_layout(network.spec) | extra_fields(network.spec, dict(network.extras))
+    return common.trial_batch(network.spec, allocate(layout, 1, 1), lengths, seed)
 
 
 def unrolled(network: TeamNetwork, batch: Arrays, training: bool = False) -> Tensor:

@@ -61,6 +61,25 @@ def watching_calls(learner: Any) -> Iterator[set[str]]:
             delattr(learner, name)
 
 
+@contextmanager
+def watching_reads(learner: Any) -> Iterator[set[str]]:
+    """Collect the names of a learner's attributes that are read."""
+    read: set[str] = set()
+    kind = type(learner)
+
+    def record(self: Any, name: str) -> Any:
+        read.add(name)
+        return object.__getattribute__(self, name)
+
+    learner.__class__ = type(
+        kind.__name__, (kind,), {"__getattribute__": record, "__module__": kind.__module__}
+    )
+    try:
+        yield read
+    finally:
+        learner.__class__ = kind
+
+
 def idle_hook(kind: type, called: Collection[str] = ()) -> str | None:
     """Check that a method meant as a hook is one, and was `called`. Other methods may go unused."""
     hooks = _methods(kind, users=False)

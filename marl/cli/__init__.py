@@ -17,9 +17,12 @@ from marl.cli import (
     check_mixer,
     check_network,
     collect,
+    compare,
     copy,
+    cross_play,
     evaluate,
     export,
+    importing,
     listing,
     report,
     resume,
@@ -37,8 +40,11 @@ app = typer.Typer(
 app.command("train")(train.command)
 app.command("resume")(resume.command)
 app.command("eval")(evaluate.command)
+app.command("compare")(compare.command)
+app.command("cross-play")(cross_play.command)
 app.command("export")(export.command)
 app.command("collect")(collect.command)
+app.command("import")(importing.command)
 app.command("sweep")(sweep.command)
 app.command("report")(report.command)
 app.command("status")(status.command)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -14,12 +13,15 @@ if TYPE_CHECKING:
     from marl_envs.check.report import Report
 
 _REPLAY_EPISODES = 5000
-_SLOW_STEPS_PER_SECOND = 1000
-_LARGE_TEAM = 30
 
 
 def command(
     env: Annotated[str, typer.Argument(metavar="ENV", help="An env id, or your own as file.py:factory.")],
+    steps: Annotated[
+        int | None, typer.Option(parser=options.count, metavar="N", help="The budget to recommend for.")
+    ] = None,
+    baseline: Annotated[str | None, typer.Option(metavar="POLICY", help="A rule to start from.")] = None,
+    limits: options.Limits = None,
     assignments: options.Assignments = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -28,45 +30,43 @@ def command(
     from marl.batch import step_bytes
     from marl.evaluation.tasks import env_config, task_settings
     from marl_envs.check.probe import check_env
+    from marl_envs.limits import unlimited_cost
 
     with options.clean_stdout():
-        report = check_env(env_config(task_settings({}, options.settings(assignments, env=env))))
+        settings = options.settings(assignments, limits, env=env, baseline=baseline)
+        task = task_settings({}, settings)
+        report = check_env(env_config(task))
+    for name in task.limits.keys() - report.metrics.keys() if report.episodes else ():
+        report.error(f"The env never reported '{name}', which has a limit.", "Correct the name.")
+    if problem := unlimited_cost(report.metrics, task.limits):
+        report.warn(*problem)
     length = report.length_max or report.spec.max_episode_steps
     facts: dict[str, Any] = {
         "step_bytes": step_bytes(report.spec),
         "replay_bytes": length and _REPLAY_EPISODES * (length + 1) * step_bytes(report.spec),
         "algorithms": fitting(report.spec),
     }
-    facts["recommended"], facts["reason"] = recommend(report, facts["algorithms"])
+    with options.clean_stdout():
+        facts |= _advice(settings | ({"steps": steps} if steps else {}))
     print(json.dumps(report.to_json() | facts) if as_json else _describe(report, facts))
     if not report.ok:
         raise typer.Exit(1)
 
 
-def recommend(report: Report, fitting: list[str]) -> tuple[str, str]:
-    """Choose which of the `fitting` algorithms to try first on the env of `report`, and say why."""
-    spec = report.spec
-    is_alone = spec.n_agents == 1
-    is_batched = report.kind == "batched"
-    is_slow = (report.steps_per_second or math.inf) < _SLOW_STEPS_PER_SECOND
-    candidates = [  # the first whose condition holds, and which can serve the env
-        (True, "rec_dqn", "the env is a feed, and it learns an embedding for each id"),
-        (is_alone and is_slow, "dqn", "the env is slow, and replay learns from each step many times"),
-        (is_alone and is_slow, "sac", "the env is slow, and replay learns from each step many times"),
-        (is_alone, "ppo", "there is one agent and steps are cheap, and it needs little tuning"),
-        (spec.turn_based, "mappo", "agents take turns, so there is no joint action for a mixer to value"),
-        (spec.n_agents > _LARGE_TEAM, "ippo", "the team is large, and its critic reads one agent's view"),
-        (is_batched, "mappo", "the env is batched, and it gets through steps fastest"),
-        (True, "qmix", "the team's actions are discrete, and replay needs the fewest steps of the env"),
-        (is_slow, "masac", "the actions are continuous and the env is slow, so replay is worth its cost"),
-        (True, "mappo", "it takes continuous and compound actions, and needs little tuning"),
-        (True, fitting[0], "it can serve these spaces"),
-    ]
-    return next((name, reason) for holds, name, reason in candidates if holds and name in fitting)
+def _advice(settings: dict[str, Any]) -> dict[str, Any]:
+    """Give what `marl-run train` would choose for these settings, and why."""
+    from marl.config.sources import override
+    from marl.config.yaml_file import Document
+    from marl.training.auto import chosen
+
+    _, recipe = chosen(override(Document({}), settings))
+    assert recipe
+    return {"recommended": recipe.algo, "settings": recipe.settings, "reason": recipe.reason}
 
 
 def _describe(report: Report, facts: dict[str, Any]) -> str:
     from marl.training.planning import size_text
+    from marl.training.recipes import Recipe
     from marl_envs.metrics import reduction_text
     from marl_envs.parts import part_shapes
 
@@ -106,11 +106,8 @@ def _describe(report: Report, facts: dict[str, Any]) -> str:
     rows += [
         ("replay", f"{facts['step_bytes']:,} bytes a step{whole}"),
         ("algorithms", ", ".join(facts["algorithms"])),
-        ("recommended", f"{facts['recommended']}: {facts['reason']}"),
+        ("recommended", f"{Recipe(facts['recommended'], facts['settings'], '')}: {facts['reason']}"),
     ]
-    if report.local_rewards:
-        advice = "if each is mostly that agent's own doing, start with --algo ippo --set own_reward=1 instead"
-        rows.append(("own rewards", f"they differ from agent to agent; {advice}"))
     lines = [f"{name:<16}{text}" for name, text in rows]
     problems = [f"{problem.severity}: {problem.what}\n  {problem.remedy}" for problem in report.problems]
     return "\n".join([*lines, "", *(problems or ["No problems found."])])

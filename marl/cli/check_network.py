@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -36,7 +37,9 @@ def command(
     settings = options.settings(assignments, env=env, network=network)
     config = planning.with_absolute_paths(parse_config(override(Document({"algo": "iql"}), settings)))
     with options.clean_stdout():
-        spec = planning.probe(config) if config.env else _made_up_team()
+        spec = (
+            planning.probe(config) if config.env else replace(_made_up_team(), neighbours=config.neighbours)
+        )
         if "algo" not in settings and "iql" not in fitting(spec):
             document = override(Document({"algo": "ippo"}), settings)
             config = planning.with_absolute_paths(parse_config(document))
@@ -55,15 +58,18 @@ def command(
 
 
 def _made_up_team() -> TeamSpec:
-    """Make up three agents that see a vector `own` and four `entities`, each the target of an action."""
-    from gymnasium.spaces import Box, Dict, Discrete
+    """Make up three agents that see a vector `own`, four `entities` that actions target, and a `graph`."""
+    from gymnasium.spaces import Box, Dict, Discrete, Graph
 
     from marl_envs.codec.native import spec_from_spaces
 
     entities = Box(-1, 1, (4, 5))
     entities.first_action = 2  # type: ignore[attr-defined]
     names = [f"agent_{i}" for i in range(3)]
-    seen = Dict(own=Box(-1, 1, (7,)), entities=entities)
+    graph: Any = Graph(Box(-1, 1, (3,)), Box(-1, 1, (2,)))
+    graph.max_nodes = 5
+    graph.max_edges = 8
+    seen = Dict(own=Box(-1, 1, (7,)), entities=entities, graph=graph)
     return spec_from_spaces(dict.fromkeys(names, seen), dict.fromkeys(names, Discrete(6)))
 
 

@@ -16,13 +16,12 @@ def command(
         bool, typer.Option("--mixer", help="Copy the mixer of this name, and not the algorithm.")
     ] = False,
 ) -> None:
-    """Write a built-in algorithm, network or mixer as a file to edit."""
+    """Write a built-in algorithm, network, mixer or actor as a file to edit."""
     from marl.api.copies import copy
 
     written = copy(name, out, mixer=mixer)
-    if written.key == "algo":
-        flags = ["--algo", str(written.path)]
-    else:
-        flags = ["--algo", "qmix", "--set", f"{written.key}={written.name}"]
+    flags = ["--algo", written.algo]
+    if written.key != "algo":
+        flags += ["--set", f"{written.key}={written.name}"]
     print(f"Wrote {written.path}. Edit it, and train it with:")
     print(f"  marl-run train {shlex.join(flags)} --env ENV")

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict
+from collections.abc import Iterator
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from marl.cli import options
-from marl.errors import InputError
 
 if TYPE_CHECKING:
     from marl.evaluation.summary import Evaluation
@@ -28,6 +28,10 @@ def command(
     video: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Film the first episode, as a new .gif or .mp4.")
     ] = None,
+    trace: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The first episode step by step, as a new .html page or .csv."),
+    ] = None,
     credit: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Each agent's value over the first episode, as a plot or a .csv."),
@@ -36,73 +40,51 @@ def command(
         str | None,
         typer.Option(metavar="POLICY", help="Compare it, episode by episode, with this policy or rule."),
     ] = None,
+    limits: options.Limits = None,
     assignments: options.Assignments = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Score a policy. --set takes the env's keys, such as env_args.N or team_reward."""
-    from marl.config.metric import number_text
-    from marl.evaluation.credit import plot_credit
-    from marl.evaluation.scoring import evaluate, evaluate_rival
-    from marl.evaluation.summary import metric_lines
-    from marl.evaluation.video import video_path
-    from marl.files import new_path
+    from marl.api.evaluating import evaluate, task_keys
 
-    settings = options.settings(assignments, env=env)
+    settings = task_keys(options.settings(assignments, limits, env=env))
+    files: dict[str, Any] = {"video": video, "trace": trace, "credit": credit}
     with options.clean_stdout():
-        video = video and video_path(video)
-        if credit:
-            plot_credit(
-                policy, new_path(credit, "--credit"), seed=seed, checkpoint=checkpoint, settings=settings
-            )
-        result = evaluate(policy, episodes, seed, checkpoint, sample, settings, video)
-        rival = evaluate_rival(against, policy, episodes, seed, checkpoint, settings) if against else None
-        for path in filter(None, (video, credit)):
+        result = evaluate(
+            policy,
+            against=against,
+            episodes=episodes,
+            seed=seed,
+            checkpoint=checkpoint,
+            sample=sample,
+            **files,
+            **settings,
+        )
+        for path in filter(None, files.values()):
             print(f"Wrote {path}")
-    paired = _comparison(result, rival) if rival else None
     if as_json:
-        print(json.dumps(asdict(result) | ({"against": paired} if paired else {})))
-        return
-    print(
+        print(json.dumps({key: value for key, value in asdict(result).items() if value is not None}))
+    else:
+        print(*_lines(result, against), sep="\n")
+
+
+def _lines(result: Evaluation, rival: str | None) -> Iterator[str]:
+    """Put the scores into words, with any rival's and the gain over it."""
+    from marl.config.metric import number_text
+    from marl.evaluation.summary import metric_lines
+
+    yield (
         f"Team return {number_text(result.return_mean)} (standard deviation "
         f"{number_text(round(result.return_std, 10), 3)}) over {result.episodes} episodes of "
         f"{number_text(result.length_mean)} steps on average"
     )
-    for line in metric_lines(result):
-        print(line)
-    if rival and paired:
-        print(f"{against} has {number_text(rival.return_mean)} on the same episodes.")
-        for line in metric_lines(rival):
-            print(f"  {line}")
-        print(_gain_text(paired))
-
-
-def _comparison(own: Evaluation, rival: Evaluation) -> dict[str, Any]:
-    """Compute the rival's scores and the paired gain over it, in which each episode's luck cancels."""
-    import numpy as np
-
-    from marl.reports.statistics import mean
-
-    if own.episodes != rival.episodes:
-        raise InputError("--against: the env failed in some episodes, so they cannot be paired. Try again.")
-    gains = np.subtract(own.returns, rival.returns)
-    gain, *interval = mean(gains)
-    return {
-        "return_mean": rival.return_mean,
-        "info": rival.info,
-        "reductions": rival.reductions,
-        "costs": rival.costs,
-        "clipped": rival.clipped,
-        "gain": gain,
-        "interval": interval if len(gains) > 1 else None,
-        "better": int((gains > 0).sum()),
-        "worse": int((gains < 0).sum()),
-    }
-
-
-def _gain_text(paired: dict[str, Any]) -> str:
-    """Put a `_comparison` into a sentence."""
-    from marl.config.metric import number_text
-
+    yield from metric_lines(result)
+    paired = result.against
+    if paired is None:
+        return
+    yield f"{rival} has {number_text(paired['return_mean'])} on the same episodes."
+    other = replace(result, **{key: value for key, value in paired.items() if hasattr(result, key)})
+    yield from (f"  {line}" for line in metric_lines(other))
     gain, *ends = (number_text(x, sign="+") for x in (paired["gain"], *(paired["interval"] or ())))
     interval = f" (95% interval {ends[0]} to {ends[1]})" if ends else ""
-    return f"Gain {gain}{interval}: better in {paired['better']}, and worse in {paired['worse']}"
+    yield f"Gain {gain}{interval}: better in {paired['better']}, and worse in {paired['worse']}"

@@ -20,12 +20,15 @@ def command(
         typer.Option("--format", metavar="savedmodel|onnx|npz", help="By default, what --out suggests."),
     ] = None,
     checkpoint: options.Checkpoint = "final",
+    team: Annotated[
+        str | None, typer.Option(metavar="SIDE", help="Which side of a run with `teams`.")
+    ] = None,
 ) -> None:
     """Write a run's policy for use elsewhere, or its weights for `init_from`."""
     from marl.api.export import export
 
     with options.clean_stdout():
-        written = export(run, out, kind, checkpoint)
+        written = export(run, out, kind, checkpoint, team)
     checked = "It reads back unchanged."
     if written.format != "npz":
         checked = (

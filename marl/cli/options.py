@@ -19,6 +19,14 @@ Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="A config key, dotted if nested. Repeatable."),
 ]
+Limits = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--limit",
+        metavar="NAME=X",
+        help="The most that an episode's sum of info[NAME] may average. Repeatable.",
+    ),
+]
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
 PolicySource = Annotated[
     str,
@@ -49,11 +57,15 @@ def count(text: str | int) -> int:
     return value
 
 
-def settings(assignments: list[str] | None, **flags: Any) -> dict[str, Any]:
-    """Merge the `--set` values and the flags that were given into one mapping."""
+def settings(assignments: list[str] | None, limits: list[str] | None = None, **flags: Any) -> dict[str, Any]:
+    """Merge the `--set` values, the `--limit` values and the flags that were given into one mapping."""
     from marl.config.sources import parse_assignments
 
-    values = parse_assignments(assignments or [])
+    for limit in limits or []:
+        name, _, bound = limit.partition("=")
+        if not (name.strip() and bound.strip()) or name.rstrip().endswith(("<", ">")):
+            raise InputError(f"--limit {limit}: expected NAME=X, such as --limit cost=25 for at most 25.")
+    values = parse_assignments([*(assignments or []), *(f"limits.{limit.strip()}" for limit in limits or [])])
     for key, value in flags.items():
         if value is not None and values.setdefault(key, value) != value:
             raise InputError(f"--{key} and --set {key} disagree. Keep one.")

@@ -35,5 +35,5 @@ def command(
     print(outcome.result.summary, flush=True)
     for error in outcome.errors:
         print(f"error: {error}", file=sys.stderr)
-    if outcome.failures:
+    if outcome.failures or outcome.lacks_winner:
         raise typer.Exit(1)

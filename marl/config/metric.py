@@ -10,6 +10,10 @@ from marl_envs.metrics import SUMMED, reduction_text
 RETURN = "return"
 WIN_RATE = "battle_won"
 CPU_SECONDS = "cpu_seconds"  # of the trainer's process, in each evaluation's row
+GAIN = "eval_gain"  # in return, over the baseline on the same episodes
+EXCESS = (
+    "eval_over_limits"  # the largest share of a limit by which an evaluation is over it; 0 if all are met
+)
 _INFO = "eval_info_"
 _KEYS = {RETURN: "eval_return_mean", "length": "eval_length_mean"}
 _TITLES = {

@@ -6,7 +6,7 @@ import hashlib
 import inspect
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -15,8 +15,9 @@ from uuid import uuid4
 from marl.errors import InputError
 from marl_envs.loading.names import load_object
 
-PART_KEYS = ("mixer", "encoder", "network", "critic", "learner")  # each has its `_args`
-CODE_KEYS = ("algo", "env", "eval_env", *PART_KEYS)  # the settings that may name code
+PART_KEYS = ("mixer", "encoder", "network", "critic", "learner", "actor")  # each has its `_args`
+CODE_KEYS = ("algo", "env", "eval_env", "baseline", *PART_KEYS)  # the settings that may name code
+WRAPPER_KEYS = ("wrappers", "eval_wrappers")  # each is a list of names of code
 _GIVEN: dict[str, Any] = {}
 
 
@@ -62,7 +63,24 @@ def is_private(name: str) -> bool:
 
 def passed(values: Iterable[Any]) -> dict[str, Any]:
     """Collect the objects that these settings name through `name_of`, to send to another process."""
-    return {name: _GIVEN[name] for name in values if isinstance(name, str) and name in _GIVEN}
+    names = (name for value in values for name in listed(value))
+    return {name: _GIVEN[name] for name in names if isinstance(name, str) and name in _GIVEN}
+
+
+def listed(value: Any) -> list[Any]:
+    """List the entries of a setting that may hold a list, one entry, or None."""
+    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+def class_name(name: str) -> str:
+    """Shorten `file.py:Name`, `module:Name` or a name from `name_of` to `Name`."""
+    return re.sub(r"^.*[:.]|(-[0-9a-f]{8})?'*$", "", name)
+
+
+def own_wrapper_args(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Select those of `wrapper_args` that belong to a wrapper which the `settings` name."""
+    names = {class_name(str(name)) for key in WRAPPER_KEYS for name in listed(settings.get(key))}
+    return {name: args for name, args in (settings.get("wrapper_args") or {}).items() if name in names}
 
 
 def adopt(objects: dict[str, Any]) -> None:

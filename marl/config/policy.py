@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
@@ -15,6 +15,8 @@ from marl_envs import TeamSpec
 
 class CriticSettings(Config):
     """The keys of every actor-critic."""
+
+    starts: ClassVar[tuple[str, ...]] = ("correction", "clone")
 
     critic: PartName | None = None
     """The critic reads `obs`, `state` or the actor's features (`shared`), or is yours as `file.py:Class`."""
@@ -36,7 +38,8 @@ class PolicySettings(CriticSettings, RolloutSettings):
     activation: Activation = "tanh"
     grad_clip: PositiveFloat | None = 1.0
     own_reward: Fraction = 0.0
-    """The weight of an agent's own reward, against the team's, in what it learns from."""
+    """The weight of an agent's own reward, against the team's, in what it learns from. From a `baseline`,
+    N agents whose rewards differ get 1 − 0.5 / N."""
     entropy: NonNegativeFloat = 0.01
     """Weight of the entropy bonus. PPO's is 0.001 for one agent without images."""
     value_weight: NonNegativeFloat = 0.5
@@ -55,6 +58,12 @@ class PolicySettings(CriticSettings, RolloutSettings):
         if self.own_reward and not team.max_episode_steps:
             defaults["gamma"] = 0.97  # an agent's own reward follows soon on its action
         has_usual_core = self.core == "gru" and self.core_layers == 1 and "core" not in self.model_fields_set
-        if team.n_agents == 1 and has_usual_core:  # one agent usually sees all that matters
+        # One agent usually sees all that matters, and so do agents that a rule steers well.
+        if (team.n_agents == 1 or self.starts_from_baseline) and has_usual_core:
             defaults |= {"core": "none", "layers": usual_layers("none", self.cnn)}
+        if self.starts_from_baseline:
+            horizon = min(max(team.typical_steps / 3, 30), 50)
+            defaults |= {"initial_std": 0.25, "entropy": 0.002, "gamma": round(1 - 1 / horizon, 3)}
+            if team.own_rewards:  # the more teammates there are, the more noise their rewards add
+                defaults["own_reward"] = round(1 - 0.5 / team.n_agents, 3)
         return defaults

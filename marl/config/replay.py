@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from marl.config.common import Config, Defaults, round_down
+from marl.config.datasets import Datasets
 from marl.config.resolved import ReplayPlan, UpdateSchedule
 from marl.config.sections import Priorities
 from marl.errors import InputError
@@ -16,12 +17,13 @@ from marl_envs import TeamSpec
 _LONG_EPISODE = 200
 _FOR_COLLECTING = (
     *("num_envs", "rollout_steps", "workers", "runner", "epsilon", "exploration"),
-    *("warmup_steps", "buffer_episodes", "buffer_gb", "segment_steps", "env_schedule"),
+    *("warmup_steps", "buffer_episodes", "buffer_gb", "segment_steps", "env_schedule", "replay_from"),
 )
 _FOR_AN_ENV = (
     *("env_args", "eval_env_args", "eval_every", "eval_episodes", "max_episode_steps"),
     *("team", "opponents", "resize", "greyscale", "frame_stack", "env_timeout", "env_retries"),
-    *("images", "isolate_envs"),
+    *("wrappers", "wrapper_args", "tasks", "eval_tasks", "eval_wrappers"),
+    *("images", "isolate_envs", "partners", "eval_partners", "eval_opponents"),
 )
 
 
@@ -33,8 +35,15 @@ def has_short_episodes(spec: TeamSpec) -> bool:
 class ReplaySettings(Config):
     """The keys of replay, and of a dataset in its place."""
 
-    dataset: str | None = None
-    """Learn from stored episodes instead of an env: an HDF5 file, or a run folder for its replay."""
+    dataset: Datasets | None = None
+    """Learn from stored episodes instead of an env: an HDF5 file or a run folder, a list of them, or a
+    mapping from each to its weight."""
+    held_out: Annotated[float, Field(ge=0, le=0.5)] | None = None
+    """The share of the dataset's episodes that only test the policy; by default 0.1 where there is no env."""
+    replay_from: Datasets | None = None
+    """Stored episodes, named as for `dataset`, that stay in replay beside the run's own."""
+    replay_share: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """The share of each batch that comes from `replay_from`; by default a half."""
     dataset_time_limit: NonNegativeInt | None = None
     """Stored episodes of this length were cut by a time limit, even where they are marked terminated; 0 says
     that none was. By default the env's limit."""
@@ -62,10 +71,16 @@ class ReplaySettings(Config):
 
     @model_validator(mode="after")
     def _check_dataset(self) -> Self:
-        if self.dataset_time_limit is not None and not self.dataset:
+        if self.dataset_time_limit is not None and not (self.dataset or self.replay_from):
             raise ValueError("dataset_time_limit would be ignored without `dataset`. Remove it.")
+        if self.held_out is not None and not self.dataset:
+            raise ValueError("held_out would be ignored without `dataset`. Remove it.")
+        if self.replay_share is not None and not self.replay_from:
+            raise ValueError("replay_share would be ignored without `replay_from`. Remove it.")
+        if self.replay_from and self.limits and not self.dataset:
+            raise ValueError("limits would not count the costs in `replay_from`. Remove one of the two.")
         for key in self._ignored():
-            if getattr(self, key) != type(self).model_fields[key].default:
+            if getattr(self, key) != self._default(key):
                 why = "nothing is collected" if key in _FOR_COLLECTING else "no env is given"
                 raise ValueError(
                     f"{key} would be ignored: this run learns from `dataset`, and {why}. Remove it."
@@ -104,6 +119,7 @@ class ReplaySettings(Config):
             "steps_per_update": float(min(sparsest, max(5, self.steps // least_updates))),
             "warmup_steps": min(1000, self.steps // 20),
             "buffer_episodes": 5000,
+            "replay_share": 0.5 if self.replay_from else None,
             "buffer_gb": None if self.buffer_episodes else 4.0,
         }
 
@@ -125,8 +141,11 @@ class ReplaySettings(Config):
             segment_steps=limit if limit and not window else segment,
             rollout_steps=max(1, round_steps // self.num_envs),
         )
-        unused = {key: type(self).model_fields[key].get_default() for key in self._ignored()}
+        unused = {key: self._default(key) for key in self._ignored()}
         return super(ReplaySettings, config).derived(team).replaced(**unused)
+
+    def _default(self, key: str) -> Any:
+        return type(self).model_fields[key].get_default(call_default_factory=True, validated_data=dict(self))
 
     def _ignored(self) -> tuple[str, ...]:
         """List the keys that have no effect on this run, and must stay at their defaults."""

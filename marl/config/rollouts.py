@@ -21,6 +21,9 @@ class RolloutSettings(Config):
 
     lag: NonNegativeInt = 0
     """Rounds by which the acting copy trails the trained one. From 1 up, both work at the same time."""
+    stagger_steps: NonNegativeInt = 0
+    """Cut the envs' first episodes short, at even gaps up to this length, so that a round sees all their
+    stages. A run that starts from its `baseline` takes the length of that one's episode."""
 
     @property
     def schedule(self) -> UpdateSchedule:
@@ -32,7 +35,8 @@ class RolloutSettings(Config):
         return Epochs()
 
     def defaults(self, team: TeamSpec) -> Defaults:
-        return super().defaults(team) | self.round_size(envs=20, steps=50, least_rounds=50)
+        stagger = {"stagger_steps": team.typical_steps} if self.starts_from_baseline else {}
+        return super().defaults(team) | self.round_size(envs=20, steps=50, least_rounds=50) | stagger
 
     def round_size(self, envs: int, steps: int, least_rounds: int) -> Defaults:
         """Choose `num_envs` and `rollout_steps`: as asked, or less if the run would have too few rounds."""

@@ -21,8 +21,8 @@ from marl.config.base import Section
 
 
 class Schedule(Section):
-    shape: Literal["constant", "linear", "exponential", "piecewise", "linear_cosine"] = "linear"
-    """How the value goes from `start` to `end`. `linear_cosine` is a linear decay times half a cosine."""
+    shape: Literal["constant", "linear", "exponential", "piecewise", "cosine", "linear_cosine"] = "linear"
+    """How it goes from `start` to `end`. `cosine` is half a wave; `linear_cosine` is that times `linear`."""
     start: NonNegativeFloat = 1.0
     """The first value, and the only one of a constant schedule."""
     end: NonNegativeFloat = Field(0.0, validate_default=True)
@@ -73,8 +73,8 @@ class Schedule(Section):
         done = min(step / span, 1.0) if span else 1.0
         if self.shape == "exponential":
             return float(self.start * (self.end / self.start) ** done)
-        left = 1 - done
-        if self.shape == "linear_cosine":
+        left = 1.0 if self.shape == "cosine" else 1 - done
+        if self.shape in ("cosine", "linear_cosine"):
             left *= (1 + math.cos(math.pi * done)) / 2
         return self.end + (self.start - self.end) * left
 

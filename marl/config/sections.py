@@ -15,19 +15,25 @@ Decay = Annotated[float, Field(ge=0, lt=1)]
 
 
 class OptimizerSettings(Section):
-    name: Literal["adam", "rmsprop"] = "adam"
-    """The optimizer."""
-    momentum: Decay = follows(lambda keys: 0.9 if keys["name"] == "adam" else 0.0)
+    name: Literal["adam", "adamw", "muon", "rmsprop"] = "adam"
+    """The optimizer. `muon` steps the hidden matrices, and leaves the other weights to Adam."""
+    momentum: Decay = follows(lambda keys: 0.0 if keys["name"] == "rmsprop" else 0.9)
     """Adam's β₁ (0.9), or RMSProp's momentum (0)."""
-    decay: Decay = follows(lambda keys: 0.999 if keys["name"] == "adam" else 0.99)
+    decay: Decay = follows(lambda keys: 0.99 if keys["name"] == "rmsprop" else 0.999)
     """Decay of the mean squared gradient: Adam's β₂ (0.999), or RMSProp's ρ (0.99)."""
     epsilon: PositiveFloat = 1e-7
     """Keeps the division stable. RMSProp adds it under the square root."""
     centred: bool = False
     """RMSProp only: divide by the gradient's variance instead of its mean square."""
+    weight_decay: NonNegativeFloat = follows(lambda keys: 0.01 if keys["name"] == "adamw" else 0.0)
+    """In each step, AdamW (0.01) and Muon (0) shrink the matrices by this times the learning rate."""
+    matrix_factor: PositiveFloat = 5.0
+    """Muon only: the hidden matrices' learning rate is this times `lr`."""
 
     @model_validator(mode="after")
-    def _check_centred(self) -> Self:
+    def _check_rule(self) -> Self:
+        if self.weight_decay and self.name not in ("adamw", "muon"):
+            raise ValueError(f"{self.name} has no weight_decay. Set optimizer.name to adamw.")
         if self.centred and self.name != "rmsprop":
             raise ValueError("only RMSProp can be centred. Set optimizer.name to rmsprop.")
         return self

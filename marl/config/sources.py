@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from marl.config.metric import RETURN, Metric
-from marl.config.objects import CODE_KEYS
+from marl.config.objects import CODE_KEYS, WRAPPER_KEYS, own_wrapper_args
 from marl.config.same_name import is_same
 from marl.config.yaml_file import Document, read_mapping, read_value
 from marl.errors import InputError
@@ -77,9 +78,34 @@ def override(document: Document, values: Mapping[str, Any]) -> Document:
         if key not in replaced and key.partition(".")[0] not in left
     }
     kept = {key: value for key, value in document.values.items() if key not in left}
+    for key in nested.keys() & {
+        "dataset",
+        "replay_from",
+    }:  # new weights replace the old, and do not join them
+        kept.pop(key, None)
     if nested.get("n_step") is not None and "td_lambda" not in nested:  # a flag's kind of target wins too
         kept.pop("td_lambda", None)
+    if nested.keys() & WRAPPER_KEYS and isinstance(kept.get("wrapper_args"), dict):
+        named = {key: nested.get(key, kept.get(key)) for key in WRAPPER_KEYS}
+        kept["wrapper_args"] = own_wrapper_args(kept | named)
+    if "tasks" not in nested and isinstance(
+        kept.get("tasks"), list
+    ):  # an argument given here wins over theirs
+        tasks = [_without(task, nested.get("env_args")) for task in kept["tasks"]]
+        if tasks != kept["tasks"]:
+            log.info("What `env_args` now sets is left out of `tasks`.")
+            kept["tasks"] = tasks if any(tasks) else []
     return Document(_merge(kept, nested), places)
+
+
+def _without(task: Any, given: Any) -> Any:
+    """Remove from a task the arguments that are `given`, at any depth."""
+    if not (isinstance(task, dict) and isinstance(given, dict)):
+        return task
+    inner = {key: _without(value, given.get(key)) for key, value in task.items()}
+    return {
+        key: value for key, value in inner.items() if key not in given or (isinstance(value, dict) and value)
+    }
 
 
 def _left_behind(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
@@ -92,7 +118,7 @@ def _left_behind(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
             continue
         own = [f"{key}_args"]
         if key == "env":
-            own += ["env_schedule", "eval_env", "eval_env_args"]
+            own += ["env_schedule", "eval_env", "eval_env_args", "tasks", "eval_tasks"]
             own += ["metric"] * (Metric.parse(str(old.get("metric") or "")).name not in (RETURN, "length"))
         if shown := [name for name in own if old.get(name)]:
             log.info(f"{key} is no longer {old[key]}, so these are left out: {', '.join(shown)}.")
@@ -119,7 +145,7 @@ def _plain(value: Any) -> Any:
         return {_plain(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_plain(item) for item in value]
-    return str(value) if isinstance(value, Path) else value
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _nest(items: Iterable[tuple[str, Any]], places: Mapping[str, str]) -> dict[str, Any]:

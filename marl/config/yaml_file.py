@@ -45,7 +45,8 @@ _MISTAKES = {
 _INDENTED = "a tab or no-break space is used to indent. Indent with spaces."
 _TOO_DEEP = f"values nest more than {MAX_DEPTH} deep, or an alias holds itself."
 # Settings and arguments have names. Only the keys of a mapping inside an argument may be numbers or booleans.
-_INSIDE_ARGUMENT = re.compile(r"_args\.[^.]+\.")
+_INSIDE_ARGUMENT = re.compile(r"(_args|(?<!\w)tasks|eval_tasks\.[^.]+)\.[^.]+\.")
+_INSIDE_NAMED_ARGUMENT = re.compile(r"^\.[^.]+\.[^.]+\.")
 _TYPED_KEY = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]+)?|true|false")
 _BARE_COLOUR = re.compile(r"[ \t]+(#[0-9a-fA-F]{6})[ \t]*$", re.MULTILINE)
 # Tabs and no-break spaces look like spaces, but libyaml refuses them or takes them for text.
@@ -70,8 +71,8 @@ class Document:
     """Whether some keys are there for other runs, as a sweep's `base` is for all of its grid."""
 
 
-def read_mapping(path: Path) -> Document:
-    """Read a file that holds `key: value` lines."""
+def read_mapping(path: Path, of_arguments: bool = False) -> Document:
+    """Read a file that holds `key: value` lines. With `of_arguments`, each value is as `env_args` is."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -84,6 +85,7 @@ def read_mapping(path: Path) -> Document:
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
     loader = _Loader(text, str(path), "", is_file=True)
+    loader.inside_argument = _INSIDE_NAMED_ARGUMENT if of_arguments else _INSIDE_ARGUMENT
     values = loader.read()
     if not isinstance(values, dict | None):
         raise InputError(
@@ -107,6 +109,12 @@ def dump(values: dict[str, Any]) -> str:
     """Write YAML that `read_mapping` reads back to the same values."""
     text = yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
     return text.replace("\xa0", r"\_")  # the dumper puts double quotes around any text with one
+
+
+def value_text(value: Any) -> str:
+    """Write a value on one line, so that `read_value` reads it back."""
+    options: dict[str, Any] = {"default_flow_style": True, "sort_keys": False, "allow_unicode": True}
+    return str(yaml.dump([value], Dumper=_Dumper, width=MAX_BYTES, **options)).strip()[1:-1]
 
 
 def as_stored(arguments: dict[str, Any], key: str) -> Any:
@@ -154,6 +162,7 @@ class _Loader(Composer, CParser, SafeConstructor, BaseResolver):
         self._source = source
         self._key = key
         self._is_file = is_file
+        self.inside_argument = _INSIDE_ARGUMENT
         self._depth = 0
         self._count = 0
         self._given = re.sub(r"\r\n?", "\n", text).rstrip("\x1a")
@@ -238,7 +247,7 @@ class _Loader(Composer, CParser, SafeConstructor, BaseResolver):
     def _mapping(self, node: yaml.MappingNode, path: str, depth: int) -> dict[Any, Any]:
         merged: dict[Any, Any] = {}
         values: dict[Any, Any] = {}
-        typed_keys = _INSIDE_ARGUMENT.search(f"{self._key}.{path}")
+        typed_keys = self.inside_argument.search(f"{self._key}.{path}")
         for key, item in node.value:
             line = key.start_mark.line
             if not isinstance(key, yaml.ScalarNode):

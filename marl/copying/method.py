@@ -12,7 +12,7 @@ from marl.copying.source import Definition, Import, import_lines, read_module
 _LEARNERS = "marl.learners"
 _SETTINGS = "marl.learners.settings"
 # What all methods stand on. A copy imports these, and takes in whatever else it needs of `marl.learners`.
-SHARED = tuple(f"{_LEARNERS}.{name}" for name in ("base", "loss", "rewards", "values"))
+SHARED = tuple(f"{_LEARNERS}.{name}" for name in ("base", "loss", "penalties", "rewards", "values"))
 
 
 def method_file(algo: str, stem: str) -> tuple[str, str]:

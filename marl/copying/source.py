@@ -69,6 +69,21 @@ def read_module(module: str) -> Module:
     return Module(ast.get_docstring(tree, clean=False) or "", _imports(tree), definitions)
 
 
+def definition_file(name: str, wanted: str) -> str:
+    """Give the text of a file with one of a module's definitions, and whatever that uses of the module."""
+    module = read_module(name)
+    used = {wanted}
+    for definition in reversed(module.definitions.values()):
+        if definition.name in used:
+            used.update(definition.uses)
+    imports = [
+        Import("__future__", "annotations"),
+        *(module.imports[x] for x in used & module.imports.keys()),
+    ]
+    texts = [definition.text for definition in module.definitions.values() if definition.name in used]
+    return "\n\n\n".join([f'"""A copy of `{wanted}`."""\n\n{import_lines(imports)}', *texts]) + "\n"
+
+
 def _defined_name(statement: ast.stmt) -> str | None:
     match statement:
         case ast.ClassDef(name=name) | ast.FunctionDef(name=name):

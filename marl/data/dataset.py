@@ -22,32 +22,39 @@ from marl.errors import InputError, RunError
 from marl.files import read_json, write_json
 from marl_envs import TeamSpec
 from marl_envs.check.habits import masks_shown
+from marl_envs.codec.spaces import leaves
 from marl_envs.codec.translator import Codec
 from marl_envs.compare import check_alike
 from marl_envs.errors import nearest
 from marl_envs.fields import INFO
-from marl_envs.spec import Arrays
+from marl_envs.spec import Arrays, Layout
 
+HELD_OUT = "held-out"  # a folder beside the shards of a dataset's copy
 _BLOCK_BYTES = 8_000_000
 
 
 class DatasetFiles:
-    """What the key `dataset` names: one file in either layout, or a run folder's replay."""
+    """Episodes that are sampled as one: files in either layout, and run folders' replay."""
 
-    def __init__(self, path: str | Path) -> None:
-        self.path = Path(path)
-        refuse_other_formats(self.path)
-        if not self.path.exists():
-            raise InputError(f"The dataset {path} does not exist. Give an HDF5 file or a run folder.")
-        self._files = _replay_files(self.path) if self.path.is_dir() else [_survey(self.path)]
-        self.lengths = np.concatenate([np.zeros(0, int), *(file.lengths for file in self._files)])
-        if not self.lengths.any():
-            raise InputError(f"The dataset {path} holds no steps. Give one that has episodes.")
-        self.spec = self._files[0].spec
-        self.team_reward = self._files[0].team_reward
-        for file in self._files[1:]:
-            check_alike(self.spec, file.spec, str(file.path), with_state=True, owner="dataset")
+    def __init__(self, *paths: str | Path) -> None:
+        self.name = " and ".join(map(str, paths))
+        self._files = [file for path in paths for file in _files_at(Path(path))]
+        self.lengths = np.concatenate([file.lengths for file in self._files])
+        # Where only some files describe their spaces, they speak for the others.
+        self.spec = next((file.spec for file in self._files if file.spec.native), self._files[0].spec)
+        self.team_reward = next(filter(None, (file.team_reward for file in self._files)), None)
         self.fields = self._files[0].fields
+        for file in self._files:
+            check_alike(
+                file.spec, self.spec, f"Another file than {file.path}", with_state=True, owner="dataset"
+            )
+            _check_names(file, self._files)
+            if file.team_reward not in (None, self.team_reward):
+                raise InputError(
+                    f"The rewards in {file.path} are the agents' {file.team_reward}, and another file's are "
+                    f"their {self.team_reward}. Store them all with the same team_reward."
+                )
+            self.fields = {key: entry for key, entry in self.fields.items() if key in file.fields}
         self._step_bytes = batches.step_bytes(self.spec, self.fields)
         # Twice replay's size, so that each of replay's shards stays one.
         size = 2 * shards.shard_bytes(int(self.lengths.sum()) * self._step_bytes)
@@ -58,14 +65,24 @@ class DatasetFiles:
         again = "store the episodes again with `marl-run collect` or marl.write_dataset"
         if config.own_reward and "own_reward" not in self.fields:
             raise InputError(
-                f"own_reward: {self.path} holds only the team's rewards. Remove the key, or {again}."
+                f"own_reward: {self.name} holds only the team's rewards. Remove the key, or {again}."
             )
         known = [key.removeprefix(INFO) for key in self.fields if key.startswith(INFO)]
         for name in config.record_info:
             if name not in known:
                 raise InputError(
-                    f"record_info: {self.path} does not hold '{name}'.{nearest(name, known)} "
+                    f"record_info: {self.name} does not hold '{name}'.{nearest(name, known)} "
                     f"Remove the name, or {again}, with that `record_info`."
+                )
+
+    def check_actor_fields(self, needed: Layout) -> None:
+        """Refuse a run whose actor keeps or records an array that the episodes lack."""
+        for key, (shape, _) in needed.items():
+            if key not in self.fields or self.fields[key][0] != shape:
+                raise InputError(
+                    f"{self.name} does not hold the actor's '{key.removeprefix(batches.EXTRA)}', of shape "
+                    f"{list(shape)}. Give the folder of a run with this actor, or for a kept array the "
+                    "episodes that `marl-run collect` stores from one."
                 )
 
     def disk_bytes(self) -> int:
@@ -79,38 +96,54 @@ class DatasetFiles:
         for file, rows in self._blocks if self.spec.action_sizes else ():
             batch = file.read(rows)
             acting = batch["acting"][:, :-1] & batch["mask"][..., None]
-            found |= masks_shown(self.spec, {"legal": batch["legal"][:, :-1], "acting": acting})
+            seen = {key: batch[key][:, :-1] for key in ("obs", "legal") if key in batch}
+            found |= masks_shown(self.spec, seen | {"acting": acting})
             if len(found) == spec.n_agents:
                 break
         return {
             new: found[old] for old, new in zip(self.spec.agents, spec.agents, strict=True) if old in found
         }
 
+    def sample(self) -> Arrays:
+        """Read the first few megabytes of episodes."""
+        file, rows = self._blocks[0]
+        return file.read(rows)
+
     def doubtful_length(self) -> int | None:
         """Return the greatest length, if all episodes of that length are `terminated` in PyMARL's layout.
 
         Many envs set that flag at their time limit, and such a file cannot show which is meant.
         """
-        file = self._files[0]
-        if isinstance(file, PyMARLEpisodes) and file.terminated[file.lengths == file.lengths.max()].all():
-            return int(file.lengths.max())
+        for file in self._files:
+            if isinstance(file, PyMARLEpisodes) and file.terminated[file.lengths == file.lengths.max()].all():
+                return int(file.lengths.max())
         return None
 
     def copy(self, folder: Path, config: Config, spec: TeamSpec) -> None:
-        """Write shards, and last of all their manifest."""
-        entries: list[dict[str, Any]] = []
-        first = 0
+        """Write shards, and last of all their manifest. Held-out episodes get a folder of their own."""
+        entries: dict[Path, list[dict[str, Any]]] = {folder / HELD_OUT: [], folder: []}
+        count = 0
         for file, rows in self._blocks:
-            batch = file.read(rows)
+            batch = {
+                key: x for key, x in file.read(rows).items() if key in self.fields or key not in file.fields
+            }
             lengths = batches.lengths(batch)
             if config.dataset_time_limit:
                 cut = batch["terminated"] & (lengths == config.dataset_time_limit)[:, None]
                 batch |= {"terminated": batch["terminated"] & ~cut, "truncated": batch["truncated"] | cut}
             if spec.n_controls:
                 batch |= _as_the_env_ran(batch, spec)
-            entries.append(shards.write_shard(folder, first, batch, spec, config.team_reward))
-            first += len(lengths)
-        write_json(folder / shards.MANIFEST, shards.manifest(entries))
+            numbers = count + np.arange(len(lengths) + 1)
+            is_held_out = np.diff(np.floor(numbers * (config.held_out or 0) + 1e-9)) > 0  # evenly spread
+            count += len(lengths)
+            for (place, own), chosen in zip(entries.items(), (is_held_out, ~is_held_out), strict=True):
+                if chosen.any():
+                    first = own[-1]["first_row"] + own[-1]["rows"] if own else 0
+                    arrays = {key: array[chosen] for key, array in batch.items()}
+                    own.append(shards.write_shard(place, first, arrays, spec, config.team_reward))
+        for place, own in entries.items():
+            if own:
+                write_json(place / shards.MANIFEST, shards.manifest(own))
 
 
 class Dataset(Sampled):
@@ -160,6 +193,38 @@ def _as_the_env_ran(batch: Arrays, spec: TeamSpec) -> Arrays:
     last[:, 1:] = np.where(acted, last[:, 1:].clip(least, greatest), last[:, 1:])
     controls = np.where(acted, batch["controls"].clip(least, greatest), batch["controls"])
     return {"controls": controls, "last_controls": last}
+
+
+def _check_names(file: StoredEpisodes, files: list[StoredEpisodes]) -> None:
+    """Refuse a file that names its readings otherwise than the first file that names them."""
+    if own := _reading_names(file.spec):
+        first = next(other for other in files if _reading_names(other.spec))
+        for name, usual in zip(own, _reading_names(first.spec), strict=False):
+            if name != usual:
+                raise InputError(
+                    f"{file.path} has the reading '{name}' where {first.path} has '{usual}'. "
+                    "Import the logs as one table, or each with the same --env."
+                )
+
+
+def _reading_names(spec: TeamSpec) -> list[str]:
+    if not spec.native:
+        return []
+    return [
+        name
+        for _, leaf in leaves(spec.native["agents"][0]["observation"])
+        for name in leaf.get("names") or ()
+    ]
+
+
+def _files_at(path: Path) -> list[StoredEpisodes]:
+    refuse_other_formats(path)
+    if not path.exists():
+        raise InputError(f"The dataset {path} does not exist. Give an HDF5 file or a run folder.")
+    files = _replay_files(path) if path.is_dir() else [_survey(path)]
+    if not any(file.lengths.any() for file in files):
+        raise InputError(f"The dataset {path} holds no steps. Give one that has episodes.")
+    return files
 
 
 def _survey(path: Path) -> StoredEpisodes:

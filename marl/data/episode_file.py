@@ -8,13 +8,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import h5py
+import numpy as np
 
 from marl import batch as batches
 from marl.data.shards import describe
 from marl.files import atomic
 from marl_envs import TeamSpec
-from marl_envs.spec import Arrays
+from marl_envs.spec import Arrays, Layout
 
+DURATION = "dt"  # the name in `info` under which an import keeps the lengths of irregular steps
 _CHUNK_BYTES = 500_000
 
 
@@ -22,9 +24,16 @@ class EpisodeFile:
     """The arrays of a replay shard, which grow along the time axis. What is never written is padding."""
 
     def __init__(
-        self, file: h5py.File, spec: TeamSpec, record_info: Iterable[str], episodes: int, rows_at_once: int
+        self,
+        file: h5py.File,
+        spec: TeamSpec,
+        record_info: Iterable[str],
+        episodes: int,
+        rows_at_once: int,
+        extras: Layout,
     ) -> None:
         self.layout = batches.step_layout(spec) | batches.env_fields(spec, spec.n_agents > 1, record_info)
+        self.layout |= extras
         self._arrays = {}
         for key, (shape, dtype) in self.layout.items():
             room = max(1, _CHUNK_BYTES // (math.prod(shape) * dtype.itemsize))
@@ -51,16 +60,35 @@ class EpisodeFile:
             array[row : row + len(values), step:stop] = values
 
 
+def finished(arrays: Arrays, terminated: bool, spec: TeamSpec, layout: Layout) -> Arrays:
+    """Fill in the history and the flags of one episode's `arrays [T + 1, ...]`, and cut them to length."""
+    length = len(arrays["mask"]) - 1
+    for key in spec.action_layout():
+        idle = -1 if key == "actions" else 0
+        arrays[f"last_{key}"][:] = idle
+        arrays[f"last_{key}"][1:] = np.where(arrays["acting"][:-1, :, None], arrays[key][:-1], idle)
+    arrays["last_reward"][1:] = arrays["reward"][:-1]
+    arrays["mask"][:] = True
+    arrays["terminated" if terminated else "truncated"][length - 1] = True
+    return {key: arrays[key][: length + batches.is_observed(key)] for key in layout}
+
+
 @contextmanager
 def episode_file(
-    path: Path, spec: TeamSpec, team_reward: str, record_info: Iterable[str], episodes: int, rows_at_once: int
+    path: Path,
+    spec: TeamSpec,
+    team_reward: str,
+    record_info: Iterable[str],
+    episodes: int,
+    rows_at_once: int,
+    extras: Layout | None = None,
 ) -> Iterator[EpisodeFile]:
-    """Open a file of episodes for writing. It appears at `path` only once it is complete."""
+    """Open a file of episodes for writing, with an actor's `extras`. It appears at `path` once complete."""
     with atomic(path, new=True) as temporary:
         file = h5py.File(temporary, "w", locking=False, rdcc_nbytes=0)  # uncached: a full disk shows at once
         try:
             describe(file, spec, team_reward)
-            yield EpisodeFile(file, spec, record_info, episodes, rows_at_once)
+            yield EpisodeFile(file, spec, record_info, episodes, rows_at_once, extras or {})
         except BaseException:
             with suppress(OSError, RuntimeError):
                 file.close()

@@ -1,7 +1,8 @@
-"""Recognise the common formats of logs that `dataset` cannot read, and say how to convert them."""
+"""Recognise the formats of logs that `marl-run import` converts, and that `dataset` cannot read itself."""
 
 from __future__ import annotations
 
+import shlex
 from pathlib import Path
 
 import h5py
@@ -9,31 +10,31 @@ import h5py
 from marl.errors import InputError
 
 _TABLES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xls", ".json", ".jsonl")
-_MINARI_FILES = ("data/metadata.json", "metadata.json", "data/main_data.hdf5", "main_data.hdf5")
-_CONVERT = "with marl.write_dataset(FILE.h5, episodes, env=ENV). Then give that file as `dataset`."
 
 
 def refuse_other_formats(path: Path) -> None:
-    """Refuse a table or a Minari dataset, with the way to convert it."""
-    if _is_minari(path):
-        raise InputError(
-            f"The dataset {path} is Minari's. Read its episodes with minari.load_dataset, and store them "
-            f"{_CONVERT} docs/datasets.md has an example."
-        )
+    """Refuse a table, a Minari dataset or a vault, with the way to convert it."""
     is_table = any(suffix.lower() in _TABLES for suffix in path.suffixes[-2:])  # it may be compressed
-    if is_table and path.is_file() and not h5py.is_hdf5(path):
+    kinds = {
+        "a table": is_table and path.is_file() and not h5py.is_hdf5(path),
+        "Minari's": minari_folder(path),
+        "a vault": is_vault(path),
+    }
+    for kind in filter(kinds.get, kinds):
         raise InputError(
-            f"The dataset {path} is a table. Group its rows into episodes, and store them "
-            f"{_CONVERT} docs/datasets.md has an example."
+            f"The dataset {path} is {kind}. Convert it first, and give the new file: "
+            f"marl-run import {shlex.quote(str(path))} --out logs.h5"
         )
 
 
-def _is_minari(path: Path) -> bool:
-    """Tell whether `path` is a Minari dataset's folder or its main file."""
-    if path.is_dir():
-        return any((path / name).is_file() for name in _MINARI_FILES)
-    try:
-        with h5py.File(path, "r", locking=False) as file:
-            return "episode_0" in list(file)
-    except (OSError, RuntimeError):  # reading it will say what is wrong
-        return False
+def minari_folder(path: Path) -> Path | None:
+    """Find a Minari dataset's `data` folder from that, its parent or its main file. Give None for others."""
+    for folder in (path / "data", path.parent if path.name == "main_data.hdf5" else path):
+        if (folder / "main_data.hdf5").is_file() or (folder / "0" / "metadata.json").is_file():
+            return folder
+    return None
+
+
+def is_vault(path: Path) -> bool:
+    """Tell whether `path` is the folder of one Flashbax vault."""
+    return (path / "manifest.ocdbt").is_file() and (path / "metadata.json").is_file()

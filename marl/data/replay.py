@@ -45,15 +45,23 @@ class Sampled(Source):
     def ready(self) -> bool:
         return len(self._lengths) > 0
 
-    def sample(self, updates: int, progress: float) -> Iterator[tuple[int, Arrays]]:
+    @property
+    def batch_size(self) -> int:
+        return self._settings.batch_size
+
+    def updates_at_once(self) -> int:
+        """Count the updates whose batches one call of the learner may hold."""
         settings = self._settings
         longest = max(self._length_counts)
         if self._window:
             longest = min(longest, settings.burn_in + self._window + settings.lookahead)
-        at_once = max(1, _CALL_BYTES // (settings.batch_size * (longest + 1) * self._step_bytes))
+        return max(1, _CALL_BYTES // (settings.batch_size * (longest + 1) * self._step_bytes))
+
+    def sample(self, updates: int, progress: float) -> Iterator[tuple[int, Arrays]]:
+        at_once = self.updates_at_once()
         for done in range(0, updates, at_once):
             count = min(at_once, updates - done)
-            yield count, self._draw((count, settings.batch_size), progress)
+            yield count, self.draw((count, self.batch_size), progress)
 
     def report(self, errors: np.ndarray) -> None:
         if self._priorities:
@@ -87,7 +95,8 @@ class Sampled(Source):
         self._lengths.drop(dropped)
         self._items.drop(dropped)
 
-    def _draw(self, shape: tuple[int, int], progress: float) -> Arrays:
+    def draw(self, shape: tuple[int, int], progress: float) -> Arrays:
+        """Sample `[updates, sequences]` items, as one batch."""
         if self._priorities:
             items, importance = self._priorities.draw(self._rng, shape, progress)
         else:

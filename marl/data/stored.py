@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 
 from marl import batch as batches
-from marl.data.shards import FORMAT_VERSION, field_names
+from marl.data.shards import FORMAT_VERSION, MANIFEST, field_names
 from marl.errors import InputError
 from marl.files import check_format
 from marl_envs import TeamSpec
@@ -21,6 +21,16 @@ from marl_envs.fields import INFO
 from marl_envs.spec import Arrays, Layout
 
 _FLAGS_AT_ONCE = 2**22
+_OF_A_STEP = (
+    "actions",
+    "controls",
+    "reward",
+    "terminated",
+    "truncated",
+    "mask",
+    "own_reward",
+    "own_truncated",
+)
 
 
 @contextmanager
@@ -42,7 +52,7 @@ class StoredEpisodes:
     Attributes:
         lengths: The real steps in each row. Rows with none are passed over.
         team_reward: The rule behind `reward`, where the file states one.
-        fields: The env's fields that it holds, beside those of every run.
+        fields: The env's and an actor's fields that it holds, beside those of every run.
     """
 
     legal_key = "legal"
@@ -101,6 +111,7 @@ class StoredEpisodes:
         names = [key.removeprefix(INFO) for key in stored if key.startswith(INFO)]
         possible = batches.env_fields(spec, own_reward=True, record_info=names)
         self.fields = {key: entry for key, entry in possible.items() if key in stored}
+        self.fields |= {key: (file[key].shape[2:], np.dtype(np.float32)) for key in _of_an_actor(file)}
         for key, (shape, _) in (layout | self.fields).items():
             self._shape(file, key, rows, steps + batches.is_observed(key), *shape)
         return spec, (rows, steps)
@@ -191,3 +202,12 @@ class StoredEpisodes:
             f"The dataset {self.path} cannot be used: {problem}. "
             "Mend the file; docs/datasets.md has the layouts."
         )
+
+
+def _of_an_actor(file: h5py.File) -> list[str]:
+    """List the arrays that a user's actor kept, and those that it recorded, which only replay holds."""
+    arrays = [key for key, found in file.items() if isinstance(found, h5py.Dataset) and found.ndim > 1]
+    if not Path(file.filename).with_name(MANIFEST).exists():
+        return [key for key in arrays if key.startswith(batches.EXTRA)]
+    usual = {*batches.OBSERVED, *batches.PER_SEQUENCE, *batches.OF_THE_POLICY, *_OF_A_STEP} - {batches.EXTRA}
+    return [key for key in arrays if batches.kind_of(key) not in usual]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 from marl import batch as batches
 from marl.agents.agent import TeamAgent
 from marl.agents.uniform import PartlyUniform, Uniform
+from marl.config.common import Config
 from marl.config.limits import check_episodes
 from marl.data.episode_file import EpisodeFile, episode_file
 from marl.errors import InputError
@@ -36,22 +38,33 @@ def collect(
     epsilon: float = 0.0,
     checkpoint: Checkpoint = FINAL,
     settings: dict[str, Any] | None = None,
+    host: Config | None = None,
 ) -> Evaluation:
-    """Write the episodes to a new file, and give their scores. They are never those that `eval` plays."""
+    """Write the episodes to a new file, and give their scores. They are never those that `eval` plays.
+
+    `host` holds the settings of a run in whose env they are played.
+    """
     if not 0 <= epsilon <= 1:
         raise InputError(f"--epsilon is a probability, and {epsilon} is none. Keep it from 0 to 1.")
     check_episodes(episodes)
     path = new_path(out, "--out")
-    with opened(policy, min(episodes, MOST_ENVS), seed, checkpoint, settings=settings) as (env, own):
+    with opened(policy, min(episodes, MOST_ENVS), seed, checkpoint, settings=settings, host=host) as (
+        env,
+        own,
+    ):
         agent = own
         metrics: list[dict[str, float]] = []
         reported: set[str] = set()
-        if epsilon and not isinstance(agent.selector, Uniform):
-            agent = TeamAgent(
-                PartlyUniform(agent.selector, epsilon, stream(seed, "exploration")), env.num_envs
-            )
+        if epsilon and not isinstance(agent.actor, Uniform):
+            agent = TeamAgent(PartlyUniform(agent.actor, epsilon, stream(seed, "exploration")), env.num_envs)
         seeds = stream(seed, "envs").integers(FIRST_TRAINING_SEED, 2**31, episodes)
-        with episode_file(path, env.spec, env.team_reward, env.record_info, episodes, env.num_envs) as file:
+        spec = replace(env.spec, advised=False)  # a dataset holds what was done, and not the rule's advice
+        extras = {
+            key: (x.shape[1:], x.dtype) for key, x in batches.select(agent.carried, batches.EXTRA).items()
+        }
+        with episode_file(
+            path, spec, env.team_reward, env.record_info, episodes, env.num_envs, extras
+        ) as file:
             groups = range(0, episodes, env.num_envs)
             scores = [
                 _record(env, agent, seeds[first : first + env.num_envs], file, first, metrics, reported)
@@ -59,7 +72,7 @@ def collect(
             ]
             check_reported(env.record_info, reported, set().union(*metrics), "these episodes' infos")
     returns, lengths = np.concatenate(scores, axis=1)
-    return summarised(returns, lengths, metrics, env.summed, clipped_share(own))
+    return summarised(returns, lengths, metrics, env.summed, clipped_share(own), env.limits)
 
 
 def _record(
@@ -73,7 +86,7 @@ def _record(
 ) -> np.ndarray:
     """Play an episode for each seed, and write them from index `first` on. Return `[returns, lengths]`.
 
-    Each ended episode's numbers are added to `metrics`, and the names of the env's fields to `reported`.
+    Each episode's numbers are added to `metrics`, and the names of the env's fields to `reported`.
     """
     spec = env.spec
     limit = episode_limit(env)
@@ -81,10 +94,11 @@ def _record(
     layout = file.layout
     span = max(1, _PIECE_BYTES // (len(seeds) * batches.step_bytes(spec)))
     moments = play_episodes(env, agent, seeds)
+    ended: dict[int, dict[str, float]] = {}
 
     def seen(moment: Moment) -> Arrays:
         return moment.observation | {
-            key: agent.carried[key][moment.envs] for key in batches.history_layout(spec)
+            key: array[moment.envs] for key, array in agent.carried.items() if batches.is_observed(key)
         }
 
     file.write(first, 0, {key: array[:, None] for key, array in seen(next(moments)).items() if key in layout})
@@ -95,8 +109,7 @@ def _record(
             envs, _, actions, result = moment
             assert result
             scores[:, envs] += [result.reward, np.ones(len(envs))]
-            ended = np.flatnonzero(result.terminated | result.truncated).tolist()
-            metrics += [result.metrics.get(position, {}) for position in ended]
+            ended |= {int(envs[position]): found for position, found in result.metrics.items()}
             cut = ~result.terminated & (result.truncated | (start + t == limit))
             outcome = {
                 "reward": result.reward,
@@ -112,4 +125,5 @@ def _record(
             break
         for key, array in piece.items():  # what was observed after a step is stored one place later
             file.write(first, start + batches.is_observed(key), {key: array[:, :t]})
+    metrics += [ended[row] if row in ended else env.sums(row) for row in range(len(seeds))]
     return scores

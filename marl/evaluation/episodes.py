@@ -27,12 +27,14 @@ def play_episodes(env: TeamEnv, agent: TeamAgent, seeds: np.ndarray) -> Iterator
     """Play an episode from each of at most `env.num_envs` seeds, until it ends or reaches the limit."""
     envs = np.arange(len(seeds))
     observation = env.reset(envs, seeds)
-    agent.reset(envs)
+    agent.reset(envs, seeds)
+    agent.see(envs, observation)
     yield Moment(envs, observation, {}, None)
     for _ in range(episode_limit(env)):
         actions = agent.actions_in(agent.act(envs, observation))
         result = env.step(envs, actions)
-        agent.rewarded(envs, result.reward)
+        agent.rewarded(envs, result.seen_reward)
+        agent.see(envs, result.observation)
         yield Moment(envs, result.observation, actions, result)
         going = ~(result.terminated | result.truncated)
         if not going.any():

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from marl.errors import InputError, TiedToSize
 from marl.evaluation.trained import Trained
 from marl_envs import TeamSpec
 from marl_envs.codec.native import native_of
 from marl_envs.codec.resize import entity_counts, stand_in
 from marl_envs.compare import check_alike, differences, goes_by_name
+from marl_envs.padding import Unpaddable
 
 
 def fitted_to(trained: Trained, spec: TeamSpec, name: str) -> Trained:
     """Adapt the policy to the env `name`. Agents are matched by name, as `Policy` matches them."""
     own = trained.spec
+    if own.tasks and any(each.topic != "state" for each in differences(own, spec)):
+        with suppress(Unpaddable):  # a larger team may still suit a network that takes any size
+            return trained.for_task(spec)
     counts = entity_counts(spec)
     entities = {part: counts.get(part, count) for part, count in entity_counts(own).items()}
     keys = [agent["key"] for agent in native_of(spec)["agents"]]

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import marl
+from marl.batch import EXTRA
 from marl.errors import InputError
+from marl.exports import own_actor
 from marl.exports.portable import portable
 from marl.files import check_format
 from marl_envs.spec import Arrays, Layout, allocate
@@ -33,13 +35,15 @@ STEP = "step"  # where this is an export's only function, its signature stands a
 # Of the env's keys, those that say how the policy sees an env and is scored in it.
 _FOR_ACTING = {
     *("team", "resize", "greyscale", "frame_stack", "images"),
-    *("team_reward", "max_episode_steps", "isolate_envs"),
+    *("team_reward", "max_episode_steps", "isolate_envs", "limits"),
 }
 
 
 def describe(config: Config, network: AgentNetwork) -> Description:
     """Build an export's metadata: what acting needs, and nothing of how or where it was trained."""
-    from marl.algorithms import method_of  # which a program that only loads an export need not have
+    # A program that only loads an export need not have these.
+    from marl.agents.building import build_actor
+    from marl.algorithms import method_of
 
     held = {name: _signature(function, network) for name, function in network.functions().items()}
     return {
@@ -51,7 +55,8 @@ def describe(config: Config, network: AgentNetwork) -> Description:
         **(held[STEP] if list(held) == [STEP] else {"functions": held}),
         **portable(network.facts()),
         "observation_bounds": network.spec.native.get("observation_bounds", []),
-        "actor": method_of(config).actor.__name__,
+        **own_actor.described(build_actor(config, network.spec, method_of(config).actor), config.actor_args),
+        **({"corrects": portable(config.baseline)} if network.spec.advised else {}),
         "settings": _settings(config),
         "sample_epsilon": config.epsilon.at(config.steps, config.steps),
         "env_spec": network.spec.to_json(),
@@ -72,8 +77,16 @@ def _settings(config: Config) -> dict[str, Any]:
     arguments = config.env_args if config.eval_env_args is None else config.eval_env_args
     if (
         env
-        and not (is_user_code(env) or is_private(env) or arguments)
-        and config.opponents.lower() == "random"
+        and not (
+            is_user_code(env)
+            or is_private(env)
+            or arguments
+            or config.tasks
+            or config.wrappers
+            or config.eval_wrappers
+        )
+        and config.opponents == "random"
+        and not (config.partners or config.eval_partners or config.eval_opponents)
     ):
         settings["env"] = env
     return settings
@@ -122,7 +135,7 @@ class Damaged(InputError):
 
 
 class ExportedModel:
-    """An export as an action selector's `Model`. `run` calls the function of a given name."""
+    """An export as an actor's `Model`. `run` calls the function of a given name."""
 
     def __init__(self, description: Description, run: Callable[[str, Arrays], Arrays]) -> None:
         self.description = description
@@ -145,12 +158,14 @@ class ExportedModel:
 def _signature(function: Function, network: AgentNetwork) -> dict[str, Any]:
     import tensorflow as tf
 
+    meanings = network.meanings | {EXTRA: "An array that the actor keeps. See `actor_draws` or `actor_code`."}
+
     def entries(arrays: Arrays) -> dict[str, Any]:
         return {
             key: {
                 "shape": list(function.shape(key, array.shape[1:])),
                 "dtype": array.dtype.name,
-                "meaning": network.meanings.get(key.rstrip("0123456789"), ""),
+                "meaning": meanings.get(EXTRA if key.startswith(EXTRA) else key.rstrip("0123456789"), ""),
             }
             for key, array in arrays.items()
         }

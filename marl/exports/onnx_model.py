@@ -90,20 +90,22 @@ def load(path: Path) -> ExportedModel:
     return ExportedModel(description, run)
 
 
-def _fix_ops(graph: Any) -> None:
-    """Rewrite two ops that tf2onnx gets wrong."""
+def _fix_ops(graph: Any, prefix: str = "fixed") -> None:
+    """Rewrite two ops that tf2onnx gets wrong, in a graph and in its loops."""
     from onnx.helper import make_node
 
     nodes: list[Any] = []
 
     def add(op: str, *inputs: str, **attributes: Any) -> str:
-        nodes.append(make_node(op, inputs, [f"fixed_{len(nodes)}"], **attributes))
+        nodes.append(make_node(op, inputs, [f"{prefix}_{len(nodes)}"], **attributes))
         return str(nodes[-1].output[0])
 
     def number(value: int, like: str) -> str:
         return add("CastLike", add("Constant", value_int=value), like)
 
     for node in copy.deepcopy(list(graph.node)):
+        for inner in (attribute for attribute in node.attribute if attribute.HasField("g")):
+            _fix_ops(inner.g, f"{prefix}_{len(nodes)}_{inner.name}")
         x = next(iter(node.input), "")
         if node.op_type == "OneHot":  # ONNX counts -1 from the end, where TensorFlow gives all zeros
             node.input[0] = add("Where", add("Less", x, number(0, x)), number(2**30, x), x)

@@ -20,7 +20,7 @@ from marl.kernels.compiled import on_gpu
 from marl.kernels.gru import GRUWeights, fused_gru, gru_step, scanned_gru
 from marl.kernels.native import layers, library, ops
 from marl.kernels.packing import Packing
-from marl.kernels.parts import Lookup, product_by_parts, side_by_side, width_of
+from marl.kernels.parts import Lookup, product_by_parts, side_by_side, widths_to_write
 from marl.runtime.private import sublayers
 
 log = logging.getLogger("marl")
@@ -59,8 +59,8 @@ class Backend:
     def dense_over_parts(
         self, parts: Sequence[Tensor | Lookup], layer: Any, norm: Any, activation: Any
     ) -> Tensor:
-        """Apply `dense` to the concatenated parts. A wide `Lookup` is never expanded, to save memory."""
-        if all(width_of(part) <= _WIDE for part in parts if isinstance(part, Lookup)):
+        """Apply `dense` to the concatenated parts. A wide `Lookup` or `Joint` is never written out."""
+        if max(widths_to_write(parts), default=0) <= _WIDE:
             return self.dense(side_by_side(parts), layer, norm, activation)
         total = product_by_parts(parts, layer)
         return activation(total if norm is None else norm(total))
@@ -160,7 +160,9 @@ class Native(Fused):
         self, parts: Sequence[Tensor | Lookup], layer: Any, norm: Any, activation: Any
     ) -> Tensor:
         tables = [tf.convert_to_tensor(part.table) for part in parts if isinstance(part, Lookup)]
-        if not (tables and len(parts) > 1 and layers.covers(layer, tables[0])):
+        # The kernel takes the widest table as it is, and needs the other parts written out.
+        written = sum(widths_to_write(parts)) - max((table.shape[1] for table in tables), default=0)
+        if not (tables and len(parts) > 1 and written <= layer.units and layers.covers(layer, tables[0])):
             return super().dense_over_parts(parts, layer, norm, activation)
         return layers.dense_over_parts(parts, layer, norm, activation)
 
@@ -211,7 +213,7 @@ _ACTIVE = ContextVar("backend", default=Backend())  # noqa: B039 (it is frozen)
 
 def choose_backend(kernels: str, splits: int = 1, longest: int = 1) -> Backend:
     """Make the backend that the key `kernels` stands for on this machine's device."""
-    if kernels == "auto":
+    if kernels in ("auto", "native"):
         kernels = "plain" if on_gpu() else "native"
     if kernels == "native" and not _native_loads():
         kernels = "fused"

@@ -29,7 +29,8 @@ class A2CLearner(ActorCritic):
             n = min(config.n_step, config.schedule.sequence_steps)
             returns = ops.n_step_returns(rewards, discounts, values, mask, n)
         else:
-            returns = ops.lambda_returns(rewards, discounts, values, mask, config.gae_lambda or 0.0)
+            lam = self.trace_decay(batch, config.gae_lambda or 0.0)
+            returns = ops.lambda_returns(rewards, discounts, values, mask, lam)
         return returns, (returns - values[:, :-1]) * self.behaviour_correction(batch)
 
     def prepare(self, batch: Tensors) -> Tensors:

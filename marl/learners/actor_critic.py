@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 import tensorflow as tf
 
 from marl import ops
-from marl.agents import ActionSelector, Sampling
+from marl.agents import Actor, Sampling
 from marl.learners import Learner, Networks, PolicySettings
 from marl.networks import AgentNetwork, PolicyHead, TeamNetwork, ValueCritic
 from marl.ops import Tensor, Tensors
@@ -28,7 +28,7 @@ class ActorCritic(Learner):
 
     settings = PolicySettings
     config: PolicySettings
-    actor: ClassVar[type[ActionSelector]] = Sampling
+    actor: ClassVar[type[Actor]] = Sampling
 
     @classmethod
     def agent_network(cls, config: PolicySettings, team: TeamSpec) -> AgentNetwork:
@@ -64,9 +64,10 @@ class ActorCritic(Learner):
         return tf.where(ops.acting(batch) > 0, log_prob, 0.0)
 
     def behaviour_correction(self, batch: Tensors) -> Tensor:
-        """Give importance weights, cut at 2, that undo any ε or action noise on top of the policy."""
+        """Give importance weights, cut at 2, that undo any ε, action noise or other way to explore."""
         config = self.config
-        if not (config.epsilon.peak or config.exploration.noise.peak or config.exploration.parts):
+        adds_noise = config.epsilon.peak or config.exploration.noise.peak or config.exploration.parts
+        if "log_prob" not in batch or not (adds_noise or config.actor or self.actor is not Sampling):
             return 1.0
         return tf.minimum(tf.exp(self.log_ratio(self.old_log_prob(batch), batch["log_prob"], batch)), 2.0)
 

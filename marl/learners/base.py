@@ -10,15 +10,19 @@ from typing import Any, ClassVar
 
 import tensorflow as tf
 
-from marl.agents.selector import ActionSelector
-from marl.batch import Tensor, Tensors
+from marl.agents.actor import Actor
+from marl.batch import Tensor, Tensors, once
 from marl.config.common import Config
 from marl.data.base import Source
 from marl.data.sources import usual_source
-from marl.learners.loss import fitted, per_step
-from marl.learners.rewards import Rewards
+from marl.errors import InputError
+from marl.learners.loss import as_loss, fitted, per_step
+from marl.learners.penalties import rewards_for
+from marl.learners.values import TeamValues
 from marl.networks import scope
 from marl.networks.agent import AgentNetwork
+from marl.networks.critic_host import ValueCritic
+from marl.networks.heads import QHead
 from marl.networks.team import Unrolled
 from marl_envs import TeamSpec
 
@@ -92,14 +96,17 @@ class Learner:
     """
 
     settings: ClassVar[type[Config]] = Config
-    actor: ClassVar[type[ActionSelector]]
+    actor: ClassVar[type[Actor]]
     networks: Networks
     target_networks: Networks
+    # The toolkit sets these.
+    reinitialiser: Callable[[str, float], None] | None = None
+    read_in_graph: frozenset[str] = frozenset()  # the attributes that the traced hooks read
 
     def __init__(self, spec: LearnerSpec) -> None:
         self.spec = spec
         self.config = spec.config
-        self.reward_scaling = Rewards(spec.config.reward, spec.config.gamma, spec.config.own_reward)
+        self.reward_scaling = rewards_for(spec.config)
 
     # What a method is made of
 
@@ -118,7 +125,7 @@ class Learner:
 
     def source(self, folder: Path) -> Source:
         """Make the source of data. By default the settings say which: fresh rollouts, replay or a dataset."""
-        return usual_source(self.config, self.spec.team, folder)
+        return usual_source(self.config, self.spec.team, self.actor, folder)
 
     def example(self, batch: Tensors) -> Tensors:
         """Add to a made-up batch whatever else the `source` gives. Weights are first created on that."""
@@ -131,6 +138,10 @@ class Learner:
     def extra_stages(self) -> list[Stage]:
         """List gradient steps that follow those. An extra network that one of them trains is left to it."""
         return []
+
+    def optimizer(self, stage: Stage) -> Any:
+        """Make a Keras optimizer for a stage, or give None for the one that the key `optimizer` describes."""
+        return None
 
     # What it learns
 
@@ -160,6 +171,59 @@ class Learner:
         """List the batches, each with its loss, whose gradients add up to a stage's with this `loss`."""
         return [(batch, loss)]
 
+    def priority(self, batch: Tensors) -> Tensor:
+        """Give `[B]`: how replay should weigh these sequences from now on. By default, by their errors."""
+        return once(batch, "loss", lambda: as_loss(self.loss(batch))).sequence_errors(batch)
+
+    # Between rounds
+
+    def after_update(self, updates: int) -> None:
+        """Run plain Python after each round that made updates, with their count so far.
+
+        Checkpoints keep the attributes that it sets.
+        """
+
+    def reinitialise(self, name: str, keep: float = 0.0) -> None:
+        """Move a network and its target towards new random weights, and clear its optimizer's state.
+
+        Each weight becomes `keep * weight + (1 - keep) * new`. Call this from `after_update`.
+        """
+        if self.reinitialiser is None or tf.inside_function() or not self.overrides("after_update"):
+            raise InputError("reinitialise works only between rounds. Call it from after_update.")
+        self.reinitialiser(name, keep)
+
+    @classmethod
+    def overrides(cls, hook: str) -> bool:
+        """Tell whether this class has its own version of one of `Learner`'s methods."""
+        return getattr(cls, hook) is not getattr(Learner, hook)
+
+    # Turns: the stages that each train one `group`
+
+    def before_turns(self, batch: Tensors) -> Tensors:
+        """Give arrays `[B, T, ...]` that join the batch of every turn, and that `after_turn` can change."""
+        return {}
+
+    def turn_batch(self, batch: Tensors, group: int) -> Tensors:
+        """Give the batch that a group learns from in its turn, before it is cut into minibatches."""
+        return batch
+
+    def after_turn(self, batch: Tensors, group: int) -> Tensors:
+        """Give new values for the arrays of `before_turns`, from the `turn_batch` of the group that moved."""
+        return {}
+
+    def traced(self, batch: Tensors) -> Tensors:
+        """Give arrays `[B, T, ...]` for the trace of an episode, from a batch without its final observation.
+
+        `values [B, T, N]`, `team_value [B, T]` and `credit [B, T, N]` are plotted as such. By default they
+        come from the agents' Q-values and any mixer, or from a `ValueCritic`.
+        """
+        agent = self.networks["agent"]
+        if isinstance(getattr(agent, "head", None), QHead):
+            return TeamValues(self.networks, batch, training=False).traced()
+        if isinstance(critic := self.networks.get("critic"), ValueCritic):
+            return {"values": critic.state_values(batch, agent)}
+        return {}
+
     # What those can use
 
     @property
@@ -172,7 +236,7 @@ class Learner:
         """A gate on an actor's loss: 0 during `critic_head_start`, and then 1."""
         if not self.config.critic_head_start:
             return 1.0
-        return tf.cast(self.progress > self.config.critic_head_start / self.config.steps, tf.float32)
+        return tf.cast(self.progress > self.config.critic_head_start / self.config.horizon, tf.float32)
 
     def log(self, name: str, x: Tensor) -> None:
         """Add the mean of `x` to `metrics.jsonl` under `name`. For `x [B, T, ...]` padding is left out."""
@@ -189,6 +253,18 @@ class Learner:
         rewards = per_step(self.reward(batch), batch, "reward")
         discounts = per_step(self.discount(batch), batch, "discount")
         return tf.stop_gradient(rewards), tf.stop_gradient(discounts)
+
+    def trace_decay(self, batch: Tensors, lam: float, values: Tensor | None = None) -> Tensor:
+        """Give λ for each agent and step: 1 while an agent waits, so that it is credited until it acts.
+
+        Where the `values` to bootstrap from are the team's, `[B, T + 1, 1]`, it is 1 while nobody acts.
+        """
+        if self.spec.team.turn_based:
+            return lam
+        alive, acting = batch["alive"][:, 1:], batch["acting"][:, 1:]
+        if values is not None and values.shape[-1] == 1:
+            alive, acting = (tf.reduce_any(x, axis=-1, keepdims=True) for x in (alive, acting))
+        return tf.where(alive & ~acting, 1.0, float(lam))
 
     def in_reward_units(self, values: Tensor) -> Tensor:
         """Undo `reward.scale` and `reward.standardise` on learnt values, to log them."""

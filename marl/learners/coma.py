@@ -6,13 +6,23 @@ is its value less the mean value under the agent's own policy.
 
 from __future__ import annotations
 
+import numpy as np
 import tensorflow as tf
 
 from marl import ops
 from marl.agents import Sampling
 from marl.learners import Learner, Loss, Networks
 from marl.learners.settings.a2c import COMASettings
-from marl.networks import AgentNetwork, CriticInputs, DenseCritic, PolicyHead, TeamCritic, TeamNetwork
+from marl.networks import (
+    AgentNetwork,
+    CriticInputs,
+    DenseCritic,
+    Joint,
+    Lookup,
+    PolicyHead,
+    TeamCritic,
+    TeamNetwork,
+)
 from marl.ops import Tensor, Tensors
 from marl_envs import TeamSpec
 
@@ -20,7 +30,12 @@ from marl_envs import TeamSpec
 class CounterfactualCritic(DenseCritic):
     """Gives features for each agent from the state, its own observation and the other agents' actions."""
 
+    takes_joint = True
+
     def call(self, inputs: CriticInputs) -> Tensor:
+        if "agent_id" in inputs.extras:
+            ids = Lookup(np.eye(self.spec.n_agents, dtype=np.float32), inputs.agent)  # never written out
+            inputs = inputs._replace(extras=inputs.extras | {"agent_id": ids})
         return self.mlp.over_parts([inputs.state[:, None], inputs.obs, *self.own_vectors(inputs)])
 
 
@@ -41,12 +56,18 @@ class COMALearner(Learner):
 
     def q(self, batch: Tensors, actions: Tensor, target: bool = False) -> Tensor:
         """Give `[B, T + 1, N, A]`: the value of each action of each agent, beside the others' `actions`."""
-        n = self.spec.n_agents
-        joint = tf.one_hot(actions, self.spec.n_actions)  # [B, T + 1, N, A]
-        others = joint[:, :, None] * (1 - tf.eye(n))[..., None]  # [B, T + 1, N, N, A]
-        others = tf.reshape(others, [*tf.unstack(tf.shape(actions)[:2]), n, n * self.spec.n_actions])
         critic = (self.target_networks if target else self.networks)["critic"]
+        chosen = tf.one_hot(actions, self.spec.n_actions)  # [B, T + 1, N, A]
+        others = Joint(team=chosen, own=tf.zeros_like(chosen))
+        if not critic.takes_joint:
+            n = self.spec.n_agents
+            shape = [*tf.unstack(tf.shape(actions)[:2]), n, n * self.spec.n_actions]
+            others = tf.reshape(others.written_out(), shape)
         return critic.values(batch, self.networks["agent"], {"other_actions": others}, training=not target)
+
+    def traced(self, batch: Tensors) -> Tensors:
+        taken = batch["actions"][..., 0]
+        return {"values": ops.pick(self.q(batch, taken), taken)}
 
     def loss(self, batch: Tensors) -> Loss:
         config = self.config
@@ -60,7 +81,8 @@ class COMALearner(Learner):
         actions = tf.where(tf.pad(mask, one_more) > 0, tf.pad(taken, one_more), drawn)
         next_values = ops.pick(self.q(batch, actions, target=True), actions)
         rewards, discounts = self.rewards_and_discounts(batch)
-        targets = ops.lambda_returns(rewards, discounts, next_values, mask, config.td_lambda)
+        lam = self.trace_decay(batch, config.td_lambda)
+        targets = ops.lambda_returns(rewards, discounts, next_values, mask, lam)
 
         q = self.q(batch, actions)[:, :-1]
         values = ops.pick(q, taken)

@@ -15,6 +15,7 @@ from marl import ops
 from marl.agents import Noisy
 from marl.learners import Loss, OffPolicyActorCritic
 from marl.learners.settings.ddpg import DDPGSettings, TD3Settings
+from marl.networks import Joint
 from marl.ops import Tensor, Tensors
 
 
@@ -44,9 +45,7 @@ class DDPGLearner(OffPolicyActorCritic):
         """Give minus the first critic's value of each agent's new action, beside the others' stored ones."""
         batch = self.learnt_steps(batch)
         actions, _ = self.policy(batch).draw(batch["seed"], with_noise=False)
-        taken = self.taken(batch)
-        is_own = tf.eye(self.spec.n_agents)[..., None]
-        joint = taken[:, :, None] + is_own * (actions - taken)[:, :, None]  # [B, T, N, N, U]
+        joint = Joint(team=self.taken(batch), own=actions)
         return self.with_penalties(-self.q(batch, joint)[..., 0], actions, batch)
 
 

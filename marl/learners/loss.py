@@ -47,8 +47,8 @@ class Loss:
 
         `batch["weight"]` sums to 1 over a whole minibatch, so the means of its shards add up.
         """
-        weight = batch["weight"]
-        corrected = weight * batch["importance"][:, None] if "importance" in batch else weight
+        weight = tf.expand_dims(batch["weight"], -1)
+        corrected = weight * batch["importance"][:, None, None] if "importance" in batch else weight
         metrics = {name: _weighted_sum(x, weight) for name, x in self.metrics.items()}
         terms = {name: _weighted_sum(per_step(x, batch, name), corrected) for name, x in self.terms.items()}
         return metrics | terms | {"loss": tf.add_n(list(terms.values()))}
@@ -111,5 +111,6 @@ def fitted(x: Tensor, values: Tensor, batch: Tensors, hook: str) -> Tensor:
 
 
 def _weighted_sum(x: Tensor, weight: Tensor) -> Tensor:
-    """Sum over the steps of `x [B, T, n]`, by `weight [B, T]`, its mean over the last axis."""
-    return tf.reduce_sum(weight * (tf.squeeze(x, -1) if x.shape[-1] == 1 else tf.reduce_mean(x, axis=-1)))
+    """Sum over the steps of `x [B, T, n]`, by `weight [B, T, 1]`, its mean over the last axis."""
+    mean = x if x.shape[-1] == 1 else tf.reduce_mean(x, axis=-1, keepdims=True)
+    return tf.reduce_sum(mean * weight)

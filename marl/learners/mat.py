@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from marl.agents import Decoding
@@ -33,9 +32,9 @@ class Attend(keras.layers.Layer):
         self.mix = MLP([config.hidden_size], config)
         self.built = True
 
-    def call(self, x: Tensor, sources: Tensor, visible: Tensor) -> Tensor:
-        """Let `x [..., N, H]` read `sources [..., N, H]` where `visible [..., reader, source]` is 1."""
-        key, value = tf.split(self.key_value(sources), 2, axis=-1)
+    def call(self, x: Tensor, keys_and_values: Tensor, visible: Tensor) -> Tensor:
+        """Let `x [..., n, H]` read what `key_value` made of N sources, where `visible [..., n, N]` is 1."""
+        key, value = tf.split(keys_and_values, 2, axis=-1)
         logits = tf.matmul(self.query(x), key, transpose_b=True) * x.shape[-1] ** -0.5
         x += masked_softmax(logits, visible) @ value
         return x + self.mix(x)
@@ -54,19 +53,21 @@ class Transformer(AutoregressiveNetwork):
         self.built = True
 
     def call(self, inputs: NetworkInputs) -> Tensor:
-        names = ("agent_id", "acting", "last_action", "last_reward")
+        names = ("agent_id", "acting", "last_action", "last_reward", *self.spec.config.extras)
         extras = [inputs.extras[name] for name in names if name in inputs.extras]
         x = self.embed_obs(tf.concat([inputs.obs, *extras], axis=-1))
         for block in self.encoder:
-            x = block(x, x, inputs.alive[:, None])
+            x = block(x, block.key_value(x), inputs.alive[:, None])
         return x
 
-    def decode(self, encoded: Tensor, actions: Tensor, inputs: NetworkInputs) -> Tensor:
-        earlier = self.embed_action(actions) + encoded  # what each agent did, beside what it saw
-        is_earlier = np.tri(self.spec.n_agents, k=-1, dtype=np.float32) * inputs.alive[:, None]
+    def message(self, encoded: Tensor, actions: Tensor) -> list[Tensor]:
+        x = self.embed_action(actions) + encoded  # what each agent did, beside what it saw
+        return [block.key_value(x) for block in self.decoder]
+
+    def decode(self, encoded: Tensor, messages: list[Tensor], visible: Tensor) -> Tensor:
         x = encoded
-        for block in self.decoder:
-            x = block(x, earlier, is_earlier)
+        for block, keys_and_values in zip(self.decoder, messages, strict=True):
+            x = block(x, keys_and_values, visible)
         return x
 
 

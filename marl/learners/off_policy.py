@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from marl import ops
 from marl.learners import Learner, Loss, Networks, OffPolicySettings, Stage
-from marl.networks import AgentNetwork, JointActionCritic, SquashedHead, TeamCritic, TeamNetwork
+from marl.networks import AgentNetwork, Joint, JointActionCritic, SquashedHead, TeamCritic, TeamNetwork
 from marl.ops import Tensor, Tensors
 from marl_envs import TeamSpec
 
@@ -79,19 +79,32 @@ class OffPolicyActorCritic(Learner):
         actions = ops.action_vector(ops.select(batch, "actions", "controls"), self.spec.team.action_sizes)
         return tf.clip_by_value(actions, -1, 1)
 
-    def q(self, batch: Tensors, actions: Tensor, target: bool = False) -> Tensor:
+    def q(self, batch: Tensors, actions: Tensor | Joint, target: bool = False) -> Tensor:
         """Give `[B, t, critics]`: each critic's value of the joint action. An agent that waits gives zeros.
 
-        With `actions [B, t, K, N, U]`, each of K joint actions is valued, and the result has that axis too.
+        With a `Joint`, give `[B, t, N, critics]`: the value of each agent's own action beside the team's.
         """
         return tf.reduce_mean(self.agent_values(batch, actions, target), axis=-2)
 
-    def agent_values(self, batch: Tensors, actions: Tensor, target: bool) -> Tensor:
-        """Give the critics' outputs `[B, t, n, critics]`, where n is N or 1."""
-        acting = tf.cast(batch["acting"], tf.float32)[..., None]
-        actions *= acting if actions.shape.rank == 4 else acting[:, :, None]
+    def agent_values(self, batch: Tensors, actions: Tensor | Joint, target: bool) -> Tensor:
+        """Give the critics' outputs `[B, t, n, critics]`, where n is N or 1. A `Joint` adds an axis N."""
         critic = (self.target_networks if target else self.networks)["critic"]
-        return critic.values(batch, self.networks["agent"], {"action": actions}, training=not target)
+        acting = tf.cast(batch["acting"], tf.float32)[..., None]
+
+        def values(actions: Tensor | Joint) -> Tensor:
+            return critic.values(batch, self.networks["agent"], {"action": actions}, training=not target)
+
+        if not isinstance(actions, Joint):
+            return values(actions * acting)
+        joint = Joint(actions.team * acting, actions.own * acting)
+        return tf.expand_dims(values(joint), -2) if critic.takes_joint else values(joint.written_out())
+
+    def traced(self, batch: Tensors) -> Tensors:
+        """Give the critics' mean value of the actions taken: the team's, and each agent's if it has one."""
+        taken = self.taken(batch)
+        traced = {"team_value": tf.reduce_mean(self.q(batch, taken), axis=-1)}
+        values = tf.reduce_mean(self.agent_values(batch, taken, target=False), axis=-1)
+        return traced | ({"values": values} if values.shape[-1] == self.spec.n_agents else {})
 
     def with_penalties(self, policy_loss: Tensor, actions: Tensor, batch: Tensors) -> Loss:
         """Add two penalties to the `policy_loss [B, T, n]` of the actors' `actions`.

@@ -34,7 +34,8 @@ class PPOLearner(ActorCritic):
         rewards, discounts = self.rewards_and_discounts(batch)
         rewards = self.reward_scaling.bootstrap_truncated_agents(rewards, values, batch)
         mask = ops.real_steps(batch)
-        return ops.lambda_returns(rewards, discounts, values, mask, self.config.gae_lambda)
+        lam = self.trace_decay(batch, self.config.gae_lambda)
+        return ops.lambda_returns(rewards, discounts, values, mask, lam)
 
     def prepare(self, batch: Tensors) -> Tensors:
         """Add the `returns`, `advantages`, `old_log_prob` and `old_values`, each `[B, T, N]`."""

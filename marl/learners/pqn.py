@@ -31,7 +31,8 @@ class PQNLearner(Learner):
         values = team.value(team.greedy())
         rewards, discounts = self.rewards_and_discounts(batch)
         rewards = self.as_constant_like(values, rewards, batch, "reward")
-        return ops.lambda_returns(rewards, discounts, values, ops.real_steps(batch), self.config.td_lambda)
+        lam = self.trace_decay(batch, self.config.td_lambda, values)
+        return ops.lambda_returns(rewards, discounts, values, ops.real_steps(batch), lam)
 
     def prepare(self, batch: Tensors) -> Tensors:
         return batch | {"targets": self.target(batch)}

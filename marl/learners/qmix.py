@@ -72,7 +72,8 @@ class QLearner(Learner):
             return ops.sequence_return(rewards, discounts, values, mask)
         if config.n_step:
             return ops.n_step_returns(rewards, discounts, values, mask, config.n_step)
-        return ops.lambda_returns(rewards, discounts, values, mask, config.td_lambda or 0.0)
+        lam = self.trace_decay(batch, config.td_lambda, values) if config.td_lambda else 0.0
+        return ops.lambda_returns(rewards, discounts, values, mask, lam)
 
     def loss(self, batch: Tensors) -> Loss:
         """Give the squared TD error of each step."""

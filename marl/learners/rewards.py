@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 import tensorflow as tf
 
-from marl.batch import Tensor, Tensors, once
+from marl.batch import Tensor, Tensors
 from marl.config.sections import Scaling
+from marl.kernels.hoisting import hoisted
 from marl.networks.normalisers import Moments, varies
 from marl.ops.batches import at_steps
 
@@ -19,17 +22,23 @@ class Rewards(tf.Module):
     the value `b` of the mean rewards that it forgoes, and the others share that charge out. This is shaping
     by the constant potential `b` (Ng et al. 1999), which keeps the order of all policies.
 
+    With a `clock` a step's discount is γ^(τ / τ̄). The number of steps is then the policy's to choose, so the
+    shaping always applies, and a step is charged for as much of `b` as its duration discounts away.
+
     Attributes:
         moments: Of the reward, of whether the step terminated, and of their product.
         shortest: The fewest steps after which an episode terminated.
         longest: The most steps after which an episode had not terminated.
     """
 
-    def __init__(self, settings: Scaling, gamma: float, own_weight: float = 0.0) -> None:
+    def __init__(
+        self, settings: Scaling, gamma: float, own_weight: float = 0.0, clock: tuple[str, float] | None = None
+    ) -> None:
         super().__init__(name="rewards")
         self._settings = settings
         self._gamma = gamma
         self._own_weight = own_weight
+        self._clock = clock
         if settings.standardise:
             self.moments = Moments([3])
             self.shortest = tf.Variable(np.inf, trainable=False)
@@ -40,12 +49,12 @@ class Rewards(tf.Module):
         rewards = self._received(batch)
         if not self._settings.standardise:
             return rewards
-        mean, end_rate, charge, std = once(batch, "reward_statistics", self._statistics)
-        return (rewards - mean + charge * (end_rate - self._terminated(batch))) / std
+        mean, end_rate, charge, std = hoisted(self._statistics)
+        return (rewards - mean + charge * (end_rate - self._ended(batch))) / std
 
     def discounts(self, batch: Tensors) -> Tensor:
         """Give γ, or 0 where nothing follows a step."""
-        return self._gamma * (1 - self._terminated(batch) - self._truncated_alone(batch))
+        return self._step_discounts(batch) * (1 - self._terminated(batch) - self._truncated_alone(batch))
 
     def bootstrap_truncated_agents(self, rewards: Tensor, values: Tensor, batch: Tensors) -> Tensor:
         """Add γ V to the last reward of an agent whose own time runs out while the others play on.
@@ -54,7 +63,8 @@ class Rewards(tf.Module):
         """
         if self._own_weight != 1:
             return rewards
-        return rewards + self._gamma * self._truncated_alone(batch) * tf.stop_gradient(values[:, :-1])
+        discounts = self._step_discounts(batch) * self._truncated_alone(batch)
+        return rewards + discounts * tf.stop_gradient(values[:, :-1])
 
     def raw_values(self, values: Tensor) -> Tensor:
         """Give learnt values in the env's own units. Clipping cannot be undone.
@@ -62,15 +72,15 @@ class Rewards(tf.Module):
         With episodes of one length, the result is right on average over an episode's steps.
         """
         if self._settings.standardise:
-            values = values * self._statistics()[-1] + self._value_of_the_mean()
-        return tf.math.divide_no_nan(values, self._settings.scale)
+            values = values * hoisted(self._statistics)[-1] + hoisted(self._value_of_the_mean)
+        return values if self._settings.scale == 1 else tf.math.divide_no_nan(values, self._settings.scale)
 
     def observe(self, batch: Tensors) -> None:
         """Add a batch's rewards and endings to the running statistics."""
         if not self._settings.standardise:
             return
         rewards = tf.cast(self._received(batch), tf.float64)
-        ended = tf.cast(self._terminated(batch), tf.float64) + tf.zeros_like(rewards)
+        ended = tf.cast(self._ended(batch), tf.float64) + tf.zeros_like(rewards)
         real = tf.broadcast_to(batch["mask"][..., None], tf.shape(rewards))
         rows = tf.reshape(tf.stack([rewards, ended, rewards * ended], axis=-1), [-1, 3])
         self.moments.update(rows, tf.reshape(real, [-1, 1]))
@@ -91,6 +101,19 @@ class Rewards(tf.Module):
             rewards *= self._settings.scale
         bound = self._settings.clip
         return tf.clip_by_value(rewards, -bound, bound) if bound else rewards
+
+    def _step_discounts(self, batch: Tensors) -> Tensor:
+        """Give γ or, with a clock, γ^(τ / τ̄) as `[B, T, 1]`. Any agent may report the duration τ."""
+        if not self._clock:
+            return self._gamma
+        field, typical = self._clock
+        durations = tf.nn.relu(tf.reduce_max(batch[field], axis=-1, keepdims=True))
+        return tf.exp(durations * (math.log(self._gamma) / typical))
+
+    def _ended(self, batch: Tensors) -> Tensor:
+        """Give the share of the discounted future that a step loses, beyond the 1 − γ that all steps do."""
+        terminated = self._terminated(batch)
+        return 1 - (1 - terminated) * self._step_discounts(batch) / self._gamma if self._clock else terminated
 
     def _terminated(self, batch: Tensors) -> Tensor:
         """Give 1 where no reward can follow. An agent with a share in the team's reward never leaves."""
@@ -118,7 +141,7 @@ class Rewards(tf.Module):
         return tf.unstack(tf.cast([mean, end_rate, charge, std], tf.float32))
 
     def _lengths_vary(self) -> Tensor:
-        return self.longest >= self.shortest
+        return tf.constant(True) if self._clock else self.longest >= self.shortest
 
     def _value_of_the_mean(self) -> Tensor:
         """Give what standardising took off a value: the mean reward, discounted over the steps to come."""

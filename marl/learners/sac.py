@@ -13,6 +13,7 @@ of observations in the batch at hand, and U the length of an action: its one-hot
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import keras
 import tensorflow as tf
@@ -21,6 +22,7 @@ from marl import ops
 from marl.agents import Stochastic
 from marl.learners import Loss, Networks, OffPolicyActorCritic, Stage
 from marl.learners.settings.sac import HASACSettings, SACSettings
+from marl.networks import Unrolled
 from marl.ops import Tensor, Tensors
 
 
@@ -94,12 +96,37 @@ class SACLearner(OffPolicyActorCritic):
 
 
 class HASACLearner(SACLearner):
-    """The actors take their steps in turn, so each one meets the new actions of those before it."""
+    """The actors take their steps in turn, so each one meets the new actions of those before it.
+
+    The actors' outputs are handed from turn to turn, so a turn runs only its own actor and the critics.
+    """
 
     settings = HASACSettings
 
     def stages(self) -> list[Stage]:
         critics, actors = super().stages()
         groups = range(len(self.networks["agent"].groups.members))
-        turns = [Stage(f"actor{g}", self.actor_loss, ["agent"], actors.lr, actors.every, g) for g in groups]
+        turns = [
+            Stage(f"actor{g}", partial(self.turn_loss, g), ["agent"], actors.lr, actors.every, g)
+            for g in groups
+        ]
         return [critics, *turns]
+
+    def before_turns(self, batch: Tensors) -> Tensors:
+        scores, hidden = self.networks["agent"].unroll(self.learnt_steps(batch))
+        return {"team_scores": scores, "team_hidden": hidden}
+
+    def turn_loss(self, group: int, batch: Tensors) -> Loss:
+        """Give `actor_loss`, with the outputs of the other groups held as they are."""
+        self._unroll(batch, group, training=True)
+        return self.actor_loss(batch)
+
+    def after_turn(self, batch: Tensors, group: int) -> Tensors:
+        scores, hidden = self._unroll(batch, group, training=False)
+        return {"team_scores": scores, "team_hidden": hidden}
+
+    def _unroll(self, batch: Tensors, group: int, training: bool) -> Unrolled:
+        batch = self.learnt_steps(batch)
+        others = Unrolled(batch["team_scores"], batch["team_hidden"])
+        outputs: Unrolled = self.networks["agent"].unroll_beside(batch, group, others, training)
+        return outputs

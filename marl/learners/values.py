@@ -66,6 +66,17 @@ class TeamValues:
         with scope.counting((lambda: inputs.mask) if self._training else None):
             return self._mixer(inputs, training=self._training)[..., None]
 
+    def traced(self) -> Tensors:
+        """Give the `values` of the actions taken and, with a mixer, the `team_value` and agents' `credit`."""
+        values = {"values": pick(_as_long_as(self.q, self.taken), self.taken)}
+        if self._mixer is None:
+            return values
+        with tf.GradientTape() as tape:
+            tape.watch(self.q)
+            total = self.value(self.taken)
+        slopes = _as_long_as(tape.gradient(total, self.q, unconnected_gradients="zero"), self.taken)
+        return values | {"team_value": total[..., 0], "credit": pick(slopes, self.taken)}
+
     def _mixer_inputs(self, actions: Tensor) -> MixerInputs:
         steps = tf.shape(actions)[1]
         real = self._batch["mask"]

@@ -15,7 +15,7 @@ from marl_envs.spec import Arrays, Layout
 
 
 class Function(NamedTuple):
-    """A function in plain ops that an action selector calls, and that an export holds.
+    """A function in plain ops that an actor calls, and that an export holds.
 
     `inputs` gives the shape and dtype of each input, without the leading axis. No output has an input's name.
     `free` names the further axes that may have any size, with None for those that may not.

@@ -25,9 +25,9 @@ class Attention(Network):
         self.lists = tuple(name for name, shape in spec.parts.items() if len(shape) == 2)
         if not self.lists or config.encoder or any(len(shape) > 2 for shape in spec.parts.values()):
             raise InputError(
-                "`network: attention` reads vectors and lists of entities, with no image and no `encoder`, "
-                f"and needs at least one list. This env's observation has the shapes {spec.parts}. "
-                "Declare a list as a float Box of shape (entities, features), or as a Sequence."
+                f"`network: {config.network}` reads vectors and lists of entities, with no image and no "
+                "`encoder`, and needs at least one list. This env's observation has the shapes "
+                f"{spec.parts}. A list is a float Box of shape (entities, features), or a Sequence."
             )
         width = config.hidden_size
         activation = config.activation
@@ -48,9 +48,11 @@ class Attention(Network):
         for name, embed, relevance in zip(self.lists, self.embed, self.relevance, strict=True):
             entities = inputs.parts[name]  # [..., N, K, F]
             present = tf.sign(tf.reduce_max(tf.abs(entities), axis=-1))[..., None, :]
-            embedded[name] = embed(_beside(entities, own))  # [..., N, K, H]
+            embedded[name] = self.relate(name, embed(_beside(entities, own)), inputs)  # [..., N, K, H]
             logits = tf.linalg.matrix_transpose(relevance(embedded[name]))  # [..., N, heads, K]
-            pooled += tf.unstack(masked_softmax(logits, present) @ embedded[name], axis=-2)
+            weights = masked_softmax(logits, present)
+            self.show(f"attention/{name}", weights)
+            pooled += tf.unstack(weights @ embedded[name], axis=-2)
         hidden = self.core(self.join(tf.concat([*own, *pooled], axis=-1)), inputs)
         targets = {
             name: self.activation(embed(embedded[name]) + context(hidden)[..., None, :])
@@ -59,6 +61,10 @@ class Attention(Network):
             )
         }
         return hidden, targets
+
+    def relate(self, name: str, embedded: tf.Tensor, inputs: NetworkInputs) -> tf.Tensor:
+        """Let the `embedded [..., N, K, H]` entities of a list inform each other. Here they do not."""
+        return embedded
 
 
 def _beside(entities: tf.Tensor, own: list[tf.Tensor]) -> tf.Tensor:

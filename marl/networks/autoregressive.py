@@ -10,7 +10,7 @@ import tensorflow as tf
 from marl.batch import Tensor, Tensors, select
 from marl.config.common import Config
 from marl.kernels.backend import packing_of
-from marl.networks.base import Network, NetworkInputs
+from marl.networks.base import Network
 from marl.networks.heads import Head
 from marl.networks.team import TeamNetwork
 from marl.ops.distributions import action_vector
@@ -22,12 +22,22 @@ class AutoregressiveNetwork(Network):
 
     communicates = True
 
-    def decode(self, encoded: Tensor, actions: Tensor, inputs: NetworkInputs) -> Tensor:
-        """Return the features `[..., N, F]` that the head reads, as wide as those of `call`.
+    def message(self, encoded: Tensor, actions: Tensor) -> list[Tensor]:
+        """Return what n agents that have acted pass on to later ones, as arrays `[..., n, M]`.
 
         Args:
-            encoded: What `call` gave.
-            actions: `[..., N, U]`, one-hot choices and then controls. An agent may read only earlier ones'.
+            encoded: What `call` gave for these agents.
+            actions: `[..., n, U]`, their one-hot choices and then their controls.
+        """
+        raise NotImplementedError
+
+    def decode(self, encoded: Tensor, messages: list[Tensor], visible: Tensor) -> Tensor:
+        """Return the features `[..., n, F]` that the head reads for n agents, as wide as those of `call`.
+
+        Args:
+            encoded: What `call` gave for these agents.
+            messages: What `message` gave, for all N agents.
+            visible: `[..., n, N]`, 1 for the living agents that come before each of the n.
         """
         raise NotImplementedError
 
@@ -35,7 +45,7 @@ class AutoregressiveNetwork(Network):
 class AutoregressiveTeam(TeamNetwork):
     """Hosts an `AutoregressiveNetwork`, which is feed-forward and shared by the whole team.
 
-    To act, it settles one agent's action after another, and draws with the input `noise`.
+    To act, it decodes one agent after another in a loop of the graph, and draws with the input `noise`.
     To learn, it scores all agents at once, given the actions that were taken.
     """
 
@@ -53,13 +63,29 @@ class AutoregressiveTeam(TeamNetwork):
     def step(self, inputs: Tensors) -> Tensors:
         steps = self.inputs.preprocessed(inputs, self.counts)
         seen = self.named(self.towers[0], steps, self.counts, training=False)
-        encoded = self.towers[0].network(seen)
-        actions = tf.zeros_like(inputs["noise"])
-        for _ in range(self.spec.n_agents):
-            outputs = {"scores": self.scores(self._decoded(encoded, actions, seen), steps)}
-            outputs |= self.decide(inputs, outputs)
-            actions = action_vector(outputs, self.spec.action_sizes)
-        return outputs
+        network: Any = self.towers[0].network
+        encoded = network(seen)
+        n = self.spec.n_agents
+
+        def decode_next(
+            i: Tensor, messages: list[Tensor], scores: Tensor
+        ) -> tuple[Tensor, list[Tensor], Tensor]:
+            def own(x: Tensor) -> Tensor:
+                return tf.expand_dims(tf.gather(x, i, axis=1), 1)
+
+            given = {key: own(x) for key, x in select(inputs, "legal", "agent", "noise").items()}
+            visible = tf.cast(tf.range(n) < i, tf.float32) * seen.alive[:, None]
+            outputs = {"scores": self.scores(self._decoded(own(encoded), messages, visible), given)}
+            actions = action_vector(self.decide(given, outputs), self.spec.action_sizes)
+            is_own = tf.cast(tf.range(n) == i, tf.float32)[:, None]
+            sent = network.message(own(encoded), actions)
+            messages = [old + is_own * new for old, new in zip(messages, sent, strict=True)]
+            return i + 1, messages, scores + is_own * outputs["scores"]
+
+        messages = [tf.zeros_like(x) for x in network.message(encoded, tf.zeros_like(inputs["noise"]))]
+        scores = tf.zeros_like(self.scores(inputs["noise"], steps))
+        _, _, scores = tf.while_loop(lambda i, *_: i < n, decode_next, (tf.constant(0), messages, scores))
+        return {"scores": scores} | self.decide(inputs, {"scores": scores})
 
     def decide(self, inputs: Tensors, outputs: Tensors) -> Tensors:
         centres = outputs["scores"][..., : self.head.outputs]
@@ -73,9 +99,12 @@ class AutoregressiveTeam(TeamNetwork):
         taken = action_vector(select(batch, "actions", "controls"), self.spec.action_sizes)
         taken = tf.pad(taken, [[0, 0], [0, 1], [0, 0], [0, 0]])  # no action follows the final observation
         seen = self.named(self.towers[0], self.packed_inputs(batch), self.counts, training)
-        encoded = self.towers[0].network(seen, training=training)
-        return self._decoded(encoded, packing_of(batch).pack(taken), seen), encoded
+        network: Any = self.towers[0].network
+        encoded = network(seen, training=training)
+        messages = network.message(encoded, packing_of(batch).pack(taken))
+        visible = np.tri(self.spec.n_agents, k=-1, dtype=np.float32) * seen.alive[:, None]
+        return self._decoded(encoded, messages, visible), encoded
 
-    def _decoded(self, encoded: Tensor, actions: Tensor, seen: NetworkInputs) -> Tensor:
+    def _decoded(self, encoded: Tensor, messages: list[Tensor], visible: Tensor) -> Tensor:
         tower: Any = self.towers[0]
-        return tower.outputs(tower.network.decode(encoded, actions, seen), {})
+        return tower.outputs(tower.network.decode(encoded, messages, visible), {})

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from marl.batch import Tensor, Tensors
+from marl.networks.graph_inputs import GraphInputs
 from marl.networks.scope import Logging
 from marl_envs import TeamSpec
 
@@ -20,6 +21,7 @@ class NetworkSpec:
         obs_size: D, the width of `inputs.obs`.
         parts: The shape of each of `inputs.parts` for one agent. A list of entities has `(K, F)`.
         targets: The lists of entities that have an action for each entity.
+        graphs: The names in `inputs.graphs`.
         members: The indices of the agents that share this instance, as the key `sharing` has it.
         team: The `TeamSpec` of the env that it is trained on.
         config: The run's settings, such as `config.hidden_size`.
@@ -30,6 +32,7 @@ class NetworkSpec:
     obs_size: int
     parts: dict[str, tuple[int, ...]]
     targets: tuple[str, ...]
+    graphs: tuple[str, ...] = ()
     members: tuple[int, ...]
     team: TeamSpec
     config: Any
@@ -50,6 +53,10 @@ class NetworkInputs(NamedTuple):
     """A number that runs from 0 to 1 over the run."""
     agent: Tensor
     """`[..., N]`, int32: each agent's index in the team."""
+    graphs: dict[str, GraphInputs]
+    """Each observed graph. Its nodes are also a list of entities in `parts`, under the same name."""
+    neighbours: Tensor
+    """`[..., N, N]`: 1.0 in row i for agent i's neighbours. Without the key `neighbours` its width is 0."""
 
 
 class CriticInputs(NamedTuple):
@@ -61,6 +68,8 @@ class CriticInputs(NamedTuple):
     alive: Tensor
     progress: Tensor
     agent: Tensor
+    graphs: dict[str, GraphInputs]
+    neighbours: Tensor
     state: Tensor
     """`[..., S]`: the env's state, or else the joined observations."""
     hidden: Tensor
@@ -111,12 +120,15 @@ class Critic(Logging):
         agentwise: As in `Network`. Each group of agents then has an instance of its own.
         pools_entities: As in `Network`. Without it, observations are scaled as the actor's are.
         trains_actor: Whether its loss reaches the actor through `inputs.hidden`.
+        takes_joint: Whether an entry of `inputs.extras` may be a `Joint`, which keeps the cost of `coma` and
+            `maddpg` linear in N. A subclass does not inherit this, since its `call` may be another.
     """
 
     reads: ClassVar[tuple[str, ...]] = ("obs", "state")
     agentwise: ClassVar[bool] = False
     pools_entities: ClassVar[bool] = True
     trains_actor: ClassVar[bool] = False
+    takes_joint: ClassVar[bool] = False
 
     def __init__(self, spec: NetworkSpec) -> None:
         super().__init__()

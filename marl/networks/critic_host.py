@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -11,6 +11,7 @@ import tensorflow as tf
 from marl.batch import Tensor, Tensors, once
 from marl.errors import InputError
 from marl.kernels.backend import packing_of
+from marl.kernels.hoisting import hoisted
 from marl.networks import scope
 from marl.networks.base import Critic, CriticInputs
 from marl.networks.groups import Groups, merge_leading
@@ -36,6 +37,9 @@ class TeamCritic(keras.layers.Layer):
         outputs: The width of each one's last layer.
         sharing: Which agents share a last layer and, if the critic is `agentwise`, all of it.
         gain: The scale of the last layer's initial weights.
+
+    Attributes:
+        takes_joint: Whether `values` may be given a `Joint`.
     """
 
     def __init__(
@@ -54,6 +58,7 @@ class TeamCritic(keras.layers.Layer):
         self._spec = spec
         self._built_in = None if ":" in (config.critic or "") else built_in
         self._kind: type[Critic] = self._built_in or CRITICS.load(config.critic)
+        self.takes_joint: bool = vars(self._kind).get("takes_joint", False)
         self._groups = Groups(spec, sharing)
         self._count = count
         reads_obs = "obs" in self._kind.reads
@@ -78,8 +83,8 @@ class TeamCritic(keras.layers.Layer):
         """
         packing = packing_of(batch)
         seen = once(batch, (id(self), id(actor), training), lambda: self._inputs(batch, actor, training))
-        packed = {name: packing.pack(x) for name, x in actions.items()}
-        alternatives = next((x.shape[1] for x in packed.values() if x.shape.rank == 4), None)
+        packed = tf.nest.map_structure(packing.pack, dict(actions))
+        alternatives = next((x.shape[1] for x in tf.nest.flatten(packed) if x.shape.rank == 4), None)
         if alternatives:
             packed = {name: merge_leading(x) for name, x in packed.items()}
             seen = _repeated(seen, alternatives)
@@ -168,15 +173,13 @@ class ValueCritic(TeamCritic):
             values = tf.squeeze(self.values(batch, actor, training=training), -1)
             if values.shape[2] != self._spec.n_agents:
                 values = tf.tile(values, [1, 1, self._spec.n_agents])
-            return values * self.scale() + self._offset()
+            return values * self.scale() + self._steady(self._offset)
 
         return once(batch, (id(self), "values", training), compute)
 
     def scale(self) -> Tensor:
         """Return the running standard deviation of the returns, which is the critic's own unit."""
-        if self.moments is None:
-            return 1.0
-        return tf.cast(tf.maximum(self.moments.std(), _LEAST_SCALE), tf.float32)
+        return self._steady(self._scale)
 
     def observe_returns(self, returns: Tensor, mask: Tensor) -> None:
         """Update the statistics of `returns [B, T, N]`, and rescale the heads so that no value changes.
@@ -193,6 +196,15 @@ class ValueCritic(TeamCritic):
         for head in self.heads:
             head.kernel.assign(head.kernel * (old_scale / scale))
             head.bias.assign((head.bias * old_scale + old_offset - offset) / scale)
+
+    def _steady(self, statistic: Callable[[], Tensor]) -> Tensor:
+        """Compute a statistic once for all of a round's steps, unless a target's sync may change it."""
+        return statistic() if self._config.target else hoisted(statistic)
+
+    def _scale(self) -> Tensor:
+        if self.moments is None:
+            return 1.0
+        return tf.cast(tf.maximum(self.moments.std(), _LEAST_SCALE), tf.float32)
 
     def _offset(self) -> Tensor:
         return 0.0 if self.moments is None else tf.cast(self.moments.mean, tf.float32)

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from marl.batch import Tensor
-from marl.kernels.parts import Lookup
+from marl.kernels.parts import Joint, Lookup
 from marl.networks.base import Critic, CriticInputs, NetworkSpec
 from marl.networks.layers import MLP
 
@@ -47,8 +47,8 @@ class ObsCritic(Critic):
         parts.append(inputs.obs if "obs" in self.reads else inputs.state[:, None])
         if self.spec.n_agents > 1:
             parts.append(Lookup(np.eye(self.spec.n_agents, dtype=np.float32), inputs.agent))
-        if "acting" in inputs.extras:
-            parts.append(inputs.extras["acting"])
+        names = ("acting", *self.spec.config.extras)
+        parts += [inputs.extras[name] for name in names if name in inputs.extras]
         return self.mlp.over_parts(parts)
 
 
@@ -78,7 +78,13 @@ class DenseCritic(Critic):
 class JointActionCritic(DenseCritic):
     """Gives one value for the team, from the state and all the agents' actions."""
 
+    takes_joint = True
+
     def call(self, inputs: CriticInputs) -> Tensor:
+        """Give one value or, where the actions are a `Joint`, one for each agent's own action."""
         own = self.own_vectors(inputs, without="agent_id")  # an agent's place says who it is
-        joined = [tf.reshape(x, [-1, x.shape[1] * x.shape[2]]) for x in own]
-        return tf.expand_dims(self.mlp(tf.concat([inputs.state, *joined], axis=-1)), 1)
+        joined = [x if isinstance(x, Joint) else tf.reshape(x, [-1, x.shape[1] * x.shape[2]]) for x in own]
+        parts = [inputs.state, *joined]
+        if any(isinstance(x, Joint) for x in parts):
+            return self.mlp.over_parts([x if isinstance(x, Joint) else tf.expand_dims(x, 1) for x in parts])
+        return tf.expand_dims(self.mlp(tf.concat(parts, axis=-1)), 1)

@@ -29,7 +29,7 @@ class Default(Network):
         parts = [inputs.obs]
         if "agent_id" in inputs.extras and len(self.spec.members) > 1:
             parts.append(Lookup(self.ids, inputs.agent))  # a one-hot id, which is never written out
-        names = ("acting", "last_action", "last_reward")
+        names = ("advice", "acting", "last_action", "last_reward", *self.spec.config.extras)
         parts += [inputs.extras[name] for name in names if name in inputs.extras]
         return self.mlp.over_parts(parts)
 

@@ -33,6 +33,13 @@ class Groups:
         """Select one group's agents from each of `arrays [R, N, ...]`."""
         return {key: self.take(x, group) for key, x in arrays.items()}
 
+    def put(self, x: Tensor, own: Tensor, group: int) -> Tensor:
+        """Replace one group's agents in `x [B, t, N, ...]` with `own [B, t, n, ...]`."""
+        members = self.members[group]
+        places = np.arange(len(self.of_agent))
+        places[members] = len(places) + np.arange(len(members))
+        return tf.gather(tf.concat([x, own], axis=2), places, axis=2)
+
     def map_rows(
         self, function: Callable[[Any, Tensors], Tensors], layers: Sequence[Any], rows: Tensors, agent: Tensor
     ) -> Tensors:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+import copy
+from typing import Self
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from marl.batch import Tensor, Tensors, used_controls
+from marl.networks.correction import Correction, rules_margin
 from marl.networks.groups import Groups
 from marl.ops import choices
 from marl.ops.distributions import ActionDistribution, SquashedDistribution
@@ -28,14 +31,22 @@ class Head:
         log_std: The variables of a Gaussian policy, one for each group of agents.
     """
 
-    gain: ClassVar[float]
+    gain: float
     outputs: int
     log_std: tuple[tf.Variable, ...] = ()
+    correction: Correction | None = None
 
     def layer(self, outputs: int | None = None) -> keras.layers.Layer:
         """Make a new last layer."""
         initializer = keras.initializers.VarianceScaling(self.gain**2, "fan_in", "uniform")
         return keras.layers.Dense(outputs or self.outputs, kernel_initializer=initializer)
+
+    def correct(self, spec: TeamSpec) -> None:
+        """Make this a policy's head that starts as the rule, if the team is `advised` by one."""
+        if spec.advised:
+            self.correction = Correction(spec)
+            self.outputs += self.correction.nudges
+            self.gain = 1e-9
 
     def scores(self, outputs: Tensor, inputs: Tensors) -> Tensor:
         """Turn the last layer's outputs into scores `[R, P]`."""
@@ -44,6 +55,14 @@ class Head:
     def greedy(self, scores: Tensor, inputs: Tensors) -> Tensors:
         """Choose the best `actions [R, K]` and `controls [R, C]`."""
         raise NotImplementedError
+
+    def favouring_rule(self, scores: Tensor, advice: Tensor, progress: Tensor) -> Tensor:
+        """Give the scores that `greedy` goes by in a correction. A policy's own favour the rule already."""
+        return scores
+
+    def of_group(self, group: int) -> Self:
+        """Return a head whose `scores` serve one group's agents, and read no other group's variables."""
+        return self
 
 
 class QHead(Head):
@@ -63,6 +82,10 @@ class QHead(Head):
         best = choices.best_legal(scores, self.flat.legal(inputs["legal"]))
         return {"actions": self.flat.branches(best)}
 
+    def favouring_rule(self, scores: Tensor, advice: Tensor, progress: Tensor) -> Tensor:
+        """Add a fading margin to the value of the rule's choice. The values that are learnt have none."""
+        return scores + rules_margin(progress) * tf.cast(self.flat.legal(advice > 0.5), tf.float32)
+
 
 class PolicyHead(Head):
     """Scores are the parameters of an `ActionDistribution`, whose deviations do not depend on the input.
@@ -79,16 +102,18 @@ class PolicyHead(Head):
         self._squash = squash
         self._used = used_controls(spec)
         self.outputs = sum(spec.action_sizes) + spec.n_controls
+        self.correct(spec)
         if spec.n_controls:
             start = tf.fill([spec.n_controls], keras.ops.log(float(initial_std)))
             self.log_std = tuple(tf.Variable(start) for _ in range(self._groups.max() + 1))
 
     def scores(self, outputs: Tensor, inputs: Tensors) -> Tensor:
+        if self._squash and self.log_std:
+            outputs = _with_tanh(outputs, sum(self._sizes), self._used.shape[1], 2 if self.correction else 1)
+        if self.correction:
+            outputs = self.correction(outputs, inputs["advice"])
         if not self.log_std:
             return outputs
-        if self._squash:
-            logits = sum(self._sizes)
-            outputs = tf.concat([outputs[:, :logits], tf.tanh(outputs[:, logits:])], axis=1)
         group = tf.one_hot(tf.gather(self._groups, inputs["agent"]), len(self.log_std))
         return tf.concat([outputs, group @ tf.stack(self.log_std)], axis=1)
 
@@ -99,6 +124,14 @@ class PolicyHead(Head):
     def distribution(self, scores: Tensor, legal: Tensor) -> ActionDistribution:
         """Build the team's action distributions from `scores [..., N, P]`."""
         return ActionDistribution(scores, self._sizes, legal, self._used)
+
+    def of_group(self, group: int) -> Self:
+        """Return a head for the `scores` and the `distribution` of one group's agents alone."""
+        head = copy.copy(self)
+        head.log_std = self.log_std[group : group + 1]
+        head._groups = np.zeros_like(self._groups)
+        head._used = self._used[self._groups == group]
+        return head
 
 
 class SquashedHead(Head):
@@ -114,14 +147,19 @@ class SquashedHead(Head):
         self._used = used_controls(spec)
         self._squash = squash
         self.outputs = sum(spec.action_sizes) + 2 * spec.n_controls
+        self.correct(spec)
 
     def scores(self, outputs: Tensor, inputs: Tensors) -> Tensor:
         controls = self._used.shape[1]
+        if self.correction:  # which adds to the control itself, and not to what is squashed
+            if self._squash:
+                outputs = _with_tanh(outputs, sum(self._sizes), controls, 2)
+            outputs = self.correction(outputs, inputs["advice"])
         if not controls:
             return outputs
         low, high = _LOG_STD_RANGE
         log_std = low + (high - low) * tf.sigmoid(outputs[:, -controls:] + 1.5)  # it starts near 0.6
-        if self._squash:
+        if self._squash and not self.correction:
             return tf.concat([outputs[:, :-controls], log_std], axis=1)
         logits = sum(self._sizes)
         own = outputs[:, logits:-controls]
@@ -137,3 +175,10 @@ class SquashedHead(Head):
     def distribution(self, scores: Tensor, legal: Tensor) -> SquashedDistribution:
         """Build the team's action distributions from `scores [..., N, P]`."""
         return SquashedDistribution(scores, self._sizes, legal, self._used)
+
+
+def _with_tanh(outputs: Tensor, start: int, count: int, reach: int) -> Tensor:
+    """Squash `count` columns of `outputs [R, P]`, from `start` on, to ±`reach`. A correction needs ±2."""
+    stop = start + count
+    squashed = tf.tanh(outputs[:, start:stop])
+    return tf.concat([outputs[:, :start], squashed if reach == 1 else reach * squashed, outputs[:, stop:]], 1)

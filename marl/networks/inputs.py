@@ -10,16 +10,18 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from marl.batch import Tensor, Tensors, history_layout, presence_key, select
+from marl.batch import EXTRA, Tensor, Tensors, extra_fields, history_layout, presence_key, select
 from marl.config.common import Config
 from marl.kernels.backend import packing_of
 from marl.networks.base import CriticInputs, NetworkInputs, NetworkSpec
 from marl.networks.encoders import Encoder
+from marl.networks.graph_inputs import graph_inputs
 from marl.networks.groups import merge_leading, sizes, split_leading
-from marl.networks.normalisers import EntityNormaliser, Moments, Normaliser, column_scalings
+from marl.networks.normalisers import STATISTIC, EntityNormaliser, Moments, Normaliser, column_scalings
 from marl_envs import Part, TeamSpec
+from marl_envs.codec.graphs import EDGES, LINKS
 from marl_envs.codec.resize import common_parts, entity_counts
-from marl_envs.parts import OTHER, segments
+from marl_envs.parts import OTHER, graphs_of, segments
 from marl_envs.spec import Layout
 
 Counts = Mapping[str, Any]  # the number of entities in each list, as an integer or a tensor
@@ -91,11 +93,14 @@ class TeamInputs(ObservationScaler):
         self._spec = spec
         self._config = config
         self._parts = tuple(segments(spec))
-        self.reward_moments = Moments([])
+        self._graphs = tuple(graphs_of(spec))
+        self.reward_moments = Moments([], STATISTIC)
 
     def preprocessed(self, steps: Tensors, counts: Counts) -> Tensors:
         """Preprocess `obs` and `last_reward` in `steps [R, N, ...]`."""
         steps = dict(steps)
+        if self._graphs:
+            steps["unscaled"] = steps["obs"]  # which says what nodes and edges there are
         if "obs" in steps:
             steps["obs"] = self.scaled(steps["obs"], steps["agent"], counts)
         if self._config.last_reward:
@@ -114,9 +119,15 @@ class TeamInputs(ObservationScaler):
         if encoder is not None:
             rows = {key: merge_leading(x) for key, x in select(steps, "obs").items()}
             obs = split_leading(encoder(rows, training=training), agent)
-        return NetworkInputs(
-            obs, self._named_parts(steps, counts), self._extras(steps), alive, progress, agent
-        )
+        parts = self._named_parts(steps, counts)
+        graphs = {}
+        for name in self._graphs if "obs" in steps else ():
+            unscaled = {part.name: x for part, x in self._split(steps["unscaled"], self._parts, counts)}
+            lists = [unscaled[name + suffix] for suffix in ("", EDGES, LINKS)]
+            graphs[name] = graph_inputs(parts[name], parts.pop(name + EDGES), lists)
+            del parts[name + LINKS]
+        neighbours = tf.cast(steps.get("neighbours", alive[..., None][..., :0]), tf.float32)
+        return NetworkInputs(obs, parts, self._extras(steps), alive, progress, agent, graphs, neighbours)
 
     def describe(self, inputs: NetworkInputs | CriticInputs, members: Iterable[int]) -> NetworkSpec:
         """Return the spec of a network that these `members` share, and that will get inputs like these."""
@@ -130,6 +141,7 @@ class TeamInputs(ObservationScaler):
             obs_size=inputs.obs.shape[2],
             parts=parts,
             targets=targets,
+            graphs=tuple(inputs.graphs),
             members=tuple(map(int, members)),
             team=self._spec,
             config=self._config,
@@ -155,11 +167,13 @@ class TeamInputs(ObservationScaler):
         return parts
 
     def _extras(self, steps: Tensors) -> Tensors:
-        """Return what the settings add to an agent's observation, as vectors `[R, N, k]`."""
+        """Return what the settings and the actor add to an agent's observation, as vectors `[R, N, k]`."""
         spec = self._spec
         extras = {}
         if self._config.agent_id and spec.n_agents > 1:
             extras["agent_id"] = tf.one_hot(steps["agent"], spec.n_agents)
+        if spec.advised:
+            extras["advice"] = steps["advice"]
         if spec.turn_based:
             extras["acting"] = tf.cast(steps["acting"], tf.float32)[..., None]
         if self._config.last_action:
@@ -168,7 +182,7 @@ class TeamInputs(ObservationScaler):
             extras["last_action"] = tf.concat(choices + controls, axis=-1)
         if self._config.last_reward:
             extras["last_reward"] = steps["last_reward"][..., None]
-        return extras
+        return extras | {name: steps[EXTRA + name] for name in self._config.extras}
 
 
 def obs_encoder(spec: TeamSpec, config: Config) -> Encoder | None:
@@ -185,7 +199,8 @@ def agent_layout(spec: TeamSpec, config: Config, memory_size: int) -> Layout:
         "last_reward": config.last_reward,
     }
     team = spec.observation_layout() | history_layout(spec)
-    team = select(team, "obs", "legal", *(key for key in wanted if wanted[key]))
+    team = select(team, "obs", "legal", "advice", *(key for key in wanted if wanted[key]))
+    team |= extra_fields(spec, config.extras)
     layout = {key: (shape[1:], dtype) for key, (shape, dtype) in team.items()}
     layout["agent"] = ((), np.dtype(np.int32))
     if memory_size:
@@ -199,12 +214,16 @@ def targeted_lists(spec: TeamSpec) -> list[Part]:
     return sorted(targeted, key=lambda part: part.first_action or 0)
 
 
-def packed_steps(batch: Tensors, keys: Iterable[str], spec: TeamSpec) -> Tensors:
-    """Pack these fields of a batch, and the index `agent`, into an entry for each step and agent."""
+def packed_steps(batch: Tensors, keys: Iterable[str], spec: TeamSpec, agents: Tensor = None) -> Tensors:
+    """Pack these fields of a batch, and the index `agent`, into an entry for each step and agent.
+
+    `agents` holds the indices of the batch's agents, where those are not the whole team.
+    """
+    agents = np.arange(spec.n_agents) if agents is None else agents
     packing = packing_of(batch)
     steps = {key: packing.pack(batch[key]) for key in keys if key not in ("agent", "memory", "alive")}
     steps["alive"] = packing.pack(batch[presence_key(spec)])
-    steps["agent"] = tf.tile(tf.range(spec.n_agents)[None], [tf.shape(steps["alive"])[0], 1])
+    steps["agent"] = tf.tile(agents[None].astype(np.int32), [tf.shape(steps["alive"])[0], 1])
     if "last_reward" in steps:
-        steps["last_reward"] = tf.tile(steps["last_reward"][:, None], [1, spec.n_agents])
+        steps["last_reward"] = tf.tile(steps["last_reward"][:, None], [1, len(agents)])
     return steps

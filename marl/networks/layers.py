@@ -11,7 +11,7 @@ import tensorflow as tf
 from marl.batch import Tensor
 from marl.config.keys import NetworkSettings
 from marl.kernels.backend import active_backend
-from marl.kernels.parts import Lookup, side_by_side, width_of
+from marl.kernels.parts import Joint, Lookup, side_by_side, width_of
 from marl.networks.base import NetworkInputs
 from marl.networks.groups import merge_leading, split_leading
 from marl.networks.recurrence import GRU, LSTM
@@ -30,13 +30,13 @@ class MLP(keras.layers.Layer):
     def call(self, x: Tensor) -> Tensor:
         return self._layers_from(0, x)
 
-    def over_parts(self, parts: Sequence[Tensor | Lookup]) -> Tensor:
+    def over_parts(self, parts: Sequence[Tensor | Lookup | Joint]) -> Tensor:
         """Apply the layers to several inputs side by side, and return `[R, N, F]`.
 
         A part is `[R, N, k]`, or `[R, 1, k]` if it is the same for every agent, or a `Lookup` with indices
-        `[R, N]`. The first layer multiplies the last two kinds before it repeats them.
+        `[R, N]`, or a `Joint`. The first layer multiplies the last three kinds before it repeats them.
         """
-        shaped = [part.indices if isinstance(part, Lookup) else part for part in parts]
+        shaped = [part[1] if isinstance(part, Lookup | Joint) else part for part in parts]  # [R, n, ...]
         widest = max(shaped, key=lambda x: x.shape[1] != 1)
         rows = [_as_rows(part, widest.shape[1]) for part in parts]
         if not self.dense:
@@ -56,7 +56,9 @@ class MLP(keras.layers.Layer):
         return self.norms[i] if self.norms else None
 
 
-def _as_rows(part: Tensor | Lookup, n_agents: int) -> Tensor | Lookup:
+def _as_rows(part: Tensor | Lookup | Joint, n_agents: int) -> Tensor | Lookup | Joint:
+    if isinstance(part, Joint):
+        return part
     if isinstance(part, Lookup):
         return Lookup(part.table, tf.reshape(part.indices, [-1]))
     if part.shape[1] == 1 and n_agents != 1:

@@ -6,6 +6,7 @@ OF_AN_AGENT = {
     "obs": "The agent's observation: flat, unscaled and padded with zeros. env_spec.parts names its columns.",
     "obs_image": "An image that the agent sees, as [height, width, channels].",
     "legal": "True for each action that is allowed; the branches' masks side by side.",
+    "advice": "The action of the rule that this policy corrects: one-hot choices, then as in `controls`.",
     "acting": "Whether it is the agent's turn.",
     "last_actions": "The agent's previous action; -1 at the start of an episode, or if it did not act.",
     "last_controls": "The agent's previous controls; 0 at the start of an episode.",
@@ -24,6 +25,7 @@ OF_AN_AGENT = {
 OF_A_TEAM = OF_AN_AGENT | {
     "alive": "False for an agent that is absent, or has left. It observes zeros.",
     "agent": "The index in `agents` of the agent that this one is, or that a further one is like.",
+    "neighbours": "True in row i for each teammate that agent i can hear.",
     "entities": "The length of each list of entities in `obs`, in their order. All rows agree.",
     "noise": (
         "Zeros for the likeliest actions. To draw them: Gumbel noise for each logit, and then standard "

@@ -11,8 +11,10 @@ import tensorflow as tf
 from marl.batch import Tensor
 from marl.config.sections import ObservationScaling, Scaling
 from marl.kernels.backend import active_backend
+from marl.kernels.hoisting import hoisted
 from marl_envs import TeamSpec
 
+STATISTIC = "input_statistic"  # names the variables that change between updates, and never within one
 _ROUNDING = 1e-8
 _LEAST_VARIANCE = 1e-70  # below this, 1 / std overflows float32
 _MOST_DEVIATIONS = 10.0  # unless `clip` says otherwise: a column that was constant so far can jump by many
@@ -21,11 +23,11 @@ _MOST_DEVIATIONS = 10.0  # unless `clip` says otherwise: a column that was const
 class Moments(tf.Module):
     """The mean and variance of all that was seen, merged batch by batch (Chan et al. 1979)."""
 
-    def __init__(self, shape: Sequence[int]) -> None:
+    def __init__(self, shape: Sequence[int], name: str | None = None) -> None:
         super().__init__(name="moments")
-        self.count = tf.Variable(np.full(shape, 0.0), trainable=False)
-        self.mean = tf.Variable(np.full(shape, 0.0), trainable=False)
-        self.variance = tf.Variable(np.full(shape, 1.0), trainable=False)
+        self.count = tf.Variable(np.full(shape, 0.0), trainable=False, name=name)
+        self.mean = tf.Variable(np.full(shape, 0.0), trainable=False, name=name)
+        self.variance = tf.Variable(np.full(shape, 1.0), trainable=False, name=name)
 
     def update(self, x: Tensor, weight: Tensor, horizon: float = np.inf) -> None:
         """Add rows `x [R, *shape]` with `weight`, which broadcasts against them.
@@ -46,8 +48,10 @@ class Moments(tf.Module):
 
     def std(self) -> Tensor:
         """Return the standard deviation. What has never varied gets its own size instead, and zeros get 1."""
-        size = tf.where(self.mean != 0, tf.abs(self.mean), tf.ones_like(self.mean))
-        return tf.where(self.has_varied(), tf.sqrt(self.variance), size)
+        mean = self.mean.read_value()
+        variance = self.variance.read_value()
+        size = tf.where(mean != 0, tf.abs(mean), tf.ones_like(mean))
+        return tf.where(varies(variance, mean), tf.sqrt(variance), size)
 
 
 def varies(variance: Tensor, mean: Tensor) -> Tensor:
@@ -83,7 +87,7 @@ class Normaliser(keras.layers.Layer):
         self._standardise = np.array([[s.standardise for s in row] for row in scalings], bool)
         self._clip[self._standardise & np.isinf(self._clip)] = _MOST_DEVIATIONS
         if self._standardise.any():
-            self.moments = [Moments(self._scale.shape[1:]) for _ in range(max(groups) + 1)]
+            self.moments = [Moments(self._scale.shape[1:], STATISTIC) for _ in range(max(groups) + 1)]
         self.built = True
 
     def call(self, x: Tensor, agent: Tensor) -> Tensor:
@@ -91,17 +95,22 @@ class Normaliser(keras.layers.Layer):
         if (self._scale != 1).any():
             x *= tf.gather(self._scale, agent)
         if self._standardise.any():
-            mean = tf.gather(tf.cast([m.mean for m in self.moments], tf.float32), self._groups)
-            std = tf.gather(tf.cast([m.std() for m in self.moments], tf.float32), self._groups)
-            if self._keeps_constant:
-                mean *= tf.cast(tf.reduce_any([m.has_varied() for m in self.moments]), tf.float32)
-            mean = tf.where(self._standardise, mean, 0.0)
-            factor = tf.where(self._standardise, 1 / std, 1.0)
+            mean, factor = hoisted(self._tables)
             return active_backend().standardise(x, mean, factor, self._clip, agent)
         if np.isfinite(self._clip).any():
             bound = tf.gather(self._clip, agent)
             x = tf.maximum(tf.minimum(x, bound), -bound)
         return x
+
+    def _tables(self) -> tuple[Tensor, Tensor]:
+        """Compute what to subtract from each agent's columns, and what to multiply by then, as `[N, D]`."""
+        mean = tf.gather(tf.cast([m.mean for m in self.moments], tf.float32), self._groups)
+        factor = 1 / tf.gather(tf.cast([m.std() for m in self.moments], tf.float32), self._groups)
+        if self._keeps_constant:
+            mean *= tf.cast(tf.reduce_any([m.has_varied() for m in self.moments]), tf.float32)
+        if self._standardise.all():
+            return mean, factor
+        return tf.where(self._standardise, mean, 0.0), tf.where(self._standardise, factor, 1.0)
 
     def observe(self, x: Tensor, present: Tensor) -> None:
         """Add `x [R, N, D]`, where `present [R, N]` or `[R, N, D]`, to the statistics."""
@@ -128,7 +137,7 @@ class EntityNormaliser(keras.layers.Layer):
         super().__init__()
         self._settings = settings
         if settings.standardise:
-            self.moments = Moments([features])
+            self.moments = Moments([features], STATISTIC)
         self.built = True
 
     def call(self, x: Tensor) -> Tensor:
@@ -136,10 +145,14 @@ class EntityNormaliser(keras.layers.Layer):
         settings = self._settings
         y = x * settings.scale if settings.scale != 1 else x
         if settings.standardise:
-            mean = self.moments.mean * tf.cast(self.moments.has_varied(), tf.float64)
-            y = (y - tf.cast(mean, tf.float32)) * (_is_there(x) / tf.cast(self.moments.std(), tf.float32))
+            mean, std = hoisted(self._mean_and_std)
+            y = (y - mean) * (_is_there(x) / std)
         bound = settings.clip or (_MOST_DEVIATIONS if settings.standardise else None)
         return tf.maximum(tf.minimum(y, bound), -bound) if bound else y
+
+    def _mean_and_std(self) -> tuple[Tensor, Tensor]:
+        mean = self.moments.mean * tf.cast(self.moments.has_varied(), tf.float64)
+        return tf.cast(mean, tf.float32), tf.cast(self.moments.std(), tf.float32)
 
     def observe(self, x: Tensor, present: Tensor) -> None:
         """Add the entities `x [R, N, K, F]` of the agents that are `present [R, N]` to the statistics."""

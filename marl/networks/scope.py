@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from marl.batch import Tensor, Tensors
@@ -33,6 +34,7 @@ class Scope:
 
 
 _SCOPE: ContextVar[Scope | None] = ContextVar("scope", default=None)
+_RECORD: ContextVar[dict[str, list[np.ndarray]] | None] = ContextVar("record", default=None)
 
 
 @contextmanager
@@ -58,6 +60,24 @@ def counting(steps: Callable[[], Tensor] | None) -> Iterator[None]:
         scope.counted = before
 
 
+@contextmanager
+def recording() -> Iterator[dict[str, list[np.ndarray]]]:
+    """Collect, by name, the whole of each tensor that is logged or shown while layers run eagerly."""
+    record: dict[str, list[np.ndarray]] = defaultdict(list)
+    token = _RECORD.set(record)
+    try:
+        yield record
+    finally:
+        _RECORD.reset(token)
+
+
+def show(name: str, x: Tensor) -> None:
+    """Add `x` to the record, if one is being made."""
+    record = _RECORD.get()
+    if record is not None and tf.executing_eagerly():
+        record[name].append(np.asarray(x, np.float32))
+
+
 def progress() -> Tensor:
     """Return the share of the run that is done. Outside an update it is 1."""
     scope = _SCOPE.get()
@@ -69,6 +89,7 @@ def log(name: str, x: Tensor, by_step: bool = False) -> None:
 
     With `by_step`, its second axis is time, and may have a final step that does not count.
     """
+    show(name, x)
     scope = _SCOPE.get()
     if scope is None or scope.counted is None:
         return
@@ -109,3 +130,7 @@ class Logging(keras.layers.Layer):
         """Add the mean of `x` to `metrics.jsonl` under `name`. Padding and other copies are left out."""
         if not self.is_target:
             log(name, x)
+
+    def show(self, name: str, x: Tensor) -> None:
+        """Add `x` to a trace of an episode, as `log` does too, but nothing to `metrics.jsonl`."""
+        show(name, x)

@@ -28,6 +28,8 @@ def free_axes(layout: Layout, free: Collection[str], has_targets: bool) -> dict[
         return {}
     agents = "agents" if "agents" in free else None
     axes: dict[str, tuple[str | None, ...]] = {key: (agents,) for key in (*layout, *_OUTPUTS)}
+    if "neighbours" in layout:
+        axes["neighbours"] = (agents, agents)
     if "entities" in free:
         axes |= {"entities": (), "obs": (agents, "columns")}
         axes |= {"legal": (agents, "actions"), "scores": (agents, "scores")} if has_targets else {}
@@ -56,6 +58,8 @@ def ties_of_settings(config: Config, spec: TeamSpec, kind: type[Network]) -> dic
         ties["agents"] = "agent_id: true"
     if kind.agentwise or not kind.pools_entities:
         ties["entities"] = "network: default"
+    elif spec.advised and targeted_lists(spec):
+        ties["entities"] = "from_baseline: correction"
     elif config.last_action and targeted_lists(spec):
         ties["entities"] = "last_action: true"
     return ties

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from marl.batch import Tensor, Tensors, once
+from marl.batch import Tensor, Tensors, once, select
 from marl.config.common import Config
 from marl.errors import TiedToSize, one_line
 from marl.kernels.backend import packing_of
@@ -28,6 +28,7 @@ from marl.networks.inputs import Counts, TeamInputs, agent_layout, obs_encoder, 
 from marl.networks.meanings import AGENT_ROWS, OF_A_TEAM, OF_AN_AGENT, team_rows
 from marl.networks.recurrence import OneStep, Recurrence, Sequences
 from marl.networks.tower import Tower
+from marl.ops.batches import of_agents
 from marl.parts import NETWORKS
 from marl_envs import TeamSpec
 from marl_envs.codec.resize import with_entities
@@ -53,6 +54,7 @@ class TeamNetwork(AgentNetwork):
 
     Attributes:
         input_layout: The inputs of `step`, for one row: an agent if the network is `agentwise`, else a team.
+        extras: The name and the width of each array that the actor adds to its inputs.
         hidden_size: H, the width of the features that the head reads.
         tied_by: The settings that are known to fix the number of "agents" and of "entities".
         free: The sizes that `step` leaves open, as it does in an export.
@@ -71,12 +73,15 @@ class TeamNetwork(AgentNetwork):
         self._config = config
         self._kind = kind
         self.head = head
+        self.extras = tuple(config.extras.items())
         self.groups = Groups(spec, config.sharing)
         self.agentwise = kind.agentwise
         self.communicates = bool(kind.communicates) and spec.n_agents > 1
         self.inputs = TeamInputs(spec, config, kind.pools_entities)
         self.n_agents, self.counts = size or (spec.n_agents, self.inputs.counts)
         self.progress = tf.Variable(0.0, trainable=False)
+        # The rule's margin over Q-values fades with this, which a longer or a later run does not set back.
+        self.furthest = tf.Variable(0.0, trainable=False) if spec.advised and not head.correction else None
 
         self.towers = [self._new_tower(members) for members in self.groups.members]
         self.log_std = list(head.log_std)
@@ -99,6 +104,8 @@ class TeamNetwork(AgentNetwork):
 
     def decide(self, inputs: Tensors, outputs: Tensors) -> Tensors:
         scores = outputs["scores"]
+        if self.spec.advised:
+            scores = self.head.favouring_rule(scores, inputs["advice"], self.furthest)
         if self.agentwise:
             return self.head.greedy(scores, inputs)
         if self.towers[0].targeted and not self.spec.n_controls:  # the number of actions follows the entities
@@ -186,10 +193,7 @@ class TeamNetwork(AgentNetwork):
         """Return the last layer's outputs and the features at the packed steps."""
         packing = packing_of(batch)
         steps = self.packed_inputs(batch)
-        if "memory" in batch:
-            start = packing.first(batch["memory"])
-        else:  # a dataset's sequences start from zeros
-            start = tf.zeros([packing.size, self.n_agents, self.memory_size])
+        start = self._first_memory(batch)
         if not self.agentwise:
             return self._run_on_team(steps, self.counts, Sequences(start, packing, training), training)
 
@@ -201,6 +205,54 @@ class TeamNetwork(AgentNetwork):
         outputs, hidden = zip(*results, strict=True)
         return self.groups.join(outputs), self.groups.join(hidden)
 
+    def _first_memory(self, batch: Tensors) -> Tensor:
+        """Return the hidden states at which the packed sequences start. A dataset's start from zeros."""
+        packing = packing_of(batch)
+        if "memory" in batch:
+            return packing.first(batch["memory"])
+        return tf.zeros([packing.size, batch["alive"].shape[2], self.memory_size])
+
+    # Learning, one group at a time
+
+    def unroll_group(self, batch: Tensors, group: int, training: bool = False) -> Unrolled:
+        """Run one group's tower alone, and return the outputs `[B, t, n, ...]` of its n agents.
+
+        If the network is `agentwise`, the batch need hold only these agents.
+        """
+        members = self.groups.members[group]
+        tower = self.towers[group]
+        if self.agentwise:
+            batch = of_agents(batch, members.tolist())
+            steps = packed_steps(batch, self._layout(of_team=False), self.spec, members)
+            steps = self.inputs.preprocessed(steps, self.counts)
+            start = self._first_memory(batch)
+        else:
+            steps = self.packed_inputs(batch)
+            start = self._first_memory(batch)[
+                ..., group * tower.memory_size : (group + 1) * tower.memory_size
+            ]
+
+        packing = packing_of(batch)
+        recurrence = Sequences(start, packing, training)
+        with scope.counting(packing.real_rows if training else None):
+            outputs, hidden = self._run_tower(tower, steps, self.counts, recurrence, training)
+        if not self.agentwise:
+            outputs = self.groups.take(outputs, group)
+            hidden = self.groups.take(hidden, group)
+            steps = self.groups.take_all(select(steps, "legal", "agent", "advice"), group)
+        scores = self.head.of_group(group).scores(merge_leading(outputs), _head_inputs(steps))
+        return Unrolled(packing.unpack(split_leading(scores, outputs)), packing.unpack(hidden))
+
+    def unroll_beside(self, batch: Tensors, group: int, others: Unrolled, training: bool = False) -> Unrolled:
+        """Return the team's outputs: one group's from its tower, and the rest as they are in `others`.
+
+        They are kept as the batch's `unroll`, so a loss and its critics run no further tower.
+        """
+        own = self.unroll_group(batch, group, training)
+        team = Unrolled(*(self.groups.put(x, new, group) for x, new in zip(others, own, strict=True)))
+        once(batch, (id(self), "outputs", training), lambda: tuple(map(packing_of(batch).pack, team)))
+        return once(batch, (id(self), "unroll", training), lambda: team)
+
     def group_weights(self, group: int) -> list[Any]:
         """List the layers and variables that only one group of agents uses."""
         return [self.towers[group], *self.log_std[group : group + 1]]
@@ -210,6 +262,8 @@ class TeamNetwork(AgentNetwork):
 
     def set_progress(self, progress: Tensor) -> None:
         self.progress.assign(progress, read_value=False)
+        if self.furthest is not None:
+            self.furthest.assign(tf.maximum(self.furthest, progress), read_value=False)
 
     # Running the towers
 
@@ -258,6 +312,8 @@ class TeamNetwork(AgentNetwork):
     def _layout(self, of_team: bool) -> Layout:
         """Declare what one agent is given at a step, or the whole team."""
         layout = agent_layout(with_entities(self.spec, self.counts), self._config, self.memory_size)
+        if self.spec.neighbours and not self.agentwise:
+            layout["neighbours"] = ((self.n_agents,), np.dtype(np.bool_))
         if not of_team:
             return layout
         layout["alive"] = ((), np.dtype(np.bool_))
@@ -307,4 +363,4 @@ class TeamNetwork(AgentNetwork):
 
 def _head_inputs(steps: Tensors) -> Tensors:
     """Return what a head reads of `steps [R, N, ...]`, with a row for each agent."""
-    return {key: merge_leading(steps[key]) for key in ("legal", "agent") if key in steps}
+    return {key: merge_leading(steps[key]) for key in ("legal", "agent", "advice") if key in steps}

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         at_steps,
         first_step,
         last_observation,
+        of_agents,
         real_observations,
         real_steps,
         step_mean,

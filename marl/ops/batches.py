@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import tensorflow as tf
 
-from marl.batch import PER_SEQUENCE, Batch, Tensor, Tensors, is_observed, once
+from marl.batch import PER_SEQUENCE, Batch, Tensor, Tensors, is_observed, kind_of, once
 from marl.kernels.backend import packing_of
 
 
@@ -66,6 +68,20 @@ def last_observation(batch: Tensors) -> Tensors:
         return first_step(batch) | last
 
     return once(batch, "last_observation", cut)
+
+
+def of_agents(batch: Tensors, agents: Sequence[int]) -> Tensors:
+    """Return the batch of these `agents` alone. One that holds no others stays as it is."""
+    n = batch["alive"].shape[2]
+    if n == len(agents):
+        return batch
+
+    def cut(key: str, x: Tensor) -> Tensor:
+        axis = 1 if key in PER_SEQUENCE else 2
+        has_agents = kind_of(key) != "state" and x.shape.rank > axis and x.shape[axis] == n
+        return tf.gather(x, agents, axis=axis) if has_agents else x
+
+    return once(batch, ("of_agents", *agents), lambda: Batch({key: cut(key, x) for key, x in batch.items()}))
 
 
 def _has_steps(key: str) -> bool:

@@ -20,12 +20,12 @@ def discounted_sum(terms: Tensor, factors: Tensor) -> Tensor:
     return active_backend().discounted_sum(terms, factors)
 
 
-def lambda_returns(rewards: Tensor, discounts: Tensor, values: Tensor, mask: Tensor, lam: float) -> Tensor:
+def lambda_returns(rewards: Tensor, discounts: Tensor, values: Tensor, mask: Tensor, lam: Tensor) -> Tensor:
     """Compute TD(λ) returns (Sutton and Barto 2018, ch. 12).
 
     `G[t] = r[t] + γ((1 - λ) V[t + 1] + λ G[t + 1])`
     """
-    if lam == 0:
+    if not tf.is_tensor(lam) and lam == 0:
         return tf.stop_gradient(mask * (rewards + discounts * values[:, 1:]))
     onward = lam * _later(mask)
     return discounted_sum(mask * (rewards + discounts * (1 - onward) * values[:, 1:]), discounts * onward)

@@ -9,14 +9,21 @@ from marl.reports.figures.canvas import COLUMN, PaperFigure, typeset_maths
 from marl.reports.formats import Table
 from marl.reports.formulas import Formulas, to_html
 
-_HEAD = """<!DOCTYPE html>
+_DOCUMENT = """<!DOCTYPE html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>marl-run report</title>
+<title>{title}</title>
 <link rel="icon" href="data:,">
-<style>
+<style>{style}</style>
+</head>
+<body>
+{body}
+</body>
+</html>
+"""
+_STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1a1a1a; background: #fff; max-width: 62rem;
        margin: 2rem auto; padding: 0 1rem; }
 h1, h2, h3, p { overflow-wrap: anywhere; }
@@ -29,9 +36,7 @@ th, td { padding: .25rem .7rem; text-align: left; vertical-align: top; border-bo
 th { border-color: #555; }
 .number { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums; }
 #problems, #warnings { background: #fff4e0; }
-</style>
-</head>
-<body>"""
+"""
 
 
 class Page:
@@ -41,7 +46,7 @@ class Page:
         self._formulas = formulas
         self.figures: dict[str, PaperFigure] = {}
         self.tables: dict[str, Table] = {}
-        self._parts: list[str | tuple[str, str]] = [_HEAD]  # HTML, or a figure's name and description
+        self._parts: list[str | tuple[str, str]] = []  # HTML, or a figure's name and description
 
     def say(self, text: str, tag: str = "p") -> None:
         self._parts.append(f"<{tag}>{to_html(text, self._formulas)}</{tag}>")
@@ -77,7 +82,12 @@ class Page:
                 name, description = part
                 part = image(self.figures[name], files[f"figures/{name}.png"], description)
             parts.append(part)
-        return files | {"report.html": "\n".join([*parts, "</body>\n</html>\n"]).encode()}
+        return files | {"report.html": document("marl-run report", parts).encode()}
+
+
+def document(title: str, parts: list[str], style: str = "") -> str:
+    """Put pieces of HTML into a page, with more rules of `style`."""
+    return _DOCUMENT.format(title=escape(title), style=_STYLE + style, body="\n".join(parts))
 
 
 def image(figure: PaperFigure, png: bytes, description: str) -> str:

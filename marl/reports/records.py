@@ -24,7 +24,7 @@ CSV = "CSV"
 MARL_EVAL = "marl-eval"
 EPYMARL = "EPyMARL"
 PYMARL = "PyMARL"
-_GROUP_TEXTS = ("label", "config_name", "own_metric", "origin")
+_GROUP_TEXTS = ("label", "config_name", "own_metric", "origin", "task_name")
 _RUN_FIELDS = ("seed", "status", "planned", "episodes")
 _OPTIONAL_RUN_FIELDS = ("agents", "time_limit", "reductions", "warnings", "centralised")
 
@@ -52,6 +52,8 @@ class Record:
     """The run's `metric`, if it has one."""
     origin: str = ""
     """The kind of file that an outside result came from. Empty for our own runs."""
+    task_name: str = ""
+    """What `eval_tasks` calls the task that it was scored on, if anything."""
     agents: int = 0
     """The size of the team, or 0 if that is not known."""
     time_limit: int = 0

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from marl.config.metric import WIN_RATE
 from marl.errors import InputError
 from marl.files import atomic, new_path
-from marl.reports import tables, wording
+from marl.reports import goals, tables, wording
 from marl.reports.arrangement import Arrangement, arrange
 from marl.reports.arrangement.metric import choose_metric
 from marl.reports.comparisons import Comparison, compare, is_flat
@@ -148,12 +148,16 @@ def _page(arrangement: Arrangement, style: Style, comparisons: list[Comparison],
     page.say(_summary(tasks))
     page.table(tables.problems(tasks))
     page.table(tables.warnings(tasks))
-    _add_overview(page, "curves", "results", tasks, looks, band)
+    _add_overview(page, "curves", "results", list(map(goals.with_baselines, tasks)), looks, band)
+    page.table(goals.gains(tasks))
+    page.table(goals.limits(tasks))
+    for i, limited in enumerate(goals.by_limited_number(tasks), 1):
+        _add_overview(page, f"limit-{i}", f"limit-{i}", limited, looks, band)
     if not tasks[0].metric.is_win_rate:
         by_win_rate = [task.under(ReportedMetric(WIN_RATE)) for task in tasks]
         _add_overview(page, "win-rate", "win-rate", by_win_rate, looks, band)
     page.table(tables.scores(tasks))
-    _add_each_task(page, tasks, looks, band)
+    _add_each_task(page, list(map(goals.with_baselines, tasks)), looks, band)
     for comparison in comparisons:
         if len(comparison.tasks) > 1 or len(comparison.methods) > 1:
             _add_comparison(page, comparison, looks)

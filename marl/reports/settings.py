@@ -8,19 +8,27 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 
+from marl.config.objects import WRAPPER_KEYS, class_name, listed
+from marl.config.pools import POOL_KEYS, RANDOM, SELF, scored_with
 from marl.config.sources import flattened
+from marl.config.tasks import task_names, tasks_with_curves
+from marl_envs.config import overlaid
 
 Settings = dict[str, Any]  # by dotted key
 
 _NO_EFFECT = {
     *("seed", "label", "metric", "workers", "log_every", "eval_every", "eval_episodes", "histograms"),
     *("checkpoint_every", "checkpoint_seconds", "keep_checkpoints", "env_timeout", "env_retries"),
-    *("ray_address", "ray_files", "wandb_project"),
+    *("ray_address", "ray_files", "wandb_project", "kernels"),
 }
 CODE = "code."
 """`code.learner` is a hash of the files behind the setting `learner`, and so on."""
-TASK_CODE = ("code.eval_env", "code.opponents")
+CURVES_OF_TASKS = "curves_of_tasks"
+"""Until a run is split by task: each task's name, its env's arguments, and whether the user named it."""
+TASK_CODE = ("code.eval_env", *(f"code.{key}" for key in POOL_KEYS))
 _RULES = {"max_episode_steps": None, "team": None, "opponents": "random"}
+# Keys that are left out where they are empty, and what a label then says.
+_UNLESS_EMPTY = {"tasks": "none", "wrappers": "none", "eval_wrappers": "default"}
 # Each key, and those whose defaults follow it.
 _FOLLOWERS = {
     "steps": (
@@ -36,11 +44,12 @@ _FOLLOWERS = {
         "buffer_gb",
     ),
     "lr": ("actor_lr",),
+    "actor": ("epsilon.start", "epsilon.end", "exploration.noise.start", "exploration.noise.end"),
     "num_envs": ("rollout_steps", "segment_steps"),
     "runner": ("actors", "epsilon_spread"),
     "core": ("layers", "batch_splits", "window", "burn_in", "segment_steps"),
     "window": ("burn_in", "segment_steps"),
-    "optimizer.name": ("optimizer.momentum", "optimizer.decay"),
+    "optimizer.name": ("optimizer.momentum", "optimizer.decay", "optimizer.weight_decay"),
     "buffer_episodes": ("buffer_gb",),
 }
 
@@ -48,22 +57,57 @@ _FOLLOWERS = {
 def from_config(config: Mapping[str, Any]) -> Settings:
     """Keep the settings that can change a result, and spell out the evaluation env and its arguments."""
     values = {key: value for key, value in config.items() if key not in _NO_EFFECT and key != "team_reward"}
-    algo = values["algo"].strip()
+    algo = (values.get("algo") or "auto").strip()
     values["algo"] = algo if ":" in algo or algo.endswith(".py") else algo.lower()
+    for key in ("dataset", "replay_from"):  # several files are one setting, and their names hold dots
+        if isinstance(files := values.get(key), list | dict):
+            weights = files if isinstance(files, dict) else {}
+            values[key] = " + ".join(f"{weights[path]:g} × {path}" if weights else path for path in files)
     values["eval_env"] = values.get("eval_env") or values.get("env") or values["dataset"]
     if values.get("eval_env_args") is None:
         values["eval_env_args"] = values.get("env_args") or {}
+    tasks = values.pop("tasks", None) or []
+    named = values.pop("eval_tasks", None) or {}
+    if tasks:
+        names = task_names(tasks)
+        values["tasks"] = "+".join(name for name, task in names.items() for _ in range(tasks.count(task)))
+    if tasks or named:
+        values[CURVES_OF_TASKS] = [
+            [name, overlaid(values["eval_env_args"], task), name in named]
+            for name, task in tasks_with_curves(tasks, named).items()
+        ]
+    for key in WRAPPER_KEYS:  # by their classes; the hash of their code tells namesakes apart
+        if (names := values.pop(key, None)) or (names is not None and key == "eval_wrappers"):
+            values[key] = "+".join(map(class_name, listed(names))) or "none"
+    values = {key: value for key, value in values.items() if key not in (*POOL_KEYS, "teams")} | _seats(
+        values
+    )
     return dict(sorted(dotted(values)))
+
+
+def _seats(values: Mapping[str, Any]) -> Settings:
+    """Give the pools that a run is scored with and, if they differ, its `training_` pools."""
+    seats = {"teams": values["teams"], "team": listed(values["teams"][0])} if values.get("teams") else {}
+    for role, usual in (("partners", SELF), ("opponents", RANDOM)):
+        trained = listed(values.get(role))
+        scored = values.get(f"eval_{role}") or scored_with(trained, instead=usual)
+        pools = {role: scored} if scored not in ([], [SELF]) else {}
+        pools |= {f"training_{role}": trained} if trained not in ([], pools.get(role)) else {}
+        seats |= {
+            key: names[0] if len(names) == 1 else {str(i): name for i, name in enumerate(names)}
+            for key, names in pools.items()
+        }
+    return seats
 
 
 def code_settings(code: Mapping[str, Any], settings: Settings) -> Settings:
     """Turn the hashes of a run's files into one short hash for each setting that names code."""
-    hashes = {}
-    for key, files in code.items():
+    texts: dict[str, str] = {}
+    for key, files in sorted(code.items()):
         is_scored_env = key == "env" and settings["env"] == settings["eval_env"]
-        name = CODE + ("eval_env" if is_scored_env else key)
-        hashes[name] = hashlib.sha256(identity(files).encode()).hexdigest()[:7]
-    return hashes
+        name = CODE + ("eval_env" if is_scored_env else key.partition(".")[0])  # a list has one hash
+        texts[name] = texts.get(name, "") + identity(files)
+    return {name: hashlib.sha256(text.encode()).hexdigest()[:7] for name, text in texts.items()}
 
 
 def edited_code(variants: Sequence[Settings]) -> list[str]:
@@ -113,7 +157,11 @@ def shorten_paths(everyone: Sequence[Settings]) -> None:
 def task_of(settings: Settings) -> Settings:
     """Pick out the env that a run was scored on, with its arguments and rules."""
     rules = {key: settings[key] for key, usual in _RULES.items() if settings.get(key, usual) != usual}
-    return {key: value for key, value in settings.items() if key.startswith("eval_env")} | rules
+    return {
+        key: value
+        for key, value in settings.items()
+        if key.startswith(("eval_env", "partners", "opponents."))
+    } | rules
 
 
 def identity(settings: Settings, keys: Iterable[str] | None = None) -> str:
@@ -125,7 +173,8 @@ def differing(variants: Sequence[Settings]) -> list[str]:
     """List the keys with more than one value. A key that a run did not record is no difference."""
 
     def values(key: str) -> set[str]:
-        optional = "_args." in key or ".parts." in key
+        optional = key.startswith(("limits.", "training_", "teams")) or key in _UNLESS_EMPTY
+        optional = optional or "_args." in key or ".parts." in key
         return {identity(variant, [key]) for variant in variants if optional or key in variant}
 
     return [key for key in sorted({key for variant in variants for key in variant}) if len(values(key)) > 1]
@@ -150,10 +199,11 @@ def describe(settings: Settings, keys: Iterable[str], rounded: bool = False) -> 
     """Write these keys as `lr=0.001, core=none`. `rounded` cuts long fractions, such as a search draws."""
 
     def text(key: str) -> str:
-        value = settings.get(key, "default")
+        value = settings.get(key, _UNLESS_EMPTY.get(key, "default"))
         if rounded and isinstance(value, float) and len(repr(value)) > 10:
             value = float(f"{value:.3g}")
         written = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        return " ".join(f"{key.removeprefix('eval_env_args.')}={written}".split())
+        name = key.removeprefix("eval_env_args.").removeprefix("wrapper_args.")
+        return " ".join(f"{name}={written}".split())
 
     return ", ".join(text(key) for key in keys if key in settings or not key.startswith(CODE))

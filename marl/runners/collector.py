@@ -1,22 +1,22 @@
-"""Step a batch of envs with actors, and keep enough of each episode in flight to rebuild it."""
+"""Step a batch of envs with an actor, and keep enough of each episode in flight to rebuild it."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
+from marl.agents.actor import Actor, Model
 from marl.agents.agent import TeamAgent
+from marl.agents.building import build_actor
 from marl.agents.exploration import Explorer
-from marl.agents.selector import ActionSelector, Model
 from marl.batch import as_slice
 from marl.config.common import Config
 from marl.runners.curriculum import ScheduledEnv
 from marl.runners.player import Player
-from marl.runners.recorder import Recorder
-from marl.runners.seats import AllSeats, Seating, SomeSeats
+from marl.runners.seats import Pool
 from marl.runners.tally import AgentReturns, Stopwatch, Tally
 from marl.streams import stream
 from marl_envs import TeamSpec
@@ -29,16 +29,16 @@ FIRST_TRAINING_SEED = 2**30  # evaluation takes its seeds from below
 
 
 def exploring_agent(
-    config: Config, spec: TeamSpec, model: Model, selector: type[ActionSelector], num_envs: int, *owner: int
+    config: Config, spec: TeamSpec, model: Model, usual: type[Actor], num_envs: int, *owner: int
 ) -> TeamAgent:
-    """Build the agent that collects experience.
+    """Build the agent that collects experience, for an algorithm whose actor is `usual`.
 
     `owner` picks the random stream. Where there are several actors, it begins with this one's number.
     """
     rng = stream(config.seed, "exploration", *owner)
     power = config.epsilon_power(owner[0]) if owner else 1.0
     explorer = Explorer(spec, config.epsilon, config.exploration, num_envs, config.steps, rng, power)
-    return TeamAgent(selector(model, spec, config, explorer), num_envs)
+    return TeamAgent(build_actor(config, spec, usual, model, explorer), num_envs, rng.spawn(1)[0])
 
 
 def collection_metrics(config: Config, step: int, episodes: int) -> dict[str, float]:
@@ -47,42 +47,39 @@ def collection_metrics(config: Config, step: int, episodes: int) -> dict[str, fl
 
 
 class Collector:
-    """Steps a batch of envs with actors, and records the experience of each one that learns.
+    """Steps a batch of envs with an actor, and records its experience.
+
+    Any partners and opponents are played beneath it, by the env's `others`.
 
     Args:
-        learners: The actors whose experience is recorded. They have the first numbers.
         step: The run's step at which collection starts.
-        partners: More actors, which only act.
-        seating: Draws who sits in which seat, for each new episode. Without it, the first actor has them all.
     """
 
     def __init__(
         self,
         config: Config,
         env: TeamEnv,
-        learners: Sequence[TeamAgent],
+        agent: TeamAgent,
         rng: np.random.Generator,
         tally: Tally,
         watch: Stopwatch,
         step: int = 0,
-        partners: Sequence[TeamAgent] = (),
-        seating: Seating | None = None,
     ) -> None:
         self._env = env
+        self._pool: Pool | None = env.others
         self._rng = rng
         self._tally = tally
         self._watch = watch
-        self._players = [Player(config, agent) for agent in learners]
-        self._actors = [*learners, *partners]
-        self._seating = seating
+        self._agent = agent
+        self._player = Player(config, agent)
         self._own = AgentReturns(env.spec, env.num_envs) if config.own_reward else None
         self._all = np.arange(env.num_envs)
+        self._first_lengths = config.stagger_steps * (self._all + 1) / env.num_envs
         self._now = step
         self._whole = True  # false during `collect`, and so also after an env has failed in it
         self.episodes = 0
 
         # Of each episode in flight
-        self._seats = np.zeros((env.num_envs, env.spec.n_agents), np.int64)
         self._observation = allocate(env.spec.observation_layout(), env.num_envs)
         self._actions = allocate(env.spec.action_layout(), env.num_envs, 32)
         self._starts = np.zeros(env.num_envs, np.int64)  # the run's step at which it began
@@ -91,24 +88,22 @@ class Collector:
         self._returns = np.zeros(env.num_envs)
         self._reset(self._all)
 
-    def collect(self, step: int, steps: int, cut: bool) -> list[Arrays | None]:
-        """Take `steps` env steps from `step` on, and return each learner's finished sequences.
-
-        With `cut`, all are closed.
-        """
+    def collect(self, step: int, steps: int, cut: bool) -> Arrays | None:
+        """Take `steps` env steps from `step` on, and return the finished sequences. `cut` closes all."""
         self._whole = False
         for done in range(0, steps, len(self._all)):
             self._step(self._all[: steps - done], step + done)
         self._whole = True
         if cut:
-            for player in self._players:
-                player.cut()
-        return [player.recorder.take() for player in self._players]
+            self._player.cut()
+            self._stagger()
+        return self._player.recorder.take()
 
     def state(self) -> dict[str, Any]:
         return {
-            **{name: part.state() for name, part in self._parts().items()},
-            **({"seats": self._seats} if self._seating else {}),
+            "agent": self._agent.state(),
+            "recorder": self._player.recorder.state(),
+            **({"pool": self._pool.state()} if self._pool else {}),
             "rng": self._rng.bit_generator.state,
             "observation": self._observation,
             "seeds": self._seeds,
@@ -122,10 +117,8 @@ class Collector:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        for name, part in self._parts().items():
-            part.restore(state[name])
-        if self._seating:
-            self._seats = state["seats"]
+        self._agent.restore(state["agent"])
+        self._player.recorder.restore(state["recorder"])
         self._rng.bit_generator.state = state["rng"]
         self._observation = dict(state["observation"])
         self._actions = dict(state["actions"])
@@ -137,10 +130,15 @@ class Collector:
         self.episodes = state["episodes"]
         if self._own:
             self._own.returns = state["own_returns"]
-        if not state["whole"]:  # new seeds, so that a fault which follows from them is left behind
+        pool = self._pool
+        has_other_pool = pool and not pool.can_restore(state.get("pool"))
+        if (
+            has_other_pool or not state["whole"]
+        ):  # new seeds, so that a fault which follows from them is left behind
             self._reset(self._all)
             return
-        strayed = self._replay_episodes()
+        with pool.restoring(state["pool"]) if pool else nullcontext():
+            strayed = self._replay_episodes()
         if len(strayed):
             log.warning(
                 f"The env did not repeat from its seed and actions, so {len(strayed)} of {len(self._all)} "
@@ -148,23 +146,18 @@ class Collector:
             )
             self._reset(strayed)
 
-    def _parts(self) -> dict[str, TeamAgent | Recorder]:
-        """Name the actors and the recorders, as a checkpoint does."""
-        actors = {f"agent{i or ''}": actor for i, actor in enumerate(self._actors)}
-        return actors | {f"recorder{i or ''}": player.recorder for i, player in enumerate(self._players)}
-
-    def _shares(self, envs: np.ndarray) -> dict[int, AllSeats]:
-        """Map the number of each actor that has a seat in `envs` to its seats."""
-        if not self._seating:
-            return {0: AllSeats(envs)}
-        seats = self._seats[envs]
-        return {i: SomeSeats(envs, seats == i, self._env.spec) for i in np.unique(seats).tolist()}
+    def _stagger(self) -> None:
+        """Start the envs' second episodes at different times. No sequence may be open."""
+        is_due = (self._starts == 0) & (self._lengths >= self._first_lengths)
+        if self._first_lengths.any() and is_due[:-1].any():  # the last env plays its episode out
+            self._reset(np.flatnonzero(is_due[:-1]))
 
     def _step(self, envs: np.ndarray, step: int) -> None:
         self._now = step + len(envs)
-        shares = self._shares(envs)
         with self._watch("acting"):
-            chosen, actions = self._act(envs, shares, step)
+            observation = self._observation if len(envs) == len(self._all) else _rows(self._observation, envs)
+            chosen = self._agent.act(envs, observation, step)
+            actions = self._agent.actions_in(chosen)
         with self._watch("env"):
             result = self._env.step(envs, actions)
             if result.dropped:
@@ -175,34 +168,12 @@ class Collector:
                 envs = envs[kept]
                 result = result.at(kept)
                 actions = _rows(actions, kept)
-                chosen = {i: _rows(chosen[i], np.isin(share.envs, envs)) for i, share in shares.items()}
-                shares = self._shares(envs)
-            self._record(shares, chosen, result)
+                chosen = _rows(chosen, kept)
+            self._player.observe(envs, chosen, result)
             self._remember(envs, actions, result)
             ended = np.flatnonzero(result.terminated | result.truncated)
             if len(ended):
                 self._finish(envs[ended], [result.metrics.get(int(i), {}) for i in ended])
-
-    def _act(
-        self, envs: np.ndarray, shares: dict[int, AllSeats], step: int
-    ) -> tuple[dict[int, Arrays], Arrays]:
-        """Call each actor once. Return each one's output, by its number, and the team's joint actions."""
-        observation = self._observation if len(envs) == len(self._all) else _rows(self._observation, envs)
-        chosen = {}
-        actions: Arrays = {}
-        for i, share in shares.items():
-            actor = self._actors[i]
-            chosen[i] = actor.act(share.envs, share.observation(observation), step)
-            share.deliver(actor.actions_in(chosen[i]), actions)
-        return chosen, actions
-
-    def _record(self, shares: dict[int, AllSeats], chosen: dict[int, Arrays], result: TeamStep) -> None:
-        for i, share in shares.items():
-            own = share.result(result)
-            if i < len(self._players):
-                self._players[i].observe(share.envs, chosen[i], own)
-            else:
-                self._actors[i].rewarded(share.envs, own.reward)
 
     def _remember(self, envs: np.ndarray, actions: Arrays, result: TeamStep) -> None:
         lengths = self._lengths[envs]
@@ -236,15 +207,7 @@ class Collector:
             self._own.returns[envs] = 0
         observation = self._start_episodes(envs)
         _place(self._observation, envs, observation)
-        if self._seating:
-            self._seats[envs] = self._seating(self._rng, len(envs))
-            for player in self._players:  # it may have no seat in the new episodes
-                player.begin(envs)
-        for i, share in self._shares(envs).items():
-            if i < len(self._players):
-                self._players[i].begin(share.envs, share.observation(observation))
-            else:
-                self._actors[i].reset(share.envs)
+        self._player.begin(envs, observation)
 
     def _start_episodes(self, envs: np.ndarray) -> Arrays:
         if isinstance(self._env, ScheduledEnv):

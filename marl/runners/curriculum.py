@@ -92,6 +92,7 @@ class ScheduledEnv:
         first = scheduled_arguments(config, 0)
         self._batches = {first: open_env(with_arguments(env, first))}
         self.spec = self._batches[first].spec
+        self.others = env.others
         self.num_envs = self._batches[first].num_envs
         self._stages = [first] * self.num_envs
 

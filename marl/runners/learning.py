@@ -10,10 +10,12 @@ from typing import Any
 
 from marl.agents.model import ExploreCopy
 from marl.config.common import Config
+from marl.data.ranges import RangeWatch
 from marl.networks import weights
 from marl.networks.weights import Variables
 from marl.runners.system import System
 from marl.runners.tally import Stopwatch, Tally
+from marl.update.after_update import AfterUpdate
 from marl_envs.check.habits import masks_shown
 from marl_envs.spec import Arrays
 
@@ -25,19 +27,24 @@ class Learning:
 
     Attributes:
         masks: As `TeamSpec.masks`, with those that showed only in training and not in the trial before it.
+        ranges: The range of each reading in the experience so far.
     """
 
     def __init__(self, config: Config, system: System) -> None:
         self._config = config
         self.updater = system.updater
         self.buffer = system.buffer
+        self.past = system.past
         self.schedule = config.schedule
         self.network = self.updater.learner.networks["agent"]
         self.tally = Tally()
         self.watch = Stopwatch()
         self.updates = 0
+        learner = self.updater.learner
+        self._after_update = AfterUpdate(learner) if learner.overrides("after_update") else None
         self._team = self.updater.learner.spec.team
         self.masks = dict(self._team.masks)
+        self.ranges = RangeWatch(self._team)
         self._seconds_per_update = math.inf
         noisy = config.exploration.parameter_noise.peak > 0
         self._explore = ExploreCopy(
@@ -45,12 +52,15 @@ class Learning:
         )
         for batch in self.buffer.initial_contents():
             self.updater.observe(batch)
+            self.ranges.add(batch)
         self.start_from({}, "", whole=False)
 
     def start_from(self, arrays: Arrays, source: str, whole: bool = True) -> None:
         """Load weights into every copy of the networks. With `whole`, none may be missing."""
         self.updater.start_from(arrays, source, whole)
         self._explore.fill()
+        if self.past:
+            self.past.start_from(self.network)
 
     def add(self, experience: Arrays | None) -> None:
         if experience is not None:
@@ -58,6 +68,7 @@ class Learning:
                 if self.schedule.steps_per_update:
                     self.updater.observe(experience)
                 self.buffer.add(experience)
+                self.ranges.add(experience)
                 if len(self.masks) < self._team.n_agents:
                     self.masks = masks_shown(self._team, experience) | self.masks
 
@@ -78,7 +89,7 @@ class Learning:
         rates = self._rates(step)
         if not rates:
             return lambda: None
-        progress = min(step / self._config.steps, 1.0)
+        progress = min(step / self._config.horizon, 1.0)
         samples = self._timed(self.buffer.sample(len(rates), progress))
         first = next(samples)
 
@@ -115,8 +126,12 @@ class Learning:
         return self.owed(step) > 0
 
     def sync(self, step: int) -> None:
-        """Refresh the acting copy of the network. This is the only place where it changes."""
+        """End a round, and refresh the acting copy of the network. It changes only here."""
+        if self._after_update:
+            self._after_update(self.updates)
         self._explore.sync(step, self._config.exploration.parameter_noise.at(step, self._config.steps))
+        if self.past:
+            self.past.follow(self.network, step)
 
     def rate(self, step: float) -> float:
         return self._config.lr * self._config.lr_schedule.at(step, self._config.steps)
@@ -126,6 +141,8 @@ class Learning:
             "variables": weights.read(self._variables),
             "buffer": self.buffer.save(),
             "updates": self.updates,
+            "ranges": self.ranges.state(),
+            **({"after_update": self._after_update.state()} if self._after_update else {}),
             "tally": self.tally.sums,
             "seconds": self.watch.seconds,
         }
@@ -139,6 +156,9 @@ class Learning:
         }
         weights.load(variables, kept, source)
         self.updates = state["updates"]
+        self.ranges.restore(state.get("ranges", self.ranges.state()))
+        if self._after_update:
+            self._after_update.restore(state["after_update"])
         self.tally.sums = state["tally"]
         self.watch.seconds = state["seconds"]
 
@@ -149,7 +169,11 @@ class Learning:
 
     @property
     def _variables(self) -> Variables:
-        return self.updater.state.variables | self._explore.variables
+        return (
+            self.updater.state.variables
+            | self._explore.variables
+            | (self.past.variables if self.past else {})
+        )
 
     def _rates(self, step: int) -> list[float]:
         """List a learning rate for each due update, taken at the start of the steps that it is due for."""

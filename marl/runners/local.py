@@ -28,9 +28,9 @@ class LocalRunner:
         model = NetworkModel(system.explore, config.kernels)
         self._collectors = []
         for i, env in enumerate(envs):
-            agent = exploring_agent(config, env.spec, model, system.selector, env.num_envs, i)
+            agent = exploring_agent(config, env.spec, model, system.actor, env.num_envs, i)
             rng = stream(config.seed, "envs", i)
-            self._collectors.append(Collector(config, env, [agent], rng, learning.tally, learning.watch))
+            self._collectors.append(Collector(config, env, agent, rng, learning.tally, learning.watch))
         self._thread = ThreadPoolExecutor(1, "learner")
         self.step = 0
         self.latest: Arrays | None = None  # the experience that arrived last
@@ -59,7 +59,7 @@ class LocalRunner:
         if pending and learning.updater.eager:  # a debugger then has the process to itself
             pending.result()
         try:
-            (experience,) = collector.collect(self.step, steps, cut=not schedule.steps_per_update)
+            experience = collector.collect(self.step, steps, cut=not schedule.steps_per_update)
         finally:
             if pending:
                 pending.result()

@@ -25,6 +25,7 @@ class OfflineRunner:
         if not self.learning.catch_up(goal):
             self.step = goal
             self.learning.due(goal)()
+            self.learning.sync(goal)
 
     def metrics(self) -> dict[str, float]:
         return {}

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from marl.agents.agent import TeamAgent
-from marl.batch import env_fields
 from marl.config.common import Config
 from marl.runners.recorder import Recorder
 from marl_envs.fields import completed
@@ -19,20 +18,24 @@ class Player:
     def __init__(self, config: Config, agent: TeamAgent) -> None:
         self.agent = agent
         self.recorder = Recorder(agent.num_envs, config.schedule.sequence_steps)
-        self._fields = env_fields(agent.spec, bool(config.own_reward), config.record_info)
+        self._fields = config.env_fields(agent.spec)
 
     def begin(self, envs: np.ndarray, observation: Arrays | None = None) -> None:
         """Start new episodes. Without their first `observation`, call `amend` before acting."""
         self.agent.reset(envs)
+        if observation:
+            self.agent.see(envs, observation)
         self.recorder.begin(envs, observation or {}, self.agent.carried)
 
     def amend(self, envs: np.ndarray, observation: Arrays) -> None:
         """Replace the latest recorded observation with the one that the next action is chosen from."""
+        self.agent.see(envs, observation)
         self.recorder.amend(envs, observation, self.agent.carried)
 
     def observe(self, envs: np.ndarray, chosen: Arrays, result: TeamStep) -> None:
         """Record what the agent has `chosen`, and the `result` of that."""
         self.agent.rewarded(envs, result.reward)
+        self.agent.see(envs, result.observation)
         outcome = {
             "reward": result.reward.astype(np.float32),
             "terminated": result.terminated,

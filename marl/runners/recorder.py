@@ -111,4 +111,4 @@ class Recorder:
 
 
 def _history(envs: np.ndarray | slice, carried: Arrays) -> Arrays:
-    return {key: array[envs] for key, array in carried.items() if key != "memory"}
+    return {key: array[envs] for key, array in carried.items() if batches.is_observed(key)}

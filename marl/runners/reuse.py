@@ -24,9 +24,20 @@ KEPT = 1  # systems that outlive their runs
 # Keys that reach no graph. Whatever of the env's does, does so through the team's spec.
 _OUTSIDE_THE_GRAPHS = {
     *TaskSettings.model_fields,
-    *("seed", "steps", "label", "metric", "workers", "env_retries", "env_schedule", "init_from", "init_only"),
+    *(
+        "seed",
+        "steps",
+        "planned_steps",
+        "label",
+        "metric",
+        "workers",
+        "env_retries",
+        "env_schedule",
+        "init_from",
+        "init_only",
+    ),
     *("log_every", "eval_every", "eval_episodes", "histograms", "wandb_project", "lr_schedule"),
-    *("checkpoint_every", "checkpoint_seconds", "keep_checkpoints", "dataset"),
+    *("checkpoint_every", "checkpoint_seconds", "keep_checkpoints", "dataset", "held_out"),
 }
 
 
@@ -74,5 +85,9 @@ def _as_new(kept: _Kept, config: Config, team: TeamSpec, folder: Path) -> System
 
 def _key(config: Config, team: TeamSpec) -> str:
     settings = config.model_dump(mode="json", exclude=_OUTSIDE_THE_GRAPHS)
-    follows_steps = (config.longest_sequence(team), config.critic_head_start and config.steps)
-    return json.dumps([settings, team.to_json(), bool(config.dataset), follows_steps], default=str)
+    settings["past"] = config.plays_its_past
+    follows_steps = (config.longest_sequence(team), config.critic_head_start and config.horizon)
+    return json.dumps(
+        [settings, team.to_json(), bool(config.dataset), follows_steps, config.penalised, config.clock],
+        default=str,
+    )

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from marl import own_methods
-from marl.agents.selector import ActionSelector
+from marl.agents.actor import Actor, is_users
+from marl.agents.building import actor_class, with_actor
 from marl.algorithms import method_of
 from marl.checks.debugger import unwatched
 from marl.config.common import Config
@@ -19,26 +20,40 @@ from marl_envs import TeamSpec
 if TYPE_CHECKING:
     from marl.learners.base import Learner
     from marl.networks.agent import AgentNetwork
+    from marl.runners.past import Past
     from marl.update.updater import Updater
 
 
 @dataclass(frozen=True)
 class System:
-    """The pieces of an algorithm. `explore` is the copy of the agents' network that collects."""
+    """The pieces of an algorithm. `explore` is the copy of the agents' network that collects.
+
+    `past` holds earlier copies, if a pool names them.
+    """
 
     updater: Updater
     explore: AgentNetwork
-    selector: type[ActionSelector]
+    actor: type[Actor]
     buffer: Source
+    past: Past | None = None
 
 
 def build_network(config: Config, team: TeamSpec) -> AgentNetwork:
     """Make a new copy of the agents' network."""
-    network: AgentNetwork = unwatched(partial(method_of(config).agent_network, config, team), config.eager)
+    method = method_of(config)
+    config = with_actor(config, team, method.actor)
+    network: AgentNetwork = unwatched(partial(method.agent_network, config, team), config.eager)
     network.eager = config.eager
     acts = (config.algo, config.network, config.encoder)
     network.own_code = tuple(name for name in config.own_code if name in acts)
     return network
+
+
+def build_past(config: Config, team: TeamSpec) -> Past | None:
+    """Make room for earlier copies of the agents' network, if a pool names `past`."""
+    from marl.runners.past import Past
+
+    return Past(config, partial(build_network, config, team)) if config.plays_its_past else None
 
 
 def build_learner(config: Config, team: TeamSpec) -> Learner:
@@ -73,6 +88,12 @@ def _checked_updater(config: Config, team: TeamSpec) -> Updater:
 def build_system(config: Config, team: TeamSpec, folder: Path) -> System:
     """Make all that a runner needs. `folder` is for replay."""
     updater = build_updater(config, team)
-    return System(
-        updater, build_network(config, team), method_of(config).actor, updater.learner.source(folder)
-    )
+    explore = build_network(config, team)
+    actor = method_of(config).actor
+    if is_users(actor_class(config, actor)):
+        from marl.agents.model import NetworkModel
+        from marl.checks.actor import check_actor
+
+        model = NetworkModel(explore, config.kernels)
+        unwatched(partial(check_actor, config, team, actor, model), config.eager)
+    return System(updater, explore, actor, updater.learner.source(folder), build_past(config, team))

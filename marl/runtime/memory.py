@@ -7,6 +7,7 @@ import os
 import sys
 
 # The parameters' numbers in glibc's malloc.h.
+_LARGEST_FAST = 1
 _TRIM_THRESHOLD = -1
 _TOP_PAD = -2
 _MMAP_THRESHOLD = -3
@@ -20,4 +21,5 @@ def keep_freed_memory() -> None:
     mallopt = ctypes.CDLL(None).mallopt
     mallopt(_MMAP_THRESHOLD, 32 * _MEGABYTE)  # the most that it allows
     mallopt(_TRIM_THRESHOLD, 512 * _MEGABYTE)
+    mallopt(_LARGEST_FAST, 0)  # each large tensor would have all the small blocks merged again
     mallopt(_TOP_PAD, 64 * _MEGABYTE)

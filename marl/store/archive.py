@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +18,8 @@ from marl.store import migrate
 from marl_envs.spec import Arrays
 
 FORMAT_VERSION = 2
-_TRAINED = "runner/learning/variables/eval/"  # where a checkpoint holds the trained weights
+# Where a checkpoint holds the trained weights. Those of a further side go by `teams/N/...`.
+_TRAINED = re.compile(r"^runner/(teams/\d+/)?learning/variables/eval/")
 
 
 def write_state(path: Path, state: dict[str, Any]) -> None:
@@ -63,9 +65,10 @@ def write_weights(path: Path, arrays: Arrays) -> None:
 def read_weights(path: Path) -> Arrays:
     """Read the trained weights of a weights file or a checkpoint, named `agent/...`, `mixer/...` etc."""
     with _opened(path) as file:
-        prefix = _TRAINED if "outline.json" in file else ""
-        names = [name for name in file if name.startswith(prefix) and name != "format_version"]
-        weights = {name.removeprefix(prefix): file[name] for name in names}
+        names = {name: name for name in file if name != "format_version"}
+        if "outline.json" in file:
+            names = {name: _TRAINED.sub(r"\1", name) for name in names if _TRAINED.match(name)}
+        weights = {short: file[name] for name, short in names.items()}
         return migrate.upgraded_weights(weights, _version(file))
 
 

@@ -1,7 +1,7 @@
 """A run's own copy of the user's code: making it, running from it, and telling what was edited since.
 
 `run.json` has `code`, the hash of each file by the config key that needs it, and `code_origins`, where
-those files lay. The copies are in `code/KEY/`.
+those files lay. The copies are in `code/KEY/`. Each entry of a list is a key of its own: `wrappers.0`.
 """
 
 from __future__ import annotations
@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from marl.config import objects
-from marl.config.objects import CODE_KEYS, is_private
+from marl.config.objects import CODE_KEYS, WRAPPER_KEYS, is_private
+from marl.config.pools import POOL_KEYS
 from marl.errors import InputError
 from marl.files import atomic
 from marl.store.folder import RunFolder
@@ -27,8 +28,8 @@ from marl_envs.loading.imports import own_files, own_modules
 
 log = logging.getLogger("marl")
 
-NETWORK_KEYS = ("algo", "encoder", "network")  # all that acting needs
-ALL_KEYS = (*CODE_KEYS, "opponents")
+NETWORK_KEYS = ("algo", "encoder", "network", "actor")  # all that acting needs
+ALL_KEYS = (*CODE_KEYS, *WRAPPER_KEYS, *POOL_KEYS)
 _PASSED = "__passed__.py"  # what an object from a script is made of
 
 
@@ -145,7 +146,7 @@ def current_code(config: Any, code: Code) -> Iterator[None]:
 def copied_code(folder: RunFolder, config: Any, keys: Iterable[str] = ALL_KEYS) -> Iterator[list[Copy]]:
     """Import the run's copies for these keys of its config, in place of the user's files."""
     uncopied = uncopied_keys(folder, config)
-    keys = [key for key in keys if key not in uncopied]
+    keys = [key for key in code_names(config, keys) if key not in uncopied]
     files = copies_of(folder, keys)
     with _using(files, config, keys):
         yield files
@@ -184,8 +185,15 @@ def _using(files: list[Copy], config: Any, keys: Iterable[str]) -> Iterator[None
 
 
 def code_names(config: Any, keys: Iterable[str] = ALL_KEYS) -> dict[str, str]:
-    """Select the values of these keys that name code."""
-    values = {key: str(getattr(config, key, None) or "") for key in keys}
+    """Select the values of these keys that name code. A list's entries go by keys such as `wrappers.0`."""
+    values: dict[str, str] = {}
+    for key in keys:
+        setting, _, place = key.partition(".")
+        value = getattr(config, setting, None)
+        if isinstance(value, list):
+            values |= {f"{setting}.{i}": str(name) for i, name in enumerate(value) if place in ("", str(i))}
+        else:
+            values[key] = str(value or "")
     return {key: value for key, value in values.items() if ":" in value.removeprefix("gym:")}
 
 
@@ -215,10 +223,11 @@ def _recorded(folder: RunFolder, keys: Iterable[str]) -> list[tuple[Copy, str]]:
     """List each file that the run can import for these keys, with its hash."""
     record = folder.record()
     origins: Mapping[str, Mapping[str, str]] = record.get("code_origins", {})
+    keys = [key for wanted in keys for key in origins if wanted in (key, key.partition(".")[0])]
     return [
         (Copy(name, Path(origin), folder.code.absolute() / key / name), record["code"][key][name])
         for key in keys
-        for name, origin in origins.get(key, {}).items()
+        for name, origin in origins[key].items()
     ]
 
 

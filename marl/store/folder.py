@@ -25,6 +25,7 @@ from marl.config import yaml_file
 from marl.config.common import Config
 from marl.config.sources import read_config
 from marl.config.yaml_file import Document
+from marl.data.ranges import Ranges
 from marl.errors import InputError
 from marl.files import TEMPORARY, final_name, nearest_existing, read_json, write_json, write_text
 from marl.store import archive
@@ -43,7 +44,10 @@ _PACKAGES = ("tensorflow", "keras", "numpy", "gymnasium", "pettingzoo", "mpe2", 
 
 
 class RunFolder:
-    def __init__(self, path: str | Path) -> None:
+    """A run's files. With a `side`, it reads a run with `teams` as if that side had been trained alone."""
+
+    def __init__(self, path: str | Path, side: int | None = None) -> None:
+        self._side = side
         self.path = Path(path).expanduser()
         self.config_file = self.path / "config.yaml"
         self.record_file = self.path / "run.json"
@@ -52,11 +56,21 @@ class RunFolder:
         self.replay = self.path / "replay"
         self.tensorboard = self.path / "tensorboard"
         self.code = self.path / "code"
+        self.pool = self.path / "pool"
         self.curve = self.path / "curve.png"
 
     @property
     def resume_command(self) -> str:
         return f"marl-run resume {shlex.quote(str(self.path))}"
+
+    def of_side(self, side: int) -> RunFolder:
+        """Return the run as that of the side with this index in `teams`, for reading."""
+        return RunFolder(self.path, side)
+
+    def of_agent(self, agent: str) -> RunFolder:
+        """Return the run as that of the side that has this agent, if it has `teams`."""
+        others = map(self.of_side, range(1, 1 + len(self.record().get("teams", ()))))
+        return next((side for side in others if agent in side.spec().agents), self)
 
     def exists(self) -> bool:
         return self.record_file.is_file()
@@ -103,7 +117,7 @@ class RunFolder:
             raise InputError(f"{self.path} exists and is not an empty folder. Choose another --out.")
 
     def _undo(self, made: list[Path]) -> None:
-        for folder in (self.replay, self.checkpoints, self.tensorboard, self.code):
+        for folder in (self.replay, self.checkpoints, self.tensorboard, self.code, self.pool):
             shutil.rmtree(folder, ignore_errors=True)
         with suppress(OSError):
             for file in (self.record_file, self.config_file, self.metrics_file, self.path / _LOCK):
@@ -198,7 +212,8 @@ class RunFolder:
                 self.note(warnings=list(dict.fromkeys([*self.warnings, *texts])))
 
     def record(self) -> dict[str, Any]:
-        return upgraded_record(read_json(self.record_file, FORMAT_VERSION), self.path)
+        record = upgraded_record(read_json(self.record_file, FORMAT_VERSION), self.path)
+        return record | {"observation_ranges": []} | record["teams"][self._side - 1] if self._side else record
 
     def checkpoint_files(self) -> dict[int, Path]:
         """Map each step whose weights the run holds to its file, oldest first."""
@@ -212,8 +227,15 @@ class RunFolder:
     def weights(self, checkpoint: str | int = "final") -> tuple[Arrays, Path]:
         """Read the trained weights of a checkpoint, and give them with its file. The run may be live.
 
-        `checkpoint` is "final", "last", "best" or a step, which may be text.
+        `checkpoint` is "final", "last", "best" or a step, which may be text. A run with `teams` gives those
+        of one side, by default the first.
         """
+        arrays, path = self._all_weights(checkpoint)
+        prefix = f"teams/{self._side - 1}/" if self._side else ""
+        own = {name.removeprefix(prefix): x for name, x in arrays.items() if name.startswith(prefix)}
+        return {name: x for name, x in own.items() if not name.startswith("teams/")}, path
+
+    def _all_weights(self, checkpoint: str | int) -> tuple[Arrays, Path]:
         if checkpoint == "final":
             final = self.record().get("final", {})
             for text in final.get("warnings", []):
@@ -249,7 +271,12 @@ class RunFolder:
                 f"{self.config_file} is damaged: it is cut short, and lacks its last key, {last}. "
                 "Restore it from a copy."
             )
-        return parse_config(document, imports=imports)
+        config = parse_config(document, imports=imports)
+        return config if self._side is None else config.replaced(team=config.sides[self._side])
+
+    def ranges(self) -> Ranges:
+        """Read the range of each reading in training, up to the last checkpoint."""
+        return list(self.record().get("observation_ranges", []))
 
     def spec(self) -> TeamSpec:
         try:

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from marl.config.tasks import TASK
 from marl.errors import RunError, one_line
 from marl.files import atomic, write_error
 
@@ -46,6 +47,8 @@ def _parsed(line: bytes) -> dict[str, float] | None:
 
 def grouped_tag(key: str) -> str:
     """Prefix a metric's key with a group, such as `eval/`, under which TensorBoard shows it."""
+    if key.startswith(TASK):
+        return key
     if key.startswith("eval_"):
         return f"eval/{key.removeprefix('eval_')}"
     if "second" in key:

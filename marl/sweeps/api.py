@@ -64,6 +64,7 @@ class Outcome:
 
     result: SweepResult
     failures: dict[Path, str]
+    lacks_winner: bool = False  # a search in which no trial finished within its limits
 
     @property
     def errors(self) -> list[str]:
@@ -148,7 +149,9 @@ def run_sweep(
     summary = "\n".join([f"Runs in {folder.path}: {tally(counts)}.", *verdict])
     runs = [Run(folder.path / path) for path, status in statuses.items() if status in DONE]
     failures = {folder.path / path: cause for path, cause in sorted(scheduler.failures.items())}
-    return Outcome(SweepResult(folder.path.absolute(), runs, best, summary), failures)
+    return Outcome(
+        SweepResult(folder.path.absolute(), runs, best, summary), failures, bool(searcher) and best is None
+    )
 
 
 def dry_run(source: Source, out: Path, ray_address: str | None = None, index: int | None = None) -> str:

@@ -22,7 +22,7 @@ from marl.runtime import onednn_allowed, start_tensorflow
 from marl.store.code import code_names, read_code
 from marl.store.folder import RunFolder
 from marl.sweeps.pruning import pruner
-from marl.training import planning
+from marl.training import auto, planning
 from marl.training.callbacks import Callback
 from marl.training.metric_check import check_metric
 from marl.training.warm_start import initial_weights
@@ -73,6 +73,7 @@ def check(out: str, candidates: list[tuple[str, dict[str, Any]]], is_whole: bool
 def _check_point(
     settings: dict[str, Any], folder: RunFolder, tried: set[tuple[str, str]]
 ) -> tuple[Config, TeamSpec]:
+    settings = auto.chosen(Document(settings, is_shared=True))[0].values
     with onednn_allowed(parse_config(Document(settings)).onednn):
         config, spec = planning.plan(parse_config(Document(settings), imports=True))
         check_metric(config)

@@ -27,6 +27,7 @@ from marl.store.folder import RunFolder
 from marl.sweeps.folder import Cell, SweepFolder, difference, identity
 from marl.sweeps.schedule import Scheduler
 from marl.sweeps.spec import Point, Sweep
+from marl.training.final import Final
 
 _RANDOM_TRIALS = 8
 
@@ -39,6 +40,7 @@ class _Trial:
     state: TrialState
     curve: dict[int, float]  # of the first seed
     score: float | None = None
+    met: bool = True  # whether every seed's final policy meets the limits
 
 
 class Searcher:
@@ -83,7 +85,7 @@ class Searcher:
             title = f"Trials {batch[0]} to {batch[-1]}: "
             firsts = place(batch, [first])
             folder.save()
-            rivals = [trial.curve for trial in trials if trial.score is not None and self._search.prune]
+            rivals = [trials[n].curve for n in _scores(trials) if self._search.prune]
             scheduler.run(firsts, rivals, title)
             passed = [n for n, cell in zip(batch, firsts, strict=True) if folder.status(cell) == "finished"]
             rest = {n: place([n], others) for n in passed}
@@ -127,11 +129,12 @@ class Searcher:
         seed = np.random.SeedSequence([self._search.seed, len(trials) + len(pending)]).generate_state(1)
         sampler = optuna.samplers.TPESampler(seed=int(seed[0]), n_startup_trials=_RANDOM_TRIALS)
         study = optuna.create_study(direction="maximize", sampler=sampler)
+        worst = min((trial.score for trial in trials if trial.score is not None), default=0.0)
         for trial in [*trials, *(_Trial(draw, TrialState.RUNNING, {}) for draw in pending)]:
             study.add_trial(
                 create_trial(
                     state=trial.state,
-                    value=trial.score,
+                    value=trial.score if trial.met else worst - abs(worst) - 1,
                     params=trial.draw,
                     distributions=self._space,
                     intermediate_values=trial.curve,
@@ -140,9 +143,11 @@ class Searcher:
         return study.ask(dict(sorted(self._space.items()))).params
 
     def _conclude(self, folder: SweepFolder, trials: list[_Trial]) -> tuple[dict[str, Any] | None, list[str]]:
-        scores = {n: trial.score for n, trial in enumerate(trials) if trial.score is not None}
+        scores = _scores(trials)
         if not scores:
-            return None, ["No trial finished."]
+            return None, [
+                "No trial finished." if all(t.met for t in trials) else "No trial meets the limits."
+            ]
         best = max(scores, key=scores.__getitem__)
         point = self._point(trials[best].draw)
         path = folder.path / "best.yaml"
@@ -153,6 +158,11 @@ class Searcher:
         score = f"a {metric.title} of {metric.sign * scores[best]:.4g}"
         verdict = f"The best of {len(trials)} trials is number {best}, with {score}: {point.label}"
         return settings, [verdict, f"Its config: {path}"]
+
+
+def _scores(trials: list[_Trial]) -> dict[int, float]:
+    """Give the scores, by number, of the trials that finished within their limits."""
+    return {n: trial.score for n, trial in enumerate(trials) if trial.score is not None and trial.met}
 
 
 def _without_ignored(settings: dict[str, Any], run: RunFolder) -> dict[str, Any]:
@@ -170,4 +180,11 @@ def _outcome(folder: SweepFolder, draw: Draw, cells: list[Cell]) -> _Trial:
     curves = [folder.curve(cell) if folder.status(cell) == "finished" else {} for cell in cells]
     if not all(curves):
         return _Trial(draw, TrialState.FAIL, {})
-    return _Trial(draw, TrialState.COMPLETE, curves[0], fmean(curve[max(curve)] for curve in curves))
+    scores = []
+    met = True
+    for cell, curve in zip(cells, curves, strict=True):
+        final = Final(**folder.run(cell).record().get("final", {}))
+        # A last policy that breaks a limit has its score by that, so the delivered one's counts.
+        scores.append(curve[final.step if cell.config.get("limits") and final.step in curve else max(curve)])
+        met &= final.met
+    return _Trial(draw, TrialState.COMPLETE, curves[0], fmean(scores), met)

@@ -15,9 +15,9 @@ import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
 from marl.algorithms import parse_config
-from marl.api.runs import named
+from marl.api.names import named
 from marl.config.base import Section, validate
-from marl.config.objects import CODE_KEYS
+from marl.config.objects import CODE_KEYS, WRAPPER_KEYS
 from marl.config.sources import locate, override, shipped_configs
 from marl.config.yaml_file import Document, read_mapping
 from marl.errors import InputError
@@ -116,7 +116,7 @@ class Sweep:
         name = named({key: value})[key]
         if not isinstance(name, str):
             raise InputError(f"The sweep's {key} must be numbers, text, lists or dicts; got {value!r}.")
-        if key in CODE_KEYS and callable(value):
+        if key in (*CODE_KEYS, *WRAPPER_KEYS) and callable(value):
             # A notebook's cell that is run again makes a new class, which is still the sweep's own.
             name = name.rstrip("'")
             while self.objects.setdefault(name, value) is not value:

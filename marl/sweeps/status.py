@@ -14,7 +14,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from marl.config.metric import Metric, evaluation_text
+from marl.config.constraints import goal_texts
+from marl.config.metric import EXCESS, Metric, evaluation_text
 from marl.config.yaml_file import read_mapping
 from marl.errors import InputError, RunError
 from marl.store.checkpoints import Checkpoints
@@ -55,7 +56,9 @@ class RunStatus:
 
     @property
     def scores(self) -> str:
-        return evaluation_text(Metric.parse(self.metric), self.evaluation, self.summed)
+        row = self.evaluation
+        texts = [evaluation_text(Metric.parse(self.metric), row, self.summed), *goal_texts(row, {})]
+        return ", ".join(texts + ["over a limit"] * bool(row.get(EXCESS)))
 
 
 def status(path: Path) -> tuple[dict[str, Any], str]:

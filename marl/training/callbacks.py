@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -19,6 +20,53 @@ class Watcher:
 
     def __call__(self, row: dict[str, float]) -> None:
         pass
+
+
+class Deadline:
+    """Pauses a run between rounds, after `seconds` from now or before it reaches `steps`, and times it.
+
+    Attributes:
+        is_over: Whether it has paused the run.
+        start_seconds: How long the run took to get going.
+        speed: Its steps a second, after its first update.
+        evaluation_seconds: How long the evaluation at the pause took.
+    """
+
+    def __init__(self, seconds: float, steps: float) -> None:
+        self._began = time.time()  # it may be sent to another process
+        self._seconds = seconds
+        self._steps = steps
+        self._first_updates: int | None = None
+        self._is_traced = False
+        self._mark = 0.0, 0  # the time and the step from which the speed counts
+        self._paused_at = 0.0
+        self.is_over = False
+        self.start_seconds = 0.0
+        self.speed = 0.0
+        self.evaluation_seconds = 0.0
+
+    def pauses(self, step: int, round_steps: int, updates: int) -> bool:
+        """Tell whether the run is to pause at `step`, before its next round."""
+        now = time.time()
+        if self._first_updates is None:
+            self._first_updates = updates
+            self._mark = now, step
+            self.start_seconds = now - self._began
+            return False
+        since, first = self._mark
+        if step > first:
+            self.speed = (step - first) / max(now - since, 1e-6)
+        is_late = self._is_traced and step > first and now > self._began + self._seconds
+        if not self._is_traced and updates > self._first_updates:  # which was slow, so count from here
+            self._is_traced = True
+            self._mark = now, step
+        self.is_over = is_late or step + round_steps >= self._steps
+        self._paused_at = now
+        return self.is_over
+
+    def __call__(self, row: dict[str, float]) -> None:
+        if self.is_over:
+            self.evaluation_seconds = time.time() - self._paused_at
 
 
 def checked(callbacks: Iterable[Callback]) -> list[Callback]:

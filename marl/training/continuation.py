@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import shlex
+from dataclasses import replace
 from typing import Any
 
-from marl.algorithms import parse_config
+from marl.algorithms import AUTO, parse_config
 from marl.config.common import Config
 from marl.config.sources import flattened
 from marl.config.yaml_file import Document
@@ -30,6 +31,8 @@ def check_same_settings(document: Document, folder: RunFolder) -> None:
     The keys that this command or the run's first one gave are compared. Other defaults may have changed.
     """
     with copied_code(folder, folder.config()):  # the user's files may have been edited or moved since
+        if parse_config(document).algo == AUTO:  # which chose once, and is not asked again
+            document = replace(document, values=document.values | {"algo": folder.config().algo})
         config = parse_config(document, imports=True)
         given = _by_key(config)
         resolved = _by_key(config.resolved(folder.spec()))

@@ -1,17 +1,20 @@
-"""Choose the policy that a run delivers: its last checkpoint, unless that has fallen clearly."""
+"""Choose the policy that a run delivers: its last checkpoint, unless that breaks a limit or has fallen."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
-from marl.config.metric import RETURN, Metric
+from marl.config.metric import EXCESS, RETURN, Metric
 
 Row = Mapping[str, float]
 
 FELL = "Training ended far below its best"
+BROKEN = "No policy of this run meets its limits"
 _EARLIER_CANDIDATES = 3
+_LIMITED_CANDIDATES = 5
 _LEAST_FALL = 0.1  # of the way from the worst evaluation to the best
 
 
@@ -24,18 +27,32 @@ class Final:
         warnings: What is wrong with that policy. Whatever loads it repeats these.
         episodes: The number of fresh episodes on which candidates were scored, if any were.
         scores: Each candidate's `metric` on those, by its step.
+        over_limits: The candidates that broke a limit on those.
+        costs: The final policy's on those, as in `Evaluation.costs`.
+        met: Whether it met the limits there.
+        against: With a baseline: the `verdict`, the paired `gain` with its `interval`, and the baseline's
+            `return_mean` and `costs`.
+        held_out: How it differs from the episodes of its dataset that were held out; see `departures`.
     """
 
     step: int | None = None
     warnings: list[str] = field(default_factory=list)
     episodes: int = 0
     scores: dict[str, float] = field(default_factory=dict)
+    over_limits: list[int] = field(default_factory=list)
+    costs: dict[str, dict[str, Any]] = field(default_factory=dict)
+    met: bool = True
+    against: dict[str, Any] | None = None
+    held_out: dict[str, Any] = field(default_factory=dict)
 
 
 def ranked(evaluations: list[dict[str, float]], metric: Metric) -> list[dict[str, float]]:
-    """Sort the evaluations that have a score, best first. In a tie the later one is the better."""
+    """Sort the evaluations that have a score, best first. In a tie the later one is the better.
+
+    Those that meet the limits come first, and then those that come nearest.
+    """
     scored = [row for row in evaluations if metric.key in row]
-    return sorted(scored, key=lambda row: (metric.score(row), row["step"]), reverse=True)
+    return sorted(scored, key=lambda row: (-row.get(EXCESS, 0), metric.score(row), row["step"]), reverse=True)
 
 
 def standard_error(evaluation: Row, metric: Metric) -> float:
@@ -56,18 +73,24 @@ def has_fallen(evaluations: list[dict[str, float]], metric: Metric) -> bool:
         return False
     best = order[0]
     latest = evaluations[-1]
-    fall = abs(best[metric.key] - latest[metric.key])
-    reach = abs(best[metric.key] - order[-1][metric.key])
+    fall = metric.sign * (best[metric.key] - latest[metric.key])
+    reach = max(metric.sign * (best[metric.key] - row[metric.key]) for row in order)
     noise = 2 * math.hypot(standard_error(best, metric), standard_error(latest, metric))
     return fall > max(noise, _LEAST_FALL * reach)
 
 
 def candidates(evaluations: list[dict[str, float]], metric: Metric, kept: Collection[int]) -> list[int]:
-    """List the last step, and then the best few `kept` steps whose evaluations ranked above it."""
+    """List the last step, and then the best few `kept` steps whose evaluations ranked above it.
+
+    Under limits those below it count too, since it may not meet them on other episodes.
+    """
     steps = [int(row["step"]) for row in ranked(evaluations, metric)]
     last = int(evaluations[-1]["step"])
-    better = [step for step in steps[: steps.index(last)] if step in kept]
-    return [last, *better[:_EARLIER_CANDIDATES]]
+    most = _LIMITED_CANDIDATES
+    if EXCESS not in evaluations[-1]:
+        steps = steps[: steps.index(last)] if last in steps else []
+        most = _EARLIER_CANDIDATES
+    return [last, *[step for step in steps if step in kept and step != last][:most]]
 
 
 def chosen(fresh: Mapping[int, Row], metric: Metric, last: int) -> int:
@@ -80,6 +103,12 @@ def beats(one: Row, other: Row, metric: Metric) -> bool:
     """Tell whether `one` evaluation is the better by more than the standard error of their difference."""
     gain = metric.sign * (one[metric.key] - other[metric.key])
     return gain > math.hypot(standard_error(one, metric), standard_error(other, metric))
+
+
+def start_warning(is_trained: bool, reason: str) -> str:
+    """Say that a run delivers its policy of step 0, which `is_trained` if it came from elsewhere."""
+    start = "the one that the run started from" if is_trained else "the untrained network"
+    return f"{reason}, so the final policy is {start}."
 
 
 def fall_warning(evaluations: list[dict[str, float]], metric: Metric, delivered: int) -> str:

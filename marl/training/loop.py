@@ -11,39 +11,37 @@ from typing import Any
 
 import numpy as np
 
-from marl.agents.agent import TeamAgent
-from marl.agents.model import NetworkModel
-from marl.agents.uniform import Uniform
-from marl.algorithms import method_of
 from marl.batch import select
 from marl.config.common import Config
-from marl.config.metric import CPU_SECONDS, Metric
+from marl.config.metric import CPU_SECONDS, EXCESS, Metric
+from marl.config.tasks import TASK
 from marl.errors import EnvError, NotFinite, RunError
-from marl.evaluation.scoring import episode_seeds, play
-from marl.evaluation.summary import Evaluation
+from marl.learners.penalties import Penalised
 from marl.networks import weights
 from marl.runners.base import Runner
-from marl.runners.collector import FIRST_TRAINING_SEED
 from marl.runners.retries import Failures
 from marl.store.checkpoints import Checkpoints
 from marl.store.folder import RunFolder
 from marl.store.metrics import MetricsWriter, read_rows
-from marl.streams import stream
 from marl.training import final, health
-from marl.training.callbacks import Callback, Watcher, ask_to_stop
+from marl.training.callbacks import Callback, Deadline, Watcher, ask_to_stop
+from marl.training.conclusion import conclude
 from marl.training.curve import draw_curve
 from marl.training.machine import describe_runtime, record_runtime
+from marl.training.multipliers import Steering
 from marl.training.progress import ProgressView, RunProgress
+from marl.training.scorer import Scorer
 from marl.training.signals import Stopped, StopRequest
+from marl.training.task_curves import TaskCurves
+from marl.training.teams import OtherSides
 from marl.training.wandb_logger import wandb_logger
 from marl.training.warm_start import Start, agent_weights
-from marl_envs.metrics import SUMMED, WHEN_REPORTED, is_flag
+from marl_envs.limits import unlimited_cost
+from marl_envs.metrics import SUMMED
 from marl_envs.spec import Arrays
 from marl_envs.team import TeamEnv
 
 log = logging.getLogger("marl")
-
-_LEAST_FRESH_EPISODES = 10
 
 
 class Training:
@@ -57,7 +55,12 @@ class Training:
         eval_env: TeamEnv | None,
         stop: StopRequest,
         failures: Failures,
+        trial_env: TeamEnv | None = None,
+        other_sides: OtherSides | None = None,
+        task_curves: TaskCurves | None = None,
     ) -> None:
+        self._other_sides = other_sides
+        self._task_curves = task_curves
         self._config = config
         self._folder = folder
         self._runner = runner
@@ -68,15 +71,19 @@ class Training:
         self._values = health.ValueWatch(config)
         self._metrics = MetricsWriter(folder.metrics_file, folder.tensorboard)
         self._checkpoints = Checkpoints(folder.checkpoints)
-        self._selector = partial(
-            method_of(config).actor, NetworkModel(self._learning.network, config.kernels)
-        )
+        self._scorer = Scorer(config, folder, self._learning, stop.check)
+        self._steering = None
+        if trial_env:
+            rewards = self._learning.updater.learner.reward_scaling
+            assert isinstance(rewards, Penalised)
+            self._steering = Steering(config, rewards, partial(self._scorer.greedy, trial_env))
         self._last = {"log": 0, "eval": -1, "checkpoint": 0}  # the step at which each was last done
         self._metric = Metric.parse(config.metric)
-        self._best: float | None = None
         self._evaluations: list[dict[str, float]] = []
+        self._has_cautioned = False  # of a cost that nothing limits
         self._callbacks: list[Callback] = []
         self._ending = False  # a callback has asked to stop; checkpoints keep this, so a kill cannot undo it
+        self._is_paused = False  # by a `Deadline`, so the run will go on and has no verdict yet
         self._seconds = self._logged_seconds = 0.0
         self._zero = self._saved_at = time.monotonic()
         self._cpu_zero = time.process_time()
@@ -95,14 +102,17 @@ class Training:
     def restore(self) -> bool:
         """Restore the last undamaged checkpoint or, with none, the start. Tell whether there was one."""
         position = 0
+        best: list[dict[str, float]] = []
 
         def restore(state: dict[str, Any], source: str) -> None:
             nonlocal position
+            best[:] = state.get("best", [])
             self._failures.count = state["env_failures"]
             self._runner.restore(state["runner"], source)
             position = state["metrics_position"]
             self._last = state["last"]
-            self._best = state["best_return"]
+            if self._steering:
+                self._steering.restore(state["limits"])
             self._seconds = state["seconds"]
             self._logged_seconds = state["logged_seconds"]
             self._ending = state["ending"]
@@ -113,7 +123,8 @@ class Training:
         rows = read_rows(self._folder.metrics_file)
         for row in rows:
             self._values.add(row)
-        self._evaluations = [row for row in rows if "eval_return_mean" in row]
+        by_step = {row["step"]: row for row in [*best, *rows] if "eval_return_mean" in row}
+        self._evaluations = [by_step[step] for step in sorted(by_step)]
         self._release_replay()
         return found
 
@@ -135,7 +146,8 @@ class Training:
             self._saved_at = time.monotonic()
             try:
                 self._loop(view)
-                self._conclude()
+                if not self._is_paused:
+                    self._conclude()
             except Stopped:
                 self.checkpoint()
                 self._finish("interrupted")
@@ -156,7 +168,7 @@ class Training:
                     raise health.explained(error, self.step, self._folder) from None
                 raise
             self._finish("finished" if self.step == self._config.steps else "stopped")
-            if self.step < self._config.steps:
+            if self.step < self._config.steps and not self._is_paused:
                 view.say(f"A callback stopped the run at step {self.step:,}.")
 
     def _note_start(self) -> None:
@@ -167,7 +179,7 @@ class Training:
         self._folder.note(
             status="running",
             warnings=[text for text in self._folder.warnings if text not in lapsed],
-            summed=dict.fromkeys(SUMMED, self.step) | record.get("summed", {}),
+            summed=dict.fromkeys([*SUMMED, *self._config.limits], self.step) | record.get("summed", {}),
             best_step=record.get("best_step", best[0]["step"] if best else None),
         )
         self._note_interim_final()
@@ -180,76 +192,49 @@ class Training:
         """Record the final policy in case the run gets no further, judged by its evaluations so far."""
         record = self._folder.record()
         choice = final.Final(warnings=[] if self._learning.updates else [health.UNTRAINED])
-        if record.get("best_step") is not None and final.has_fallen(self._evaluations, self._metric):
+        may_go_back = record.get("best_step") is not None and not self._config.is_scored_in_part
+        if may_go_back and final.has_fallen(self._evaluations, self._metric):
             choice.step = record["best_step"]
             choice.warnings.append(final.fall_warning(self._evaluations, self._metric, record["best_step"]))
+        if self._evaluations and self._evaluations[-1].get(EXCESS):
+            choice.step = record.get("best_step")
+            choice.met = not all(row.get(EXCESS) for row in self._evaluations)
+            choice.warnings = [] if choice.met else [f"{final.BROKEN} so far. Do not put it into service."]
+            if choice.met and choice.step == 0:
+                reason = "No trained policy has done better within the limits so far"
+                choice.warnings = [final.start_warning(self._config.starts_trained, reason)]
         if record.get("final") != asdict(choice):
             self._folder.note(final=asdict(choice))
 
     def _conclude(self) -> None:
         """Choose the policy that the run delivers, and say what is wrong with it."""
+        config = self._config
         choice = final.Final(**self._folder.record()["final"])
         env = self._eval_env
-        with suppress(EnvError):  # the run itself is whole
-            if env and choice.step is not None:
-                choice = self._best_on_fresh_episodes(env)
-            if env and self._learning.updates and self.step == self._config.steps:
+        has_goals = bool(config.limits or config.baseline)
+        try:
+            if env and (has_goals or choice.step is not None):
+                choice = conclude(config, self._folder, self._evaluations, self._scorer, env)
+                choice.warnings += [] if self._learning.updates else [health.UNTRAINED]
+            if env and self._learning.updates and self.step == config.steps and not config.baseline:
                 step = self.step if choice.step is None else choice.step
                 for row in (row for row in self._evaluations if row["step"] == step):
-                    random = self._random_play(env)
-                    choice.warnings += health.no_better_than_random(row, random, self._metric, env.spec)
+                    random = self._scorer.row(self._scorer.random(env), self._evaluations)
+                    if not random.get(EXCESS):  # a return that breaks a limit is no rival
+                        choice.warnings += health.no_better_than_random(row, random, self._metric, env.spec)
+        except EnvError as error:  # the run itself is whole
+            if has_goals and not choice.episodes:
+                choice.met = not config.limits
+                choice.warnings.append(f"The final policy could not be checked on fresh episodes. {error}")
+        if config.held_out and choice.step is None:
+            choice.held_out = self._scorer.held_out()
         self._folder.note(final=asdict(choice))
         self._warn(choice.warnings)
-
-    def _best_on_fresh_episodes(self, env: TeamEnv) -> final.Final:
-        """Score the candidates on new episodes, since the best of a run's evaluations is partly luck."""
-        config = self._config
-        metric = self._metric
-        episodes = max(2 * (config.eval_episodes or 1), _LEAST_FRESH_EPISODES)
-        seeds = stream(config.seed, "final policy").integers(FIRST_TRAINING_SEED, size=episodes)
-        variables = self._learning.weights
-        last_weights = self._weights()
-        fresh = {}
-        try:
-            for step in final.candidates(self._evaluations, metric, self._folder.checkpoint_files()):
-                arrays, path = self._folder.weights(step)
-                weights.load(variables, arrays, str(path))
-                row = self._greedy_play(env, seeds)
-                if metric.key in row:
-                    fresh[step] = row
-        finally:
-            weights.load(variables, last_weights, "the last checkpoint")
-        scores = {str(step): row[metric.key] for step, row in fresh.items()}
-        choice = final.Final(episodes=episodes, scores=scores)
-        step = final.chosen(fresh, metric, self.step)
-        if step != self.step:
-            choice.step = step
-            choice.warnings.append(final.fall_warning(self._evaluations, metric, step))
-        return choice
-
-    def _greedy_play(self, env: TeamEnv, seeds: np.ndarray) -> dict[str, float]:
-        agent = TeamAgent(self._selector(env.spec, self._config), env.num_envs)
-        return self._as_row(play(env, agent, seeds, self._stop.check))
-
-    def _random_play(self, env: TeamEnv) -> dict[str, float]:
-        seeds = episode_seeds(self._config.seed, self._config.eval_episodes or 1)
-        agent = TeamAgent(Uniform(env.spec, stream(self._config.seed, "random play")), env.num_envs)
-        return self._as_row(play(env, agent, seeds, self._stop.check))
-
-    def _as_row(self, result: Evaluation) -> dict[str, float]:
-        """Convert an evaluation to a row of metrics. A flag or a sum that no episode reported is 0."""
-        row = dict.fromkeys(_flags_and_sums(self._evaluations), 0.0)
-        if self._metric.name in SUMMED:
-            row[self._metric.key] = 0.0
-        row |= {f"eval_info_{key}": value for key, value in result.info.items()}
-        row |= {f"eval_info_{key}_episodes": count for key, count in result.info_counts.items()}
-        keys = ("return_mean", "return_std", "length_mean", "episodes")
-        return row | {f"eval_{key}": getattr(result, key) for key in keys}
 
     def _loop(self, view: ProgressView) -> None:
         config = self._config
         runner = self._runner
-        progress = RunProgress(self.step, config.steps, self._metric)
+        progress = RunProgress(self.step, config.steps, self._metric, config.limits)
         last_step = None
         while True:
             row = {}
@@ -269,6 +254,13 @@ class Training:
             for callback in self._callbacks:
                 if isinstance(callback, Watcher):
                     callback.between_rounds()
+                if isinstance(callback, Deadline):
+                    self._is_paused = callback.pauses(self.step, config.round_steps, self._learning.updates)
+            if self._is_paused:
+                self._ending = True
+                continue
+            if self._steering:
+                self._steering.advance(self.step)
             runner.advance()
 
     @property
@@ -290,6 +282,10 @@ class Training:
 
     def _announce(self, row: dict[str, float]) -> dict[str, float]:
         self._warn(self._values.add(row))
+        reported = [key.removeprefix("eval_").removeprefix("info_") for key in row]
+        if (caution := unlimited_cost(reported, self._config.limits)) and not self._has_cautioned:
+            self._has_cautioned = True
+            log.warning(" ".join(caution))
         # An untrained policy's evaluation is too early to stop at.
         self._ending |= ask_to_stop(self._callbacks, row) and self.step > 0
         return row
@@ -306,6 +302,7 @@ class Training:
         row |= {
             **self._runner.metrics(),
             **self._learning.tally.take(),
+            **(self._steering.metrics() if self._steering else {}),
             "lr": self._learning.rate(step),
         }
         seconds_since = max(row["seconds"] - self._logged_seconds, 1e-3)
@@ -325,16 +322,24 @@ class Training:
         return row
 
     def _evaluate(self, env: TeamEnv) -> dict[str, float]:
-        scores = self._greedy_play(env, episode_seeds(self._config.seed, self._config.eval_episodes or 1))
-        row = self._row() | scores
+        scores = self._scorer.row(self._scorer.greedy(env, self._scorer.seeds), self._evaluations)
+        if self._other_sides:
+            scores |= self._other_sides.scores(scores, self._stop.check)
+        row = self._row() | scores | self._scorer.against_baseline(scores)
+        for task, result in (
+            self._task_curves.play(self._scorer.seeds, self._stop.check) if self._task_curves else ()
+        ):
+            row |= {
+                f"{TASK}{task}/{key}": x for key, x in self._scorer.row(result, self._evaluations).items()
+            }
         row[CPU_SECONDS] = round(time.process_time() - self._cpu_zero, 1)
         self._metrics.write(row)
         self._evaluations.append(row)
-        score = self._metric.score(row)
-        if score is not None and (self._best is None or score >= self._best):
-            self._best = score
+        if final.ranked(self._evaluations, self._metric)[:1] == [row]:
             self._checkpoints.write_best(self._weights())
             self._folder.note(best_step=self.step)
+        if not self.step and self._config.limits and self._config.starts_from_baseline:
+            self._folder.keep_checkpoint(0)  # the policy to fall back on, if no later one meets the limits
         self._note_interim_final()
         self._last["eval"] = self._runner.step
         return row
@@ -356,15 +361,19 @@ class Training:
             "runner": self._runner.state(),
             "files": self._learning.buffer.files(),
             "metrics_position": self._metrics.position(),
+            "best": final.ranked(self._evaluations, self._metric)[:1],  # in case its row is lost
             "last": self._last,
             "env_failures": self._failures.count,
-            "best_return": self._best,
+            "limits": self._steering and self._steering.state(),
             "ending": self._ending and self.step < self._config.steps,
             "seconds": time.monotonic() - self._zero,
             "cpu_seconds": time.process_time() - self._cpu_zero,
             "logged_seconds": self._logged_seconds,
         }
         self._note_masks()
+        if self._other_sides:
+            self._other_sides.note(self._folder)
+        self._folder.note(observation_ranges=self._learning.ranges.ranges())
         self._checkpoints.write(self._runner.step, state)
         if self._config.keep_checkpoints != "all":
             kept = self._folder.record().get("kept_steps", [])
@@ -384,14 +393,3 @@ class Training:
 
     def _draw(self) -> None:
         draw_curve(read_rows(self._folder.metrics_file), self._config, self._folder.curve)
-
-
-def _flags_and_sums(evaluations: list[dict[str, float]]) -> list[str]:
-    """Name the keys of these rows that count as 0 in an episode that does not report them."""
-    values: dict[str, list[bool]] = {}
-    for row in evaluations:
-        for key, value in row.items():
-            if key.startswith("eval_info_") and not key.endswith((WHEN_REPORTED, "_episodes")):
-                is_sum = key.removeprefix("eval_info_") in SUMMED
-                values.setdefault(key, []).append(is_sum or is_flag(value) or key + WHEN_REPORTED in row)
-    return [key for key, answers in values.items() if all(answers)]

@@ -1,8 +1,16 @@
-"""Find out whether a user's network is recurrent, before a run is sized for it."""
+"""Find out what a user's network and actor mean for a run's settings, before it is sized."""
 
 from __future__ import annotations
 
+from marl.agents.actor import Actor, is_users
+from marl.agents.building import actor_class
+from marl.algorithms import method_of
+from marl.checks.actor import replaces_exploration
+from marl.config.base import fields_of
 from marl.config.common import Config
+from marl.config.sections import ActionNoise, Epsilon
+from marl.data.dataset import DatasetFiles
+from marl.data.sources import own_actor_fields
 from marl.errors import InputError
 from marl.parts import NETWORKS
 from marl.runners.system import build_network
@@ -30,3 +38,38 @@ def with_own_core(config: Config, spec: TeamSpec) -> Config:
             f"The network {config.network} is recurrent, which `core: none` denies. Remove that key."
         )
     return config.replaced(core="gru" if network.memory_size else "none")
+
+
+def with_own_exploration(config: Config) -> Config:
+    """Turn ε and action noise off if the user's `explore` replaces them. Refuse them if they were given."""
+    kind = own_actor(config)
+    if not kind or not replaces_exploration(kind):
+        return config
+    own = config.exploration
+    usual = fields_of(type(config))["exploration"].default
+    given = {
+        "epsilon": "epsilon" in config.model_fields_set and config.epsilon.peak,
+        "exploration.noise": own.noise != usual.noise and own.noise.peak,
+        "exploration.parts": own.parts,
+    }
+    for key in filter(given.get, given):
+        raise InputError(
+            f"{key} would be ignored, since {kind.__name__}.explore replaces it. Remove the key, or call "
+            "super().explore there."
+        )
+    return config.replaced(epsilon=Epsilon(start=0.0, end=0.0), exploration=own.replaced(noise=ActionNoise()))
+
+
+def check_dataset_for_actor(config: Config, source: DatasetFiles) -> None:
+    """Refuse stored episodes that lack the arrays of the user's actor."""
+    if own_actor(config):
+        source.check_actor_fields(own_actor_fields(config, source.spec, method_of(config).actor))
+
+
+def own_actor(config: Config) -> type[Actor] | None:
+    """Import the class of the user's actor, if the run has one."""
+    if not config.actor and ":" not in config.algo:
+        return None
+    start_tensorflow(config.threads, device=config.device)
+    kind = actor_class(config, method_of(config).actor)
+    return kind if is_users(kind) else None

@@ -14,10 +14,12 @@ from marl.config import yaml_file
 from marl.config.base import fields_of
 from marl.config.checks.memory import check_memory, env_bytes, network_bytes
 from marl.config.common import Config
+from marl.config.datasets import paths_of
 from marl.config.limits import check_products
 from marl.config.sources import flattened
 from marl.data.dataset import DatasetFiles
 from marl.data.shards import MANIFEST
+from marl.data.sources import copies
 from marl.errors import EnvError, InputError
 from marl.evaluation.tasks import env_config, with_copies_apart
 from marl.extras import require
@@ -25,15 +27,16 @@ from marl.files import nearest_existing
 from marl.runners.curriculum import all_stages, with_arguments
 from marl.runners.ray.bundle import check_files
 from marl.runners.ray.connection import check_address
-from marl.runtime import start_tensorflow
 from marl.store.folder import RunFolder
-from marl.training.dataset_facts import with_masks, with_time_limit
-from marl.training.own_network import with_own_core
-from marl.training.paths import absolute_paths
+from marl.training.dataset_facts import check_fits, with_masks, with_replayed, with_time_limit
+from marl.training.goals import with_baselines_length, with_reported, with_start
+from marl.training.own_network import check_dataset_for_actor, with_own_core, with_own_exploration
+from marl.training.paths import absolute_paths, pool_sources
 from marl.training.warm_start import initial_weights, with_source_network
 from marl_envs import TeamSpec
 from marl_envs.check.bounds import wide_bounds
 from marl_envs.check.habits import with_habits
+from marl_envs.check.wrappers import changes_rewards, check_wrappers
 from marl_envs.compare import check_alike
 from marl_envs.team import launches_a_game, open_env
 
@@ -41,20 +44,30 @@ log = logging.getLogger("marl")
 
 _LARGEST_SIDE = 128
 _LEAST_FREE_BYTES = 1_000_000
+_FEWEST_TO_HOLD_OUT = 20  # episodes
 _COSTLY_COPIES = 4  # the most by default, where each copy of the env runs a process
 
 
 def plan(config: Config) -> tuple[Config, TeamSpec]:
     """Inspect the env or the dataset, and return the resolved config with the team's spec."""
-    config = with_absolute_paths(with_source_network(config))
+    pool_sources(dict(config))
+    config = with_start(with_absolute_paths(with_source_network(config)))
     _check_services(config)
+    config = with_reported(config)
     config, spec = _look_at_dataset(config) if config.dataset else _look_at_env(config)
     check_fit(config, spec)
-    config = _resolved(with_own_core(config, spec), spec)
+    spec = with_baselines_length(config, spec)
+    config = _resolved(with_own_core(with_own_exploration(config), spec), spec)
+    config = with_replayed(config, spec) if config.replay_from else config
     _check_given_weights(config, spec)
     _check_schedule(config, spec)
+    _check_eval_tasks(config)
     if caution := wide_bounds(spec):
         log.warning(caution)
+    if config.eval_wrappers is not None:
+        found = probe(config, evaluation=True)
+        check_alike(spec, found, "The evaluation env, with eval_wrappers,")
+        check_wrappers(env_config(config, evaluation=True))
     if config.eval_env or config.eval_env_args is not None:
         try:
             check_alike(spec, probe(config, evaluation=True), f"eval_env {config.eval_env or config.env}")
@@ -79,26 +92,26 @@ def with_absolute_paths(config: Config) -> Config:
     given = dict(config)
     changes = {key: value for key, value in absolute_paths(given).items() if value != given[key]}
     changes |= {k: yaml_file.as_stored(v, k) for k, v in given.items() if k.endswith("_args") and v}
-    config = config.replaced(**changes)
+    changes["tasks"] = [yaml_file.as_stored(task, "tasks") for task in config.tasks]
+    changes["eval_tasks"] = yaml_file.as_stored(config.eval_tasks, "eval_tasks")
+    config = config.replaced(**{key: value for key, value in changes.items() if value})
     parts.check_names(config)
     return config
 
 
 def probe(config: Config, evaluation: bool = False) -> TeamSpec:
-    if config.opponents.lower() != "random":  # their network would fix the number of threads
-        start_tensorflow(config.threads, device=config.device)
     with open_env(env_config(config, evaluation), 1) as env:
         return env.spec
 
 
 def copy_dataset(config: Config, spec: TeamSpec, folder: RunFolder) -> None:
-    """Check a dataset's values and copy it into the run folder, unless that is done."""
-    if not config.dataset or (folder.replay / MANIFEST).exists():
-        return
-    source = DatasetFiles(config.dataset)
-    check_alike(spec, source.spec, f"The dataset {source.path}", with_state=True)
-    _check_disk(source.disk_bytes(), folder, "The dataset's copy", "Use fewer episodes")
-    source.copy(folder.replay, config, spec)
+    """Check the values of a run's datasets and copy them into its folder, unless that is done."""
+    for paths, _, place in copies(config, folder.replay):
+        if not (place / MANIFEST).exists():
+            source = DatasetFiles(*paths)
+            check_fits(source, config, spec)
+            _check_disk(source.disk_bytes(), folder, "The dataset's copy", "Use fewer episodes")
+            source.copy(place, config, spec if config.dataset else source.spec)
 
 
 def check_room(config: Config, spec: TeamSpec, folder: RunFolder) -> str:
@@ -114,7 +127,8 @@ def check_room(config: Config, spec: TeamSpec, folder: RunFolder) -> str:
     _check_disk(disk, folder, what, f"Lower {keys}")
     check_fits_in_memory(config, spec)
     on_disk = f"{size_text(disk)} of disk and " if disk else ""
-    return f"Experience needs about {on_disk}{size_text(memory)} of memory, beside TensorFlow's own."
+    memory += sum(network_bytes(config, spec).values())
+    return f"It needs about {on_disk}{size_text(memory)} of memory, beside TensorFlow's own."
 
 
 def check_fits_in_memory(config: Config, spec: TeamSpec) -> None:
@@ -168,6 +182,15 @@ def _check_schedule(config: Config, spec: TeamSpec) -> None:
             raise InputError(f"env_schedule: {error} To change sizes, chain runs with init_only.") from None
 
 
+def _check_eval_tasks(config: Config) -> None:
+    """Open each of `eval_tasks`. Whether the network can play it shows once that is built."""
+    for name, task in config.eval_tasks.items():
+        try:
+            open_env(env_config(config, evaluation=True).for_task(task), 1).close()
+        except InputError as error:
+            raise InputError(f"eval_tasks.{name}: {error}") from None
+
+
 def _check_disk(needed: int, folder: RunFolder, what: str, remedy: str) -> None:
     free = shutil.disk_usage(nearest_existing(folder.path)).free
     free += sum(path.stat().st_size for path in folder.replay.glob("*.h5"))
@@ -203,20 +226,27 @@ def _look_at_env(config: Config, evaluation: bool = False) -> tuple[Config, Team
         )
         config = config.replaced(resize=(84, 84))
         spec = probe(config, evaluation)
+    check_wrappers(env_config(config, evaluation))
+    if (config.dataset or config.replay_from) and changes_rewards(env_config(config, evaluation)):
+        raise InputError(
+            "A wrapper changes the rewards, but would not reach those of the stored episodes. Leave it out, "
+            "or shape the rewards in a `learner`."
+        )
     return config, with_habits(spec, env_config(config, evaluation), config.workers)
 
 
 def _look_at_dataset(config: Config) -> tuple[Config, TeamSpec]:
     """Read the team's spec from the dataset. Any env adds its names and spaces, but not its state."""
-    source = DatasetFiles(config.dataset or "")
+    source = DatasetFiles(*paths_of(config.dataset))
     if source.team_reward in ("sum", "mean") and source.team_reward != config.team_reward:
         if "team_reward" in config.model_fields_set:
             raise InputError(
-                f"team_reward is {config.team_reward}, but the rewards in {source.path} are the agents' "
+                f"team_reward is {config.team_reward}, but the rewards in {source.name} are the agents' "
                 f"{source.team_reward}. Leave team_reward out."
             )
         config = config.replaced(team_reward=source.team_reward)
     source.check_fields(config)
+    check_dataset_for_actor(config, source)
     spec = stored = source.spec
     if config.env or config.eval_env:
         config, spec = _look_at_env(config, evaluation=True)
@@ -225,7 +255,10 @@ def _look_at_dataset(config: Config) -> tuple[Config, TeamSpec]:
     spec = with_masks(spec, source)
     limit = spec.max_episode_steps or config.dataset_time_limit
     if not limit:  # the longest episode sizes the batches, but shortens no horizon
-        config = config.replaced(gamma=config.gamma)
+        unlimited = config.with_defaults(**config.defaults(replace(spec, max_episode_steps=None)))
+        config = config.replaced(gamma=unlimited.gamma)
+    if not (config.env or config.eval_env) and np.count_nonzero(source.lengths) >= _FEWEST_TO_HOLD_OUT:
+        config = config.with_defaults(held_out=0.1)
     return config, replace(
         spec,
         state_size=stored.state_size,

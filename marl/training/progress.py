@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import NamedTuple, Self
 
@@ -13,7 +14,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from marl.config.constraints import goal_texts
 from marl.config.metric import Metric, evaluation_text
+from marl_envs.limits import Limit
 
 
 class Bar(NamedTuple):
@@ -64,20 +67,27 @@ class ProgressView:
 class RunProgress:
     """Puts a run's speed and latest scores into words."""
 
-    def __init__(self, start: int, total: int, metric: Metric) -> None:
+    def __init__(
+        self, start: int, total: int, metric: Metric, limits: Mapping[str, Limit] | None = None
+    ) -> None:
         self._start = start
         self._total = total
         self._metric = metric
+        self._limits = limits or {}
         self._began = time.monotonic()
         self._scores = ""
+        self._goals = ""  # of the latest evaluation
 
     def bar(self, step: int, row: dict[str, float], owed: int = 0) -> Bar:
         """Describe the progress at `step`, given its `row` of metrics, if any, and the `owed` updates."""
         if "eval_return_mean" in row:
             self._scores = f"  greedy {evaluation_text(self._metric, row)}"
+            self._goals = "".join(f", {text}" for text in goal_texts(row, self._limits))
+            self._scores += self._goals
         elif "return_mean" in row:
             as_evaluation = {f"eval_{key}": value for key, value in row.items()}
             self._scores = f"  training {evaluation_text(self._metric, as_evaluation)}"
+            self._scores += f"  last greedy:{self._goals[1:]}" if self._goals else ""
         elif "loss" in row and "return" not in self._scores:
             self._scores = f"  loss {row['loss']:.4g}"
         rate = (step - self._start) / max(time.monotonic() - self._began, 1e-9)

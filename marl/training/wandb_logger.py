@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from marl.config.common import Config
+from marl.config.tasks import holds_arguments
 from marl.errors import one_line
 from marl.store.folder import RunFolder
 from marl.store.metrics import read_rows
@@ -69,7 +70,7 @@ def wandb_logger(config: Config, folder: RunFolder) -> Iterator[list[Callback]]:
 def shared_settings(config: Config) -> dict[str, Any]:
     """Prepare the settings for W&B: hide arguments that look like secrets, and cut paths to file names."""
     return {
-        key: _shared(value, key.endswith("_args")) for key, value in config.model_dump(mode="json").items()
+        key: _shared(value, holds_arguments(key)) for key, value in config.model_dump(mode="json").items()
     }
 
 

@@ -112,7 +112,7 @@ def with_source_network(config: Config) -> Config:
         taken["obs"] = source.config.obs.replaced(**_changes_to_obs(config))
     is_own_offline = ":" in source.config.algo and source.config.dataset
     has_agents_only = all(name.startswith("agent/") for name in source.arrays)
-    if source.config.algo == "bc" or (is_own_offline and has_agents_only):  # a clone
+    if source.config.algo in ("bc", "icq") or (is_own_offline and has_agents_only):  # a clone
         taken["init_only"] = "agent"
     return config.replaced(**taken)
 

@@ -12,10 +12,10 @@ from marl.networks.weights import Variables
 from marl.parts import naming
 from marl.update import step
 from marl.update.gradients import stage_gradients
-from marl.update.metrics import finite_metrics, norms_by_network, of_later_stage
-from marl.update.optimizer import global_norm
+from marl.update.metrics import finite_metrics, gradient_norms, of_later_stage
+from marl.update.optimizer import squared_norms
 from marl.update.repeats import when_due
-from marl.update.updater import STATISTICS_READ, Updater
+from marl.update.updater import Updater, for_statistics
 from marl_envs.spec import Arrays
 
 
@@ -49,7 +49,7 @@ class Exchange:
             outputs = self._compute(batch | self._updater.moment(progress))
         names = [key for key in outputs if key.startswith("metric/")]
         metrics = {name.removeprefix("metric/"): outputs.pop(name) for name in names}
-        message = outputs | {key: batch[key] for key in STATISTICS_READ if key in batch}
+        message = outputs | for_statistics(batch)
         return message, finite_metrics(metrics, self._state.config.own_code)
 
     def apply(self, message: Arrays, rate: float, progress: float) -> None:
@@ -66,8 +66,7 @@ class Exchange:
         message = {"returns": batch["returns"]} if "returns" in batch else {}
         for stage in state.stages:
             gradients, metrics, _ = stage_gradients(state, stage, batch, moment)
-            metrics |= norms_by_network(state.optimizers[stage.name].trained, gradients)
-            metrics["grad_norm"] = global_norm(gradients)
+            metrics |= gradient_norms(state.optimizers[stage.name].trained, squared_norms(gradients))
             message[f"gradient/{stage.name}"] = tf.concat([tf.reshape(x, [-1]) for x in gradients], 0)
             all_metrics |= (
                 of_later_stage(stage.name, metrics | {"due": tf.ones([])}) if stage.name else metrics

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -31,14 +30,14 @@ def with_logged(metrics: Tensors, logged: Tensors) -> Tensors:
     return metrics | logged
 
 
-def norms_by_network(names: Iterable[str], gradients: list[Tensor]) -> Tensors:
-    """Give each network's share of the gradient's norm, if the weights `names` belong to several."""
-    squares = defaultdict(list)
-    for name, gradient in zip(names, gradients, strict=True):
-        squares[f"grad_norm_{name.partition('/')[0]}"].append(gradient)
-    if len(squares) == 1:
-        return {}
-    return {name: tf.sqrt(2 * tf.add_n([*map(tf.nn.l2_loss, own)])) for name, own in squares.items()}
+def gradient_norms(names: Iterable[str], squares: Tensor) -> Tensors:
+    """Give `grad_norm` from the `squares` of the weights `names`, and each network's if there are several."""
+    owners = np.array([name.partition("/")[0] for name in names])
+    members = {"grad_norm": np.ones(len(owners), bool)}
+    if len(set(owners)) > 1:
+        members |= {f"grad_norm_{owner}": owners == owner for owner in owners.tolist()}
+    norms = tf.sqrt(tf.reduce_sum(tf.where(np.array(list(members.values())), squares, 0.0), axis=1))
+    return dict(zip(members, tf.unstack(norms), strict=True))
 
 
 def of_later_stage(stage: str, metrics: Tensors) -> Tensors:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import tensorflow as tf
@@ -22,6 +22,10 @@ class Minibatches(Protocol):
     def largest(self) -> Tensor:
         """The most sequences in one."""
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether they are all the same one."""
+
     def take(self, i: Tensor) -> Tensors:
         """Give minibatch i."""
 
@@ -34,6 +38,7 @@ class Sampled:
     """Replay's batches for K updates, as `[K, B, ...]`."""
 
     batches: Tensors
+    is_whole = False
 
     @property
     def count(self) -> Tensor:
@@ -59,12 +64,14 @@ class Shuffled:
         order: Their indices, epoch after epoch.
         bounds: `[count + 1]`. Minibatch i holds those from place `bounds[i]` to `bounds[i + 1]` of the order.
         is_whole: Whether each minibatch is all of the data, which then needs no gathering.
+        size: The size that each minibatch is filled up to, if any.
     """
 
     data: Tensors
     order: Tensor
     bounds: Tensor
     is_whole: bool
+    size: int | None = None
 
     @property
     def count(self) -> Tensor:
@@ -77,27 +84,33 @@ class Shuffled:
     def take(self, i: Tensor) -> Tensors:
         if self.is_whole:
             return self.data
+        if self.size:
+            return self.stacked(i, self.size)
         chosen = self.order[self.bounds[i] : self.bounds[i + 1]]
         return {key: tf.gather(x, chosen) for key, x in self.data.items()}
 
     def stacked(self, indices: Tensor, size: Tensor) -> Tensors:
-        places = tf.gather(self.bounds, indices)[:, None] + tf.range(size)
-        stops = tf.gather(self.bounds, indices + 1)[:, None]
-        chosen = tf.gather(self.order, tf.minimum(places, stops - 1))
+        starts = tf.gather(self.bounds, indices)[..., None]
+        counts = tf.gather(self.bounds, indices + 1)[..., None] - starts
+        places = tf.range(size)
+        chosen = tf.gather(self.order, starts + places % counts)
         stacked = {key: tf.gather(x, chosen) for key, x in self.data.items()}
-        return stacked | {"weight": stacked["weight"] * tf.cast(places < stops, tf.float32)[..., None]}
+        return stacked | {"weight": stacked["weight"] * tf.cast(places < counts, tf.float32)[..., None]}
 
 
-def shuffled(batch: Tensors, plan: Epochs, seed: Tensor) -> Minibatches:
-    """Cut fresh experience into minibatches, in a new order for each epoch."""
+def shuffled(batch: Tensors, plan: Epochs, seed: Tensor, size: int | None = None) -> Shuffled:
+    """Cut fresh experience into minibatches of at most `size`, in a new order for each epoch."""
     if plan.by_step:
         batch = single_steps(batch)
-    size = tf.shape(batch["mask"])[0]
-    per_epoch = tf.minimum(plan.minibatches, size)
-    bounds = tf.range(plan.epochs * per_epoch + 1, dtype=tf.int64) * tf.cast(size, tf.int64)
+    total = tf.shape(batch["mask"])[0]
+    per_epoch = tf.minimum(plan.minibatches, total)
+    bounds = tf.range(plan.epochs * per_epoch + 1, dtype=tf.int64) * tf.cast(total, tf.int64)
     bounds = tf.cast(bounds // tf.cast(per_epoch, tf.int64), tf.int32)
-    orders = tf.argsort(tf.random.stateless_uniform([plan.epochs, size], seed), stable=True)
-    return Shuffled(batch, tf.reshape(orders, [-1]), bounds, is_whole=plan.minibatches == 1)
+    if plan.minibatches > 1:
+        orders = tf.argsort(tf.random.stateless_uniform([plan.epochs, total], seed), stable=True)
+        return Shuffled(batch, tf.reshape(orders, [-1]), bounds, is_whole=False, size=size)
+    in_order = Shuffled(batch, tf.tile(tf.range(total), [plan.epochs]), bounds, is_whole=False, size=size)
+    return replace(in_order, data=in_order.take(0) if size else batch, is_whole=True)
 
 
 def single_steps(batch: Tensors) -> Tensors:

@@ -9,9 +9,11 @@ from marl.errors import InputError
 from marl.kernels.backend import Backend
 from marl.learners.base import Learner, Networks, Stage
 from marl.networks import weights
+from marl.networks.normalisers import STATISTIC
 from marl.networks.scope import Logging
+from marl.parts import naming
 from marl.runtime.private import honour_freezing, sublayers
-from marl.update.optimizer import Optimizer
+from marl.update.optimizer import RULES, Constraints, FromKeras, Optimizer
 
 
 class LearnerState:
@@ -21,6 +23,9 @@ class LearnerState:
         backend: The form in which the update runs.
         weights: The online networks' variables, by name.
         target_weights: Those of the target networks.
+        target_statistics: The running statistics among those, which are copied whenever they change.
+        targets_of_stage: The target weights that each stage's optimizer moves in the same pass as its step.
+        other_targets: The rest of the target weights, which follow the first stage.
         written: The online variables that a forward pass writes to, as batch norm does.
         optimizers: One for each stage, by the stage's name.
     """
@@ -34,6 +39,9 @@ class LearnerState:
         self.stages = _stages(learner, extra)
         self.weights: weights.Variables = {}
         self.target_weights: weights.Variables = {}
+        self.target_statistics: weights.Variables = {}
+        self.targets_of_stage: dict[str, list[Any]] = {}
+        self.other_targets: weights.Variables = {}
         self.written: weights.Variables = {}
         self.optimizers: dict[str, Optimizer] = {}
 
@@ -56,9 +64,8 @@ class LearnerState:
         constraints = weights.constraints(learner.networks, self.weights)
         for name, constraint in constraints.items():
             self.weights[name].assign(constraint(self.weights[name]))
-        self.optimizers = {
-            stage.name: Optimizer(self._trained_by(stage), self.config, constraints) for stage in self.stages
-        }
+        self.optimizers = {stage.name: self._optimizer(stage, constraints) for stage in self.stages}
+        self._share_out_targets()
         weights.copy(self.weights, self.target_weights)
 
     @property
@@ -73,6 +80,34 @@ class LearnerState:
         for name, optimizer in self.optimizers.items():
             state[f"optimizer_{name}".rstrip("_")] = {"iterations": optimizer.iterations, **optimizer.slots}
         return weights.named_variables(state | {"rewards": self.learner.reward_scaling})
+
+    def _optimizer(self, stage: Stage, constraints: Constraints) -> Optimizer:
+        config = self.config
+        trained = self._trained_by(stage)
+        with naming(config.own_code, "in optimizer"):
+            own = self.learner.optimizer(stage)
+        if own is None:
+            optimizer = RULES[config.optimizer.name](trained, config, constraints)
+        elif config.optimizer != type(config).model_fields["optimizer"].default:
+            raise InputError("The key `optimizer` would be ignored: the learner has its own. Remove the key.")
+        else:
+            optimizer = FromKeras(
+                own, config.lr if stage.lr is None else stage.lr, trained, config, constraints
+            )
+        if self.learner.overrides("after_update"):
+            optimizer.allow_clearing()
+        return optimizer
+
+    def _share_out_targets(self) -> None:
+        """Decide what moves each target weight. It is cheapest for the optimizer that trains it to do so."""
+        left = dict(self.target_weights)
+        self.target_statistics = {name: v for name, v in left.items() if STATISTIC in v.name}
+        is_soft = self.config.target and self.config.target.every == 1
+        for stage in self.stages if is_soft else self.stages[:1]:
+            trained = self.optimizers[stage.name].trained
+            if stage.group is None and trained.keys() <= left.keys():
+                self.targets_of_stage[stage.name] = [left.pop(name) for name in trained]
+        self.other_targets = {name: v for name, v in left.items() if name not in self.target_statistics}
 
     def _trained_by(self, stage: Stage) -> weights.Variables:
         networks = self.learner.networks

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import copy
+import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 import numpy as np
 import tensorflow as tf
 
 from marl.batch import PER_SEQUENCE, Batch, Tensors, blank
 from marl.data.sources import source_fields
-from marl.errors import NotFinite
+from marl.errors import InputError, NotFinite
 from marl.kernels.backend import XLA, Backend, Fused, choose_backend
 from marl.kernels.compiled import Compiled
 from marl.learners.base import Learner
@@ -19,14 +21,16 @@ from marl.learners.loss import as_loss
 from marl.networks import scope, weights
 from marl.networks.groups import sizes
 from marl.parts import naming
+from marl.runtime.settings import own_settings
+from marl.streams import stream
 from marl.update import step
 from marl.update.gradients import Moment, prepare, total_loss, weighted
 from marl.update.metrics import FIRST_FAULT, finite_metrics
 from marl.update.state import LearnerState
+from marl_envs.fields import CHARGE, INFO
 from marl_envs.spec import Arrays, allocate
 
-# What the running statistics read of a batch.
-STATISTICS_READ = (
+_STATISTICS_READ = (
     "obs",
     "state",
     "alive",
@@ -64,6 +68,8 @@ class Updater:
             else:
                 total_loss(self.state, tensors(example_batch(learner)))
         self.state.adopt_weights()
+        self._new_weights = lru_cache(1)(self._draw_weights)  # a reset often takes several networks
+        learner.reinitialiser = self.reinitialise
         self.compile()
 
     def compile(self) -> None:
@@ -81,7 +87,7 @@ class Updater:
         size = len(batch["mask"]) // len(rates)
         if not self.state.iterations.numpy():
             self.observe_first(batch)
-        update = self._update(size if config.on_transitions else None)
+        update = self._update(self._fixed_size(batch, size))
         with naming(config.own_code, "while learning"):
             outputs = update(batch | self.moment(progress) | {"rates": np.array(rates, np.float32)})
         errors = outputs.pop("errors")
@@ -92,19 +98,23 @@ class Updater:
             own = slice(None) if is_fresh else slice(first_fault * size, (first_fault + 1) * size)
             error.batch = {key: array[own] for key, array in batch.items()}
             raise
+        if not (errors >= 0).all() or not np.isfinite(errors).all():
+            raise NotFinite(
+                f"The learner gives replay a priority of {errors.min()} to {errors.max()}. Priorities must "
+                "be finite and at least 0: take tf.abs, or tf.exp of a standardised number."
+            )
         if is_fresh:
             self.observe(batch)  # last, so that the update saw inputs scaled as they were while acting
         return metrics, errors
 
     def observe(self, experience: Arrays) -> None:
         """Add experience to the statistics of the inputs and, on its way into replay, of the rewards."""
-        self._observe({key: experience[key] for key in STATISTICS_READ if key in experience})
+        self._observe(for_statistics(experience))
 
     def observe_first(self, batch: Arrays) -> None:
-        """Give all the networks statistics before the first update, which would otherwise see raw units."""
+        """Give the networks statistics before the first update, which would otherwise see raw units."""
         if self.learner.config.epoch_plan:
             self.observe(batch)
-        weights.copy(self.state.weights, self.state.target_weights, tau=0.0)
 
     def step_losses(self, batch: Arrays, progress: float) -> np.ndarray:
         """Give the loss at each step that `update` would learn from, sequence by sequence."""
@@ -139,16 +149,57 @@ class Updater:
         return Compiled(on_backend, _free_axes, single or self.state.backend.splits == 1, self.eager)
 
     def update_graph(self, inputs: Tensors, size: int | None = None) -> Tensors:
-        """Do `update` on tensors. Stating the `size` of replay's batches saves small updates many ops."""
+        """Do `update` on tensors. Stating the minibatches' `size` saves small updates many ops."""
         moment = self.take_moment(inputs)
         rates = inputs.pop("rates")
         if self.learner.config.epoch_plan:
-            metrics, errors = step.learn_from_rollouts(self.state, inputs, rates, moment)
+            metrics, errors = step.learn_from_rollouts(self.state, inputs, rates, moment, size)
         else:
             shares = [tf.size(rates), size or -1]
             batches = {key: tf.reshape(x, [*shares, *sizes(x)[1:]]) for key, x in inputs.items()}
             metrics, errors = step.learn_from_replay(self.state, batches, rates, moment)
         return metrics | {"errors": errors}
+
+    def reinitialise(self, name: str, keep: float) -> None:
+        """Do `Learner.reinitialise`. The new weights follow from the seed and the count of updates."""
+        state = self.state
+        if name not in self.learner.networks or not 0 <= keep <= 1:
+            raise InputError(
+                f"reinitialise({name!r}, keep={keep}) needs a `keep` from 0 to 1, and one of the networks: "
+                f"{', '.join(self.learner.networks)}."
+            )
+        count = int(state.iterations.numpy())
+        fresh = self._new_weights(int(stream(self.seed, "reinitialise", count).integers(2**31)))
+        own = {key: v for key, v in state.weights.items() if key.partition("/")[0] == name and v.trainable}
+        for key in own:
+            for variable in (side[key] for side in (state.weights, state.target_weights) if key in side):
+                variable.assign(keep * variable + (1 - keep) * fresh[key])
+        for optimizer in state.optimizers.values():
+            if own.keys() & optimizer.trained.keys():
+                optimizer.clear(own)
+
+    def _draw_weights(self, seed: int) -> Arrays:
+        """Build the learner's networks anew, and give their initial weights."""
+        with own_settings(seed, stateful_ops=False):
+            other = LearnerState(copy.copy(self.learner), unsplit(self.state.backend))
+            with other.backend.active():
+                total_loss(other, tensors(example_batch(other.learner)))
+        fresh = weights.named_variables(other.learner.networks)
+        for name in (name for name, variable in fresh.items() if variable is self.state.weights.get(name)):
+            raise InputError(
+                f"reinitialise cannot draw {name} anew, since the learner makes that layer only once. "
+                "Make it inside extra_networks, and not in __init__."
+            )
+        return weights.read(fresh)
+
+    def _fixed_size(self, batch: Arrays, size: int) -> int | None:
+        """Give the size of a minibatch of single steps or transitions, whose shapes are then all fixed."""
+        config = self.learner.config
+        plan = config.epoch_plan
+        if not plan:
+            return size if config.on_transitions else None
+        fits = plan.by_step and batch["mask"].sum() <= config.round_steps
+        return math.ceil(config.round_steps / plan.minibatches) if fits else None
 
     def _observe_graph(self, batch: Tensors) -> None:
         if not self.learner.config.epoch_plan:
@@ -168,6 +219,11 @@ class Updater:
             total = loss.means(batch)["loss"]
         weights.copy(before, self.state.written)
         return {"losses": tape.gradient(total, batch["weight"])}
+
+
+def for_statistics(batch: Arrays) -> Arrays:
+    """Select what the running statistics read of a batch."""
+    return {key: x for key, x in batch.items() if key in _STATISTICS_READ or key.startswith((INFO, CHARGE))}
 
 
 def example_batch(learner: Learner, size: int = 2, steps: int = 2) -> Arrays:

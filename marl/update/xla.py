@@ -34,7 +34,8 @@ def compiled_loop(
     def run_chunk(stacked: Tensors, rates: Tensor, used: Tensor) -> tuple[Tensor, Tensor]:
         def step(i: Tensor, history: Tensor, errors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             with backend.active():
-                metrics, own_errors = update({key: x[i] for key, x in stacked.items()}, rates[i])
+                own = 0 if minibatches.is_whole else i
+                metrics, own_errors = update({key: x[own] for key, x in stacked.items()}, rates[i])
             names[:] = metrics
             return i + 1, history.write(i, tf.stack(list(metrics.values()))), errors.write(i, own_errors)
 
@@ -45,7 +46,8 @@ def compiled_loop(
     def next_chunk(i: Tensor, history: Tensor, errors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         used = tf.minimum(chunk, count - i * chunk)
         indices = i * chunk + tf.minimum(tf.range(chunk), used - 1)
-        stacked = _with_steps(minibatches.stacked(indices, size), backend.longest)
+        distinct = indices[:1] if minibatches.is_whole else indices
+        stacked = _with_steps(minibatches.stacked(distinct, size), backend.longest)
         own_history, own_errors = run_chunk(stacked, tf.gather(rates, indices), used)
         own_errors = tf.reshape(own_errors[:used], [-1])
         return i + 1, history.write(i, own_history[:used]), errors.write(i, own_errors)
@@ -64,10 +66,10 @@ def _padded_size(minibatches: Minibatches, config: Config) -> Tensor:
     plan = config.epoch_plan
     if plan is None:
         return largest
-    if plan.by_step:  # as in a full round, so that a short last one is not compiled for
-        return tf.maximum(largest, -(-config.round_steps // plan.minibatches))
-    powers = tf.constant([2**i for i in range(31)])
-    return powers[tf.reduce_sum(tf.cast(powers < largest, tf.int32))]
+    # Single steps start from a full round's share, so that a short last round is not compiled for.
+    least = -(-config.round_steps // plan.minibatches) if plan.by_step else 1
+    sizes = tf.constant([least << i for i in range(31) if least << i < 2**31])
+    return sizes[tf.reduce_sum(tf.cast(sizes < largest, tf.int32))]
 
 
 def _with_steps(stacked: Tensors, longest: int) -> Tensors:

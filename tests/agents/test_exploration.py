@@ -7,6 +7,7 @@ from gymnasium import spaces
 from scipy import stats
 
 from marl import RunError
+from marl.agents import ActorSpec
 from marl.agents.agent import TeamAgent
 from marl.agents.exploration import Explorer
 from marl.agents.model import ExploreCopy, NetworkModel
@@ -30,8 +31,8 @@ NAMED = spec_from_spaces(
 CONFIG = make_config(algo="iql")
 
 
-def selector(kind, spec, scores, epsilon=0.0, **settings):
-    """An exploring selector whose model gives `scores [E, N, P]`, and the best legal one as its action."""
+def actor(kind, spec, scores, epsilon=0.0, **settings):
+    """An exploring actor whose model gives `scores [E, N, P]`, and the best legal one as its action."""
 
     def call(function, inputs):
         flat = scores.reshape(-1, scores.shape[-1])
@@ -43,13 +44,15 @@ def selector(kind, spec, scores, epsilon=0.0, **settings):
     )
     schedule, rng = Epsilon(shape="constant", start=epsilon), np.random.default_rng(0)
     return kind(
-        model, spec, CONFIG, Explorer(spec, schedule, Exploration(**settings), len(scores), 10**9, rng)
+        ActorSpec(
+            spec, model, CONFIG, Explorer(spec, schedule, Exploration(**settings), len(scores), 10**9, rng)
+        )
     )
 
 
-def select(selector, legal):
+def select(actor, legal):
     inputs = {"legal": legal, "acting": legal.any(axis=-1), "last_reward": np.zeros(len(legal))}
-    return selector.select(np.arange(len(legal)), inputs, 0)
+    return actor.select(np.arange(len(legal)), inputs, 0)
 
 
 @pytest.mark.parametrize("kind", [EpsilonGreedy, Sampling])
@@ -59,7 +62,7 @@ def test_a_million_draws_are_all_legal_and_cover_what_is(kind, epsilon):
     legal = rng.random((rows, 2, 3)) < 0.4
     legal[..., 2] |= ~legal.any(-1)
     scores = np.where(legal, -1e10, 5).astype(np.float32)
-    actions = select(selector(kind, PAIR, scores, epsilon), legal)["actions"]
+    actions = select(actor(kind, PAIR, scores, epsilon), legal)["actions"]
     assert np.take_along_axis(legal, actions, -1).all()
     if epsilon or kind is Sampling:
         np.testing.assert_allclose(
@@ -71,7 +74,7 @@ def test_a_sampler_draws_from_the_policy_mixed_with_epsilon_and_reports_that_pro
     rows = 50_000
     scores = np.broadcast_to(np.log(np.float32([1, 3, 50])), (rows, 2, 3))
     legal = np.broadcast_to([True, True, False], (rows, 2, 3))
-    chosen = select(selector(Sampling, PAIR, scores, 0.2), legal)
+    chosen = select(actor(Sampling, PAIR, scores, 0.2), legal)
     assert chosen["actions"].mean() == pytest.approx(0.8 * 0.75 + 0.1, abs=0.005)
     np.testing.assert_allclose(
         np.exp(chosen["log_prob"]), np.where(chosen["actions"][..., 0], 0.7, 0.3), rtol=1e-5
@@ -85,7 +88,7 @@ def test_each_named_action_explores_in_its_own_way():
         "right": {"noise": {"start": 0.4, "kind": "ou", "theta": 0.2}},
     }
     scores = np.broadcast_to(np.float32([40, 0, 40, 0, 0, 0, -20, -20]), (len(rows), 1, 8))
-    sampler = selector(Sampling, NAMED, scores, noise={"start": 0.3}, parts=parts)
+    sampler = actor(Sampling, NAMED, scores, noise={"start": 0.3}, parts=parts)
     first, second = (select(sampler, np.ones((len(rows), 1, 4), bool)) for _ in "12")
     np.testing.assert_allclose(first["actions"].mean(0)[0], [0, 0.5], atol=0.02)
     before, after = first["controls"][:, 0], second["controls"][:, 0]
@@ -102,7 +105,7 @@ def test_nan_scores_raise_an_error_that_names_the_agent():
     network = build_network(make_config(algo="iql", sharing="none"), spec)
     network.towers[1].head.bias.assign([np.nan, 0])
     with pytest.raises(RunError, match=r"NaN.*medic"):
-        TeamAgent(EpsilonGreedy(NetworkModel(network), spec, CONFIG), 1).act(
+        TeamAgent(EpsilonGreedy(ActorSpec(spec, NetworkModel(network))), 1).act(
             np.arange(1), allocate(spec.observation_layout(), 1)
         )
 

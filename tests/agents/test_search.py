@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from marl.agents import tree_search
+from marl.agents import ActorSpec, tree_search
 from marl.agents.exploration import Explorer
 from marl.agents.joint import JointActions
-from marl.agents.search import Found, search, softmax
+from marl.agents.search import Found, puct_search, softmax
 from marl.agents.tree_search import TreeSearch
 from marl.config.sections import Epsilon, SearchExploration, SearchSettings
 from marl_envs import TeamSpec
@@ -75,7 +75,7 @@ def test_each_tree_of_a_batch_grows_as_it_would_alone(settings):
     infer = tabular(rng.integers(40, size=(40, 3)), *rng.normal(size=(2, 40, 3)), 3 * rng.normal(size=40) - 9)
     legal = np.array([[1, 1, 1], [1, 0, 1], [0, 0, 1], [1, 1, 1], [0, 1, 1]], bool)
     prior = softmax(np.where(legal, rng.normal(size=legal.shape), -np.inf))
-    found = search(infer, np.arange(5)[:, None], prior, legal, settings, 0.9)
+    found = puct_search(infer, np.arange(5)[:, None], prior, legal, settings, 0.9)
     for tree in range(5):
         returns = plain_search(infer, tree, prior[tree], legal[tree], settings, 0.9)
         assert found.visits[tree].tolist() == [len(own) for own in returns]
@@ -95,7 +95,9 @@ def test_with_a_perfect_model_it_finds_the_optimum_of_a_small_tree(scale):
     infer = tabular(following, scale * rewards, np.zeros((16, 2)), np.zeros(16))
     settings, state, taken = SearchSettings(simulations=400), 0, []
     for _ in range(3):
-        found = search(infer, np.array([[state]]), np.full((1, 2), 0.5), np.ones((1, 2), bool), settings, 1)
+        found = puct_search(
+            infer, np.array([[state]]), np.full((1, 2), 0.5), np.ones((1, 2), bool), settings, 1
+        )
         taken.append(found.visits.argmax())
         state = following[state, taken[-1]]
     assert total(taken) == max(map(total, itertools.product(range(2), repeat=3))) == 7
@@ -125,7 +127,7 @@ def choose(earnings, legal, simulations=8, explore=True, epsilon=0.0, temperatur
         PAIR, Epsilon(shape="constant", start=epsilon), exploration, 1, 1, np.random.default_rng(0)
     )
     seen = {"legal": legal, "acting": legal.any(axis=-1)}
-    return TreeSearch(model, PAIR, config, explorer if explore else None).select(None, seen, 0)
+    return TreeSearch(ActorSpec(PAIR, model, config, explorer if explore else None)).select(None, seen, 0)
 
 
 def test_an_illegal_action_is_never_searched_or_played_whatever_it_would_earn():
@@ -143,7 +145,7 @@ def test_a_tie_in_visits_goes_to_the_better_return():
 @pytest.mark.parametrize(("temperature", "share"), [(1, 0.75), (0.5, 0.9), (0, 1)])
 def test_moves_are_drawn_from_the_visits_at_a_temperature(temperature, share, monkeypatch):
     found = Found(np.tile([1, 0, 0, 3], (4000, 1)), np.zeros((4000, 4)))
-    monkeypatch.setattr(tree_search, "search", lambda *_: found)
+    monkeypatch.setattr(tree_search, "puct_search", lambda *_: found)
     chosen = choose([0] * 4, np.ones((4000, 2, 2), bool), temperature=temperature)
     assert (chosen["actions"][:, 0] == chosen["actions"][:, 1]).all()
     assert chosen["actions"].mean() == pytest.approx(share, abs=0.02)
@@ -152,7 +154,9 @@ def test_moves_are_drawn_from_the_visits_at_a_temperature(temperature, share, mo
 
 def test_root_noise_is_a_share_of_a_dirichlet_over_the_legal_actions(monkeypatch):
     priors, legal = [], np.tile([[True, False], [True, True]], (8000, 1, 1))
-    monkeypatch.setattr(tree_search, "search", lambda *given: priors.append(given[2]) or search(*given))
+    monkeypatch.setattr(
+        tree_search, "puct_search", lambda *given: priors.append(given[2]) or puct_search(*given)
+    )
     choose([0] * 4, legal, simulations=1, logits=np.array([99, 0, 0, 0]), root_noise=0.2, root_alpha=0.5)
     np.testing.assert_allclose(priors[0].mean(axis=0), [0.9, 0.1, 0, 0], atol=0.003)
     assert priors[0][:, 1].var() == pytest.approx(0.2**2 / 8, rel=0.05)  # Beta(½, ½) has a variance of ⅛

@@ -186,5 +186,5 @@ def test_a_table_or_a_minari_dataset_names_the_way_to_convert_it(tmp_path, name)
     (tmp_path / "logs.csv").write_text("time,agent,action\n0,a,1\n")
     (tmp_path / "pen-v0/data").mkdir(parents=True)
     write(tmp_path / "pen-v0/data/main_data.hdf5", {"episode_0/rewards": np.zeros(3)})
-    with pytest.raises(marl.InputError, match=r"(a table|Minari's).*marl\.write_dataset"):
+    with pytest.raises(marl.InputError, match=r"(a table|Minari's).*marl-run import"):
         DatasetFiles(tmp_path / name)

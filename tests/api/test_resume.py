@@ -45,6 +45,7 @@ def test_after_a_kill_nothing_is_doubled_and_nothing_comes_from_the_future(unbro
     )
     with (killed / "metrics.jsonl").open("a") as file:
         file.write('{"step": 37')
+    (killed / ".clone-a.partial").mkdir()
     for name in ("checkpoints/step-000000000350.npz.partial", "replay/rows-1-2.h5.partial"):
         (killed / name).write_bytes(b"half")
     assert outcome(resume(killed)) == unbroken.outcome

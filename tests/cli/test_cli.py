@@ -73,7 +73,6 @@ def test_tensorflow_is_not_loaded_where_it_is_not_needed(tmp_path, line, code):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("train --env games/two_step", "No algorithm"),
         ("train --algo qmix", "No env"),
         ("train --algo qmx --env games/two_step", "'qmix'"),
         ("train absent.yaml", "no config file"),

@@ -50,7 +50,7 @@ def test_flags_reach_numbered_keys(from_file):
     ("text", "message"),
     [
         ("algo: qmx", "line 1: There is no algorithm 'qmx'. Did you mean 'qmix'"),
-        ("algoo: qmix", "No algorithm is given.*'algoo'"),
+        ("algoo: qmix", "'algoo' is not a setting.*'algo'"),
         ("algo: qmix\nbatchsize: 3", "line 2: .*Did you mean 'batch_size'"),
         ("algo: qmix\nepsilon:\n  strat: 1", "line 3: .*Did you mean 'epsilon.start'"),
         ("algo: qmix\nsharing: group", "line 2: .*Did you mean 'groups'"),
@@ -96,7 +96,7 @@ def test_a_teams_q_learner_keeps_its_horizon_short(limit, gamma):
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_a_resolved_config_reads_back_complete(algo, from_file):
-    config = make_config(algo=algo, steps=12_345, **({"dataset": "data.h5"} if algo == "bc" else {}))
+    config = make_config(algo=algo, steps=12_345, **({"dataset": "data.h5"} if algo in ("bc", "icq") else {}))
     team = planning.probe(config.replaced(env="games/news_feed")) if algo == "rec_dqn" else PAIR
     config = config.resolved(team)
     again = from_file(yaml_file.dump(config.model_dump()))

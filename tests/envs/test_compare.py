@@ -25,7 +25,14 @@ def picture(high):
     return team(Box(0, high, (4, 4)), images=["obs"])
 
 
+def named(*names):
+    box = Box(0, 1, (len(names),))
+    box.names = names
+    return team(box)
+
+
 UNLIKE = {
+    r"columns of the observation of 'a' is \['y', 'x'\]": (named("x", "y"), named("y", "x")),
     "upper bound.* is 20.0, and the policy's 10.0": (team(does=Box(0, 10)), team(does=Box(0, 20))),
     "lower bound.* is None": (team(does=Box(0, 1)), team(does=Box(-np.inf, 1))),
     "whole numbers": (team(does=Box(0, 9)), team(does=Box(0, 9, (1,), int))),

@@ -92,7 +92,7 @@ def test_what_is_no_number_is_refused(value):
         def info(self, agent):
             return {"load": value}
 
-    with pytest.raises(EnvError, match="record_info: the env's 'load' is"):
+    with pytest.raises(EnvError, match="The env's 'load' is"):
         play(one(Odd, record_info=("load",)))
 
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from marl_envs import EnvError, InputError
-from marl_envs.codec.translator import Codec
 from marl_envs.config import EnvConfig
 from marl_envs.loading.resolve import resolve
 from marl_envs.team import open_env
@@ -215,49 +214,9 @@ def test_a_competitive_env_without_a_team_is_refused_under_any_name(env):
     assert len(set(one(env, team=("adversary", "agent")).spec.groups)) == 2
 
 
-def test_the_team_of_a_batched_env_is_all_its_agents():
-    assert one(stubs.Counter, team=("a", "b")).spec.agents == ("a", "b")
-    with pytest.raises(InputError, match="cannot take a side"):
-        one(stubs.Counter, team=("a",))
-
-
 def test_only_the_teams_rewards_count_and_its_end_ends_the_episode():
     _, steps = play(one(stubs.LeaverJoiner, team=("leaver",)))
     assert (total(steps), len(steps), ending(steps[-1])) == (11, 2, "terminated")
-
-
-def test_the_codec_of_one_side_can_play_as_the_opponent_of_the_other():
-    spec = one(stubs.Unlike, team=("listener",)).spec
-    calls = []
-
-    class Listener:
-        codec = Codec(spec)
-
-        def reset(self):
-            calls.append("reset")
-
-        def act(self, observations, infos, rewards):
-            calls.append(self.codec.encode(observations, infos)["obs"].shape)
-            return self.codec.decode({"actions": np.array([[4]])})
-
-    env = open_env(EnvConfig(stubs.Unlike, team=("speaker",), opponents=Listener), 1, workers=2)
-    _, steps = play(env, actions=choose(2))
-    assert (env.workers, total(steps), calls) == (0, 5, ["reset"] + [(1, 11)] * 5)
-
-
-def test_opponents_are_told_their_own_rewards_since_their_last_move():
-    told = []
-
-    class Copier:
-        def reset(self):
-            pass
-
-        def act(self, observations, infos, rewards):
-            told.append(rewards)
-            return {"player_1": observations["player_1"]["observation"]}
-
-    play(one(stubs.Turns, team=("player_0",), opponents=Copier))
-    assert told == [{"player_1": 0}, {"player_1": 1}, {"player_1": 1}]
 
 
 def test_a_spec_can_be_had_from_spaces_alone():

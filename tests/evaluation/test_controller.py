@@ -9,6 +9,7 @@ import pytest
 import marl
 from marl.evaluation.collection import collect
 from marl.evaluation.scoring import evaluate, evaluate_rival
+from marl.evaluation.verdict import paired_gain
 from marl_envs.config import EnvConfig
 from marl_envs.team import open_env
 from tests.cli.test_cli import cli  # noqa: F401
@@ -54,7 +55,10 @@ def test_a_comparison_pairs_the_episodes(cli):  # noqa: F811
     gains = 4 - np.array(rival.returns)
     half = 2.306 * gains.std(ddof=1) / 3  # Student's t with 8 degrees of freedom
     found = json.loads(cli("eval", f"{HERE}:best", *flags, "--json")[1])["against"]
-    assert found.pop("interval") == pytest.approx([gains.mean() - half, gains.mean() + half], abs=1e-3)
+    low, high = found.pop("interval")
+    paired = paired_gain([4] * 9, rival.returns)
+    assert (low, high) == pytest.approx((paired.low, paired.high))
+    assert low < gains.mean() - half and gains.mean() + half < high  # these gains have a long tail
     wanted = {"return_mean": rival.return_mean, "gain": gains.mean(), "better": (gains > 0).sum(), "worse": 0}
     assert {key: found[key] for key in wanted} == pytest.approx(wanted) and half > 0
     assert f"Gain {gains.mean():+.4g} (95% interval" in cli("eval", f"{HERE}:best", *flags)[1]

@@ -11,7 +11,9 @@ import marl
 from marl.agents.agent import TeamAgent
 from marl.agents.controller import Controlled, Controller
 from marl.evaluation.collection import collect
+from marl.evaluation.pools import Sources, fill_role
 from marl.evaluation.scoring import evaluate, play
+from marl.runners.seats import Pool
 from marl_envs.config import EnvConfig
 from marl_envs.team import open_env
 from tests.envs import stubs
@@ -101,8 +103,9 @@ def team(rule, env=Taps, episodes=6):
 
 def against(rule, env=Taps):
     """Each step of three envs in which `agent_0` does nothing."""
-    config, rows = EnvConfig(env, team="agent_0", opponents=lambda: Controller(rule)), np.arange(3)
+    config, rows = EnvConfig(env, team="agent_0", others=Pool()), np.arange(3)
     with open_env(config, 3) as opened:
+        fill_role(opened.others, "opponents", ["self"], Sources(Controller(rule)), None, sample=False)
         idle = {
             key: np.full((3, *shape), -1, kind) for key, (shape, kind) in opened.spec.action_layout().items()
         }
@@ -114,7 +117,7 @@ def against(rule, env=Taps):
 @pytest.mark.parametrize("rule", [counting, remembering, closure, instance])
 def test_a_function_starts_each_episode_afresh(rule):
     assert team(rule)[0].returns == pytest.approx([2 * 21] * 6)  # both agents count: 1 to 6
-    assert [step.reward.tolist() for step in against(rule)] == [[1] * 3, [2] * 3, [3] * 3]
+    assert np.allclose([step.reward for step in against(rule)], [[1] * 3, [2] * 3, [3] * 3])
 
 
 def test_one_episode_scores_as_twenty_equal_ones():
@@ -128,7 +131,7 @@ def test_a_functions_random_numbers_go_on_from_episode_to_episode():
 
 def test_a_class_is_built_for_each_agent_and_episode():
     assert team(Counting)[0].returns == pytest.approx([2 * 12] * 6)  # each agent counts: 1 to 3
-    assert [step.reward.tolist() for step in against(Counting)] == [[1] * 3, [2] * 3, [3] * 3]
+    assert np.allclose([step.reward for step in against(Counting)], [[1] * 3, [2] * 3, [3] * 3])
 
 
 def test_a_rule_may_ask_for_its_agents_name_and_info():

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import marl
-from marl.evaluation.credit import plot_credit
 from marl.evaluation.scoring import evaluate
 from marl.store.checkpoints import Checkpoints
 from tests.envs.stubs import Largest
@@ -77,8 +76,8 @@ def test_init_only_carries_the_agents_to_another_size_and_mixer(run, tmp_path):
 
 
 def test_credit_is_written_as_csv(run, tmp_path):
-    credit = plot_credit(run.path, tmp_path / "credit.csv")
+    run.evaluate(1, credit=tmp_path / "credit.csv")
     rows = list(csv.DictReader((tmp_path / "credit.csv").read_text().splitlines()))
     assert [(row["step"], row["agent"]) for row in rows] == [(t, f"agent_{i}") for t in "01" for i in "01"]
-    np.testing.assert_allclose([float(row["q"]) for row in rows], credit.values.ravel(), rtol=1e-6)
+    np.testing.assert_allclose([float(row["q"]) for row in rows], run.trace().values.ravel(), rtol=1e-6)
     assert {row["weight"] for row in rows} == {"1"}

@@ -1,13 +1,16 @@
 """What `eval` says of its numbers."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from marl.cli.evaluate import _comparison, _gain_text
+from marl.api.evaluating import _against
+from marl.cli.evaluate import _lines
 from marl.config.metric import number_text
-from marl.evaluation.credit import Credit, _draw
 from marl.evaluation.summary import metric_lines, summarised
-from tests.support import make_config
+from marl.reports.signoff.trace import credit_figure
 
 
 def scores(returns, *metrics):
@@ -22,9 +25,10 @@ def test_costs_are_the_mean_and_the_worst_of_the_episodes_sums():
 
 
 def test_a_comparison_holds_the_rivals_numbers():
-    paired = _comparison(scores([0.0], {}), scores([29210.0], {"cost": 2}))
+    own = scores([0.0], {})
+    paired = _against(own, scores([29210.0], {"cost": 2}))
     assert (paired["info"], paired["costs"]) == ({"cost": 2}, {"cost": {"mean": 2, "worst": 2}})
-    assert _gain_text(paired) == "Gain -29,210: better in 0, and worse in 1"
+    assert [*_lines(replace(own, against=paired), "rule")][-1] == "Gain -29,210: better in 0, and worse in 1"
 
 
 @pytest.mark.parametrize(("value", "text"), [(-29210.4, "-29,210"), (0.123456, "0.1235"), (16.0, "16")])
@@ -32,8 +36,8 @@ def test_a_number_is_written_out(value, text):
     assert number_text(value) == text
 
 
-def test_an_agents_name_stays_text_in_a_plot_of_credit(tmp_path):
-    credit = Credit((r"$\bad$", "_hidden"), np.ones(2), np.ones((2, 2)), None, None)
-    _draw(credit, make_config(algo="iql"), tmp_path / "credit.svg")
-    drawn = (tmp_path / "credit.svg").read_text()
-    assert all(name in drawn for name in credit.agents)
+def test_an_agents_name_stays_text_in_a_plot_of_credit():
+    numbers = {"rewards": np.ones(2), "values": np.ones((2, 2)), "credit": None, "team_value": None}
+    trace = SimpleNamespace(agents=(r"$\bad$", "_hidden"), **numbers)
+    drawn = credit_figure(trace).to_bytes("svg").decode()
+    assert all(name in drawn for name in trace.agents)

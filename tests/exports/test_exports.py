@@ -22,6 +22,7 @@ from marl.runners.system import build_network
 from marl.store import archive
 from marl.store.folder import RunFolder
 from marl.training import planning
+from tests.fixtures.parts import Charged, follow
 from tests.runs import ROOT, UNEVEN, contents, flip, python
 from tests.support import make_config
 from tests.training.parts import Uneven
@@ -36,6 +37,7 @@ FORMS = {
     "box, batch norm": {"env": "BoxActions", "algo": "mappo", "encoder": "normed", "obs.clip": 0.5},
     "branches": {"env": "MultiDiscreteActions", "algo": "iql", "core": "none", "activation": "silu"},
     "one agent": {"env": "SoloGymnasium", "algo": "dqn"},
+    "a decoder's loop": {"env": "DictActions", "algo": "mat", "activation": "gelu"},
     "turns": {"env": "Turns", "algo": "maa2c", "activation": "selu"},
 }
 
@@ -183,6 +185,12 @@ def test_an_export_names_only_a_registered_env_that_needs_nothing_else(settings,
 @pytest.mark.parametrize("name", ["savedmodel", "policy.onnx"])
 def test_an_export_of_format_3_plays_its_best(name):
     assert evaluate(ROOT / "tests/fixtures/exports/v3" / name, 2).returns == (16, 16)
+
+
+def test_a_stored_correction_acts_as_it_did():
+    policy = marl.load_policy(ROOT / "tests/fixtures/exports/v3/correction.onnx", baseline=follow)
+    actions = policy.act(*Charged(continuous=True).reset(seed=0))
+    np.testing.assert_allclose(np.ravel(list(actions.values())), [0.117579, 0.473869, 0.17581], atol=1e-5)
 
 
 def test_an_export_that_differs_from_the_trainer_is_not_written(run, tmp_path, monkeypatch):

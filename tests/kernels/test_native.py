@@ -267,10 +267,10 @@ def test_adam_clips_descends_and_moves_the_target(shapes, clip, tau):
     variables = [[tf.Variable(array) for array in group] for group in state]
     rule = {"rate": 0.01, "beta1": 0.9, "beta2": 0.99, "epsilon": 1e-3}
 
-    norm = ops.adam(gradients, *variables[:3], **rule, clip=clip, targets=variables[3], tau=tau)
+    squares = ops.adam(gradients, *variables[:3], **rule, clip=clip, targets=variables[3], tau=tau)
 
     expected_norm = np.sqrt(sum(np.square(g, dtype=np.float64).sum() for g in gradients))
-    close(norm.numpy(), expected_norm)
+    close(squares.numpy(), np.array([np.square(g, dtype=np.float64).sum() for g in gradients]))
     for i, gradient in enumerate(gradients):
         value, momentum, square, target = (group[i].astype(np.float64) for group in state)
         gradient = gradient * min(1, clip / expected_norm if clip else 1)

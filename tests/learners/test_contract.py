@@ -59,17 +59,22 @@ def run(algo, task, tmp_path_factory):
 
 
 def with_data(algo, task, folder, settings):
-    """An algorithm that only imitates gets the best play, or else random play, in place of envs."""
-    if algo != "bc":
+    """An offline algorithm gets random play in place of envs or, if it only imitates, the best play."""
+    if algo not in ("bc", "icq"):
         return settings
-    if hasattr(task, "best_play"):
+    if algo == "bc" and hasattr(task, "best_play"):
         plays = [zip(*task.best_play(cue), strict=True) for cue in range(3)]
         episodes = [
             {"observations": [*seen, seen[-1]], "actions": best, "rewards": [2] * 3} for seen, best in plays
         ]
         marl.write_dataset(folder / "data.h5", episodes, env=task)
     else:
-        collect("random", folder / "data.h5", 2, settings=named({"env": task}))
+        collect(
+            "random",
+            folder / "data.h5",
+            200 if hasattr(task, "best_play") else 2,
+            settings=named({"env": task}),
+        )
     return {key: x for key, x in settings.items() if key != "num_envs"} | {"dataset": folder / "data.h5"}
 
 

@@ -56,10 +56,14 @@ def test_an_advantage_is_weighted_by_the_ratios_of_the_agents_that_have_moved():
     second = learner.networks["agent"].towers[1].head
     second.kernel.assign(tf.zeros_like(second.kernel))
     batch = learner.prepare(loss_inputs(one_step(learner, [2])))
-    _, *turns = learner.stages()
-    assert [float(means(learner, batch, turn.loss)["loss"]) for turn in turns] == pytest.approx(
-        [-1.2 * 2, -1.5 * 2]
-    )
+    batch |= learner.before_turns(batch)
+    losses = []
+    for turn in learner.stages()[1:]:
+        own = learner.turn_batch(batch, turn.group)
+        assert own["obs"].shape[2] == 1
+        losses.append(float(means(learner, own, turn.loss)["loss"]))
+        batch |= learner.after_turn(own, turn.group)
+    assert losses == pytest.approx([-1.2 * 2, -1.5 * 2])
 
 
 @pytest.mark.parametrize(("algo", "other"), [("happo", "mappo"), ("hasac", "masac")])

@@ -29,6 +29,7 @@ FAMILIES = {
     "muzero": (TEAM, {"unroll_steps": 2, "n_step": 2}),
     "unreal": (TEAM, {"core": "none", "reward_prediction": False}),  # whose classes its replay's tests cover
     "bc": (TEAM, {"dataset": "unread.h5"}),
+    "icq": (TEAM, {"dataset": "unread.h5"}),
     "rec_dqn": (spec_of(), {"history_size": 3}),
 }
 CHANGES = [

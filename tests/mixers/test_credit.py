@@ -2,10 +2,8 @@
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import marl
-from marl.evaluation.credit import plot_credit
 from tests.envs import stubs
 from tests.mixers.support import command, saved_variables, train, zoo
 
@@ -16,14 +14,13 @@ def run(tmp_path_factory):
     return train(folder, mixer=zoo("LayerAndVariable"), obs={"standardise": False})
 
 
-def test_the_weights_of_a_gated_sum_are_its_gates(run, tmp_path):
-    credit, saved = plot_credit(run.path, tmp_path / "new" / "credit.png"), saved_variables(run)
+def test_the_weights_of_a_gated_sum_are_its_gates(run):
+    credit, saved = run.trace(), saved_variables(run)
     states = np.eye(3)[[0, 1 if credit.rewards[1] == 14 else 2]]
     gates = np.log1p(np.exp(states @ saved["eval/mixer/gate/kernel"] + saved["eval/mixer/gate/bias"]))
-    np.testing.assert_allclose(credit.weights, gates, rtol=1e-5)
+    np.testing.assert_allclose(credit.credit, gates, rtol=1e-5)
     expected = (gates * credit.values).sum(axis=1) + saved["eval/mixer/offset"]
     np.testing.assert_allclose(credit.team_value, expected, atol=1e-5)
-    assert Image.open(tmp_path / "new" / "credit.png").format == "PNG"
 
 
 def test_eval_writes_the_plot(run, tmp_path):
@@ -34,27 +31,19 @@ def test_eval_writes_the_plot(run, tmp_path):
 
 def test_an_absent_agent_has_no_value_and_no_weight(tmp_path):
     run = train(tmp_path / "run", algo="pqn", env=stubs.LeaverJoiner, steps=40)
-    credit = plot_credit(run.path, tmp_path / "credit.png")
+    credit = run.trace()
     absent = np.isnan(credit.values)
     assert absent.any() and not absent.all(axis=0).any()
-    np.testing.assert_array_equal(credit.weights, np.where(absent, np.nan, 1.0))
+    np.testing.assert_array_equal(credit.credit, np.where(absent, np.nan, 1.0))
 
 
 def test_without_a_mixer_there_are_values_alone_and_the_episode_is_evals(tmp_path):
     run = train(tmp_path / "run", algo="iql", env="fast/simple_spread", steps=40)
-    credit = plot_credit(run.path, tmp_path / "credit.png", seed=3)
-    assert credit.values.shape == (25, 3) and credit.weights is None
+    credit = run.trace(seed=3)
+    assert credit.values.shape == (25, 3) and credit.credit is None
     assert credit.rewards.sum() == pytest.approx(run.evaluate(1, seed=3).return_mean)
 
 
-def test_bad_input_is_refused(run, tmp_path):
-    with pytest.raises(marl.InputError, match=r"must end in \.png"):
-        plot_credit(run.path, tmp_path / "credit.txt")
-    with pytest.raises(marl.InputError, match="needs a run folder"):
-        plot_credit("random", tmp_path / "credit.png")
-
-
-def test_a_run_without_q_values_is_refused(tmp_path):
-    run = train(tmp_path / "run", algo="ippo", steps=20)
-    with pytest.raises(marl.InputError, match="cannot for ippo"):
-        plot_credit(run.path, tmp_path / "credit.png")
+def test_a_run_without_values_is_refused(unbroken, tmp_path):
+    with pytest.raises(marl.InputError, match="has none here"):
+        unbroken.run.evaluate(1, credit=tmp_path / "credit.png")

@@ -59,7 +59,7 @@ def test_an_absent_entity_changes_no_other_score():
 
 
 def test_attention_needs_a_list_of_entities():
-    with pytest.raises(marl.InputError, match="Declare a list"):
+    with pytest.raises(marl.InputError, match="needs at least one list"):
         built(PAIR, network="attention")
 
 

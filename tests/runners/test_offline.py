@@ -140,6 +140,6 @@ def test_short_episodes_in_the_data_do_not_shorten_the_horizon(tmp_path, env):
 
 
 def test_data_with_no_known_time_limit_keeps_the_usual_discount(tmp_path):
-    given = {"algo": "iql", "dataset": str(write(tmp_path / "d.h5", pymarl()))}
+    given = {"algo": "iql", "core": "gru", "dataset": str(write(tmp_path / "d.h5", pymarl()))}
     configs = [parse_config(Document(given | more)) for more in ({}, {"dataset_time_limit": 5})]
     assert [planning.plan(config)[0].gamma for config in configs] == [0.99, 0.9]

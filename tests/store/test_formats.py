@@ -71,5 +71,5 @@ def test_a_dataset_trains_from_old_weights(old, tmp_path):
 
 
 def test_a_runs_replay_is_a_dataset(old, tmp_path, linear):
-    run = train(tmp_path / "new", SMALL, algo="linear", steps=50, dataset=marl.Run(old / "run"))
+    run = train(tmp_path / "new", SMALL, algo="linear", steps=50, held_out=0, dataset=marl.Run(old / "run"))
     assert json.loads((run.path / "replay/manifest.json").read_text())["shards"][0]["rows"] == 100

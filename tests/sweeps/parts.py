@@ -32,3 +32,10 @@ class Winning(Paid):
 def stuck(note):
     Path(note).write_text(str(os.getpid()))
     time.sleep(120)
+
+
+class Costly(Paid):
+    """Each of its five steps costs as much as it pays an agent."""
+
+    def info(self, agent):
+        return {"cost": self.wage}

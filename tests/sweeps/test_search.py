@@ -80,3 +80,13 @@ def test_a_search_without_optuna_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setattr(extras, "find_spec", lambda name: None)
     with pytest.raises(InputError, match="pip install optuna"):
         run_sweep(write(tmp_path, base=IDLE, search={"trials": 1, "space": SPACE}), tmp_path / "out")
+
+
+@pytest.mark.parametrize(("limit", "wage"), [(7, 1), (1, None)])
+def test_the_winner_is_the_best_trial_that_meets_the_limits(tmp_path, inline, limit, wage):
+    base = IDLE | {"env": "tests.sweeps.parts:Costly", "limits": {"cost": limit}}
+    search = {"trials": 5, "prune": False, "space": {"env_args.wage": [1, 2]}}
+    outcome = run_sweep(write(tmp_path, base=base, search=search, seeds=[1]), tmp_path / "out")
+    assert {cell["config"]["env_args"]["wage"] for cell in record(tmp_path / "out")["cells"]} == {1, 2}
+    assert (outcome.result.best or {}).get("env_args", {}).get("wage") == wage
+    assert outcome.lacks_winner == ("No trial meets the limits" in outcome.result.summary) == (wage is None)

@@ -42,7 +42,6 @@ def test_the_manual_has_a_valid_grid_and_a_valid_search(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "No algorithm is given"),
         ("algo: vdn", "line 1: algo is unknown. Settings go under `base`."),
         (BASE + "seed: [1]", "Did you mean 'seeds'?"),
         (BASE + "seeds: 3", "line 2: seeds must be a list"),

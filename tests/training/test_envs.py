@@ -6,13 +6,9 @@ from gymnasium import spaces
 
 import marl
 from marl.algorithms import parse_config
-from marl.cli.check_env import recommend
 from marl.config.yaml_file import Document
-from marl.evaluation import tasks
 from marl.evaluation.scoring import episode_seeds, evaluate
 from marl.training.planning import plan
-from marl_envs.check.probe import check_env
-from marl_envs.config import EnvConfig
 from tests.envs import stubs
 
 STUBS = "tests.envs.stubs"
@@ -61,29 +57,6 @@ def test_a_flag_that_only_wins_report_is_averaged_over_all_episodes_of_an_evalua
     assert result.info_counts["won"] == wins
 
 
-@pytest.mark.parametrize(("rule", "reward"), [("sum", 2), ("mean", 1)])
-def test_saved_opponents_get_their_own_sides_reward(rule, reward, monkeypatch):
-    given = []
-
-    class Recorder:
-        agents = ("agent_1", "agent_2")
-
-        def __init__(self, trained):
-            self.reset = lambda: None
-
-        def act(self, observations, infos, *, reward):
-            given.append(reward)
-            return dict.fromkeys(observations, 0)
-
-    class Saved:
-        config = tasks.task_settings({}, {"team_reward": rule})
-
-    monkeypatch.setattr(tasks, "Policy", Recorder)
-    monkeypatch.setattr(tasks, "load_trained", lambda source: Saved)
-    evaluate("random", 1, settings={"env": f"{STUBS}:Trio", "team": "agent_0", "opponents": "a-run"})
-    assert given == [0] + [reward] * 4
-
-
 class Dosing(stubs.Stub):
     does = spaces.Box(np.array([10, 0], np.float32), np.array([20, np.inf], np.float32))
 
@@ -97,21 +70,3 @@ def test_a_control_with_one_bound_reaches_the_env_in_its_own_units_as_exports_sa
     actions = codec.decode({"controls": np.array([[3, 3], [0, -3]], np.float32)})
     assert [action.tolist() for action in actions.values()] == [[20, 3], [15, 0]]
     assert "own units" in meanings.OF_A_TEAM["controls"]
-
-
-@pytest.mark.parametrize(
-    ("env", "algo"),
-    [
-        (stubs.Trio, "qmix"),
-        (stubs.BoxActions, "mappo"),
-        (stubs.Turns, "mappo"),
-        (stubs.SoloGymnasium, "ppo"),
-        ("games/news_feed", "rec_dqn"),
-    ],
-)
-def test_check_env_recommends_an_algorithm_that_fits(env, algo):
-    from marl.algorithms import fitting
-
-    report = check_env(EnvConfig(env), episodes=1)
-    report.steps_per_second = 10_000
-    assert recommend(report, fitting(report.spec))[0] == algo

@@ -10,9 +10,11 @@ import pytest
 import marl
 from marl.cli.outcome import print_outcome
 from marl.config.metric import Metric
+from marl.evaluation.summary import summarised
 from marl.store.folder import RunFolder
 from marl.sweeps.status import status
 from marl.training import final, loop
+from marl.training.scorer import Scorer
 from tests.runs import LINEAR, at_steps, resume, train
 
 pytestmark = pytest.mark.usefixtures("linear")
@@ -59,15 +61,19 @@ def collapse(monkeypatch):
     """Scores a policy by the step that its weights are from: as `usual` says, or `fresh` on new episodes."""
     scores = SimpleNamespace(usual={0: 0, 100: 22, 200: 21, 300: 20, 400: -60}, fresh={}, seeds={}, steps={})
 
-    def play(training, env, seeds):
-        step = scores.steps.setdefault(training._weights()["agent/table"].tobytes(), training.step)
+    def play(scorer, env, seeds):
+        learning = scorer._learning
+        step = scores.steps.setdefault(learning.weights["agent/table"].numpy().tobytes(), scores.step)
         scores.seeds[len(seeds)] = set(seeds.tolist())
         table = scores.usual | (scores.fresh if len(seeds) == 10 else {})
-        return {key: x for key, x in curve([table.get(step, 30)])[0].items() if key != "step"} | {
-            "eval_length_mean": 1
-        }
+        return summarised(np.full(len(seeds), table.get(step, 30)), np.ones(1), [])
 
-    monkeypatch.setattr(loop.Training, "_greedy_play", play)
+    def evaluate(training, env, real=loop.Training._evaluate):
+        scores.step = training.step
+        return real(training, env)
+
+    monkeypatch.setattr(Scorer, "greedy", play)
+    monkeypatch.setattr(loop.Training, "_evaluate", evaluate)
     return scores
 
 
@@ -93,6 +99,11 @@ def test_after_a_fall_fresh_episodes_choose(collapse, fresh, delivered, tmp_path
     exported = np.load(run.export(tmp_path / "weights.npz"))
     assert exported["agent/table"].tobytes() == table(run, delivered)
     assert (final.FELL in caplog.text) == (delivered != 400)
+
+
+def test_a_fall_in_the_score_with_oneself_does_not_undo_training_with_a_noisy_partner(collapse, tmp_path):
+    run = train(tmp_path / "run", FALLING, partners="noisy")
+    assert table(run, "final") == table(run, "last") != table(run, "best")
 
 
 def test_a_run_that_is_killed_after_a_fall_delivers_its_best(collapse, tmp_path):

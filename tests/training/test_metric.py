@@ -24,7 +24,7 @@ def test_the_metric_picks_the_best_checkpoint(tmp_path, monkeypatch, metric, bes
     written, wins = [], chain([0.1, 0.9, 0.5, 0.4], repeat(0.3))
     monkeypatch.setattr(Checkpoints, "write_best", lambda *_: written.append(1))
     monkeypatch.setattr(
-        "marl.training.loop.play", lambda *_: Evaluation(1, 0, 1, 1, (1,), {"battle_won": next(wins)})
+        "marl.training.scorer.play", lambda *_: Evaluation(1, 0, 1, 1, (1,), {"battle_won": next(wins)})
     )
     run = train(tmp_path, SCORED, metric=metric)
     assert [row["step"] for row in run.metrics() if "eval_return_mean" in row] == [0, 10, 20, 30, 40]
@@ -33,7 +33,7 @@ def test_the_metric_picks_the_best_checkpoint(tmp_path, monkeypatch, metric, bes
 
 def test_a_flag_that_no_episode_of_an_evaluation_reports_is_0(tmp_path, monkeypatch):
     infos = chain([{"crashed": 1.0, "fuel": 3.5}], repeat({}))
-    monkeypatch.setattr("marl.training.loop.play", lambda *_: Evaluation(1, 0, 1, 1, (1,), next(infos)))
+    monkeypatch.setattr("marl.training.scorer.play", lambda *_: Evaluation(1, 0, 1, 1, (1,), next(infos)))
     last = train(tmp_path, SCORED).metrics()[-1]
     assert last["eval_info_crashed"] == 0 and "eval_info_fuel" not in last
 

@@ -55,3 +55,16 @@ def test_xlas_loop_makes_the_same_updates(settings, lengths, updates):
         np.testing.assert_allclose(xla_variables[name], expected, rtol=1e-3, atol=1e-4, err_msg=name)
     if updates > 1:
         np.testing.assert_allclose(xla_errors, errors, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_filling_minibatches_up_to_one_size_adds_no_weight(count):
+    batch = numbered([3, 1, 3])
+    batch["weight"] = tf.cast(batch["mask"], tf.float32)
+    plain, filled = (shuffled(batch, Epochs(1, count, by_step=True), SEED, size) for size in (None, 9))
+    for i in range(count):
+        wanted, found = plain.take(i), filled.take(i)
+        real = len(wanted["mask"])
+        assert found["weight"][:, 0].numpy().tolist() == [1] * real + [0] * (9 - real)
+        for key in wanted:
+            np.testing.assert_array_equal(found[key][:real], wanted[key])

@@ -214,9 +214,11 @@ class TurnAdapter(_ZooAdapter):
         self._check_known(env.agents)
         cut = []
         for _ in range(len(env.agents) + 1):
-            standing = [agent for agent in env.agents if not env.terminations[agent]]
-            cut += self._lives.update(env.terminations, env.truncations)
-            live = self._lives.acting(env.agents)
+            agents = env.agents  # each read goes through all of the env's wrappers
+            terminations = env.terminations
+            standing = [agent for agent in agents if not terminations[agent]]
+            cut += self._lives.update(terminations, env.truncations)
+            live = self._lives.acting(agents)
             mover = env.agent_selection
             if not standing:
                 return Outcome({}, infos, (), rewards, terminated=True, own_truncated=cut)

@@ -35,7 +35,7 @@ def try_copies(config: EnvConfig) -> Verdict:
     is for an env that keeps failing on its own, launches StarCraft, or is batched and so keeps its copies
     apart itself. A factory that returns one object again and again raises `InputError`.
     """
-    builder = Builder(replace(config, opponents=None, replace_failed=False))
+    builder = Builder(replace(config.each_task()[0], replace_failed=False))
     if builder.batched:
         return "unknown"
     try:

@@ -20,15 +20,17 @@ from marl_envs.check.inspector import Inspector
 from marl_envs.check.observer import Observer
 from marl_envs.check.plain import Difference, Transcriber, compare_with_plain_loop
 from marl_envs.check.report import Problem, Report
+from marl_envs.check.wrappers import check_wrappers
 from marl_envs.codec.actions import random_actions
 from marl_envs.config import EnvConfig
-from marl_envs.errors import EnvError, EnvWarning
+from marl_envs.errors import EnvError, EnvWarning, InputError
 from marl_envs.feeds import feed_of
 from marl_envs.metrics import average_metrics
 from marl_envs.spec import Arrays
 from marl_envs.team import TeamEnv, open_env
 from marl_envs.vector.build import Builder, SharedInstanceError, SidesWarning
 from marl_envs.vector.serial import SerialEnvs
+from marl_envs.vector.wrapping import wrapped
 
 _ROW = np.zeros(1, np.intp)
 _ENDLESS_STEPS = 30_000  # longer than an episode of Atari
@@ -54,18 +56,25 @@ def check_env(config: EnvConfig, *, episodes: int = 50, seconds: float = 5.0) ->
 
     An env that cannot be built raises `InputError` or `EnvError`. All else goes into `problems`.
     """
+    if config.tasks:
+        raise InputError("check-env tries one task at a time. Give its arguments as env_args.NAME.")
     with contextlib.redirect_stdout(sys.stderr), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", EnvWarning)
+        check_wrappers(config)
         builder = Builder(config)
         transcribers = _transcribe(builder)
         with contextlib.closing(builder.build(1)) as batch:
             cautions = [warning for warning in caught if issubclass(warning.category, EnvWarning)]
-            knows_sides = bool(config.team) or any(w.category is SidesWarning for w in cautions)
+            knows_sides = config.has_seats or any(w.category is SidesWarning for w in cautions)
             report, played = _explore(batch, config, episodes, seconds, knows_sides)
             differences = _differences(transcribers[0], seconds) if played and transcribers else []
         if played:  # the first copy is closed by now, for a simulator that allows one at a time
             with _reporting(report):
-                fresh = open_env(config, 1) if config.isolate else TeamEnv(builder.build(1), config)
+                fresh = (
+                    open_env(config, 1)
+                    if config.isolate
+                    else TeamEnv(wrapped(builder.build(1), config), config)
+                )
                 with fresh:
                     _check_seeding(report, fresh, played, time.monotonic() + seconds)
                 if report.repeats:  # otherwise any two plays differ
@@ -120,7 +129,7 @@ def _explore(
     if isinstance(batch, SerialEnvs):
         inspector = Inspector(batch.adapters[0])
         batch = SerialEnvs([inspector], batch.spec, config)
-    observer = Observer(batch)
+    observer = Observer(wrapped(batch, config))
     env = TeamEnv(observer, config)
     report = Report(config.name, "batched", env.spec, config.team_reward, config.summed)
     if finding := wide_bounds(env.spec):

@@ -13,6 +13,8 @@ from marl_envs.codec.spaces import Description, Path, assemble, dotted, leaves, 
 from marl_envs.codec.values import Misfit, array_of, choices_of, entries
 from marl_envs.spec import MASK_KEYS, Arrays, TeamSpec
 
+_FEW = 8  # controls, which plain Python decodes faster than NumPy does
+
 
 class _Choices:
     """A Discrete, MultiDiscrete or MultiBinary space: one branch for each entry."""
@@ -68,16 +70,33 @@ class _Controls:
         self._centre = (high + low) / 2
         self._radius = (high - low) / 2
         self.limits = np.where(bounded, [[-1], [1]], [self._low, self._high])  # of the controls
+        is_short = len(self._shape) == 1 and self.count <= _FEW and self._dtype.kind == "f"
+        ranges = np.stack([self._centre, self._radius, self._low, self._high], axis=1)
+        self._ranges = ranges.tolist() if is_short else None
 
     def decode(self, controls: Sequence[float]) -> np.ndarray:
         if not all(map(math.isfinite, controls)):
             raise ValueError(f"The controls {list(controls)} are not finite.")
+        if self._ranges:
+            pairs = zip(controls, self._ranges, strict=True)
+            return np.array(
+                [min(max(mid + r * x, low), high) for x, (mid, r, low, high) in pairs], self._dtype
+            )
         values = np.minimum(np.maximum(self._centre + self._radius * controls, self._low), self._high)
         values = values if self._dtype.kind == "f" else values.round()
         return values.astype(self._dtype).reshape(self._shape)
 
     def encode(self, value: Any) -> np.ndarray:
         values = self.fitted(value)[0].ravel()
+        return (values - self._centre) / np.where(self._radius > 0, self._radius, 1)
+
+    def encode_inside(self, values: np.ndarray) -> np.ndarray | None:
+        """Encode `values [R, *shape]` as `[R, count]`, or return None unless all fit as they are."""
+        if list(values.shape[1:]) != self._shape or values.dtype.kind != "f" or self._dtype.kind != "f":
+            return None
+        values = values.reshape(len(values), -1).astype(self._dtype)
+        if not ((self._low <= values) & (values <= self._high) & np.isfinite(values)).all():
+            return None
         return (values - self._centre) / np.where(self._radius > 0, self._radius, 1)
 
     def fitted(self, value: Any) -> tuple[Any, bool]:
@@ -111,11 +130,15 @@ class ActionFormat:
         self.n_controls = used["controls"]
         self.columns = [(dotted(p, "action"), leaf.array, at.start, at.stop) for p, leaf, at in self._leaves]
         self._plain = space["sizes"][0] if space["kind"] == "Discrete" and space["starts"] == [0] else 0
+        first = self._leaves[0][1] if space["kind"] == "Box" else None
+        self._box = first if isinstance(first, _Controls) else None  # where that is the whole space
 
     def decode(self, choices: Sequence[int], controls: Sequence[float]) -> Any:
         """Convert one agent's `choices [K]` and `controls [C]` into an action of the env's own space."""
         if self._plain and 0 <= choices[0] < self._plain:
             return choices[0]
+        if self._box:
+            return self._box.decode(controls[: self.n_controls])
         values = (
             leaf.decode(choices[at]) if isinstance(leaf, _Choices) else leaf.decode(controls[at])
             for _, leaf, at in self._leaves
@@ -153,6 +176,13 @@ class ActionFormat:
             if leaf.count:
                 out[leaf.array][agent, at] = leaf.encode(pick(action, path))
 
+    def encode_plain(self, actions: list[Any]) -> np.ndarray | None:
+        """Encode R actions of a Discrete or a Box as `[R, k]`, or return None if any needs a closer look."""
+        if self._plain and all(isinstance(a, int | np.integer) and 0 <= a < self._plain for a in actions):
+            return np.array(actions, np.intp)[:, None]
+        is_alike = all(type(a) is np.ndarray and a.shape == actions[0].shape for a in actions)
+        return self._box.encode_inside(np.array(actions)) if self._box and is_alike else None
+
     def control_limits(self) -> np.ndarray:
         """Return `[2, n_controls]`: the lowest and highest controls that reach the env unclipped."""
         limits = [leaf.limits for _, leaf, _ in self._leaves if isinstance(leaf, _Controls)]
@@ -163,6 +193,13 @@ class ActionFormat:
 
         With `strict` it may hold only 0 and 1. Otherwise any other number is read as 1.
         """
+        if (
+            type(mask) is np.ndarray
+            and mask.shape == (self._plain,)
+            and mask.dtype.kind in "biu"
+            and not strict
+        ):
+            return mask.astype(bool)
         nested = isinstance(mask, Mapping) or (
             self._space["kind"] == "Tuple" and not isinstance(mask, np.ndarray) and not np.isscalar(mask[0])
         )

@@ -28,7 +28,6 @@ def spec_from_spaces(
     greyscale: bool | None = None,
     frame_stack: int | None = None,
     images: Sequence[str] = (),
-    team: Sequence[Any] | None = None,
     turn_based: bool = False,
     max_episode_steps: int | None = None,
 ) -> TeamSpec:
@@ -43,7 +42,6 @@ def spec_from_spaces(
         greyscale: Whether RGB images become one channel.
         frame_stack: How many of its latest observations an agent sees.
         images: The names of bounded Boxes to read as images. A bare space is "obs" or "state".
-        team: The agents to keep. By default, all.
         turn_based: Whether a live agent can be waiting for its turn.
         max_episode_steps: The env's time limit, if it has one.
     """
@@ -56,7 +54,6 @@ def spec_from_spaces(
             "action": describe(action_spaces[key], f"The action space of '{key}'", action=True),
         }
         for position, (key, space) in enumerate(observation_spaces.items())
-        if team is None or key in team
     ]
     native: dict[str, Any] = {
         "form": form,

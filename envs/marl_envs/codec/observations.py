@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from marl_envs.codec.graphs import graph_columns, graph_parts
 from marl_envs.codec.images import ImageFormat
 from marl_envs.codec.spaces import Description, Path, dotted, leaves, pick
 from marl_envs.errors import EnvError, InputError
@@ -23,6 +24,7 @@ class SpaceEncoder:
 
     Attributes:
         parts: Each leaf that is not an image, in its newest frame, as if it were agent 0's.
+        graphs: The parts that are the nodes of a graph.
         width: The number of columns, all stacked frames included.
         mask_key: The entry of the observation that is an action mask and so no feature.
     """
@@ -49,6 +51,7 @@ class SpaceEncoder:
         self.mask_key = next((key for key in MASK_KEYS if key in keys), None)
         self._vectors: list[tuple[Path, slice, Fill]] = []
         self._images: list[tuple[Path, str, ImageFormat]] = []
+        self.graphs: list[Part] = []
         self.parts: list[Part] = []
         start = 0
         for path, leaf in leaves(space):
@@ -66,9 +69,13 @@ class SpaceEncoder:
                 continue
             size, fill = _filler(leaf)
             self._vectors.append((path, slice(start, start + size), fill))
-            shape = _own_shape(leaf, size)
-            first_action = leaf.get("first_action")
-            self.parts.append(Part(name, 0, "obs", start, start + size, shape, first_action))
+            if leaf["kind"] == "Graph":
+                nodes, *others = graph_parts(name, leaf, start)
+                self.parts += [nodes, *others]
+                self.graphs.append(nodes)
+            else:
+                shape = _own_shape(leaf, size)
+                self.parts.append(Part(name, 0, "obs", start, start + size, shape, leaf.get("first_action")))
             start += size
         self._frame_width = start
         self._stacks_columns = frame_stack > 1 and array == "obs" and start > 0
@@ -81,8 +88,11 @@ class SpaceEncoder:
         """Forget the stacked frames."""
         self._frames.clear()
 
-    def write(self, value: Any, out: Arrays, at: tuple[int, ...]) -> None:
-        """Encode `value` into `out[key][at]`, which holds zeros."""
+    def write(self, value: Any, out: Arrays, at: tuple[int, ...], peek: bool = False) -> None:
+        """Encode `value` into `out[key][at]`, which holds zeros.
+
+        With `peek`, only the newest frame's vector is written, and the stacks stay as they are.
+        """
         path: Path = ()
         try:
             if type(value) is np.ndarray and value.shape == self._flat_shape:
@@ -92,10 +102,10 @@ class SpaceEncoder:
                 vector = out[self._array][at]
                 for path, columns, fill in self._vectors:
                     fill(pick(value, path), vector[columns])
-                if self._stacks_columns:
+                if self._stacks_columns and not peek:
                     frames = self._remember(self._array, vector[: self._frame_width])
                     vector[: self.width] = np.concatenate(frames[::-1])
-            for path, key, form in self._images:
+            for path, key, form in () if peek else self._images:
                 image = form.convert(pick(value, path))
                 out[key][at] = np.dstack(self._remember(key, image)) if self._stack > 1 else image
         except (ValueError, TypeError, LookupError, OverflowError) as error:
@@ -135,6 +145,10 @@ def _filler(leaf: Description) -> tuple[int, Fill]:
         return _text(leaf["length"], leaf["characters"])
     if leaf["kind"] == "Sequence":
         return _sequence(leaf["item"], leaf["length"], leaf["stack"])
+    if leaf["kind"] == "Graph":
+        return graph_parts("", leaf)[-1].stop, lambda value, columns: np.copyto(
+            columns, graph_columns(value, leaf)
+        )
     if leaf["kind"] == "OneOf":
         return _one_of([child for _, child in leaf["children"]])
     size = math.prod(leaf["shape"])

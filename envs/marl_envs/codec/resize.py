@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from marl_envs.codec.graphs import EDGES, LINKS, graph_sizes
 from marl_envs.codec.native import stem
 from marl_envs.codec.spaces import dotted, leaves, pick
 from marl_envs.spec import Part, TeamSpec
@@ -29,7 +30,7 @@ def entity_counts(spec: TeamSpec) -> dict[str, int]:
 
 
 def counts_in(spec: TeamSpec, agent: int, observation: Any, usual: Mapping[str, int]) -> dict[str, int]:
-    """Update the `usual` entity counts from one agent's own `observation`. A Sequence's only grows."""
+    """Update the `usual` counts from one agent's own `observation`. A Sequence or a Graph only grows."""
     counts = dict(usual)
     for path, leaf in leaves(spec.native["agents"][agent]["observation"]) if spec.native and counts else ():
         name = dotted(path, "obs")
@@ -38,6 +39,11 @@ def counts_in(spec: TeamSpec, agent: int, observation: Any, usual: Mapping[str, 
             if name in counts and leaf["kind"] == "Sequence":
                 first_field = next(leaves(leaf["item"]))[0] if leaf["stack"] else ()
                 counts[name] = max(counts[name], len(pick(value, first_field)))
+            elif name in counts and leaf["kind"] == "Graph":
+                nodes, edges = graph_sizes(value)
+                counts[name] = max(counts[name], nodes)
+                while counts[name + EDGES] < edges:  # in large steps, since each one costs a new network
+                    counts[name + EDGES] = counts[name + LINKS] = 2 * counts[name + EDGES]
             elif name in counts and np.shape(value)[1:] == tuple(leaf["shape"][1:]):
                 counts[name] = max(len(value), 1)
         except (LookupError, TypeError, ValueError):
@@ -72,6 +78,7 @@ def with_agents(spec: TeamSpec, stand_ins: Mapping[Any, int]) -> TeamSpec:
         masks={name: spec.masks[like] for name, like in likes.items() if like in spec.masks},
         agents=tuple(map(str, stand_ins)),
         groups=tuple(spec.groups[i] for i in indices),
+        sides=tuple(spec.sides[i] for i in indices if spec.sides),
         control_sizes=tuple(spec.control_sizes[i] for i in indices),
         parts=tuple(replace(p, agent=j) for j, i in enumerate(indices) for p in spec.parts if p.agent == i),
         native=native,
@@ -114,6 +121,8 @@ def _with_count(spec: TeamSpec, entities: Part, count: int) -> TeamSpec:
         for path, leaf in leaves(agent["observation"]):
             if dotted(path, "obs") == entities.name:
                 leaf |= {"length": count} if "length" in leaf else {"shape": [count, entities.shape[1]]}
+            elif dotted(path, "obs") + EDGES == entities.name and leaf["kind"] == "Graph":
+                leaf["max_edges"] = count
         for _, leaf in leaves(agent["action"]):
             if more_actions and "sizes" in leaf:
                 leaf["sizes"] = [leaf["sizes"][0] + more_actions]

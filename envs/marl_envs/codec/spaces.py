@@ -13,7 +13,7 @@ Description = dict[str, Any]
 Path = tuple[Any, ...]
 
 _ACTION_KINDS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
-_OBSERVATION_KINDS = (*_ACTION_KINDS, "Text", "OneOf", "Sequence")
+_OBSERVATION_KINDS = (*_ACTION_KINDS, "Text", "OneOf", "Sequence", "Graph")
 _UNBOUNDED = 1e30  # envs write "no bound" as the largest float too
 
 
@@ -41,6 +41,8 @@ def describe(space: Any, where: str, *, action: bool = False) -> Description:
         return {"kind": kind, "children": children}
     if kind == "Sequence":
         return _describe_sequence(space, where) | _targets(space, where)
+    if kind == "Graph":
+        return _describe_graph(space, where) | _targets(space, where)
     if kind == "Text":
         return {"kind": kind, "length": int(space.max_length), "characters": sorted(space.character_set)}
     leaf = {"kind": kind, "shape": [int(n) for n in space.shape], "dtype": np.dtype(space.dtype).name}
@@ -52,7 +54,7 @@ def describe(space: Any, where: str, *, action: bool = False) -> Description:
         leaf.update(low=_bounds(space.low), high=_bounds(space.high))
     elif kind == "Box" and leaf["dtype"] in ("uint8", "bool") and len(space.shape) in (2, 3):
         leaf.update(kind="Image", high=max(int(space.high.max(initial=1)), 1))
-    return leaf | _targets(space, where)
+    return leaf | _targets(space, where) | (_names(space, where) if leaf["kind"] == "Box" else {})
 
 
 def _describe_sequence(space: Any, where: str) -> Description:
@@ -68,6 +70,26 @@ def _describe_sequence(space: Any, where: str) -> Description:
     return {"kind": "Sequence", "length": int(length), "stack": stacked, "item": item}
 
 
+def _describe_graph(space: Any, where: str) -> Description:
+    """Describe a Graph. As in a Sequence, `length` and `item` are about its list of entities: the nodes."""
+    sizes = [getattr(space, name, 0) for name in ("max_nodes", "max_edges")]
+    if not all(isinstance(size, int | np.integer) and size >= 1 for size in sizes):
+        raise InputError(
+            f"{where} is a Graph with no stated maximum.\n"
+            "Say the most that it can hold, as in `space.max_nodes = 8` and `space.max_edges = 20`."
+        )
+    graph: Description = {"kind": "Graph", "length": int(sizes[0]), "max_edges": int(sizes[1]), "edge": None}
+    for key, name in (("item", "node_space"), ("edge", "edge_space")):
+        features = getattr(space, name)
+        if features is None:
+            continue
+        if kind_of(features) not in ("Box", "Discrete"):
+            raise InputError(f"{where} has a {kind_of(features)} as its {name}. Use a Box or a Discrete.")
+        item = describe(features, where)
+        graph[key] = item if item["kind"] == "Discrete" else {"kind": "Box", "shape": item["shape"]}
+    return graph
+
+
 def _targets(space: Any, where: str) -> Description:
     """Read a space's `first_action`, if it has one, which says which actions target its entities."""
     first = getattr(space, "first_action", None)
@@ -76,6 +98,20 @@ def _targets(space: Any, where: str) -> Description:
     if not isinstance(first, int | np.integer):
         raise InputError(f"{where} has the first_action {first!r}. Make it a whole number.")
     return {"first_action": int(first)}
+
+
+def _names(box: Any, where: str) -> Description:
+    """Read a Box's `names`, if it has any: one for each value, or for each column of its last axis."""
+    names = getattr(box, "names", None)
+    if names is None:
+        return {}
+    columns = box.shape[-1] if box.shape else 1
+    is_list = isinstance(names, list | tuple | np.ndarray) and all(isinstance(name, str) for name in names)
+    if not is_list or len(names) not in (columns, box.low.size) or len(set(names)) < len(names):
+        raise InputError(
+            f"{where} has the names {names!r:.80}. Give a list of {columns} different strings, one a column."
+        )
+    return {"names": [str(name) for name in names]}
 
 
 def mark_images(description: Description, space: Any, names: Collection[str], bare: str) -> list[str]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from marl_envs.codec.actions import branch_starts, mask_in
 from marl_envs.codec.batch import BatchCodec
+from marl_envs.codec.spaces import Description
 from marl_envs.codec.values import Misfit, check_observation
 from marl_envs.errors import EnvError, nearest
 from marl_envs.feeds import feed_of
@@ -74,8 +75,7 @@ class Codec(BatchCodec):
             given = (key for key in self.keys if observations.get(key) is not None)
             self._dead = [key for key in given if not np.any(observations[key])]
             observations = {key: value for key, value in observations.items() if key not in self._dead}
-        if self.spec.turn_based and len(observations) > 1:
-            observations = self._movers(observations, infos or {})
+        observations = self.movers(observations, infos or {})
         self.check(observations, infos, acts)
         out = self.blank(1, state=False)
         try:
@@ -91,6 +91,8 @@ class Codec(BatchCodec):
 
     def check(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None, acts: bool) -> None:
         """Refuse observations and masks that do not fit, and a missing mask if the agent `acts`."""
+        if self.spec.neighbours and acts and infos is None:
+            raise Misfit("This policy reads each agent's info['neighbours'], so pass the env's infos too.")
         for i, key in enumerate(self.keys):
             if key not in observations:
                 continue
@@ -100,6 +102,37 @@ class Codec(BatchCodec):
                     "agent has left, a dict without it."
                 )
             self._check(i, observations[key], (infos or {}).get(key), acts, infos is not None)
+
+    def check_observation(self, agent: int, observation: Any) -> None:
+        """Refuse an observation that does not fit the agent's space, unless the env did so in training."""
+        name = self.spec.agents[agent]
+        try:
+            if self.spec.fits_spaces is not False:
+                observation, _ = self._unpaired(agent, observation, None)
+                check_observation(observation, self.observation_space(agent), self._bounds.get(name, {}))
+        except Misfit as error:
+            raise Misfit(
+                f"The observation of agent '{name}' does not fit its space: {error}.\n"
+                "Give a value that fits, or change the space so that it holds every value."
+            ) from None
+
+    def observation_space(self, agent: int) -> Description:
+        """Return the description of an agent's observation space."""
+        return self._native["agents"][agent]["observation"]
+
+    def read(self, agent: int, observation: Any, vector: np.ndarray) -> None:
+        """Write an agent's readings into the zeros of `vector [D]`, unchecked. No frame is remembered."""
+        observation, _ = self._unpaired(agent, observation, None)
+        self._encoders[agent].write(observation, {"obs": vector}, (), peek=True)
+
+    def legal(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> np.ndarray:
+        """Read the agents' masks as `[N, A]`. An agent that is given none may take any of its actions."""
+        legal = self._free.copy()
+        for i, key in enumerate(self.keys):
+            if key in observations and self._formats[i].sizes:
+                mask = self._mask(i, *self._unpaired(i, observations[key], infos.get(key)))
+                self._write_mask(legal[i], i, mask)
+        return legal
 
     def encode_state(self, state: Any) -> Arrays:
         """Validate a user's global `state`, and encode it as arrays."""
@@ -158,14 +191,20 @@ class Codec(BatchCodec):
             if masks.setdefault(str(key), habit) != habit and (mask is not None or infos is not None):
                 masks[str(key)] = "sometimes"
 
-    def decode(self, actions: Arrays) -> Any:
+    def decode(self, actions: Arrays, others: Mapping[Any, Any] | None = None) -> Any:
         """Decode arrays `[N, ...]` into the env's own actions, in the form that `encode` was last given.
 
         A dict holds the agents that were acting. A tuple has an entry for every agent of the team.
+        `others` holds more agents' actions, which are the env's own already.
         """
         choices = np.asarray(actions["actions"]).tolist() if "actions" in actions else None
         controls = np.asarray(actions["controls"]).tolist() if "controls" in actions else None
-        own = self.deliver(choices, controls) | dict.fromkeys(self._dead, self._dead_action)
+        own = self.deliver(choices, controls)
+        own.update(dict.fromkeys(self._dead, self._dead_action))
+        if others:
+            both = {key: others.get(key, own.get(key)) for key in self.keys if key in own or key in others}
+            own.clear()  # and not a new dict, which would lack the placeholders of waiting agents
+            own.update(both)
         if self._reply_form == "dict":
             return own
         listed = [own[key] if key in own else self._formats[i].idle() for i, key in enumerate(self.keys)]
@@ -186,6 +225,17 @@ class Codec(BatchCodec):
             self._formats[agent].encode(action, out, agent)
         return out
 
+    def encode_many(self, actions: Sequence[Mapping[Any, Any]], legal: np.ndarray | None) -> Arrays:
+        """Do `encode_actions` for R envs' actions by agent, with `legal [R, N, A]`."""
+        if out := self.encode_alike(actions, legal):
+            self._fitted += sum(map(len, actions))
+            return out
+        out = allocate(self.spec.action_layout(), len(actions))
+        for at, own in enumerate(actions):
+            for key, array in self.encode_actions(own, None if legal is None else legal[at], True).items():
+                out[key][at] = array
+        return out
+
     def fitted(self, actions: Mapping[Any, Any], legal: np.ndarray | None = None) -> dict[Any, Any]:
         """Validate a user's actions by agent, return them as the env runs them, and count clipped ones."""
         fitted = {}
@@ -204,22 +254,11 @@ class Codec(BatchCodec):
         return fitted
 
     def _check(self, agent: int, observation: Any, info: Any, acts: bool, has_infos: bool) -> None:
-        """Refuse an agent's observation or mask if it does not fit.
-
-        Observations are not checked against spaces that the env already broke in training.
-        """
+        """Refuse an agent's observation or mask if it does not fit."""
+        self.check_observation(agent, observation)
         name = self.spec.agents[agent]
         is_strict = self.spec.fits_spaces is not False
         observation, info = self._unpaired(agent, observation, info)
-        space = self._native["agents"][agent]["observation"]
-        try:
-            if is_strict:
-                check_observation(observation, space, self._bounds.get(name, {}))
-        except Misfit as error:
-            raise Misfit(
-                f"The observation of agent '{name}' does not fit its space: {error}.\n"
-                "Give a value that fits, or change the space so that it holds every value."
-            ) from None
         if not self._formats[agent].sizes:
             return
         mask = self._mask(agent, observation, info)
@@ -268,8 +307,10 @@ class Codec(BatchCodec):
             for key, info in self.named(infos, "infos").items()
         }
 
-    def _movers(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> dict[Any, Any]:
-        """Keep only the observations of the players whose turn it is."""
+    def movers(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> Mapping[Any, Any]:
+        """Keep, in a turn-based game, only the observations of the players whose turn it is."""
+        if not self.spec.turn_based or len(observations) < 2:
+            return observations
         movers = {}
         for i, key in enumerate(self.keys):
             value = observations.get(key)

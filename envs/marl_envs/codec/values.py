@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from marl_envs.codec.graphs import graph_columns
 from marl_envs.codec.spaces import Description, Path, dotted
 from marl_envs.errors import EnvError, InputError, nearest
 from marl_envs.spec import MASK_KEYS
@@ -153,6 +154,12 @@ def _check_leaf(value: Any, space: Description, bounds: Mapping[str, Any] | None
     elif kind == "Text":
         if not isinstance(value, str):
             raise Misfit(f"it is {reprlib.repr(value)}, where text is needed")
+    elif kind == "Graph":
+        try:
+            columns = graph_columns(value, space)
+        except (ValueError, TypeError) as error:
+            raise Misfit(str(error)) from None
+        array_of(columns, None)
     elif kind == "Padded":  # the vector of a batched env's agent, which may be narrower than the widest
         array_of(value, (_length(value) or 1,))
     else:

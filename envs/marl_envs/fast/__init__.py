@@ -2,6 +2,7 @@
 
 from marl_envs.batched import BatchedEnv
 from marl_envs.fast.foraging import Foraging
+from marl_envs.fast.overcooked import Overcooked
 from marl_envs.fast.reference import SimpleReference
 from marl_envs.fast.rware import Warehouse
 from marl_envs.fast.smax import Smax
@@ -15,4 +16,5 @@ TWINS: dict[str, type[BatchedEnv]] = {
     "foraging": Foraging,
     "smax": Smax,
     "rware": Warehouse,
+    "overcooked": Overcooked,
 }

@@ -1,8 +1,10 @@
 """Small cooperative games with known optima, as PettingZoo parallel envs."""
 
+from marl_envs.games.graph_spread import GraphSpread
 from marl_envs.games.levers import Levers
 from marl_envs.games.matrix import Climbing, Matrix, Nonmonotonic, Penalty
 from marl_envs.games.maze import Maze
+from marl_envs.games.multi_step import MultiStep
 from marl_envs.games.news_feed import NewsFeed
 from marl_envs.games.predator_prey import PredatorPrey
 from marl_envs.games.two_step import TwoStep
@@ -10,6 +12,7 @@ from marl_envs.games.view import Game
 
 GAMES: dict[str, type[Game]] = {
     "two_step": TwoStep,
+    "multi_step": MultiStep,
     "nonmonotonic": Nonmonotonic,
     "climbing": Climbing,
     "penalty": Penalty,
@@ -18,6 +21,7 @@ GAMES: dict[str, type[Game]] = {
     "predator_prey": PredatorPrey,
     "news_feed": NewsFeed,
     "maze": Maze,
+    "graph_spread": GraphSpread,
 }
 
 __all__ = ["GAMES"]

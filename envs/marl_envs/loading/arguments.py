@@ -17,7 +17,7 @@ def call_factory(factory: Factory, config: EnvConfig, *positional: Any) -> Any:
     name = config.name
     args = config.args
     try:
-        return factory(*positional, **_copied(args))
+        return factory(*positional, **copied_arguments(args))
     except (InputError, EnvError):
         raise
     except ImportError as error:
@@ -32,11 +32,11 @@ def call_factory(factory: Factory, config: EnvConfig, *positional: Any) -> Any:
         raise failure(error, "while it was being built") from None
 
 
-def _copied(value: Any) -> Any:
+def copied_arguments(value: Any) -> Any:
     """Copy nested lists and dicts for each env, since some envs, such as SMACv2, write into them."""
     if type(value) is dict:
-        return {key: _copied(item) for key, item in value.items()}
-    return [_copied(item) for item in value] if type(value) is list else value
+        return {key: copied_arguments(item) for key, item in value.items()}
+    return [copied_arguments(item) for item in value] if type(value) is list else value
 
 
 def _explain_arguments(name: str, args: dict[str, Any], factory: Any, error: TypeError) -> None:

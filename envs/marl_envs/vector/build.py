@@ -5,28 +5,28 @@ from __future__ import annotations
 import contextlib
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from marl_envs.adapters import Adapter, adapt
-from marl_envs.adapters.sides import OneSide, have_opposing_names, pick_a_side, pick_team
+from marl_envs.adapters.sides import have_opposing_names, pick_a_side, pick_team
 from marl_envs.batched import BatchedEnv
-from marl_envs.codec.native import spec_from_spaces, stem
+from marl_envs.codec.native import spec_from_spaces
 from marl_envs.config import EnvConfig
 from marl_envs.errors import EnvWarning, InputError, failure
 from marl_envs.loading.arguments import call_factory
 from marl_envs.loading.catalogue import id_of, is_competitive
 from marl_envs.loading.resolve import Factory, is_user_code, resolve
+from marl_envs.seating import Seating
 from marl_envs.spec import TeamSpec
 from marl_envs.vector.guarded import GuardedEnvs
 from marl_envs.vector.serial import SerialEnvs
 from marl_envs.vector.trial import runs_out_at
 
 _ADAPTER_SETTINGS = ("team", "resize", "greyscale", "frame_stack", "images")
-_NO_OPPONENTS = "opponents is set, but team names every agent. Leave some out of the team."
 
 
 class SidesWarning(EnvWarning):
@@ -38,10 +38,10 @@ class SharedInstanceError(InputError):
 
 
 class Builder:
-    """Makes batches of the env in `config`. Unless `spec` is given, the first batch settles it.
+    """Makes batches of the whole env in `config`. Unless `spec` is given, the first batch settles it.
 
     Attributes:
-        watch: Wraps the adapter of each whole env, before a side is taken.
+        watch: Wraps the adapter of each env.
     """
 
     def __init__(self, config: EnvConfig, spec: TeamSpec | None = None) -> None:
@@ -62,11 +62,14 @@ class Builder:
 
         `state` is an example of the env's global state, if the spec is to have one.
         """
+        for key in (key for key in ("wrappers", "tasks") if getattr(self.config, key)):
+            raise InputError(f"{key} would be ignored, since no episode is played. Leave them out.")
         if self.batched is not None:
             with contextlib.closing(self._build(1)) as env:
-                return env.spec, list(env.spec.agents)
+                return Seating(env.spec, self.config).spec, list(env.spec.agents)
         with contextlib.closing(self._adapter()) as adapter:
-            return self._describe(adapter, adapter.space_of_state(state)), list(adapter.action_spaces)
+            whole = self._describe(adapter, adapter.space_of_state(state))
+            return Seating(whole, self.config).spec, list(adapter.action_spaces)
 
     def _build(self, num_envs: int) -> BatchedEnv:
         if self.batched is not None:
@@ -75,7 +78,7 @@ class Builder:
                 raise InputError(
                     f"'{self.config.name}' has no spec. Set self.spec to a TeamSpec in __init__."
                 )
-            self._check_whole_team(env.spec.agents)
+            self._check_sides(env.spec)
             self.spec = env.spec
             return env
         adapters: list[Adapter] = []
@@ -87,7 +90,7 @@ class Builder:
                 if self.spec is None:
                     self.spec = self._describe(adapters[-1], self._find_state_space(adapters[-1]))
                     inner_limit = adapters[-1].inner_limit
-                adapters[-1] = self._take_side(self.watch(adapters[-1]))
+                adapters[-1] = self.watch(adapters[-1])
         except BaseException:
             for adapter in adapters:
                 adapter.close()
@@ -112,7 +115,7 @@ class Builder:
         factory: Any = self.factory
         if _is_batched(factory):
             for name in settings:
-                if name != "team":  # which may name all agents
+                if name != "team":
                     raise InputError(
                         f"'{self.config.name}' is a batched env, so {name} does not apply. Leave it out."
                     )
@@ -123,7 +126,11 @@ class Builder:
     def _adapter(self) -> Adapter:
         env = call_factory(self.factory, self.config)
         if isinstance(env, BatchedEnv):
-            raise InputError(f"'{self.config.name}' returns a BatchedEnv. Name that class itself as the env.")
+            env.close()
+            raise InputError(
+                f"'{self.config.name}' returns a BatchedEnv. Name that class itself as the env, and list any "
+                "wrappers under `wrappers`."
+            )
         try:
             return adapt(env, self.spec.turn_based if self.spec else None)
         except InputError:
@@ -131,33 +138,22 @@ class Builder:
         except Exception as error:
             raise failure(error, "while its spaces were read") from None
 
-    def _check_whole_team(self, agents: Sequence[str]) -> None:
-        """Refuse a batched env that has sides, since one side cannot be taken."""
+    def _check_sides(self, spec: TeamSpec, core: Any = None) -> None:
+        """Refuse seats that the env lacks, and one team of agents that are known to be opponents."""
         config = self.config
-        remedy = f"To train them all as one team, set team to [{', '.join(sorted(set(map(stem, agents))))}]."
-        if config.team is None and is_competitive(config.name):
+        Seating(spec, config)
+        if config.opponents or (config.team is not None and not config.partners):
+            return
+        advice = "Set opponents too." if config.partners else pick_a_side(spec.agents)
+        if is_competitive(config.name) or is_competitive(id_of(core)):
             raise InputError(
-                f"The agents of '{config.name}' play against each other, and a batched env cannot take a "
-                f"side.\nUse an ordinary env, such as mpe/simple_tag, with team. {remedy}"
+                f"The agents of '{config.name}' play against each other, so they cannot learn as one team.\n"
+                + advice
             )
-        if len(pick_team(agents, config.team)) < len(agents):
-            raise InputError(f"'{config.name}' is a batched env, so it cannot take a side.\n{remedy}")
-        if config.opponents is not None:
-            raise InputError(_NO_OPPONENTS)
-
-    def _check_sides(self, adapter: Adapter) -> None:
-        """Refuse to train agents as one team that are known to play against each other."""
-        name = self.config.name
-        agents = list(adapter.action_spaces)
-        if is_competitive(name) or is_competitive(id_of(adapter.core)):
-            raise InputError(
-                f"The agents of '{name}' play against each other, so they cannot learn as one team.\n"
-                + pick_a_side(agents)
-            )
-        if have_opposing_names(agents):
+        if core is not None and have_opposing_names(spec.agents):
             warnings.warn(
-                f"The agents of '{name}' seem by their names to play against each other, but all are "
-                f"trained as one team.\n{pick_a_side(agents)}",
+                f"The agents of '{config.name}' seem by their names to play against each other, but all are "
+                f"trained as one team.\n{advice}",
                 SidesWarning,
                 stacklevel=2,
             )
@@ -171,7 +167,8 @@ class Builder:
 
     def _find_state_space(self, adapter: Adapter) -> Any:
         agents = list(adapter.action_spaces)
-        is_whole = pick_team(agents, self.config.team) == agents
+        config = self.config
+        is_whole = pick_team(agents, config.team) == agents and not (config.partners or config.opponents)
         try:
             return None if is_whole and _state_is_joined_observations(adapter) else adapter.find_state_space()
         except Exception as error:
@@ -179,12 +176,6 @@ class Builder:
 
     def _describe(self, adapter: Adapter, state_space: Any) -> TeamSpec:
         config = self.config
-        agents = list(adapter.action_spaces)
-        team = pick_team(agents, config.team)
-        if config.opponents is not None and len(team) == len(agents):
-            raise InputError(_NO_OPPONENTS)
-        if config.team is None:
-            self._check_sides(adapter)
         atari = _is_raw_atari(adapter)
         spec = spec_from_spaces(
             adapter.observation_spaces,
@@ -195,17 +186,11 @@ class Builder:
             greyscale=atari if config.greyscale is None else config.greyscale,
             frame_stack=(4 if atari else 1) if config.frame_stack is None else config.frame_stack,
             images=config.images,
-            team=team,
             turn_based=adapter.turn_based,
             max_episode_steps=adapter.time_limit,
         )
-        return replace(spec, native=spec.native | adapter.traits)
-
-    def _take_side(self, adapter: Adapter) -> Adapter:
-        team = pick_team(list(adapter.action_spaces), self.config.team)
-        if len(team) == len(adapter.action_spaces):
-            return adapter
-        return OneSide(adapter, team, self.config.opponents() if self.config.opponents else None)
+        self._check_sides(spec, adapter.core)
+        return replace(spec, native=spec.native | adapter.traits, neighbours=config.neighbours)
 
 
 def _is_batched(factory: Any) -> bool:

@@ -16,10 +16,12 @@ class GlobalGenerators:
     """One env's global generators, which are in place only while that env is called.
 
     Otherwise its episodes would depend on the other envs in the process. Swapping costs about as much
-    as a cheap env's step, so it goes on only in episodes whose reset or first step drew a number.
+    as a cheap env's step, so it goes on only in episodes whose reset or first step drew a number,
+    unless `always`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, always: bool = False) -> None:
+        self._always = always
         self._numpy = np.random.MT19937(0)
         self._python: Any = None
         self._fresh: Any = None  # both states as they were seeded, until the first step is over
@@ -36,7 +38,7 @@ class GlobalGenerators:
             return step(actions)
         result = self._swapped(step, actions)
         if self._fresh is not None:
-            self._in_use = self._fresh != (self._numpy_state(), self._python)
+            self._in_use = self._always or self._fresh != (self._numpy_state(), self._python)
             self._fresh = None
         return result
 

@@ -7,7 +7,7 @@ import signal
 import threading
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -128,6 +128,14 @@ class GuardedEnvs(BatchedEnv):
         """Render env `row` as `[H, W, 3]`, or return None if it cannot render."""
         with self._deadline("render()"):
             return self._batch.render(row)
+
+    def own_observations(self, row: int) -> Mapping[Any, Any] | None:
+        """Return the raw observations of env `row`'s acting agents, if it has any."""
+        return self._batch.own_observations(row)
+
+    def own_infos(self, row: int) -> Mapping[Any, Any] | None:
+        """Return the latest raw infos of env `row`, if it has any."""
+        return self._batch.own_infos(row)
 
     def close(self) -> None:
         """Close every copy, as far as that is still possible."""

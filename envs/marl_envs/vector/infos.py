@@ -13,7 +13,7 @@ from marl_envs.fields import INFO
 from marl_envs.metrics import Share, is_flag
 from marl_envs.spec import Arrays
 
-_NOT_METRICS = ("TimeLimit.truncated", "active_agent")
+_NOT_METRICS = ("TimeLimit.truncated", "active_agent", "acting")
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -45,6 +45,8 @@ def named_number(infos: Mapping[Any, Any], agents: Collection[Any], name: str) -
             return None
         is_by_name = isinstance(whole, Mapping)
         values = [whole[agent] for agent in agents if agent in whole] if is_by_name else list(np.ravel(whole))
+    if values and all(type(value) is float for value in values):
+        return sum(values) / len(values)
     scalars = [value if isinstance(value, int | float) else np.squeeze(value) for value in values]
     numbers = [float(value) for value in scalars if _is_number(value)]
     return sum(numbers) / len(numbers) if numbers else None
@@ -77,21 +79,21 @@ def _of_each_agent(infos: Mapping[Any, Any], agents: Sequence[Any], name: str) -
 
 
 def _recorded(value: Any, name: str) -> float:
-    if value is None:
-        return 0.0
+    if value is None or (type(value) is float and abs(value) <= _LARGEST):
+        return value or 0.0
     if isinstance(value, list | tuple) and len(value) == 1:
         value = value[0]
     number = np.squeeze(value) if isinstance(value, np.ndarray) else value
     if not (_is_number(number) and abs(float(number)) <= _LARGEST):
         raise EnvError(
-            f"record_info: the env's '{name}' is {value!r:.60}. It must be one finite number for each agent, "
+            f"The env's '{name}' is {value!r:.60}. It must be one finite number for each agent, "
             "or one for all."
         )
     return float(number)
 
 
 def _entry(info: Any, name: str) -> Any:
-    if not isinstance(info, Mapping):
+    if type(info) is not dict and not isinstance(info, Mapping):  # the first test is far quicker
         return None
     if name in info or "." not in name:
         return info.get(name)

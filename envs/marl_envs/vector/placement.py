@@ -10,23 +10,27 @@ import numpy as np
 from marl_envs.batched import BatchedEnv
 from marl_envs.codec.actions import random_actions
 from marl_envs.errors import EnvError, InputError
-from marl_envs.vector.build import Builder
 from marl_envs.vector.pool import WorkerPool, pack
+from marl_envs.vector.stack import Stack
+from marl_envs.vector.tasks import mixed
 
 _LEAST_STEP_SECONDS = 50e-6  # below this, an env costs little more than passing its arrays on
 _LEAST_SHARE_SECONDS = 400e-6  # the work in one step that repays waking a worker
 _MOST_WORKERS = 16
 
 
-def place(builder: Builder, num_envs: int, workers: int | None) -> tuple[BatchedEnv, int]:
+def place(stack: Stack, num_envs: int, workers: int | None) -> tuple[BatchedEnv, int]:
     """Build a batch of `num_envs` envs, and return it with its number of workers. None picks that number."""
-    config = builder.config
+    config = stack.config
+    if config.isolate and config.tasks:  # no process may hold a copy for each task
+        tasks = config.each_task()
+        return mixed(config, lambda task: place(Stack(tasks[task]), num_envs, workers)[0]), num_envs
     if config.isolate:
-        payload = pack(builder.portable_config(), by_value=True)
+        payload = pack(stack.portable_config(), by_value=True)
         return WorkerPool(payload, None, num_envs, num_envs), num_envs
-    if workers == 0 or config.opponents is not None or (workers is None and builder.batched):
-        return builder.build(num_envs), 0
-    first = builder.build(1)
+    if workers == 0 or (workers is None and stack.batched):
+        return stack.build(num_envs), 0
+    first = stack.build(1)
     try:
         count = _choose_count(first, num_envs) if workers is None else min(workers, num_envs)
     finally:
@@ -35,12 +39,12 @@ def place(builder: Builder, num_envs: int, workers: int | None) -> tuple[Batched
         count = max(count, 1)  # a call that is stuck in native code ends only with its process
     if count:
         try:
-            payload = pack(builder.portable_config(), by_value=workers is not None)
-            return WorkerPool(payload, first.spec, num_envs, count), count
+            payload = pack(stack.portable_config(), by_value=workers is not None)
+            return WorkerPool(payload, first.spec, num_envs, count, stack.specs), count
         except InputError:
             if workers is not None:
                 raise
-    return builder.build(num_envs), 0
+    return stack.build(num_envs), 0
 
 
 def _choose_count(env: BatchedEnv, num_envs: int) -> int:

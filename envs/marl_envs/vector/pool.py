@@ -12,8 +12,8 @@ import sys
 import time
 import warnings
 import weakref
-from collections.abc import Callable
-from typing import Any, cast
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -64,14 +64,24 @@ class WorkerPool(BatchedEnv):
         spec: The env's spec. With None a worker works it out, so that no copy is built in this process.
         num_envs: The number of copies.
         workers: W.
+        bare_specs: What `Stack.specs` was where `spec` was worked out.
     """
 
-    def __init__(self, payload: bytes, spec: TeamSpec | None, num_envs: int, workers: int) -> None:
+    def __init__(
+        self,
+        payload: bytes,
+        spec: TeamSpec | None,
+        num_envs: int,
+        workers: int,
+        bare_specs: Sequence[TeamSpec | None] = (),
+    ) -> None:
         super().__init__(num_envs)
         self._processes: list[Any] = []
         self._busy: set[int] = set()  # the workers that owe a reply
+        self._own: dict[int, list[Any]] = {}  # by worker, its envs' raw values, once they are asked for
         self._stop = weakref.finalize(self, _stop, self._processes, self._busy)
-        spec = spec or self._describe(payload)
+        if spec is None:
+            spec, bare_specs = self._describe(payload)
         self.spec = spec
         self._observation_keys = list(spec.observation_layout())
         self._action_keys = list(spec.action_layout())
@@ -81,7 +91,7 @@ class WorkerPool(BatchedEnv):
             self._shared = map_arrays(memory, layout, num_envs)
             for _ in range(workers):
                 self._processes.append(_start(memory))
-            setup = (payload, spec, memory, num_envs, workers)
+            setup = (payload, bare_specs, memory, num_envs, workers)
             self._request({w: (*setup, w) for w in range(workers)})
         finally:
             if isinstance(memory, int):
@@ -89,6 +99,7 @@ class WorkerPool(BatchedEnv):
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
         """Reset the envs `rows [R]` with `seeds [R]`, and return their first observations `[R, ...]`."""
+        self._own.clear()
         seed_of = dict(zip(rows.tolist(), seeds.tolist(), strict=True))
         shares = self._by_worker(rows)
         self._request({w: ("reset", own, [seed_of[row] for row in own]) for w, own in shares.items()})
@@ -96,6 +107,7 @@ class WorkerPool(BatchedEnv):
 
     def step(self, rows: np.ndarray, actions: Arrays) -> Step:
         """Step the envs `rows [R]` with `actions [R, ...]`, in all their workers at once."""
+        self._own.clear()
         shared = self._shared
         for key in self._action_keys:
             shared[key][rows] = actions[key]
@@ -121,6 +133,14 @@ class WorkerPool(BatchedEnv):
         """Render env `row` as `[H, W, 3]` in its worker, or return None if it cannot render."""
         return self._request({row % len(self._processes): ("render", int(row))})[0]
 
+    def own_observations(self, row: int) -> Mapping[Any, Any] | None:
+        """Fetch the raw observations of env `row`'s acting agents, if it has any."""
+        return self._own_values(row)[0]
+
+    def own_infos(self, row: int) -> Mapping[Any, Any] | None:
+        """Fetch the latest raw infos of env `row`, if it has any."""
+        return self._own_values(row)[1]
+
     def apply(self, function: Callable[[BatchedEnv, EnvConfig], Any]) -> Any:
         """Have the first worker call an importable `function` with its own envs and their config."""
         return self._request({0: ("apply", function)})[0]
@@ -129,14 +149,20 @@ class WorkerPool(BatchedEnv):
         """Ask the workers to close their envs, and kill those that do not end."""
         self._stop()
 
-    def _describe(self, payload: bytes) -> TeamSpec:
+    def _describe(self, payload: bytes) -> tuple[TeamSpec, Sequence[TeamSpec | None]]:
         self._processes.append(_start(None))
-        ((spec, cautions),) = self._request({0: (payload, None, None, 1, 1, 0)})
+        ((spec, bare_specs, cautions),) = self._request({0: (payload, None, None, 1, 1, 0)})
         _stop(self._processes, self._busy)
         self._processes.clear()
         for caution in cautions:
             warnings.warn(caution, EnvWarning, stacklevel=2)
-        return cast(TeamSpec, spec)
+        return spec, bare_specs
+
+    def _own_values(self, row: int) -> list[Mapping[Any, Any] | None]:
+        place, worker = divmod(row, len(self._processes))
+        if worker not in self._own:
+            self._own[worker] = pickle.loads(self._request({worker: ("own",)})[0])
+        return list(self._own[worker][place])
 
     def _by_worker(self, rows: np.ndarray) -> dict[int, list[int]]:
         shares: dict[int, list[int]] = {}

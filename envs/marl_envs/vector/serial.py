@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from marl_envs.codec.translator import Codec
 from marl_envs.config import EnvConfig
 from marl_envs.errors import EnvError, failure
 from marl_envs.fields import gathered
+from marl_envs.seating import Seating
 from marl_envs.spec import Arrays, TeamSpec
 from marl_envs.vector.generators import GlobalGenerators
 from marl_envs.vector.infos import all_numbers, named_number, step_fields
@@ -31,10 +33,13 @@ class SerialEnvs(BatchedEnv):
         self._generators = [GlobalGenerators() for _ in adapters]
         self._keys = self._codecs[0].keys
         self._has_state = spec.state_source == "env"
+        seating = Seating(spec, config)
+        self._seating = seating if seating.has_others else None
+        self._opponents: list[Collection[Any]] = [()] * len(adapters)
         self._steps = [0] * len(adapters)
         self._present: list[Any] = [()] * len(adapters)
-        self.own_observations: list[Mapping[Any, Any]] = [{}] * len(adapters)
-        self.own_infos: list[Mapping[Any, Any]] = [{}] * len(adapters)
+        self._own_observations: list[Mapping[Any, Any]] = [{}] * len(adapters)
+        self._own_infos: list[Mapping[Any, Any]] = [{}] * len(adapters)
 
     def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Arrays:
         """Reset the envs `rows [R]` with `seeds [R]`, and return their first observations `[R, ...]`."""
@@ -42,6 +47,10 @@ class SerialEnvs(BatchedEnv):
         for at, (row, seed) in enumerate(zip(rows.tolist(), seeds.tolist(), strict=True)):
             self._steps[row] = 0
             self._codecs[row].reset()
+            if self._seating:
+                self._opponents[row] = set(
+                    compress(self._keys, self._seating.opponents[self._seating.lineups(seed)])
+                )
             try:
                 outcome = self._generators[row].reset(self.adapters[row].reset, seed)
                 self._write(out, at, row, outcome)
@@ -60,7 +69,7 @@ class SerialEnvs(BatchedEnv):
         terminated = []
         truncated = []
         metrics = {}
-        names = self._config.record_info
+        names = {*self._config.record_info, *self._config.limits}
         fields = []
         for at, row in enumerate(rows.tolist()):
             self._steps[row] += 1
@@ -79,7 +88,8 @@ class SerialEnvs(BatchedEnv):
             terminated.append(outcome.terminated)
             truncated.append(outcome.truncated)
             is_last = outcome.ended or self._steps[row] == self._config.max_episode_steps
-            metrics[at] = self._metrics(outcome.infos, is_last)
+            may_be_last = is_last or self._seating is not None  # one side's episode can end at any move
+            metrics[at] = self._metrics(outcome.infos, self._opponents[row], may_be_last)
         shape = (count, len(self._keys))
         return Step(
             out,
@@ -95,6 +105,14 @@ class SerialEnvs(BatchedEnv):
         """Render env `row` as `[H, W, 3]`, or return None if it cannot render."""
         return self.adapters[row].render()
 
+    def own_observations(self, row: int) -> Mapping[Any, Any]:
+        """Return the raw observations of env `row`'s acting agents."""
+        return self._own_observations[row]
+
+    def own_infos(self, row: int) -> Mapping[Any, Any]:
+        """Return the latest raw infos of env `row`."""
+        return self._own_infos[row]
+
     def close(self) -> None:
         """Close every env, even if one of them raises."""
         with contextlib.ExitStack() as stack:
@@ -104,8 +122,8 @@ class SerialEnvs(BatchedEnv):
     def _write(self, out: Arrays, at: int, row: int, outcome: Outcome) -> None:
         codec = self._codecs[row]
         self._present[row] = outcome.alive if self.spec.turn_based else outcome.observations
-        self.own_observations[row] = outcome.observations
-        self.own_infos[row] = outcome.infos
+        self._own_observations[row] = outcome.observations
+        self._own_infos[row] = outcome.infos
         codec.write(out, at, outcome.observations, outcome.infos, outcome.alive)
         if self._has_state:
             try:
@@ -114,11 +132,17 @@ class SerialEnvs(BatchedEnv):
                 if not outcome.terminated:  # nothing is learnt from the state after the end
                     raise
 
-    def _metrics(self, infos: Mapping[Any, Any], is_last: bool) -> dict[str, float]:
-        """Read the numbers that are summed over an episode, and on its last step all others too."""
-        found = all_numbers(infos, self._keys) if is_last else {}
+    def _metrics(
+        self, infos: Mapping[Any, Any], opponents: Collection[Any], is_last: bool
+    ) -> dict[str, float]:
+        """Read the team's numbers that are summed over an episode, and on its last step all others too."""
+        team = self._keys
+        if opponents:
+            team = [key for key in team if key not in opponents]
+            infos = {key: info for key, info in infos.items() if key not in opponents}
+        found = all_numbers(infos, team) if is_last else {}
         for name in self._config.summed:
-            value = named_number(infos, self._keys, name)
+            value = named_number(infos, team, name)
             if value is not None:
                 found[name] = value
         return found
@@ -126,6 +150,8 @@ class SerialEnvs(BatchedEnv):
     def _rewards(self, rewards: Any, present: Any) -> tuple[list[float], list[bool]]:
         """List each agent's reward, and whether a mean counts it: if it was present, or got one anyway."""
         keys = self._keys
+        if isinstance(rewards, float) and self._seating:  # as `shared_reward` has it, for every side to get
+            return [rewards / len(keys)] * len(keys), [True] + [False] * (len(keys) - 1)
         if isinstance(rewards, float):  # booked to one agent, so that sum and mean both give it back
             return [rewards] + [0.0] * (len(keys) - 1), [True] + [False] * (len(keys) - 1)
         try:

@@ -20,10 +20,10 @@ from marl_envs.errors import EnvError, EnvWarning, InputError, failure
 from marl_envs.loading import copies
 from marl_envs.loading.names import summarise
 from marl_envs.spec import Arrays
-from marl_envs.vector.build import Builder
 from marl_envs.vector.channel import map_arrays, receive, send, shared_layout
 from marl_envs.vector.guarded import Deadline
 from marl_envs.vector.lifetime import exit_after
+from marl_envs.vector.stack import Stack
 from marl_envs.vector.streams import forgiving_output
 
 
@@ -48,6 +48,11 @@ class _Share:
         ending = {"terminated": step.terminated, "truncated": step.truncated}
         self._store(at, {**step.observation, **ending, "rewards": step.rewards, "paid": paid})
         return {rows[position]: found for position, found in step.metrics.items()}, step.fields
+
+    def own(self) -> bytes:
+        """Pickle each env's raw observations and infos here, so that a value which resists is an error."""
+        env = self._env
+        return pickle.dumps([(env.own_observations(row), env.own_infos(row)) for row in range(env.num_envs)])
 
     def render(self, row: int) -> np.ndarray | None:
         return self._env.render(row // self._stride)
@@ -78,18 +83,18 @@ def main() -> None:
 
 def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
     copies.activate(receive(requests))
-    payload, spec, memory, num_envs, workers, index = receive(requests)
-    if spec is None:
+    payload, bare_specs, memory, num_envs, workers, index = receive(requests)
+    if bare_specs is None:
         send(replies, _describe(payload))
         return
     try:
-        builder = Builder(pickle.loads(payload), spec)
-        env = builder.build(len(range(index, num_envs, workers)))
+        stack = Stack(pickle.loads(payload), bare_specs)
+        env = stack.build(len(range(index, num_envs, workers)))
     except Exception as error:
         send(replies, ("unreachable", summarise(error)))
         return
     with contextlib.closing(env):
-        share = _Share(env, builder.config, map_arrays(memory, shared_layout(spec), num_envs), workers)
+        share = _Share(env, stack.config, map_arrays(memory, shared_layout(env.spec), num_envs), workers)
         send(replies, ("done", None))
         heard = _listen_for_warnings()  # the trainer's own first copy has given those of the constructor
         while (request := receive(requests))[0] != "close":
@@ -120,13 +125,18 @@ def _describe(payload: bytes) -> tuple[str, Any]:
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", EnvWarning)
-            env = Builder(pickle.loads(payload)).build(1)
+            stack = Stack(pickle.loads(payload))
+            env = stack.build(1)
         env.close()
     except (InputError, EnvError) as error:
         return "refused" if isinstance(error, InputError) else "failed", str(error)
     except Exception as error:
         return "unreachable", summarise(error)
-    return "done", (env.spec, [str(w.message) for w in caught if issubclass(w.category, EnvWarning)])
+    return "done", (
+        env.spec,
+        stack.specs,
+        [str(w.message) for w in caught if issubclass(w.category, EnvWarning)],
+    )
 
 
 if __name__ == "__main__":

@@ -70,6 +70,8 @@ def _by_switch(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for key, (switch, value) in _SWITCHED_OFF.items():
         if switch in settings and settings[switch] == value:
             yield key, f"{switch} is {'null' if value is None else value}"
+    if settings.get("optimizer.name") != "muon":
+        yield "optimizer.matrix_factor", "only Muon has one"
 
 
 def _by_schedule(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -100,6 +102,9 @@ def _by_network(settings: dict[str, Any], spec: TeamSpec) -> Iterator[tuple[str,
     if not reads_state and not spec.obs_size:
         for key in ("obs.scale", "obs.clip", "obs.standardise"):
             yield key, "the agents see only images, which are scaled by their bounds"
+    is_built_in = ":" not in settings.get("network", "") + settings["algo"] + (settings.get("critic") or "")
+    if is_built_in and not (settings.get("network_args.neighbours") or settings.get("learner")):
+        yield "neighbours", "only `network: comm` with `network_args.neighbours` reads them"
     if not reads_state and settings.get("encoder"):
         yield "cnn", "`encoder` replaces the convolutions"
     if settings.get("network", "default") != "default":
@@ -127,5 +132,3 @@ def _by_env(settings: dict[str, Any], spec: TeamSpec) -> Iterator[tuple[str, str
     one_env = not any(value is not None for key, value in settings.items() if key.startswith("eval_env"))
     if one_env and limit and limit < (settings["max_episode_steps"] or 0):
         yield "max_episode_steps", f"the env itself ends its episodes after {limit:,} steps"
-    if settings["opponents"].lower() != "random" and settings["workers"]:
-        yield "workers", "envs with trained opponents step in the trainer's process"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import keras
@@ -17,9 +18,14 @@ ACTIVATIONS = ("linear", "relu", "tanh", "sigmoid", "elu")  # in the order of `A
 
 @tf.RegisterGradient("MarlDense")
 def _dense_gradient(op: tf.Operation, d_y: Tensor, *_: Any) -> list[Tensor | None]:
-    unwanted = getattr(op, "skip_input_indices", None) or ()  # a tape says so of an observation
+    unwanted = getattr(op, "skip_input_indices", None) or ()  # what the tape does not watch
     gradients = load().ops.marl_dense_gradient(
-        *op.inputs, *op.outputs, d_y, activation=op.get_attr("activation"), input_gradient=0 not in unwanted
+        *op.inputs,
+        *op.outputs,
+        d_y,
+        activation=op.get_attr("activation"),
+        input_gradient=0 not in unwanted,
+        kernel_gradient=1 not in unwanted,
     )
     return _shaped([None if i in unwanted else d for i, d in enumerate(gradients)] + [None], op.inputs)
 
@@ -41,8 +47,8 @@ def _dense_second_gradient(op: tf.Operation, *d_gradients: Tensor) -> list[Tenso
                 y = tf.nn.batch_normalization(y, *tf.nn.moments(y, -1, keepdims=True), offset, scale, 1e-5)
             y = activation(y)
         gradients = inner.gradient(y, inputs, d_y, unconnected_gradients="zero")
-        skipped = 0 if op.get_attr("input_gradient") else 1
-        pairs = zip(gradients[skipped:], d_gradients[skipped:], strict=True)
+        wanted = [op.get_attr("input_gradient"), op.get_attr("kernel_gradient"), True, True, True]
+        pairs = compress(zip(gradients, d_gradients, strict=True), wanted)
         total = tf.add_n([tf.reduce_sum(gradient * d) for gradient, d in pairs])
     *d_inputs, d_d_y = outer.gradient(total, [*inputs, d_y])
     return [*d_inputs, None, None, None, None, d_d_y]

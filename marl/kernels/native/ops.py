@@ -94,7 +94,7 @@ def adam(
     targets: Sequence[tf.Variable] = (),
     tau: Tensor = 0.0,
 ) -> Tensor:
-    """Clip the gradients, take one step of Adam and move the targets. Return the norm before clipping.
+    """Clip the gradients, take one step of Adam and move the targets. Return their squared norms.
 
     Args:
         gradients: One for each of the `variables`, as are Adam's `momenta` and `squares`.
@@ -104,6 +104,6 @@ def adam(
     """
     handles = [[variable.handle for variable in group] for group in (variables, momenta, squares, targets)]
     settings = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon, "clip": clip}
-    norm = load().ops.marl_adam(rate, tau, gradients, *handles, **settings)
-    norm.set_shape([])
-    return norm
+    squares_before = load().ops.marl_adam(rate, tau, gradients, *handles, **settings)
+    squares_before.set_shape([len(gradients)])
+    return squares_before

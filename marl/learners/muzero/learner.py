@@ -88,6 +88,14 @@ class MuZeroLearner(Learner):
         errors = tf.abs(ops.squash(value) - ops.squash(target))
         return Loss(total[:, None], {name: x[:, None, None] for name, x in metrics.items()}, errors[:, None])
 
+    def traced(self, batch: Tensors) -> Tensors:
+        """Give the model's value and prior at each step, before any search."""
+        steps = {key: merge_leading(x) for key, x in self._observations(batch).items()}
+        root = self.networks["agent"].initial_inference(steps)
+        shape = tf.shape(batch["mask"])
+        prior = tf.reshape(tf.nn.softmax(root["root_logits"]), [shape[0], shape[1], -1])
+        return {"team_value": tf.reshape(root["root_value"], shape), "prior": prior}
+
     def _observations(self, batch: Tensors) -> Tensors:
         """Give the arrays `[B, T + 1, N, ...]` that the model reads."""
         seen = batch | {"alive": batch[ops.presence_key(self.spec.team)]}

@@ -21,8 +21,12 @@ from marl_envs import TeamSpec
 
 class BCSettings(ReplaySettings):
     gamma: float = fixed(0.99)
+    elapsed: None = fixed(None)
+    typical_elapsed: None = fixed(None)
     reward: Scaling = fixed(Scaling())
     priorities: Priorities = fixed(Priorities())
+    replay_from: None = fixed(None)
+    replay_share: None = fixed(None)
     dataset_time_limit: None = fixed(None)
 
     core: CoreName = "none"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
@@ -21,6 +21,8 @@ from marl_envs import TeamSpec
 
 
 class OffPolicySettings(CriticSettings, ReplaySettings):
+    suits_xla: ClassVar[bool] = True
+
     core: CoreName = "none"
     layer_norm: bool = True
     batch_size: PositiveInt = 128
@@ -66,6 +68,7 @@ class OffPolicySettings(CriticSettings, ReplaySettings):
                 min(50 if team.batched else 10, max(2, round_down(self.steps / 10_000)))
             ),
             "actor_lr": self.lr / 3,
+            "critic_head_start": self.steps // 10 if self.starts_from_baseline else None,
             "bc_weight": 1.0 if self.dataset else 0.0,
         }
 
@@ -77,7 +80,7 @@ class DDPGSettings(OffPolicySettings):
             # An end that no observation foretells is noise in the targets, and it grows with the horizon.
             defaults["gamma"] = 0.95
         if team.n_controls and not self.dataset:
-            start = 0.1 if self.init_from else 0.5
+            start = 0.1 if self.init_from or self.starts_from_baseline else 0.5
             defaults["exploration.noise"] = ActionNoise(start=start, end=0.1, steps=self.steps // 4)
         return defaults
 

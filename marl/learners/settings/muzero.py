@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -29,7 +29,14 @@ def joint_action_count(team: TeamSpec) -> int:
 
 
 class MuZeroSettings(ReplaySettings):
+    starts: ClassVar[tuple[str, ...]] = ()
+
+    elapsed: None = fixed(None)
+    typical_elapsed: None = fixed(None)
     dataset: None = fixed(None)
+    held_out: None = fixed(None)
+    replay_from: None = fixed(None)
+    replay_share: None = fixed(None)
     dataset_time_limit: None = fixed(None)
     network: Literal["default"] = fixed("default")
     network_args: dict[str, Any] = fixed({})

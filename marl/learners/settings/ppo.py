@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
@@ -22,6 +22,8 @@ from marl_envs import TeamSpec
 
 
 class PPOSettings(PolicySettings, EpochSettings):
+    suits_xla: ClassVar[bool] = True
+
     lr: NonNegativeFloat = 7e-4
     epochs: PositiveInt = 8
     clip: PositiveFloat = 0.2
@@ -41,6 +43,9 @@ class PPOSettings(PolicySettings, EpochSettings):
         if self.has_plenty_of_data(team):
             defaults |= {"epochs": 3, "lr": 2e-3}
             defaults |= {"num_envs": 50, "rollout_steps": 25} if team.batched else {}
+        if self.starts_from_baseline:
+            defaults |= self.round_size(envs=40, steps=40, least_rounds=100)
+            defaults |= {"epochs": 4, "lr": 2e-3, "gae_lambda": 0.9}
         return defaults
 
 
@@ -58,6 +63,9 @@ class HAPPOSettings(MAPPOSettings):
 
 
 class MATSettings(PPOSettings):
+    suits_xla: ClassVar[bool] = False
+    starts: ClassVar[tuple[str, ...]] = ()
+
     network: Literal["default"] = fixed("default")
     network_args: dict[str, Any] = fixed({})
     core: Literal["none"] = fixed("none")

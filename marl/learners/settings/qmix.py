@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
@@ -85,7 +85,7 @@ class ReplayQSettings(QSettings, ReplaySettings):
     """Q-learning from replay or a dataset."""
 
     cql_weight: NonNegativeFloat | None = None
-    """Weight of the conservative (CQL) penalty; by default 4 with a `dataset`, and otherwise none."""
+    """Weight of the conservative (CQL) penalty; by default none, or as datasets.md says for a `dataset`."""
 
     @property
     def lookahead(self) -> int:
@@ -96,8 +96,10 @@ class ReplayQSettings(QSettings, ReplaySettings):
         return super().on_transitions and not self.td_lambda
 
     def defaults(self, team: TeamSpec) -> Defaults:
-        penalty = {"cql_weight": 4.0 if self.dataset else None}
-        return super().defaults(team) | self.target_kind(td_lambda=0.6) | penalty
+        defaults = super().defaults(team) | self.target_kind(td_lambda=0.6)
+        if self.dataset:  # an agent's part in a team's reward is small beside the errors of its values
+            defaults["cql_weight"] = 4.0 if team.n_agents == 1 else 0.1 if self.own_reward == 1 else 30.0
+        return defaults
 
 
 class IQLSettings(ReplayQSettings):
@@ -119,7 +121,18 @@ class IQLSettings(ReplayQSettings):
             gigabytes = max(self.steps / 5, 40_000) * self.step_bytes(team) / 1e9
             defaults["buffer_gb"] = min(4.0, float(f"{gigabytes:.2g}"))
             defaults["buffer_episodes"] = 125_000 // steps
-        return defaults
+        return defaults | (self._offline_defaults(defaults.get("gamma", 1.0)) if self.dataset else {})
+
+    def _offline_defaults(self, gamma: float) -> Defaults:
+        """Learn from single transitions with no core, unless the user chose a core, a window or TD(λ)."""
+        has_chosen_core = "core" in self.model_fields_set or self.init_from
+        if self.core_layers > 1 or (self.core != "none" and has_chosen_core):
+            return {}
+        if self.window or self.burn_in or self.td_lambda:
+            return {}
+        network = {} if self.init_from else {"core": "none", "layers": 2, "dueling": True}
+        sampling = {"window": 1, "batch_size": 128} | self.target_kind(n_step=3)
+        return network | sampling | {"gamma": min(gamma, 0.97), "lr": 3e-3}
 
 
 class QMIXSettings(IQLSettings):
@@ -143,6 +156,8 @@ class QattenSettings(QMIXSettings):
 
 
 class DQNSettings(ReplayQSettings):
+    suits_xla: ClassVar[bool] = True
+
     core: CoreName = "none"
     hidden_size: PositiveInt = 128
     batch_size: PositiveInt = 128

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt, model_validator
@@ -17,6 +17,8 @@ _TABLE = "agent/towers/0/network/id_table/vectors"
 
 
 class RecDQNSettings(ReplayQSettings):
+    starts: ClassVar[tuple[str, ...]] = ()
+
     network: Literal["default"] = fixed("default")
     network_args: dict[str, Any] = fixed({})
     core: Literal["none"] = fixed("none")

@@ -153,7 +153,7 @@ def _tell_apart(name: str, tasks: list[list[Group]]) -> None:
     labels = [{group.label for group in groups} for groups in started]
     local = [[g for g in groups if not all(g.label in own for own in labels)] for groups in started]
     local = [[g for g in groups if g.planned] or groups for groups in local]  # a sweep's, before a lone run
-    own_code = (every & {"algo", *PART_KEYS}) | edited
+    own_code = (every & {"algo", "wrappers", "tasks", *PART_KEYS}) | edited
     parts = {identity(group.settings, own_code) for groups in local for group in groups}
     if len(parts) == 1 and all(len(groups) == 1 for groups in local):
         for (group,) in local:

@@ -32,6 +32,7 @@ def group_by_task(records: list[Record], style: Style) -> list[TaskRuns]:
     uses = Counter(folded(name) for names in short_names for name in names)
     found: dict[str, TaskRuns] = {}
     for label, title, short, part in zip(labels, titles, short_names, parts, strict=True):
+        title = max(record.task_name for record in part) or title
         names = [label, title, *(name for name in short if uses[folded(name)] == 1)]
         _add(found, lookup(style.labels, names), Task(label, title, names, short_names=short), part)
 

@@ -23,8 +23,8 @@ Looks = dict[str, Look]  # by method
 COLUMN = 3.3  # the width in inches of one column of a paper
 PAGE = 6.75  # and of both
 # Okabe and Ito's colours, which the colour-blind can tell apart, and then three of Paul Tol's.
-_COLORS: tuple[str, ...] = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_COLORS += ("#882255", "#999933", "#332288")
+COLORS: tuple[str, ...] = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+COLORS += ("#882255", "#999933", "#332288")
 _MARKERS = "os^Dv<>PX"
 _DASHES = ("-", (0, (4, 1.2)), (0, (1, 1)), (0, (4, 1, 1, 1)))
 _SETTINGS: dict[str, Any] = {
@@ -58,7 +58,7 @@ class PaperFigure(Figure):
 def method_looks(arrangement: Arrangement) -> Looks:
     """Choose each method's look for all figures. A colour that the style gives to one goes to no other."""
     chosen = {color.lower() for color in arrangement.colors.values()}
-    colors = itertools.cycle([color for color in _COLORS if color.lower() not in chosen] or _COLORS)
+    colors = itertools.cycle([color for color in COLORS if color.lower() not in chosen] or COLORS)
     return {
         method: {
             "color": arrangement.colors.get(method) or next(colors),
@@ -91,7 +91,8 @@ def one_panel(height: float, title: str) -> tuple[PaperFigure, Axes]:
     """Make a figure one column wide, whose panel keeps its `height` however long the title is."""
     lines = textwrap.wrap(title, 46, max_lines=4, placeholder=" …")
     figure = PaperFigure(figsize=(COLUMN, height + 0.13 * len(lines)), layout="constrained")
-    figure.suptitle("\n".join(lines), fontsize=8)
+    if lines:
+        figure.suptitle("\n".join(lines), fontsize=8)
     return figure, figure.subplots()
 
 

@@ -11,11 +11,13 @@ from marl.errors import InputError
 from marl.reports.records import CURVES, Record, read_curves
 from marl.reports.settings import shorten_paths
 from marl.reports.sources import marl_eval, runs, sacred, spreadsheet
+from marl.reports.sources.tasks import by_task
 
 
 def read_sources(sources: list[Path]) -> list[Record]:
     """Read every run that these files and folders hold, in the order given."""
-    records = [record for source in sources for record in _read_source(source.expanduser())]
+    found = [record for source in sources for record in _read_source(source.expanduser())]
+    records = [record for run in found for record in by_task(run)]
     shorten_paths([record.settings for record in records if not record.origin])
     return records
 

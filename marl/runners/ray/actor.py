@@ -11,8 +11,9 @@ from marl.kernels.compiled import Compiled
 from marl.networks import weights
 from marl.runners.collector import Collector, exploring_agent
 from marl.runners.learning import Learning
+from marl.runners.past import Past
 from marl.runners.ray.messages import ActorSpec, Rollout, RolloutRequest
-from marl.runners.system import build_network, build_system
+from marl.runners.system import build_network, build_past, build_system
 from marl.runners.tally import Stopwatch, Tally
 from marl.streams import stream
 from marl.update.exchange import Exchange
@@ -37,8 +38,9 @@ class Actor:
         self._schedule = actor_spec.config.schedule
         self._tally = Tally()
         self._watch = Stopwatch()
-        self._model, variables = self._build(scratch)
-        self._assign = Compiled(lambda given: weights.copy(given, variables), lambda key: 0)
+        self._model, past, self.variables = self._build(scratch)
+        actor_spec.fill_pool(env.others, actor_spec.config, [(actor_spec.spec, self._model, past)], index)
+        self._assign = Compiled(lambda given: weights.copy(given, self.variables), lambda key: 0)
         self._collector: Collector | None = None
         self._version: int | None = None
 
@@ -56,16 +58,16 @@ class Actor:
         self._watch.seconds = dict.fromkeys(self._watch.seconds, 0.0)
         return rollout
 
-    def _build(self, scratch: Path) -> tuple[NetworkModel, weights.Variables]:
-        """Build the acting model, and return it with the variables that receive the driver's weights."""
-        network = build_network(self._actor_spec.config, self._actor_spec.spec)
-        return NetworkModel(network, self._actor_spec.config.kernels), weights.named_variables(network)
+    def _build(self, scratch: Path) -> tuple[NetworkModel, Past | None, weights.Variables]:
+        """Build the acting model and any earlier copies, and give the variables that the driver sends too."""
+        config = self._actor_spec.config
+        network = build_network(config, self._actor_spec.spec)
+        past = build_past(config, self._actor_spec.spec)
+        variables = weights.named_variables(network) | (past.variables if past else {})
+        return NetworkModel(network, config.kernels), past, variables
 
     def _content(self, collector: Collector, request: RolloutRequest) -> Arrays | None:
-        (experience,) = collector.collect(
-            request.step, request.steps, cut=not self._schedule.steps_per_update
-        )
-        return experience
+        return collector.collect(request.step, request.steps, cut=not self._schedule.steps_per_update)
 
     def _start(self, request: RolloutRequest) -> Collector:
         """Build the collector. Its seeds include the version, so a restarted actor plays new episodes."""
@@ -81,25 +83,26 @@ class Actor:
             *owner,
         )
         rng = stream(actor_spec.config.seed, "envs", *owner)
-        return Collector(actor_spec.config, env, [agent], rng, self._tally, self._watch, request.step)
+        return Collector(actor_spec.config, env, agent, rng, self._tally, self._watch, request.step)
 
 
 class GradientWorker(Actor):
     """An actor that sends gradients in place of experience, as in A3C. It has its own learner and buffer."""
 
-    def _build(self, scratch: Path) -> tuple[NetworkModel, weights.Variables]:
+    def _build(self, scratch: Path) -> tuple[NetworkModel, Past | None, weights.Variables]:
         config = self._actor_spec.config
         own = config.replaced(seed=int(stream(config.seed, "sampling", self._index).integers(2**31)))
         system = build_system(own, self._actor_spec.spec, scratch)
         self._learning = Learning(own, system)
         self._exchange = Exchange(system.updater)
-        return NetworkModel(system.explore, config.kernels), self._exchange.variables
+        variables = self._exchange.variables | (system.past.variables if system.past else {})
+        return NetworkModel(system.explore, config.kernels), system.past, variables
 
     def _content(self, collector: Collector, request: RolloutRequest) -> Arrays | None:
         learning = self._learning
         learning.sync(request.step)
         learning.add(super()._content(collector, request))
-        progress = (request.step + request.steps) / self._actor_spec.config.steps
+        progress = min((request.step + request.steps) / self._actor_spec.config.horizon, 1.0)
         with self._watch("sampling"):
             _, batch = next(learning.buffer.sample(1, progress))
         with self._watch("update"):

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import marl
-from marl.config.objects import CODE_KEYS
+from marl.config.objects import CODE_KEYS, WRAPPER_KEYS, listed
+from marl.config.pools import POOL_KEYS
 from marl.errors import InputError
 from marl.runtime.scratch import Scratch
 from marl_envs.loading import copies
@@ -141,7 +142,9 @@ def check_files(names: Iterable[str]) -> None:
 
 
 def _named_code(settings: Mapping[str, Any]) -> Files:
-    names = [str(settings.get(key) or "") for key in (*CODE_KEYS, "opponents")]
+    names = [
+        str(name) for key in (*CODE_KEYS, *WRAPPER_KEYS, *POOL_KEYS) for name in listed(settings.get(key))
+    ]
     return {path: file for name in names for path, file in own_files(name).items()}
 
 

@@ -19,11 +19,13 @@ class ActorSpec:
         config: The run's settings.
         spec: The description of the team and its env.
         env: Gives the env's settings from the run's.
+        fill_pool: Seats the partners and opponents, as `fill_for_training` does.
     """
 
     config: Config
     spec: TeamSpec
     env: Callable[[Config], EnvConfig]
+    fill_pool: Callable[..., None]
 
     def num_envs(self, actor: int) -> int:
         """Count the envs of this actor: its share of `num_envs`, or all of them for a gradient worker."""

@@ -34,6 +34,8 @@ class RemoteRunner:
         self.learning = Learning(config, system)
         self._exchange = Exchange(system.updater) if config.has_workers else None
         self._sent = self._exchange.variables if self._exchange else weights.named_variables(system.explore)
+        if system.past:
+            self._sent = self._sent | system.past.variables
         self._synchronous = not (
             schedule.steps_per_update or (schedule.any_lag and schedule.lag) or config.has_workers
         )
@@ -117,9 +119,10 @@ class RemoteRunner:
         if rollout.content is not None:
             self.latest = content = {key: array.copy() for key, array in rollout.content.items()}
             if self._exchange:
-                progress = (self.step + request.steps) / self._config.steps
+                progress = min((self.step + request.steps) / self._config.horizon, 1.0)
                 with learning.watch("update"):
                     self._exchange.apply(content, learning.rate(self.step), progress)
+                learning.ranges.add(content)
                 learning.updates += 1
             else:
                 learning.add(content)

@@ -85,7 +85,7 @@ def test_pictures_show_their_own_row(name):
     env = BATCHED[name](3)
     env.reset(np.arange(3), np.array([1, 2, 1]))
     first, second, third = (env.render(row) for row in range(3))
-    size = {"rware": (352, 320), "smax": (640, 640)}.get(name, (400, 400))
+    size = {"rware": (352, 320), "smax": (640, 640), "overcooked": (320, 400)}.get(name, (400, 400))
     assert (first.shape, first.dtype) == ((*size, 3), np.uint8)
     assert (first != second).any()
     assert (first == third).all()

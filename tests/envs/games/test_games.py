@@ -87,6 +87,25 @@ def test_bad_tables_are_refused(payoffs, message):
         GAMES["matrix"](payoffs=payoffs)
 
 
+@pytest.mark.parametrize(
+    ("moves", "paid"),
+    [
+        ("00 00 11", [1, 1, 4]),
+        ("00 00 01", [1, 1, 1]),
+        ("11 11 11", [1, 1, 1]),
+        ("11 11 00", [1, 1, 0]),
+        ("00 11", [1, 0]),
+        ("01", [0]),
+    ],
+)
+def test_multi_step_pays_for_keeping_to_a_branch(moves, paid):
+    env = GAMES["multi_step"](steps=3)
+    env.reset()
+    steps = [env.step({"agent_0": int(a), "agent_1": int(b)}) for a, b in moves.split()]
+    assert [step[1]["agent_0"] for step in steps] == paid
+    assert [step[2]["agent_0"] for step in steps] == [False] * (len(paid) - 1) + [True]
+
+
 @pytest.mark.parametrize(("pick", "ignored"), list(itertools.product((0, 1), repeat=2)))
 def test_two_step_first_agent_picks_the_table(pick, ignored):
     env = GAMES["two_step"]()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import marl
-from marl.agents import TreeSearch
+from marl.agents import ActorSpec, TreeSearch
 from marl.agents.agent import TeamAgent
 from marl.agents.exploration import Explorer
 from marl.agents.model import NetworkModel
@@ -47,7 +47,7 @@ def test_an_actor_needs_only_the_network_and_names_a_diverged_model():
     config = config.resolved(PAIR)
     network, rng = build_network(config, PAIR), np.random.default_rng(0)
     explorer = Explorer(PAIR, config.epsilon, config.exploration, 2, config.steps, rng)
-    agent = TeamAgent(TreeSearch(NetworkModel(network), PAIR, config, explorer), 2)
+    agent = TeamAgent(TreeSearch(ActorSpec(PAIR, NetworkModel(network), config, explorer)), 2)
     seen = allocate(PAIR.observation_layout(), 2)
     seen["legal"][:, :, 2] = True
     chosen = agent.act(rows, seen)

@@ -24,7 +24,7 @@ def finish(runner, steps):
 
 
 def next_batch(runner):
-    runner.learning.add(runner._collectors[0].collect(0, 20, cut=True)[0])
+    runner.learning.add(runner._collectors[0].collect(0, 20, cut=True))
     return next(runner.learning.buffer.sample(1, 0))[1]
 
 

@@ -137,6 +137,17 @@ def passed_objects():
     )
 
 
+def pool():
+    """An actor seats a stored run, a rule and the run's past."""
+    settings = SMALL | {"algo": "ippo", "env": "tests.runners.others:Echo", "steps": 200}
+    other = marl.train(out="other", **settings)
+    opponents = [other, "past", "tests.runners.others:two"]
+    run = marl.train(out="run", runner="ray", actors=1, opponents=opponents, **settings)
+    last = [row for row in run.metrics() if "return_mean" in row][-1]
+    assert status(run) == "finished" and last["actors"] == 1
+    assert 0 < last["return_mean"] <= 2 * last["length_mean"]  # one seat's pay, and not both
+
+
 def edited_code():
     """Actors play the run's copy of an env that was edited, and their warnings reach the run."""
     for name, text in FILES.items():

@@ -31,7 +31,7 @@ TRAIN += ["--set", "core=none", "--set", "eval_every=0", "--set", "lr=0.005"]
 
 
 @slow
-@pytest.mark.parametrize("name", ["lost_node", "faults", "passed_objects", "edited_code", "sweep"])
+@pytest.mark.parametrize("name", ["lost_node", "faults", "passed_objects", "pool", "edited_code", "sweep"])
 def test_scenario(name, tmp_path):
     with isolated(
         [sys.executable, "-m", "tests.runners.ray.scenarios", name], tmp_path / "home", cwd=tmp_path

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from marl.agents import ActorSpec
 from marl.agents.agent import TeamAgent
 from marl.agents.model import NetworkModel
 from marl.algorithms import method_of
@@ -61,7 +62,7 @@ def test_replay_keeps_its_update_rate_and_each_actor_has_its_own_epsilon(tmp_pat
     )
     metrics = finish(runner, 333)
     assert (runner.step, runner.learning.updates, pool.most_requests) == (333, 30, 6)
-    explorers = [actor._collector._actors[0].selector.explorer for actor in pool.actors.values()]
+    explorers = [actor._collector._agent.actor.explorer for actor in pool.actors.values()]
     assert [explorer._epsilons(0).item() for explorer in explorers] == pytest.approx([0.5, 0.25, 0.0625])
     assert metrics["policy_lag"] > 0 and not any(
         hasattr(actor, "_learning") for actor in pool.actors.values()
@@ -97,7 +98,9 @@ def test_every_kind_of_learner_learns_from_actors(tmp_path, algo):
     finish(runner, 1500)  # the steps that the contract test gives this task
     with open_env(EnvConfig(task["env"]), 3) as env:
         agent = TeamAgent(
-            method_of(runner._config).actor(NetworkModel(runner.learning.network), env.spec, runner._config),
+            method_of(runner._config).actor(
+                ActorSpec(env.spec, NetworkModel(runner.learning.network), runner._config)
+            ),
             3,
         )
         assert play(env, agent, np.arange(3)).return_mean == 6

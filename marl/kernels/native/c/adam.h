@@ -34,12 +34,14 @@ static void descend(Adam adam, Weight w, float gradient_factor) {
     }
 }
 
-/* Gives the norm of the gradients before clipping. */
-static float adam_step(const Adam *adam, const Weight *weights, long count) {
-    double squares = 0;
-    for (long i = 0; i < count; i++) squares += sum_of_squares(weights[i].gradient, weights[i].size);
-    float norm = __builtin_sqrt(squares);
+/* Fills `squares` with each gradient's sum of squares before clipping. */
+static void adam_step(const Adam *adam, const Weight *weights, long count, float *squares) {
+    double total = 0;
+    for (long i = 0; i < count; i++) {
+        squares[i] = sum_of_squares(weights[i].gradient, weights[i].size);
+        total += squares[i];
+    }
+    float norm = __builtin_sqrt(total);
     float factor = adam->clip && norm > adam->clip ? adam->clip / norm : 1;
     for (long i = 0; i < count; i++) descend(*adam, weights[i], factor);
-    return norm;
 }

@@ -145,7 +145,7 @@ static void dense_backward(const Dense *layer, const DenseGradients *d, Scratch 
         if (has_gaps)
             for (long i = 0; i < rows; i++) copy_row(x_block, i, layer->x, live[i]);
         Matrix x = has_gaps ? rows_of(x_block, 0, rows) : rows_of(layer->x, live[0], rows);
-        add_kernel_gradient(d->kernel, x, pack_into(room, d_sums));
+        if (d->kernel.rows) add_kernel_gradient(d->kernel, x, pack_into(room, d_sums));
 
         if (!d->x.rows) continue;
         multiply(has_gaps ? x : rows_of(d->x, live[0], rows), ZEROS, d_sums, kernel_back);

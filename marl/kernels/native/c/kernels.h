@@ -67,7 +67,7 @@ typedef struct {
     Matrix inverse_std;  /* [R, 1], with a layer norm */
 } Dense;
 
-/* Gradients, named and shaped like the fields of Dense. An `x` with no rows is not wanted. */
+/* Gradients, named and shaped like the fields of Dense. An `x` or `kernel` with no rows is not wanted. */
 typedef struct {
     Matrix y, x, kernel, bias, scale, offset;
 } DenseGradients;
@@ -138,5 +138,5 @@ typedef struct {
     void (*moments)(const Moments *);
     void (*categorical_forward)(const Categorical *, Scratch *);
     void (*categorical_backward)(const Categorical *, const Categorical *gradients, Scratch *);
-    float (*adam_step)(const Adam *, const Weight *, long count);
+    void (*adam_step)(const Adam *, const Weight *, long count, float *squares);
 } Kernels;

@@ -8,7 +8,7 @@ extern const Kernels *kernels;
 /* The attributes of all ops. Each has only some. */
 typedef struct {
     int32_t activation, weights, targets;
-    unsigned char training, input_gradient;
+    unsigned char training, input_gradient, kernel_gradient;
     float beta1, beta2, epsilon, clip;
 } Attributes;
 
@@ -53,7 +53,7 @@ static void dense_gradient(Call *call, const void *given) {
                 has_shape(layer.inverse_std, normalised_rows, 1),
             "The forward pass's results do not fit its inputs.");
     d.x = attributes->input_gradient ? output_like(call, 0, layer.x.columns) : matrix_output(call, 0, 0);
-    d.kernel = output_like(call, 1, n);
+    d.kernel = attributes->kernel_gradient ? output_like(call, 1, n) : matrix_output(call, 0, 0);
     d.bias = output_like(call, 2, n);
     d.scale = output_like(call, 3, layer.scale.columns);
     d.offset = output_like(call, 4, layer.offset.columns);
@@ -210,8 +210,8 @@ static void adam(Call *call, const void *given) {
     if (attributes->targets && adam.tau)
         for (int i = 0; i < count; i++) weights[i].target = variable_input(call, weights[i].size);
 
-    Matrix norm = output(call, NULL, 0);
-    if (ok(call)) norm.data[0] = kernels->adam_step(&adam, weights, count);
+    Matrix squares = output(call, (int64_t[]){count}, 1);
+    if (ok(call)) kernels->adam_step(&adam, weights, count, squares.data);
 }
 
 typedef struct {
@@ -249,7 +249,7 @@ static const Op OPS[] = {
      compute_dense_gradient,
      {DENSE_INPUTS, DENSE_OUTPUTS, "d_y: float"},
      {"d_x: float", "d_kernel: float", "d_bias: float", "d_scale: float", "d_offset: float"},
-     {"activation: int", "input_gradient: bool"}},
+     {"activation: int", "input_gradient: bool", "kernel_gradient: bool"}},
     {"MarlGru", compute_gru, {GRU_INPUTS}, {GRU_OUTPUTS}, {"training: bool"}},
     {"MarlGruGradient",
      compute_gru_gradient,
@@ -285,7 +285,7 @@ static const Op OPS[] = {
      compute_adam,
      {"rate: float", "tau: float", "gradient: weights * float", "value: weights * resource",
       "momentum: weights * resource", "square: weights * resource", "target: targets * resource"},
-     {"norm: float"},
+     {"squares: float"},
      {"weights: int >= 1", "targets: int >= 0", "beta1: float", "beta2: float", "epsilon: float",
       "clip: float"}},
 };
@@ -302,6 +302,7 @@ static void *read_attributes(TF_OpKernelConstruction *op) {
     READ(Int32, targets);
     READ(Bool, training);
     READ(Bool, input_gradient);
+    READ(Bool, kernel_gradient);
     READ(Float, beta1);
     READ(Float, beta2);
     READ(Float, epsilon);
