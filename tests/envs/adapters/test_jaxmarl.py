@@ -102,7 +102,7 @@ def test_smax_has_the_twins_spec():
 
 
 @slow
-def test_smax_reports_a_win_and_tells_a_time_limit_from_a_defeat():
+def test_smax_reports_a_win_and_counts_a_time_out_as_a_defeat():
     args = {"allies": ["stalker"] * 2, "enemies": ["zealot"]}
     with one("jaxmarl:smax", args=args) as env:
         _, won = play(env, actions={"actions": np.full((1, 2, 1), 5, np.int32)})
@@ -114,7 +114,7 @@ def test_smax_reports_a_win_and_tells_a_time_limit_from_a_defeat():
     assert [(ending(step), step.metrics[0]["battle_won"]) for step in (won[-1], lost[-1], late)] == [
         ("terminated", 1),
         ("terminated", 0),
-        ("truncated", 0),
+        ("terminated", 0),
     ]
 
 

@@ -23,15 +23,15 @@ def test_a_win_returns_two_however_the_teams_reward_is_taken(team_reward):
     assert not any(step.metrics for step in steps[:-1])
 
 
-def test_a_defeat_terminates_and_the_time_limit_truncates():
+def test_a_time_out_is_a_defeat():
     with one("fast/smax") as env:
         *_, lost = play(env, actions=choose(*[WEST] * 5))[1]
     with one("fast/smax", args={"max_steps": 3}) as env:
         *earlier, late = play(env, actions=choose(*[STOP] * 5))[1]
         assert len(earlier) + 1 == env.spec.max_episode_steps == 4
-    assert (ending(lost), ending(late)) == ("terminated", "truncated")
+    assert ending(lost) == ending(late) == "terminated"
     assert lost.metrics == late.metrics == {0: {"battle_won": 0.0}}
-    assert late.observation["alive"].all() and not lost.observation["alive"].any()
+    assert not late.observation["alive"].any() and not lost.observation["alive"].any()
 
 
 @pytest.mark.parametrize("name", MAPS)

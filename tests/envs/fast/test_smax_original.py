@@ -157,11 +157,11 @@ def test_a_step_leads_where_the_originals_does(original):
     np.testing.assert_allclose(step.observation["obs"][going_on], original.obs[going_on], atol=1e-4)
 
     allies_live, enemies_live = after.unit_alive[:, :n].any(axis=1), after.unit_alive[:, n:].any(axis=1)
-    np.testing.assert_equal(step.terminated, ~allies_live | ~enemies_live)
-    np.testing.assert_equal(step.truncated, original.done & ~step.terminated)
+    np.testing.assert_equal(step.terminated, original.done)
+    assert not step.truncated.any()
     won = allies_live & ~enemies_live
     assert step.metrics == {at: {"battle_won": won[at]} for at in np.flatnonzero(original.done)}
-    assert won.any() and step.truncated.any() and (step.terminated & ~won).any()
+    assert won.any() and (original.done & allies_live & enemies_live).any() and not allies_live.all()
 
 
 def test_the_enemy_chooses_as_the_originals_does(original):

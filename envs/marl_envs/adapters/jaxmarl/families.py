@@ -112,7 +112,7 @@ class Battle(Task):
         return self.env.max_steps + 1  # the limit is tested before a step is counted
 
     def ran_out_of_time(self, state: Any, clock: jax.Array) -> jax.Array:
-        return self.living(state).any() & self._enemies_live(state)
+        return jnp.array(False)  # a time-out is a defeat
 
     def living(self, state: Any) -> jax.Array:
         return state.state.unit_alive[: self.env.num_allies]

@@ -105,11 +105,10 @@ class Smax(BatchedEnv):
         clock = self.clock[rows] + 1
         self.clock[rows] = clock
         won = allies_live & ~enemies_live
-        terminated = ~(allies_live & enemies_live)
-        ended = terminated | (clock > self._max_steps)
+        ended = ~(allies_live & enemies_live) | (clock > self._max_steps)  # a time-out is a defeat
         rewards, paid = shared_reward(damage + self._bonus * won, self._n_allies)
         metrics = {at: {"battle_won": float(won[at])} for at in ended.nonzero()[0].tolist()}
-        return Step(self.observe(rows, terminated), rewards, terminated, ended & ~terminated, paid, metrics)
+        return Step(self.observe(rows, ended), rewards, ended, np.zeros_like(ended), paid, metrics)
 
     def observe(self, rows: np.ndarray, over: np.ndarray) -> Arrays:
         """Build the observation `[R, ...]` of `rows`. No ally is alive in battles that are `over [R]`."""
