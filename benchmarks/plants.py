@@ -33,6 +33,11 @@ def name_in(plant, name):
     return f"{FOLDER / plant}.py:{name}"
 
 
+def flags(plant):
+    env, own = PLANTS[plant]
+    return ["--env", name_in(plant, env), "--baseline", name_in(plant, "rule"), *own]
+
+
 def score(policy, plant, episodes):
     settings = {"env": name_in(plant, PLANTS[plant][0])}
     with opened(policy, 50, 0, settings=settings, together=True) as (env, agent):
@@ -50,9 +55,7 @@ def result(plant, seed, out, episodes, more):
     run = out / f"{plant}-{seed}"
 
     def compute():
-        env, flags = PLANTS[plant]
-        own = ["--env", name_in(plant, env), "--baseline", name_in(plant, "rule"), *flags]
-        words = [*COMMAND, *own, "--seed", str(seed), "--out", str(run), "--resume", *more]
+        words = [*COMMAND, *flags(plant), "--seed", str(seed), "--out", str(run), "--resume", *more]
         subprocess.run([sys.executable, "-m", "marl", *words], check=False)
         rows = [row for row in marl.Run(run).metrics() if GAIN in row]
         fresh = score(run, plant, episodes)

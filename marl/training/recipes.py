@@ -102,7 +102,7 @@ def recipes(facts: Facts) -> Iterator[Recipe]:
         yield Recipe(on_policy, {"gamma": 0.995, "gae_lambda": 0.95}, "actions may pay off late")
         yield Recipe(on_policy, {"core": "gru"}, "a good action may depend on earlier readings")
 
-    plain = {"core": "none"}
+    plain = {} if is_alone else {"core": "none"}
     if spec.turn_based:
         yield Recipe("mappo", plain, "agents take turns, so there is no joint action for a mixer to value")
     if own:
