@@ -1,6 +1,6 @@
 """Give `marl-run train` five minutes and nothing else, and score its policy. Each run needs an idle core.
 
-python benchmarks/minutes.py                   train and score what is left of seeds 1 to 3, and print the table
+python benchmarks/minutes.py                   train and score what is left of seeds 1 to 3; print a table
 python benchmarks/minutes.py spread --seeds 1  only these tasks and seeds
 python benchmarks/minutes.py --publish         also put the runs' curves into benchmarks/minutes.json
 """
