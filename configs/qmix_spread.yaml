@@ -3,7 +3,7 @@ algo: qmix
 env: fast/simple_spread
 eval_env: mpe/simple_spread
 eval_episodes: 100
-steps: 4_600_000
+steps: 3_000_000
 num_envs: 200
 rollout_steps: 25
 layers: [128]
@@ -13,6 +13,7 @@ batch_size: 16
 steps_per_update: 250
 buffer_episodes: 2000
 lr: 3e-3
+optimizer: {name: muon, matrix_factor: 3}
 td_lambda: 0.5
 target.tau: 0.05
 obs.standardise: false

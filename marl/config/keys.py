@@ -354,7 +354,7 @@ class LearningSettings(Section):
     lr_schedule: Schedule = Schedule()
     """A factor on `lr`. With `steps` unset it spans the run. With `init_from` the default warms up."""
     optimizer: OptimizerSettings = OptimizerSettings()
-    """Adam or RMSProp."""
+    """The optimizer and its settings."""
     grad_clip: PositiveFloat | None = 10.0
     """A bound on the gradient's norm."""
     grad_clip_by: Literal["global", "variable"] = "global"
