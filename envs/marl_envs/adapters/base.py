@@ -52,6 +52,7 @@ class Adapter(ABC):
         turn_based: Whether a live agent can be waiting for its turn.
         time_limit: The most steps that an episode has, where that is known.
         inner_limit: A time limit that the core states, but that its wrappers may change.
+        needs_own_process: Whether all copies in a process are known to share one simulation.
         traits: Facts about the env that its spec keeps in `native`, such as `mask_method`.
         observation_spaces: The space of every agent that can ever be in the env. Likewise `action_spaces`.
     """
@@ -61,6 +62,7 @@ class Adapter(ABC):
     turn_based = False
     time_limit: int | None = None
     inner_limit: int | None = None
+    needs_own_process = False
     observation_spaces: dict[Any, Any]
     action_spaces: dict[Any, Any]
 

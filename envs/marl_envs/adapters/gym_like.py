@@ -30,6 +30,7 @@ class GymAdapter(Adapter):
         if legacy:
             restore_numpy_aliases()
         self._quirks = quirks_of(self.core)
+        self.needs_own_process = self._quirks.needs_own_process()
         own_limit = self._quirks.time_limit()
         if env is self.core:
             self.time_limit = min(filter(None, (self.limit, own_limit)), default=None)

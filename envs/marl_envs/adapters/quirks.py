@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+import sys
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -20,6 +23,10 @@ class Quirks:
         inner = vars(self.core).get("env")  # SISL's and Butterfly's envs keep their rules there
         limit = getattr(self.core, "max_cycles", None) or getattr(inner, "max_cycles", None)
         return limit if isinstance(limit, int) and limit > 0 else None
+
+    def needs_own_process(self) -> bool:
+        """Tell whether all copies in a process are known to share one simulation."""
+        return False
 
     def forget_episode(self) -> None:
         """Clear whatever the env's own `reset` leaves behind."""
@@ -110,6 +117,16 @@ class _SmacLite(Quirks):
         return {"battle_won": not self.core.enemies}
 
 
+class _Sumo(Quirks):
+    def time_limit(self) -> int | None:
+        simulation = vars(self.core).get("env", self.core)  # the PettingZoo form holds the Gymnasium one
+        return math.ceil((simulation.sim_max_time - simulation.begin_time) / simulation.delta_time)
+
+    def needs_own_process(self) -> bool:
+        # With libsumo a step waits for a time that another copy has passed, so a trial would never end.
+        return bool(getattr(sys.modules.get("sumo_rl.environment.env"), "LIBSUMO", False))
+
+
 _BY_MODULE = {
     "lbforaging.": _Foraging,
     "rware.": _RobotWarehouse,
@@ -119,6 +136,7 @@ _BY_MODULE = {
     "pettingzoo.butterfly.knights_archers_zombies.": _Zombies,
     "pettingzoo.butterfly.cooperative_pong.": _CooperativePong,
     "smaclite.": _SmacLite,
+    "sumo_rl.": _Sumo,
 }
 
 
@@ -140,3 +158,14 @@ def restore_numpy_aliases() -> None:
     """Restore the two names that NumPy 2 dropped and legacy Gym still uses."""
     for name, value in (("bool8", np.bool_), ("float_", np.float64)):
         vars(np).setdefault(name, value)
+
+
+class _SelectorModule(ModuleType):
+    def __call__(self, agent_order: list[Any]) -> Any:
+        return self.AgentSelector(agent_order)
+
+
+def restore_agent_selector() -> None:
+    """Let envs call `pettingzoo.utils.agent_selector`, which was a class and is now that class's module."""
+    if module := sys.modules.get("pettingzoo.utils.agent_selector"):
+        module.__class__ = _SelectorModule

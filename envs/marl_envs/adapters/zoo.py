@@ -66,6 +66,7 @@ class _ZooAdapter(Adapter):
         self.observation_spaces = self._spaces("observation_space", agents)
         self.action_spaces = self._spaces("action_space", agents)
         self._quirks = quirks_of(self.core)
+        self.needs_own_process = self._quirks.needs_own_process()
         if is_plain(env):
             self.time_limit = self._quirks.time_limit()
         else:

@@ -47,6 +47,8 @@ def try_copies(config: EnvConfig) -> Verdict:
             raise
         return "disturbed"
     with contextlib.closing(pair):
+        if any(adapter.needs_own_process for adapter in getattr(pair, "adapters", ())):
+            return "disturbed"
         return "unknown" if pair.spec.native.get("starcraft") else _compare(pair)
 
 

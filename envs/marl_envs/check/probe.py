@@ -158,7 +158,7 @@ def _explore(
 def _check_copies(report: Report, config: EnvConfig) -> None:
     try:
         if try_copies(config) == "disturbed":
-            report.error(DISTURBED, "Set isolate_envs to true, which gives every copy a process of its own.")
+            report.warn(DISTURBED, "Training switches isolate_envs on, which gives every copy a process.")
     except SharedInstanceError as error:
         report.error(*str(error).split("\n", 1))
 

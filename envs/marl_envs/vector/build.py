@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from marl_envs.adapters import Adapter, adapt
+from marl_envs.adapters.quirks import restore_agent_selector
 from marl_envs.adapters.sides import have_opposing_names, pick_a_side, pick_team
 from marl_envs.batched import BatchedEnv
 from marl_envs.codec.native import spec_from_spaces
@@ -124,6 +125,7 @@ class Builder:
         return twin if _is_batched(twin) and not settings else None
 
     def _adapter(self) -> Adapter:
+        restore_agent_selector()
         env = call_factory(self.factory, self.config)
         if isinstance(env, BatchedEnv):
             env.close()

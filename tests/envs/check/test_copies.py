@@ -89,7 +89,7 @@ def test_a_factory_that_returns_one_object_is_refused(factory):
 @pytest.mark.parametrize("stub", [stubs.OneWorld, stubs.OneLicence])
 def test_check_env_names_the_setting(stub):
     ((severity, what, remedy),) = check_env(EnvConfig(stub, team_reward="mean"), episodes=2).problems
-    assert (severity, "disturb each other" in what, "isolate_envs" in remedy) == ("error", True, True)
+    assert (severity, "disturb each other" in what, "isolate_envs" in remedy) == ("warning", True, True)
 
 
 def test_isolated_copies_each_have_a_process_and_none_is_built_here(monkeypatch):
