@@ -14,13 +14,11 @@ _UPDATES = 5000  # in a run of few steps
 _LONG_RUN = 1_000_000
 _LARGE_TEAM = 30
 _SECONDS_AN_UPDATE = 3e-3
+_STEADY_VALUES = {"gamma": 0.97, "n_step": 3, "dueling": True, "layer_norm": True}
 _NEAR_THE_RULE = {
     "epsilon": {"start": 0.1},
     "cql_weight": 0.1,
-    "gamma": 0.97,
-    "n_step": 3,
-    "dueling": True,
-    "layer_norm": True,
+    **_STEADY_VALUES,
     "hidden_size": 64,
     "batch_size": 64,
 }
@@ -92,6 +90,8 @@ def recipes(facts: Facts) -> Iterator[Recipe]:
             ratio = {"steps_per_update": max(1, facts.steps // (2 * _UPDATES))}
         elif facts.start and own:  # stay near the rule, as a run from its logs would
             ratio |= _NEAR_THE_RULE
+        elif own:
+            ratio |= _STEADY_VALUES
         yield from _from_replay(facts, ratio, f"{few}, and replay learns from each step many times")
     on_policy = "ppo" if is_alone else "ippo"
     if facts.start or facts.has_limits:
