@@ -233,6 +233,20 @@ def test_the_gru_has_the_plain_values_and_gradients(sizes, inputs, units, traini
     )
 
 
+@generated
+@given(st.lists(st.integers(1, 60), min_size=1, max_size=5), widths, widths, st.floats(0, 1))
+@example([130, 130, 100], 20, 40, 0.4)
+@example([5, 5], 3, 4, 0.0)
+def test_the_gru_skips_a_row_only_if_no_later_step_gives_it_a_gradient(sizes, inputs, units, alive):
+    sizes, rng = sorted(sizes, reverse=True), np.random.default_rng(units)
+    kept = rng.random((sum(sizes), 1)) < alive
+    agree(
+        lambda x, h, *weights: ops.gru(x, h, sizes, GRUWeights(*weights), training=True) * kept,
+        lambda *tensors: plain_gru(sizes, *tensors) * kept,
+        [normal(rng, sum(sizes), inputs), normal(rng, sizes[0], units), *gru_weights(rng, inputs, units)],
+    )
+
+
 def test_single_steps_of_the_gru_give_the_digits_of_the_sequence():
     rng = np.random.default_rng(0)
     x, h, weights = normal(rng, 4, 7, 9), normal(rng, 7, 20), GRUWeights(*gru_weights(rng, 9, 20))

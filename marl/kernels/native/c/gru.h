@@ -69,70 +69,89 @@ static void gru_forward(const GRU *gru, Scratch *scratch) {
     }
 }
 
-/* What the weights' gradients need of consecutive rows. Short steps are gathered here into longer products.
- */
+/* What the weights' gradients need of some rows. Short steps are gathered here into longer products. */
 typedef struct {
+    long *places;     /* among the packed rows */
+    Matrix x;         /* the input */
     Matrix h, rh;     /* the state before the step, and r times it */
     Matrix d_ru, d_c; /* the gradients before the sigmoid and before the tanh */
+    Matrix carry;     /* the gradient of h */
 } Pending;
 
 static Pending pending_rows(Pending p, long first, long count) {
-    return (Pending){rows_of(p.h, first, count), rows_of(p.rh, first, count), rows_of(p.d_ru, first, count),
-                     rows_of(p.d_c, first, count)};
+    return (Pending){p.places + first,
+                     rows_of(p.x, first, count),
+                     rows_of(p.h, first, count),
+                     rows_of(p.rh, first, count),
+                     rows_of(p.d_ru, first, count),
+                     rows_of(p.d_c, first, count),
+                     rows_of(p.carry, first, count)};
 }
 
-/* One step back for some rows, which fills `p`. `carry` comes with the gradient that later steps give the new
-   states, and leaves with that of the states `h` before. */
-static void step_backward(const GRUPanels *back, Matrix h, Matrix gates, Matrix d_next, Matrix carry,
+/* One step back for the rows `p.places` of time t, which fills `p`. `first` is the first row of that time.
+   `d->start` comes with the gradient that later steps give the new states, and leaves with the old ones'. */
+static void step_backward(const GRU *gru, const GRUGradients *d, const GRUPanels *back, long t, long first,
                           Pending p) {
-    long n = h.columns;
-    for (long i = 0; i < h.rows; i++)
+    long n = p.h.columns;
+    Matrix h = states_before(gru, t, first);
+    for (long i = 0; i < p.h.rows; i++) {
+        long place = p.places[i];
+        const float *gates = row(gru->gates, place), *later = row(d->start, place - first);
+        copy_row(p.x, i, gru->x, place);
         for (long j = 0; j < n; j += LANES) {
-            Vector u = load(row(gates, i) + n, j, n), c = load(row(gates, i) + 2 * n, j, n);
-            Vector before = load(row(h, i), j, n);
-            Vector d = load(row(d_next, i), j, n) + load(row(carry, i), j, n);
+            Vector u = load(gates + n, j, n), c = load(gates + 2 * n, j, n);
+            Vector before = load(row(h, place - first), j, n);
+            Vector d_next = load(row(d->states, place), j, n) + load(later, j, n);
             store(row(p.h, i), j, n, before);
-            store(row(p.d_c, i), j, n, d * (1 - u) * (1 - c * c));
-            store(row(p.d_ru, i) + n, j, n, d * (before - c) * u * (1 - u));
-            store(row(carry, i), j, n, d * u);
+            store(row(p.d_c, i), j, n, d_next * (1 - u) * (1 - c * c));
+            store(row(p.d_ru, i) + n, j, n, d_next * (before - c) * u * (1 - u));
+            store(row(p.carry, i), j, n, d_next * u);
         }
+    }
 
     multiply(p.rh, ZEROS, p.d_c, back->h_c); /* the gradient of r h, until r h takes its place */
-    for (long i = 0; i < h.rows; i++)
+    for (long i = 0; i < p.h.rows; i++)
         for (long j = 0; j < n; j += LANES) {
-            Vector r = load(row(gates, i), j, n), d_rh = load(row(p.rh, i), j, n);
-            Vector rh = r * load(row(h, i), j, n);
+            Vector r = load(row(gru->gates, p.places[i]), j, n), d_rh = load(row(p.rh, i), j, n);
+            Vector rh = r * load(row(p.h, i), j, n);
             store(row(p.rh, i), j, n, rh);
             store(row(p.d_ru, i), j, n, d_rh * rh * (1 - r));
-            add_to(row(carry, i), j, n, d_rh * r);
+            add_to(row(p.carry, i), j, n, d_rh * r);
         }
-    multiply(carry, carry, p.d_ru, back->h_ru);
+    multiply(p.carry, p.carry, p.d_ru, back->h_ru);
+    for (long i = 0; i < p.h.rows; i++) copy_row(d->start, p.places[i] - first, p.carry, i);
 }
 
-/* The gradients that no earlier step waits for: those of the inputs from row `first` on, and the weights'. */
-static void settle(const GRU *gru, const GRUGradients *d, const GRUPanels *back, long first, Pending p,
-                   float *room) {
-    long inputs = gru->x.columns, units = gru->start.columns;
-    Matrix x = rows_of(gru->x, first, p.h.rows), d_x = rows_of(d->x, first, p.h.rows);
+/* The gradients that no earlier step waits for: the weights', and then the inputs', which overwrite `p.x`. */
+static void settle(const GRUGradients *d, const GRUPanels *back, Pending p, float *room) {
+    long inputs = p.x.columns, units = p.h.columns;
 
-    multiply(d_x, ZEROS, p.d_ru, back->x_ru);
     Panels d_ru = pack_into(room, p.d_ru);
-    add_kernel_gradient(rows_of(d->w_ru, 0, inputs), x, d_ru);
+    add_kernel_gradient(rows_of(d->w_ru, 0, inputs), p.x, d_ru);
     add_kernel_gradient(rows_of(d->w_ru, inputs, units), p.h, d_ru);
     add_rows(d->b_ru, p.d_ru);
 
-    multiply(d_x, d_x, p.d_c, back->x_c);
     Panels d_c = pack_into(room, p.d_c);
-    add_kernel_gradient(rows_of(d->w_c, 0, inputs), x, d_c);
+    add_kernel_gradient(rows_of(d->w_c, 0, inputs), p.x, d_c);
     add_kernel_gradient(rows_of(d->w_c, inputs, units), p.rh, d_c);
     add_rows(d->b_c, p.d_c);
+
+    multiply(p.x, ZEROS, p.d_ru, back->x_ru);
+    multiply(p.x, p.x, p.d_c, back->x_c);
+    for (long i = 0; i < p.x.rows; i++) copy_row(d->x, p.places[i], p.x, i);
 }
 
 static void gru_backward(const GRU *gru, const GRUGradients *d, Scratch *scratch) {
     const long n = gru->start.columns, capacity = GRADIENT_ROWS;
     GRUPanels back = pack_gru(gru, true, scratch);
-    Pending pending = {scratch_matrix(scratch, capacity, n), scratch_matrix(scratch, capacity, n),
-                       scratch_matrix(scratch, capacity, 2 * n), scratch_matrix(scratch, capacity, n)};
+    long places[GRADIENT_ROWS];
+    Pending pending = {.places = places,
+                       .x = scratch_matrix(scratch, capacity, gru->x.columns),
+                       .h = scratch_matrix(scratch, capacity, n),
+                       .rh = scratch_matrix(scratch, capacity, n),
+                       .d_ru = scratch_matrix(scratch, capacity, 2 * n),
+                       .d_c = scratch_matrix(scratch, capacity, n),
+                       .carry = scratch_matrix(scratch, capacity, n)};
     float *room = panel_room(scratch, capacity, 2 * n);
     if (scratch->failed) return;
 
@@ -140,24 +159,25 @@ static void gru_backward(const GRU *gru, const GRUGradients *d, Scratch *scratch
     clear(d->w_c);
     clear(d->b_ru);
     clear(d->b_c);
-    clear(d->start); /* the carry, in which a sequence's row stays 0 until its last step is reached */
+    clear(d->start); /* in which a sequence's row stays 0 until its last step with a gradient is reached */
 
-    /* Rows are taken from the last to the first, and `pending` fills from its end. */
-    long first = gru->x.rows, vacant = capacity;
+    long first = gru->x.rows, filled = 0;
     for (long t = gru->steps - 1; t >= 0; t--) {
         first -= gru->sizes[t];
-        Matrix h = states_before(gru, t, first);
-        for (long top = h.rows; top > 0;) {
-            long rows = least(least(BLOCK_ROWS, vacant), top);
-            top -= rows;
-            vacant -= rows;
-            step_backward(&back, rows_of(h, top, rows), rows_of(gru->gates, first + top, rows),
-                          rows_of(d->states, first + top, rows), rows_of(d->start, top, rows),
-                          pending_rows(pending, vacant, rows));
-            if (vacant == 0 || first + top == 0) {
-                settle(gru, d, &back, first + top, pending_rows(pending, vacant, capacity - vacant), room);
-                vacant = capacity;
+        for (long i = 0; i < gru->sizes[t];) {
+            /* A row with no gradient, such as a dead agent's, adds nothing to any sum. */
+            long top = filled, most = least(top + BLOCK_ROWS, capacity);
+            for (; i < gru->sizes[t] && filled < most; i++)
+                if (is_zero(row(d->states, first + i), n) && is_zero(row(d->start, i), n))
+                    clear(rows_of(d->x, first + i, 1));
+                else
+                    places[filled++] = first + i;
+            step_backward(gru, d, &back, t, first, pending_rows(pending, top, filled - top));
+            if (filled == capacity) {
+                settle(d, &back, pending, room);
+                filled = 0;
             }
         }
     }
+    if (filled) settle(d, &back, pending_rows(pending, 0, filled), room);
 }

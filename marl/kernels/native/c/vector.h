@@ -76,9 +76,10 @@ INLINE Vector where(Mask condition, Vector then, Vector otherwise) {
     return (Vector)((condition & (Mask)then) | (~condition & (Mask)otherwise));
 }
 
+/* Each round adds the two halves, in registers. A loop over single lanes would go through memory. */
 INLINE float sum_lanes(Vector v) {
-    for (int half = LANES / 2; half; half /= 2)
-        for (int lane = 0; lane < half; lane++) v[lane] += v[lane + half];
+    UNROLLED_FOR (int size = LANES; size > 1; size >>= 1)
+        v = INTERLEAVED(v, v, 0) + INTERLEAVED(v, v, LANES / 2);
     return v[0];
 }
 
