@@ -14,6 +14,8 @@ from marl_envs.spec import Arrays
 # field's columns. A list of entities has the columns of one entity.
 Ranges = list[dict[str, Any]]
 
+_NUMBERS_AT_ONCE = 2**17  # which stay in the cache
+
 
 class RangeWatch:
     """Keeps the lowest and the highest value `[N, D]` that each agent has observed."""
@@ -25,20 +27,22 @@ class RangeWatch:
 
     def add(self, batch: Arrays) -> None:
         """Widen the ranges by a batch's real steps."""
-        if "obs" not in batch or not batch["mask"].size:
+        if "obs" not in batch:
             return
-        obs = batch["obs"][:, :-1]
-        # Leaving out the padding is slow, so it is done only for the columns in which anything is new.
-        is_new = (obs.min(axis=(0, 1)) < self._low) | (obs.max(axis=(0, 1)) > self._high)
-        agents, columns = np.nonzero(is_new)
-        values = obs[:, :, agents, columns]
-        observing = batch["acting"][:, :-1]
-        waiting = batch["alive"][:, :-1] & ~observing
-        if len(agents) and waiting.any():  # some of those look on, and the others get zeros
-            observing = observing | (waiting & obs.any(axis=-1))
-        seen = (observing & batch["mask"][..., None])[:, :, agents]
-        self._low[is_new] = np.minimum(self._low[is_new], np.where(seen, values, np.inf).min(axis=(0, 1)))
-        self._high[is_new] = np.maximum(self._high[is_new], np.where(seen, values, -np.inf).max(axis=(0, 1)))
+        sequences, steps = np.nonzero(batch["mask"])
+        chunk = max(1, _NUMBERS_AT_ONCE // self._low.size)
+        for start in range(0, len(steps), chunk):
+            places = sequences[start : start + chunk], steps[start : start + chunk]
+            self._add_steps(*(batch[key][places] for key in ("obs", "alive", "acting")))
+
+    def _add_steps(self, obs: np.ndarray, alive: np.ndarray, acting: np.ndarray) -> None:
+        """Widen the ranges by `obs [R, N, D]`, which is overwritten."""
+        blind = ~acting
+        waiting = alive & blind  # some of those look on, and the others get zeros
+        blind[waiting] = ~obs[waiting].any(axis=-1)
+        obs[blind] = np.nan  # which fmin and fmax pass over
+        np.fmin(self._low, np.fmin.reduce(obs), out=self._low)
+        np.fmax(self._high, np.fmax.reduce(obs), out=self._high)
 
     def ranges(self) -> Ranges:
         """Pool the ranges over the agents of each group, and over the entities of each list."""

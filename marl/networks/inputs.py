@@ -65,8 +65,9 @@ class ObservationScaler(keras.layers.Layer):
     def observe(self, batch: Tensors) -> None:
         """Add what the agents really saw in a batch to the running statistics."""
         if "obs" in batch:
-            obs = merge_leading(batch["obs"][:, :-1])
-            present = merge_leading(batch["acting"][:, :-1] & batch["mask"][..., None])
+            steps = tf.where(batch["mask"])
+            obs = tf.gather_nd(batch["obs"], steps)
+            present = tf.gather_nd(batch["acting"], steps)
             pieces = self._split(obs, self._scaled_apart, self.counts)
             for (_, x), normaliser in zip(pieces, self.normalisers, strict=True):
                 normaliser.observe(x, present)

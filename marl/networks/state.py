@@ -58,14 +58,13 @@ class StateEncoder(keras.layers.Layer):
 
     def observe(self, batch: Tensors) -> None:
         if self._vector_size:
-            vectors = tf.reshape(
-                batch["obs" if self._joined else "state"][:, :-1], [-1, 1, self._vector_size]
-            )
-            present = tf.reshape(batch["mask"], [-1, 1])
+            steps = tf.where(batch["mask"])
+            vectors = tf.gather_nd(batch["obs" if self._joined else "state"], steps)
+            present = tf.ones([tf.shape(steps)[0], 1], tf.bool)
             if self._only_movers:  # an agent that waits for its turn sees zeros
-                movers = tf.reshape(batch["acting"][:, :-1], [-1, 1, self._spec.n_agents])
-                present = present[..., None] & tf.repeat(movers, self._spec.obs_size, axis=2)
-            self.normaliser.observe(vectors, present)
+                movers = tf.gather_nd(batch["acting"], steps)[:, None]
+                present = tf.repeat(movers, self._spec.obs_size, axis=2)
+            self.normaliser.observe(tf.reshape(vectors, [-1, 1, self._vector_size]), present)
 
     def _as_state(self, rows: Tensors) -> Tensors:
         if not self._joined:
