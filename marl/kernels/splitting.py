@@ -35,17 +35,23 @@ def sum_over_parts(gradients: Gradients, batch: Tensors, parts: int) -> Result:
     if parts == 1:
         return gradients(batch)
     node = on_one_thread(gradients)
+    count = batch["mask"].shape[0]
+    if count and count % parts == 0:  # the shards then keep their fixed shapes, which saves many ops
+        split = {key: tf.split(value, parts) for key, value in batch.items()}
+        results = [node({key: shards[i] for key, shards in split.items()}) for i in range(parts)]
+    else:
+        results = [_of_part(node, batch, i, parts) for i in range(parts)]
+    total, metrics = tf.nest.map_structure(lambda *values: tf.add_n(values), *(x[:2] for x in results))
+    return total, metrics, tf.concat([errors for *_, errors in results], 0)
+
+
+def _of_part(gradients: Gradients, batch: Tensors, i: int, parts: int) -> Result:
+    """Compute shard i's gradients. One that would be empty borrows a sequence, and gives it no weight."""
     count = tf.shape(batch["mask"])[0]
-    results = []
-    errors = []
-    for i in range(parts):
-        start = i * count // parts
-        size = (i + 1) * count // parts - start
-        # With fewer sequences than parts, a part that would be empty borrows one and gives it no weight.
-        part = {key: value[start : start + tf.maximum(size, 1)] for key, value in batch.items()}
-        part["weight"] *= tf.cast(size > 0, tf.float32)
-        *result, part_errors = node(part)
-        results.append(result)
-        errors.append(part_errors[:size])
-    total, metrics = tf.nest.map_structure(lambda *values: tf.add_n(values), *results)
-    return total, metrics, tf.concat(errors, 0)
+    start = i * count // parts
+    size = (i + 1) * count // parts - start
+    stop = start + tf.maximum(size, 1)
+    part = {key: value[start:stop] for key, value in batch.items()}
+    part["weight"] *= tf.cast(size > 0, tf.float32)
+    own, metrics, errors = gradients(part)
+    return own, metrics, errors[:size]

@@ -46,6 +46,16 @@ def test_every_form_of_the_update_gives_the_same_gradients(settings):
     np.testing.assert_allclose(*errors, rtol=1e-4)
 
 
+@pytest.mark.parametrize("lengths", [[2, 1, 2, 2], [2, 1, 2]], ids=["equal shards", "unequal shards"])
+def test_shards_of_transitions_make_the_same_update(lengths):
+    whole = make_updater(algo="dqn", n_step=2, layers=1)
+    split = make_updater(algo="dqn", n_step=2, layers=1, eager=False, batch_splits=2)
+    batch = random_batch(whole.learner, lengths)
+    (metrics, errors), (split_metrics, split_errors) = (x.update(batch, [1e-3], 0.0) for x in (whole, split))
+    assert split_metrics == pytest.approx(metrics, rel=1e-4)
+    np.testing.assert_allclose(split_errors, errors, rtol=1e-4)
+
+
 def test_several_updates_in_one_call_equal_one_call_each():
     together, apart = make_updater(algo="qmix", seed=1), make_updater(algo="qmix", seed=1)
     first, second = random_batch(apart.learner, [2, 3]), random_batch(apart.learner, [6, 1], seed=1)
