@@ -137,11 +137,6 @@ def used_controls(spec: TeamSpec) -> np.ndarray:
     return (np.arange(spec.n_controls) < np.array(spec.control_sizes)[:, None]).astype(np.float32)
 
 
-def as_slice(envs: np.ndarray, num_envs: int) -> np.ndarray | slice:
-    """Turn the increasing indices `envs` into a slice if they cover every env, which indexes faster."""
-    return slice(None) if len(envs) == num_envs else envs
-
-
 def lengths(batch: Arrays) -> np.ndarray:
     """Count the real steps in each sequence."""
     return np.asarray(batch["mask"].sum(axis=1))

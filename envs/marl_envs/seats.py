@@ -13,7 +13,7 @@ from marl_envs.codec.actions import branch_starts
 from marl_envs.config import EnvConfig
 from marl_envs.fields import INFO, WRAPPED_REWARD
 from marl_envs.seating import Seating
-from marl_envs.spec import Arrays, allocate
+from marl_envs.spec import Arrays, allocate, as_slice
 
 _RANDOM_PLAY = 2**40  # added to an episode's seed, for a stream apart from the env's and its wrappers'
 
@@ -55,6 +55,7 @@ class SeatedEnvs(BatchedEnv):
         self.spec = seating.spec
         self._others: Others | None = config.others
         self._rule = config.team_reward
+        self._shown_seats = seating.own[:, seating.view.agents]  # [L, n]
         trained = config.trained_team
         self._skips_waits = whole.spec.turn_based and not (trained and seating.sees_every_move(trained))
         # An ordinary env's infos stand until they are overwritten, so only its latest are read.
@@ -100,8 +101,7 @@ class SeatedEnvs(BatchedEnv):
         going = ~self._has_ended(rows)
         if going.any():
             joint = self._others_actions(rows[going])
-            given = {key: array[going] for key, array in actions.items()}
-            self.seating.view.deliver(given, joint, rows[going], own[going])
+            self.seating.view.deliver(actions, joint, rows, own)
             self._move(rows[going], joint)
             self._await_turn(rows)
         step = self._result(rows, own)
@@ -143,7 +143,10 @@ class SeatedEnvs(BatchedEnv):
 
     def _own(self, rows: np.ndarray) -> np.ndarray:
         """Mark the learner's seats `[R, n]` among the agents that it is shown."""
-        return self.seating.own[self.lineups[rows][:, None], self.seating.view.agents]
+        return self._shown_seats.take(self.lineups[rows], axis=0)
+
+    def _index(self, rows: np.ndarray) -> np.ndarray | slice:
+        return as_slice(rows, self.num_envs)
 
     def _has_ended(self, rows: np.ndarray) -> np.ndarray:
         return self._terminated[rows] | self._truncated[rows]
@@ -162,14 +165,15 @@ class SeatedEnvs(BatchedEnv):
             self._move(rows, self._others_actions(rows))
 
     def _move(self, rows: np.ndarray, joint: Arrays) -> None:
-        step = self.whole.step(rows, {key: array[rows] for key, array in joint.items()})
+        step = self.whole.step(rows, {key: array.take(rows, axis=0) for key, array in joint.items()})
         paid = np.ones(step.rewards.shape, bool) if step.paid is None else step.paid
         self._observe(rows, step.observation)
-        self.moves[rows] += 1
-        self._terminated[rows] = step.terminated
-        self._truncated[rows] = step.truncated
-        self._rewards[rows] += step.rewards
-        self._paid[rows] |= paid
+        moved = self._index(rows)
+        self.moves[moved] += 1
+        self._terminated[moved] = step.terminated
+        self._truncated[moved] = step.truncated
+        self._rewards[moved] += step.rewards
+        self._paid[moved] |= paid
         for key, values in step.fields.items():
             values = np.asarray(values)
             kept = self._fields.setdefault(key, np.zeros((self.num_envs, *values.shape[1:]), values.dtype))
@@ -186,33 +190,38 @@ class SeatedEnvs(BatchedEnv):
             self._others.rewarded(rows, step.rewards, paid)
 
     def _observe(self, rows: np.ndarray, observation: Arrays) -> None:
+        envs = self._index(rows)
         for key, array in self.observation.items():
-            array[rows] = observation[key]
-        self._joined[rows] |= observation["alive"]
+            array[envs] = observation[key]
+        self._joined[envs] |= observation["alive"]
 
     def _result(self, rows: np.ndarray, own: np.ndarray) -> Step:
         view = self.seating.view
-        places = (rows[:, None], view.agents)
-        team = self.seating.team[self.lineups[rows]]
-        is_gone = ~(team & self.observation["alive"][rows]).any(axis=1)
-        has_joined = (self._joined[rows] | ~team).all(axis=1)
-        terminated = self._terminated[rows] | (is_gone & (has_joined | self._truncated[rows]))
+        envs = self._index(rows)
+        team = self.seating.team.take(self.lineups[envs], axis=0)
+        is_gone = ~(team & self.observation["alive"][envs]).any(axis=1)
+        has_joined = (self._joined[envs] | ~team).all(axis=1)
+        terminated = self._terminated[envs] | (is_gone & (has_joined | self._truncated[envs]))
+        rewards = self._rewards[envs]
+        fields = {
+            key: x[rows][:, view.agents] * own if x.ndim > 1 else x[rows] for key, x in self._fields.items()
+        }
         metrics = self._take_metrics(rows)
         for at, found in self._others.metrics(rows).items() if self._others else ():
             metrics.setdefault(at, {}).update(found)
         return Step(
             view.observation(self.observation, rows, own),
-            np.where(own, self._rewards[places], 0),
+            np.where(own, rewards.take(view.agents, axis=1), 0),
             terminated,
-            self._truncated[rows] & ~terminated,
+            self._truncated[envs] & ~terminated,
             metrics=metrics,
-            fields={key: x[places] * own if x.ndim > 1 else x[rows] for key, x in self._fields.items()},
-            team_reward=side_rewards(self._rewards[rows], self._paid[rows], team, self._rule),
+            fields=fields,
+            team_reward=side_rewards(rewards, self._paid[envs], team, self._rule),
         )
 
     def _forget_moves(self, rows: np.ndarray) -> None:
         for array in (self._rewards, self._paid, *self._fields.values()):
-            array[rows] = 0
+            array[self._index(rows)] = 0
         self._take_metrics(rows)
 
     def _take_metrics(self, rows: np.ndarray) -> dict[int, dict[str, float]]:

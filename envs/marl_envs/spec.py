@@ -217,5 +217,10 @@ def allocate(layout: Layout, *leading: int) -> Arrays:
     return {key: np.zeros((*leading, *shape), dtype) for key, (shape, dtype) in layout.items()}
 
 
+def as_slice(envs: np.ndarray, num_envs: int) -> np.ndarray | slice:
+    """Turn the increasing indices `envs` into a slice if they cover every env, which indexes faster."""
+    return slice(None) if len(envs) == num_envs else envs
+
+
 def _layout(**entries: tuple[tuple[int, ...], type]) -> Layout:
     return {key: (shape, np.dtype(dtype)) for key, (shape, dtype) in entries.items() if 0 not in shape}

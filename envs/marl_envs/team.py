@@ -19,7 +19,7 @@ from marl_envs.errors import EnvError, InputError, failure
 from marl_envs.feeds import feed_of
 from marl_envs.fields import CHARGE, INFO, WRAPPED_REWARD
 from marl_envs.parts import graphs_of
-from marl_envs.spec import Arrays, TeamSpec
+from marl_envs.spec import Arrays, TeamSpec, as_slice
 from marl_envs.vector.placement import place
 from marl_envs.vector.pool import WorkerPool
 from marl_envs.vector.stack import Stack, seated
@@ -166,7 +166,7 @@ class TeamEnv:
         """Step the envs `rows` with arrays `[R, ...]` as in `TeamSpec.action_layout`."""
         rows = np.asarray(rows, np.intp)
         step = self._call("in a step", self._batch.step, rows, actions)
-        self._steps[rows] += 1
+        self._steps[as_slice(rows, self.num_envs)] += 1
         terminated = np.asarray(step.terminated, bool)
         truncated = np.asarray(step.truncated, bool)
         if self._config.max_episode_steps is not None:
@@ -178,12 +178,12 @@ class TeamEnv:
             reward = team_rewards(step.rewards, step.paid, self._config.team_reward)
         elif not np.isfinite(reward).all():
             raise EnvError("The env returned NaN or an infinite value as the reward of a partner.")
-        observation = self._checked(step.observation, rows, terminated | truncated)
-        metrics = self._episode_metrics(rows, step.metrics, terminated | truncated)
+        ended = terminated | truncated
+        observation = self._checked(step.observation, rows, ended)
+        metrics = self._episode_metrics(rows, step.metrics, ended)
         fields = self._fields(step, rows)
-        fields |= {
-            CHARGE + name: self._charges(name, step, rows, terminated | truncated) for name in self.limits
-        }
+        for name in self.limits:
+            fields[CHARGE + name] = self._charges(name, step, rows, ended)
         return TeamStep(observation, reward, terminated, truncated & ~terminated, metrics, fields)
 
     def sums(self, row: int) -> dict[str, float]:
@@ -241,7 +241,7 @@ class TeamEnv:
                     raise EnvError(f"The env returned NaN or an infinite value as its '{name}' {when}.")
                 sums[name] = sums.get(name, 0.0) + float(found[name])
         metrics = {}
-        for at in np.flatnonzero(ended).tolist():
+        for at in ended.nonzero()[0].tolist():
             sums = self._sums[rows[at]]
             if at in reported or sums:
                 metrics[at] = copy.copy(reported.get(at, {}))  # a `FailedEpisode` stays one

@@ -8,8 +8,8 @@ import numpy as np
 
 from marl.agents import contract
 from marl.agents.actor import Actor, is_users
-from marl.batch import EXTRA, as_slice, history_layout
-from marl_envs.spec import Arrays, allocate
+from marl.batch import EXTRA, history_layout
+from marl_envs.spec import Arrays, allocate, as_slice
 
 DRAWS = 256  # Outside training an episode begins with one of so many draws, which an export can hold.
 _APART = 0xAC7  # sets the actor's random numbers apart from those of an env with the same seed
@@ -104,7 +104,7 @@ class TeamAgent:
 
     def rewarded(self, envs: np.ndarray, reward: np.ndarray) -> None:
         """Record the team's reward `[E]` for the last action."""
-        self.carried["last_reward"][envs] = reward
+        self.carried["last_reward"][as_slice(envs, self.num_envs)] = reward
 
     def follow(self, other: TeamAgent) -> None:
         """Take over a copy of the episodes that another agent is in."""

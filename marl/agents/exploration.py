@@ -44,8 +44,14 @@ class Explorer:
         ends = np.cumsum(spec.action_sizes, dtype=int)
         self._branches = [slice(end - size, end) for end, size in zip(ends, spec.action_sizes, strict=True)]
         self._in_branch = np.eye(len(ends), dtype=np.float32).repeat(spec.action_sizes, axis=0)  # [A, K]
-        self._latest_epsilons = (-1, np.zeros(0))  # with their step
         self._named = [(p, settings.parts[p.name]) for p in spec.parts if p.name in settings.parts]
+        self._own_epsilons = [
+            (p, own.epsilon) for p, own in self._named if p.array == "actions" and own.epsilon
+        ]
+        self._latest_epsilons: tuple[list[float], np.ndarray] = (
+            [],
+            np.zeros(0),
+        )  # with the schedules' values
         self._drift = np.zeros((num_envs, spec.n_agents, spec.n_controls))
         self._used = used_controls(spec)
 
@@ -90,16 +96,16 @@ class Explorer:
 
     def _epsilons(self, step: int) -> np.ndarray:
         """Return ε `[N, K]` for each agent and branch."""
-        if self._latest_epsilons[0] != step:
-            self._latest_epsilons = (step, self._scheduled_epsilons(step))
+        values = [self.at(self._epsilon, step)] + [self.at(own, step) for _, own in self._own_epsilons]
+        if self._latest_epsilons[0] != values:
+            self._latest_epsilons = (values, self._laid_out(*values))
         return self._latest_epsilons[1]
 
-    def _scheduled_epsilons(self, step: int) -> np.ndarray:
-        values = np.full((self._spec.n_agents, len(self._branches)), self.at(self._epsilon, step))
-        for part, own in self._named:
-            if part.array == "actions" and own.epsilon:
-                values[part.agent, part.start : part.stop] = self.at(own.epsilon, step)
-        return values**self._power
+    def _laid_out(self, usual: float, *own: float) -> np.ndarray:
+        epsilons = np.full((self._spec.n_agents, len(self._branches)), usual)
+        for (part, _), value in zip(self._own_epsilons, own, strict=True):
+            epsilons[part.agent, part.start : part.stop] = value
+        return epsilons**self._power
 
     def categorical(self, scores: np.ndarray, legal: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
         """Sample actions `[E, N, K]` from each branch's softmax, mixed with a uniform choice by ε.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from weakref import WeakValueDictionary
 
 import numpy as np
 import tensorflow as tf
@@ -17,6 +18,8 @@ from marl.parts import naming
 from marl.runtime.settings import own_settings
 from marl_envs.spec import Arrays
 
+_first_alike: WeakValueDictionary[str, NetworkModel] = WeakValueDictionary()
+
 
 class NetworkModel:
     """Runs a network's functions on NumPy arrays. It follows the protocol `Model`.
@@ -25,9 +28,12 @@ class NetworkModel:
 
     Args:
         learns: Whether the weights may still change, so that a `resized` copy has to follow them.
+        like: A key for networks that differ in their variables' values alone. They share their traces.
     """
 
-    def __init__(self, network: AgentNetwork, kernels: str = "plain", learns: bool = True) -> None:
+    def __init__(
+        self, network: AgentNetwork, kernels: str = "plain", learns: bool = True, like: str | None = None
+    ) -> None:
         eager = network.eager
         self._network = network
         self._kernels = kernels
@@ -40,6 +46,9 @@ class NetworkModel:
         compiled = {name: Compiled(backend.active()(f.call), eager=eager) for name, f in functions.items()}
         traces = network.__dict__.setdefault("_traces", {})  # beyond the reach of Keras's tracking
         self._compiled = traces.setdefault((backend.name, eager), compiled)
+        first = _first_alike.setdefault(like, self) if like else self
+        if first is not self:
+            self._borrow_traces(first)
 
     def call(self, function: str, inputs: Arrays) -> Arrays:
         own_code = self._network.own_code
@@ -60,6 +69,12 @@ class NetworkModel:
         if network is self._network:
             return self
         return _Follower(network, self) if self._learns else NetworkModel(network, self._kernels, False)
+
+    def _borrow_traces(self, lender: NetworkModel) -> None:
+        theirs = weights.named_variables(lender._network)
+        pairs = [(theirs[name], own) for name, own in weights.named_variables(self._network).items()]
+        for name, compiled in self._compiled.items():
+            compiled.borrow(lender._compiled[name], pairs)
 
 
 class _Follower(NetworkModel):

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from marl.agents.actor import Model
+from marl.agents.actor import Actor, Model
 from marl.agents.controller import Controller, is_controller
+from marl.agents.scored import Decoding, EpsilonGreedy, Noisy, Sampling, Stochastic
+from marl.agents.switch import Switch
 from marl.config.common import Config
 from marl.config.keys import TaskSettings
 from marl.config.objects import listed
@@ -18,8 +20,8 @@ from marl.config.pools import LEARNING, NOISY, PAST, RANDOM, SELF
 from marl.errors import InputError
 from marl.evaluation.fit import fitted_to
 from marl.evaluation.trained import Trained, load_sides
-from marl.runners.guests import Guest, NetworkGuest, Role, RuleGuest
-from marl.runners.seats import Cast, Member, Pool
+from marl.runners.guests import NetworkGuest, Role, RuleGuest
+from marl.runners.seats import Cast, Member, Part, Pool
 from marl.streams import stream
 from marl_envs import TeamSpec
 from marl_envs.codec.native import native_of
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
 
 Playable = Sequence[Trained] | Controller | None  # a network for each side, a rule, or random play
 _ROLES: tuple[Role, ...] = ("partners", "opponents")
+# These call the network once, with all rows, and keep nothing of a policy's from one episode to the next.
+_SHAREABLE = (Actor, EpsilonGreedy, Sampling, Decoding, Noisy, Stochastic)
 
 
 def load_playable(name: str) -> Playable:
@@ -100,7 +104,10 @@ def fill_for_training(
 
 
 class _Casting:
-    """Makes the members of one role. A policy gets one guest for all the seats that it was trained in."""
+    """Makes the members of one role. A policy gets one guest for all the seats that it was trained in.
+
+    Policies that differ in their networks alone share that guest, so its NumPy work is done once for all.
+    """
 
     def __init__(
         self, pool: Pool, role: Role, sources: Sources, rng: np.random.Generator, sample: bool
@@ -112,7 +119,8 @@ class _Casting:
         self._sources = sources
         self._rng = rng
         self._sample = sample
-        self._guests: dict[tuple[int, tuple[int, ...]], tuple[Trained, Guest]] = {}
+        self._parts: dict[tuple[int, tuple[int, ...]], tuple[Trained, Part]] = {}
+        self._shared: list[tuple[Any, NetworkGuest]] = []  # each with its way to act
 
     def member(self, name: str) -> Member:
         try:
@@ -144,8 +152,8 @@ class _Casting:
         if isinstance(policy, Controller):
             view = View(self._whole, np.flatnonzero(self._seats.any(axis=0)))
             guest = RuleGuest(self._pool.seating, self._role, view, policy, self._pool.num_envs)
-            return [[guest]] * len(self._seats)
-        return [list(map(partial(self._guest, sample), self._shares(policy, seats))) for seats in self._seats]
+            return [[(guest, 0)]] * len(self._seats)
+        return [list(map(partial(self._part, sample), self._shares(policy, seats))) for seats in self._seats]
 
     def _shares(self, sides: Sequence[Trained], seats: np.ndarray) -> list[tuple[Trained, list[int]]]:
         """Divide the `seats [N]` among a policy's sides by name. Failing that, its first side stands in."""
@@ -158,14 +166,14 @@ class _Casting:
             return [(side, sorted(map(agents.index, side.spec.agents))) for side in known]
         return [(sides[0], np.flatnonzero(seats).tolist())]
 
-    def _guest(self, sample: bool, share: tuple[Trained, list[int]]) -> Guest:
+    def _part(self, sample: bool, share: tuple[Trained, list[int]]) -> Part:
         trained, agents = share
         key = (id(trained), tuple(agents))
-        if key not in self._guests:  # it keeps the policy too, so that no other gets its id
-            self._guests[key] = trained, self._network_guest(trained, View(self._whole, agents), sample)
-        return self._guests[key][1]
+        if key not in self._parts:  # it keeps the policy too, so that no other gets its id
+            self._parts[key] = trained, self._new_part(trained, View(self._whole, agents), sample)
+        return self._parts[key][1]
 
-    def _network_guest(self, trained: Trained, view: View, sample: bool) -> Guest:
+    def _new_part(self, trained: Trained, view: View, sample: bool) -> Part:
         spec = view.spec
         if trained.spec.n_agents == spec.n_agents and set(trained.spec.agents) != set(spec.agents):
             keys = [agent["key"] for agent in native_of(spec)["agents"]]
@@ -173,15 +181,41 @@ class _Casting:
         own_frames = _differs_in_frames_alone(trained.spec, spec)
         if not own_frames:
             trained = fitted_to(trained, spec, f"The team {', '.join(spec.agents)}")
-        agent = trained.agent(self._pool.num_envs, sample, int(self._rng.integers(2**31)))
+        switch = Switch(trained.model)
+        agent = replace(trained, model=switch).agent(
+            self._pool.num_envs, sample, int(self._rng.integers(2**31))
+        )
         reads_reward = any("last_reward" in layout for layout in trained.model.layouts.values())
         rule = trained.config.team_reward if reads_reward else None
+        way = (view.agents.tolist(), rule, _way_to_act(trained, agent.actor))
+        for known, guest in self._shared:
+            if known == way:
+                return guest, guest.add(trained.model)
+
         corrected = None
         if trained.spec.advised:
             corrected = (
                 trained.corrected_rule() if trained.path else Controller(trained.config.baseline or "")
             )
-        return NetworkGuest(self._pool.seating, self._role, view, agent, rule, own_frames, corrected)
+        guest = NetworkGuest(self._pool.seating, self._role, view, agent, switch, rule, own_frames, corrected)
+        if type(agent.actor) in _SHAREABLE and not corrected:
+            self._shared.append((way, guest))
+        return guest, 0
+
+
+def _way_to_act(trained: Trained, actor: Actor) -> list[Any]:
+    """List what, beside its network, decides how a policy acts and what the network takes and gives."""
+    source = trained.source
+    kind = (source["settings"]["algo"], source["format_version"]) if isinstance(source, dict) else source.algo
+    exploration = actor.explorer and (actor.epsilon, actor.explorer.settings)
+    return [
+        kind,
+        type(actor),
+        exploration,
+        trained.spec.to_json(),
+        trained.model.layouts,
+        trained.model.facts(),
+    ]
 
 
 def _differs_in_frames_alone(trained: TeamSpec, seated: TeamSpec) -> bool:

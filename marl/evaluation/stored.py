@@ -17,7 +17,7 @@ from marl.config.yaml_file import Document, read_mapping
 from marl.data.ranges import Ranges
 from marl.evaluation.naming import Checkpoint
 from marl.exports.description import Description
-from marl.runners.system import build_network
+from marl.runners.system import build_network, graph_key
 from marl.runtime import onednn_allowed, start_tensorflow
 from marl.runtime.settings import own_settings
 from marl.store.code import NETWORK_KEYS, run_code
@@ -42,7 +42,8 @@ def load_run(folder: RunFolder, checkpoint: Checkpoint) -> tuple[Config, TeamSpe
     config, network = load_network(folder, checkpoint)
     from marl.agents.model import NetworkModel
 
-    return config, network.spec, NetworkModel(network, config.kernels, learns=False), folder.ranges()
+    model = NetworkModel(network, config.kernels, learns=False, like=graph_key(config, network.spec))
+    return config, network.spec, model, folder.ranges()
 
 
 def load_rule(run: Path | None, config: Config) -> Controller:

@@ -12,7 +12,6 @@ from marl.agents.actor import Actor, Model
 from marl.agents.agent import TeamAgent
 from marl.agents.building import build_actor
 from marl.agents.exploration import Explorer
-from marl.batch import as_slice
 from marl.config.common import Config
 from marl.runners.curriculum import ScheduledEnv
 from marl.runners.player import Player
@@ -20,7 +19,7 @@ from marl.runners.seats import Pool
 from marl.runners.tally import AgentReturns, Stopwatch, Tally
 from marl.streams import stream
 from marl_envs import TeamSpec
-from marl_envs.spec import Arrays, allocate
+from marl_envs.spec import Arrays, allocate, as_slice
 from marl_envs.team import TeamEnv, TeamStep
 
 log = logging.getLogger("marl")
@@ -171,17 +170,17 @@ class Collector:
                 chosen = _rows(chosen, kept)
             self._player.observe(envs, chosen, result)
             self._remember(envs, actions, result)
-            ended = np.flatnonzero(result.terminated | result.truncated)
+            (ended,) = (result.terminated | result.truncated).nonzero()
             if len(ended):
                 self._finish(envs[ended], [result.metrics.get(int(i), {}) for i in ended])
 
     def _remember(self, envs: np.ndarray, actions: Arrays, result: TeamStep) -> None:
-        lengths = self._lengths[envs]
+        rows = as_slice(envs, len(self._all))
+        lengths = self._lengths[rows]
         for key, array in self._actions.items():
             if lengths.max() >= array.shape[1]:
                 array = self._actions[key] = np.concatenate([array, np.zeros_like(array)], axis=1)
             array[envs, lengths] = actions[key]
-        rows = as_slice(envs, len(self._all))
         self._lengths[rows] += 1
         self._returns[rows] += result.reward
         if self._own:

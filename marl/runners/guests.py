@@ -1,4 +1,4 @@
-"""A network or a rule that plays some of the seats that are not the learner's, in a batch of envs."""
+"""Networks or a rule that play some of the seats that are not the learner's, in a batch of envs."""
 
 from __future__ import annotations
 
@@ -8,8 +8,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from marl.agents.actor import Model
 from marl.agents.agent import TeamAgent
 from marl.agents.controller import Controller
+from marl.agents.switch import Switch
 from marl_envs.adapters.sides import info_of
 from marl_envs.codec.translator import Codec
 from marl_envs.codec.view import View
@@ -33,13 +35,13 @@ class Guest:
         self._seats = getattr(seating, role)[:, view.agents]  # [L, n]
         self._skips_waits = seating.whole.turn_based
 
-    def begin(self, env: SeatedEnvs, rows: np.ndarray) -> None:
-        """Start the episodes of the envs `rows [R]`."""
+    def begin(self, env: SeatedEnvs, rows: np.ndarray, policies: np.ndarray) -> None:
+        """Start the episodes of the envs `rows [R]`, in which it plays its `policies [R]`, by index."""
         raise NotImplementedError
 
     def act(self, env: SeatedEnvs, rows: np.ndarray, actions: Arrays) -> None:
         """Write its actions in the envs `rows [R]` into the whole env's `actions [E, N, ...]`."""
-        present = self._seats[env.lineups[rows]]
+        present = self._seats.take(env.lineups[rows], axis=0)
         if self._skips_waits:
             is_to_move = (present & env.observation["acting"][rows[:, None], self.view.agents]).any(axis=1)
             rows = rows[is_to_move]
@@ -65,6 +67,7 @@ class NetworkGuest(Guest):
     """Plays a trained `agent`, which keeps a hidden state for each env.
 
     Args:
+        switch: The agent's model. Each episode is played by one of the networks in it.
         reward_rule: The `team_reward` that it was trained with, if it reads its side's last reward.
         own_frames: Whether it stacks or resizes frames in another way than the learner does.
         corrected: The rule that it corrects, if it does.
@@ -76,12 +79,15 @@ class NetworkGuest(Guest):
         role: Role,
         view: View,
         agent: TeamAgent,
+        switch: Switch,
         reward_rule: str | None,
         own_frames: bool,
         corrected: Controller | None,
     ) -> None:
         super().__init__(seating, role, view)
         self._agent = agent
+        self._switch = switch
+        self._policies = np.zeros(agent.num_envs, np.intp)
         self._skips_waits &= not seating.sees_every_move(agent.spec)
         self._codecs = [Codec(agent.spec) for _ in range(agent.num_envs if own_frames else 0)]
         self._reward_rule = reward_rule
@@ -93,7 +99,13 @@ class NetworkGuest(Guest):
         self._rewards = np.zeros((agent.num_envs, len(agents)))  # since its last move
         self._paid = np.zeros(self._rewards.shape, bool)
 
-    def begin(self, env: SeatedEnvs, rows: np.ndarray) -> None:
+    def add(self, model: Model) -> int:
+        """Take on one more network that acts as its own do, and return the index of that policy."""
+        self._switch.models.append(model)
+        return len(self._switch.models) - 1
+
+    def begin(self, env: SeatedEnvs, rows: np.ndarray, policies: np.ndarray) -> None:
+        self._policies[rows] = policies
         self._agent.reset(rows, env.seeds[rows])
         self._rewards[rows] = self._paid[rows] = 0
         for row in rows if self._codecs else ():
@@ -123,6 +135,7 @@ class NetworkGuest(Guest):
         if self._adviser:
             views = [(env.own_observations(row), env.own_infos(row)) for row in rows.tolist()]
             observation["advice"] = self._adviser.advice(rows, observation, views)
+        self._switch.chosen = self._policies[rows]
         return self._agent.act(rows, observation)
 
     def _with_own_frames(self, env: SeatedEnvs, rows: np.ndarray, observation: Arrays) -> Arrays:
@@ -147,7 +160,7 @@ class RuleGuest(Guest):
         self._rules = [TeamRule(view.spec, [copy.copy(rule)]) for _ in range(num_envs)]
         self._generators = [GlobalGenerators(always=True) for _ in range(num_envs)]
 
-    def begin(self, env: SeatedEnvs, rows: np.ndarray) -> None:
+    def begin(self, env: SeatedEnvs, rows: np.ndarray, policies: np.ndarray) -> None:
         for row in rows.tolist():
             self._rules[row].reset(_ONE_ENV)
             self._rules[row].codec.reset()

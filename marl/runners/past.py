@@ -21,13 +21,13 @@ class Past:
     All of its state is in `variables`, so it goes into checkpoints and to Ray's actors as weights do.
     """
 
-    def __init__(self, config: Config, build: Callable[[], AgentNetwork]) -> None:
+    def __init__(self, config: Config, build: Callable[[], AgentNetwork], graph_key: str | None) -> None:
         assert config.past_every
         self._every = config.past_every
         self._networks = [build() for _ in range(KEPT)]
         self._taken = tf.Variable(0, dtype=tf.int64, trainable=False)
         self._next_step = tf.Variable(0, dtype=tf.int64, trainable=False)
-        self.models = [NetworkModel(network, config.kernels) for network in self._networks]
+        self.models = [NetworkModel(network, config.kernels, like=graph_key) for network in self._networks]
         self.variables = weights.named_variables(
             {"past": {"networks": self._networks, "taken": self._taken, "next_step": self._next_step}}
         )

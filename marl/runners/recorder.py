@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from marl import batch as batches
-from marl_envs.spec import Arrays
+from marl_envs.spec import Arrays, as_slice
 
 
 class Recorder:
@@ -45,14 +45,15 @@ class Recorder:
         Where that ends an episode, call `begin` with the next one's first observation.
         """
         filled = self._filled[envs]
-        rows = batches.as_slice(envs, self._num_envs)
+        rows = as_slice(envs, self._num_envs)
         in_step = isinstance(rows, slice) and (filled == filled[0]).all()  # slices are quicker than indices
         places, times = (rows, filled[0]) if in_step else (envs, filled)
         self._write(places, times, done)
         self._write(places, times + 1, observation | _history(rows, carried))
-        self._filled[envs] = filled + 1
+        filled += 1
+        self._filled[rows] = filled
         ended = done["terminated"] | done["truncated"]
-        closing = ended | (filled + 1 == self._max_steps)
+        closing = ended | (filled == self._max_steps)
         if closing.any():
             self._close(envs[closing], carried)
             self._start_steps[envs[ended]] = 0
@@ -94,8 +95,9 @@ class Recorder:
     def _copies(self, envs: np.ndarray) -> Arrays:
         """Copy the open sequences of `envs`, padded with zeros."""
         filled = self._filled[envs]
-        batch = {key: array[envs] for key, array in batches.trim(self._open, filled.max()).items()}
-        mask = np.arange(filled.max()) < filled[:, None]
+        longest = filled.max()
+        batch = {key: array[envs] for key, array in batches.trim(self._open, longest).items()}
+        mask = np.arange(longest) < filled[:, None]
         if not mask.all():
             for key, array in batch.items():
                 if key not in batches.PER_SEQUENCE:

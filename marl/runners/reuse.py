@@ -6,39 +6,18 @@ gets it with its variables reset. That run's numbers are those that it would hav
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from marl.config.common import Config
-from marl.config.keys import TaskSettings
 from marl.networks import weights
-from marl.runners.system import System, build_system
+from marl.runners.system import System, build_system, graph_key
 from marl_envs import TeamSpec
 from marl_envs.spec import Arrays
 
 KEPT = 1  # systems that outlive their runs
-
-# Keys that reach no graph. Whatever of the env's does, does so through the team's spec.
-_OUTSIDE_THE_GRAPHS = {
-    *TaskSettings.model_fields,
-    *(
-        "seed",
-        "steps",
-        "planned_steps",
-        "label",
-        "metric",
-        "workers",
-        "env_retries",
-        "env_schedule",
-        "init_from",
-        "init_only",
-    ),
-    *("log_every", "eval_every", "eval_episodes", "histograms", "wandb_project", "lr_schedule"),
-    *("checkpoint_every", "checkpoint_seconds", "keep_checkpoints", "dataset", "held_out"),
-}
 
 
 @dataclass
@@ -55,10 +34,10 @@ _idle: list[_Kept] = []
 @contextmanager
 def lent_system(config: Config, team: TeamSpec, folder: Path) -> Iterator[System]:
     """Lend a system as `build_system` would make it. A user's code is traced anew: it may have changed."""
-    if config.own_code or config.eager:
+    key = graph_key(config, team)
+    if key is None:
         yield build_system(config, team, folder)
         return
-    key = _key(config, team)
     kept = next((kept for kept in _idle if kept.key == key), None)
     if kept is None:
         system = build_system(config, team, folder)
@@ -81,13 +60,3 @@ def _as_new(kept: _Kept, config: Config, team: TeamSpec, folder: Path) -> System
     updater.seed = config.seed
     updater.learner.config = config
     return replace(kept.system, buffer=updater.learner.source(folder))
-
-
-def _key(config: Config, team: TeamSpec) -> str:
-    settings = config.model_dump(mode="json", exclude=_OUTSIDE_THE_GRAPHS)
-    settings["past"] = config.plays_its_past
-    follows_steps = (config.longest_sequence(team), config.critic_head_start and config.horizon)
-    return json.dumps(
-        [settings, team.to_json(), bool(config.dataset), follows_steps, config.penalised, config.clock],
-        default=str,
-    )

@@ -1,4 +1,4 @@
-"""The policies in the seats that are not the learner's. Each makes one call for all envs in which it sits.
+"""The policies in the seats that are not the learner's. Each network makes one call for all its envs.
 
 `marl_envs.seats` asks a `Pool` for their actions, in training and in evaluation alike.
 """
@@ -16,13 +16,14 @@ from marl.runners.guests import Guest, Role, RuleGuest
 from marl_envs import draws
 from marl_envs.seating import Seating
 from marl_envs.seats import SeatedEnvs
-from marl_envs.spec import Arrays, allocate
+from marl_envs.spec import Arrays, allocate, as_slice
 
 # Added to an episode's seed, for streams apart from the env's own.
 _MEMBERS = 2**41
 _NOISE = 2**42
 
-Cast = Sequence[Sequence[Guest]]  # for each lineup, the guests that play one policy in its seats
+Part = tuple[Guest, int]  # a guest, and the index of one of its policies
+Cast = Sequence[Sequence[Part]]  # for each lineup, the parts that play one policy in its seats
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,11 @@ class Pool:
         whole = self.seating.whole
         self._members[role] = members
         casts = [cast for members in self._members.values() for member in members for cast in member.casts]
-        self._guests = list(dict.fromkeys(guest for cast in casts for guests in cast for guest in guests))
+        self._guests = list(dict.fromkeys(guest for cast in casts for parts in cast for guest, _ in parts))
         self._numbers = {guest: i for i, guest in enumerate(self._guests)}
 
         # Of each episode in flight
-        self._sits = np.zeros((len(self._guests), self.num_envs), bool)
+        self._sits = np.zeros((len(self._guests), self.num_envs), np.int64)  # 0, or 1 + the policy's index
         self._noise = np.zeros((self.num_envs, whole.n_agents))
         self._moves = np.zeros(self.num_envs, np.int64)
         self._log = allocate(whole.action_layout(), self.num_envs, 32)
@@ -79,7 +80,7 @@ class Pool:
         if self._replayed is None:
             self._draw(env, rows)
         for guest, own in self._seated(rows):
-            guest.begin(env, own)
+            guest.begin(env, own, self._sits[self._numbers[guest], own] - 1)
 
     def act(self, env: SeatedEnvs, rows: np.ndarray) -> Arrays:
         if not self._members:
@@ -87,7 +88,7 @@ class Pool:
         actions = allocate(self.seating.whole.action_layout(), self.num_envs)
         for guest, own in self._seated(rows):
             guest.act(env, own, actions)
-        if self._noise[rows].any():
+        if self._noise[as_slice(rows, self.num_envs)].any():
             self._add_noise(env, rows, actions)
         self._keep(rows, actions)
         return actions
@@ -115,8 +116,10 @@ class Pool:
         }
 
     def can_restore(self, state: dict[str, Any] | None) -> bool:
-        """Tell whether `state` is that of a pool with these members."""
-        return state is not None and state["members"] == self._names()
+        """Tell whether `state` is that of a pool with these members, played by as many guests."""
+        if state is None:
+            return False
+        return state["members"] == self._names() and len(state["guests"]) == len(self._guests)
 
     @contextmanager
     def restoring(self, state: dict[str, Any]) -> Iterator[None]:
@@ -124,7 +127,7 @@ class Pool:
 
         The policies are still called, since that is what brings back the variables of a rule.
         """
-        self._sits = state["sits"].copy()
+        self._sits = state["sits"].astype(np.int64)
         self._noise = state["noise"].copy()
         self._log = {key: array.copy() for key, array in state["log"].items()}
         self._replayed = state["moves"]
@@ -138,12 +141,12 @@ class Pool:
 
     def _seated(self, rows: np.ndarray) -> Iterator[tuple[Guest, np.ndarray]]:
         """Yield each guest that sits in any of the envs `rows`, with those envs."""
-        sits = self._sits[:, rows]
-        for i in np.flatnonzero(sits.any(axis=1)).tolist():
+        sits = self._sits.take(rows, axis=1) > 0
+        for i in sits.any(axis=1).nonzero()[0].tolist():
             yield self._guests[i], rows[sits[i]]
 
     def _draw(self, env: SeatedEnvs, rows: np.ndarray) -> None:
-        self._sits[:, rows] = False
+        self._sits[:, rows] = 0
         self._noise[rows] = 0
         for i, (role, members) in enumerate(self._members.items()):
             seats = getattr(self.seating, role)
@@ -153,8 +156,9 @@ class Pool:
                 lineup = env.lineups[row]
                 low, high = member.noise
                 self._noise[row, seats[lineup]] = low + noise * (high - low)
-                for guest in member.casts[int(copy * member.count())][lineup] if member.casts else ():
-                    self._sits[self._numbers[guest], row] = True
+                parts = member.casts[int(copy * member.count())][lineup] if member.casts else ()
+                for guest, policy in parts:
+                    self._sits[self._numbers[guest], row] = 1 + policy
 
     def _add_noise(self, env: SeatedEnvs, rows: np.ndarray, actions: Arrays) -> None:
         seats = self._noise.shape[1]
@@ -172,5 +176,5 @@ class Pool:
                 actions[key][known] = log[known, self._moves[known]]
             if moves.max() >= log.shape[1]:
                 log = self._log[key] = np.concatenate([log, np.zeros_like(log)], axis=1)
-            log[rows, moves] = actions[key][rows]
+            log[rows, moves] = actions[key].take(rows, axis=0)
         self._moves[rows] += 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from marl.agents.building import actor_class, with_actor
 from marl.algorithms import method_of
 from marl.checks.debugger import unwatched
 from marl.config.common import Config
+from marl.config.keys import TaskSettings
 from marl.data.base import Source
 from marl.parts import LEARNERS
 from marl_envs import TeamSpec
@@ -22,6 +24,25 @@ if TYPE_CHECKING:
     from marl.networks.agent import AgentNetwork
     from marl.runners.past import Past
     from marl.update.updater import Updater
+
+# Keys that reach no graph. Whatever of the env's does, does so through the team's spec.
+_OUTSIDE_THE_GRAPHS = {
+    *TaskSettings.model_fields,
+    *(
+        "seed",
+        "steps",
+        "planned_steps",
+        "label",
+        "metric",
+        "workers",
+        "env_retries",
+        "env_schedule",
+        "init_from",
+        "init_only",
+    ),
+    *("log_every", "eval_every", "eval_episodes", "histograms", "wandb_project", "lr_schedule"),
+    *("checkpoint_every", "checkpoint_seconds", "keep_checkpoints", "dataset", "held_out"),
+}
 
 
 @dataclass(frozen=True)
@@ -49,11 +70,26 @@ def build_network(config: Config, team: TeamSpec) -> AgentNetwork:
     return network
 
 
+def graph_key(config: Config, team: TeamSpec) -> str | None:
+    """Return a key that runs with the same graphs share. A user's code has none: it may have changed."""
+    if config.own_code or config.eager:
+        return None
+    settings = config.model_dump(mode="json", exclude=_OUTSIDE_THE_GRAPHS)
+    settings["past"] = config.plays_its_past
+    follows_steps = (config.longest_sequence(team), config.critic_head_start and config.horizon)
+    return json.dumps(
+        [settings, team.to_json(), bool(config.dataset), follows_steps, config.penalised, config.clock],
+        default=str,
+    )
+
+
 def build_past(config: Config, team: TeamSpec) -> Past | None:
     """Make room for earlier copies of the agents' network, if a pool names `past`."""
     from marl.runners.past import Past
 
-    return Past(config, partial(build_network, config, team)) if config.plays_its_past else None
+    if not config.plays_its_past:
+        return None
+    return Past(config, partial(build_network, config, team), graph_key(config, team))
 
 
 def build_learner(config: Config, team: TeamSpec) -> Learner:

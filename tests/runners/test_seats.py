@@ -12,6 +12,7 @@ from marl.evaluation.pools import Sources, fill
 from marl.evaluation.scoring import evaluate
 from marl.evaluation.tasks import env_config, task_settings
 from marl.evaluation.trained import Trained
+from marl.kernels.compiled import Compiled
 from marl.reports.settings import from_config, label_keys, task_of
 from marl.store import archive
 from marl.store.folder import RunFolder
@@ -77,6 +78,45 @@ def test_each_episode_draws_one_member_and_a_network_is_called_once_for_all_its_
     assert count == pytest.approx(150, abs=20)
     assert [call["memory"].tolist() for call in spy.calls] == [[[t]] * 2 * count for t in range(3)]
     assert (spy.calls[0]["obs"].any(axis=1).reshape(count, 2).sum(axis=1) == 1).all()  # its own seat alone
+
+
+def test_like_networks_share_a_guest_and_a_trace_and_act_exactly_as_they_would_alone(tmp_path, monkeypatch):
+    keys = ECHO | {"algo": "iql", "core": "gru", "last_action": True, "last_reward": True, "lr": 0.05}
+    run = train(tmp_path, keys, steps=60, checkpoint_every=20, keep_checkpoints="all", eval_every=0)
+    names = [f"{run.path}@{step}" for step in (20, 40, 60)]
+    traced, trace = [], Compiled.trace
+    monkeypatch.setattr(Compiled, "trace", lambda *given: traced.append(1) or trace(*given))
+
+    def play(opponents):
+        """Returns each env's policy, its actions `[T, E]` in two episodes, and its hidden states."""
+        task = task_settings({}, {"env": f"{OTHERS}:Echo", "opponents": opponents})
+        with open_env(env_config(task), 24) as env:
+            fill(env.others, task, Sources(), np.random.default_rng(0))
+            actions = np.concatenate([rewards_of(env, 3), rewards_of(env, 3)])
+        (guest,) = env.others.state()["guests"]
+        return env.others.state()["sits"][0] - 1, actions, guest["carried"]["memory"]
+
+    drawn, actions, memory = play(names)
+    assert len(traced) <= 1 and set(drawn) == {0, 1, 2}
+    monkeypatch.setattr(Compiled, "borrow", lambda *given: None)
+    for i, name in enumerate(names):
+        _, own_actions, own_memory = play([name])
+        np.testing.assert_array_equal(actions[:, drawn == i], own_actions[:, drawn == i])
+        np.testing.assert_array_equal(memory[drawn == i], own_memory[drawn == i])
+        assert not np.allclose(memory[drawn != i], own_memory[drawn != i])
+
+
+@pytest.mark.parametrize(
+    ("other", "guests"), [({"seed": 5}, 1), ({"epsilon.end": 0.5}, 2), ({"team_reward": "mean"}, 2)]
+)
+def test_members_that_act_in_other_ways_get_guests_of_their_own(other, guests):
+    spec = one(stubs.Stub).spec
+    usual = {"algo": "iql", "team_reward": "sum"}
+    own, past = ([Trained(make_config(**usual | keys), spec, Spy(spec))] for keys in ({}, other))
+    task = task_settings({}, {"env": f"{OTHERS}:Echo", "partners": ["self", "past"]})
+    with open_env(env_config(task), 2) as env:
+        fill(env.others, task, Sources(own, [past], lambda: 1), np.random.default_rng(0), sample=True)
+    assert len(env.others.state()["guests"]) == guests
 
 
 def test_noisy_draws_a_rate_for_each_episode():

@@ -64,9 +64,11 @@ def test_the_device_is_shown(tmp_path, linear, capsys):
 
 
 def test_if_direct_calls_give_outputs_in_another_order_the_ordinary_call_is_used(monkeypatch, caplog):
-    direct = compiled._call_directly
+    direct = compiled._direct_call
     assert compiled._direct_calls_work()
-    monkeypatch.setattr(compiled, "_call_directly", lambda *given: direct(*given)[::-1])
+    monkeypatch.setattr(
+        compiled, "_direct_call", lambda concrete: lambda args: direct(concrete)(args=args)[::-1]
+    )
     monkeypatch.setattr(compiled, "_direct_calls_work", compiled._direct_calls_work.__wrapped__)
     function = compiled.Compiled(lambda given: {"double": 2 * given["x"], "half": given["x"] / 2})
     assert function({"x": np.float32([4])}) == {"double": 8, "half": 2} and "no fast path" in caplog.text

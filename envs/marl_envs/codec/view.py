@@ -25,11 +25,12 @@ class View:
     def __init__(self, whole: TeamSpec, agents: Sequence[int] | np.ndarray) -> None:
         self.agents = np.asarray(agents, np.intp)
         self.spec = _spec_of(whole, self.agents.tolist())
+        self._whole_size = whole.n_agents
         self._sources = {key: key for key in self.spec.observation_layout()}
         for i, image in enumerate(self.spec.obs_images):
             self._sources[f"obs_image{i}"] = f"obs_image{whole.obs_images.index(image)}"
         branches = zip(branch_starts(whole.action_sizes), self.spec.action_sizes, strict=False)
-        self._choices = [start + choice for start, size in branches for choice in range(size)]
+        self._choices = np.array([start + choice for start, size in branches for choice in range(size)])
         self._first_choices = branch_starts(self.spec.action_sizes)
         self._widths = {key: shape[1] for key, (shape, _) in self.spec.action_layout().items()}
 
@@ -38,21 +39,23 @@ class View:
 
         An agent that is not `present [R, n]` looks like one that has left the episode.
         """
-        places = (rows[:, None], self.agents)
+        places = rows[:, None] * self._whole_size + self.agents  # `take` is quicker than two indices
         absent = ~present
         own = {}
         for key, source in self._sources.items():
             if key.startswith("state"):
                 own[key] = whole[source][rows]
                 continue
-            array = whole[source][..., : self.spec.obs_size] if key == "obs" else whole[source]
-            own[key] = array[places]
+            array = whole[source]
+            array = array.reshape(-1, *array.shape[2:]).take(places, axis=0)
+            own[key] = np.ascontiguousarray(array[..., : self.spec.obs_size]) if key == "obs" else array
             own[key][absent] = 0
         if "neighbours" in own:  # the one array with two axes of agents
             own["neighbours"] = own["neighbours"][..., self.agents] & present[:, None]
         if "legal" in own:
             own["legal"] = own["legal"].take(self._choices, axis=-1)
-            own["legal"][..., self._first_choices] |= absent[..., None]
+            for choice in self._first_choices:
+                own["legal"][..., choice] |= absent
         return own
 
     def deliver(self, own: Arrays, whole: Arrays, rows: np.ndarray, present: np.ndarray) -> None:

@@ -87,9 +87,8 @@ class SerialEnvs(BatchedEnv):
             paid.append(counted)
             terminated.append(outcome.terminated)
             truncated.append(outcome.truncated)
-            is_last = outcome.ended or self._steps[row] == self._config.max_episode_steps
-            may_be_last = is_last or self._seating is not None  # one side's episode can end at any move
-            metrics[at] = self._metrics(outcome.infos, self._opponents[row], may_be_last)
+            if outcome.infos and (numbers := self._metrics(row, outcome)):
+                metrics[at] = numbers
         shape = (count, len(self._keys))
         return Step(
             out,
@@ -97,7 +96,7 @@ class SerialEnvs(BatchedEnv):
             np.array(terminated, bool),
             np.array(truncated, bool),
             np.array(paid, bool).reshape(shape),
-            {at: found for at, found in metrics.items() if found},
+            metrics,
             gathered(fields, count),
         )
 
@@ -132,15 +131,16 @@ class SerialEnvs(BatchedEnv):
                 if not outcome.terminated:  # nothing is learnt from the state after the end
                     raise
 
-    def _metrics(
-        self, infos: Mapping[Any, Any], opponents: Collection[Any], is_last: bool
-    ) -> dict[str, float]:
+    def _metrics(self, row: int, outcome: Outcome) -> dict[str, float]:
         """Read the team's numbers that are summed over an episode, and on its last step all others too."""
         team = self._keys
-        if opponents:
+        infos = outcome.infos
+        if opponents := self._opponents[row]:
             team = [key for key in team if key not in opponents]
             infos = {key: info for key, info in infos.items() if key not in opponents}
-        found = all_numbers(infos, team) if is_last else {}
+        is_last = outcome.ended or self._steps[row] == self._config.max_episode_steps
+        may_be_last = is_last or self._seating is not None  # one side's episode can end at any move
+        found = all_numbers(infos, team) if may_be_last else {}
         for name in self._config.summed:
             value = named_number(infos, team, name)
             if value is not None:
