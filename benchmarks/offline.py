@@ -26,11 +26,11 @@ PLANT = f"{ROOT}/examples/plants/maintenance.py"
 WEEKS = 120
 # For each task: its env, and the config, steps, ε and episodes that make its medium data.
 MEDIUM = {
-    "spread": ("fast/simple_spread", "spread_fast", 500_000, 0.2, 2000),
+    "spread": ("fast/simple_spread", "spread_fast", 300_000, 0.2, 2000),
     "smax": ("fast/smax", "smax_fast", 100_000, 0.1, 1000),
 }
 FEW_STEPS = 20_000
-SCORED = 300
+SCORED = {"plant": 300, "spread": 2000, "smax": 1000}  # episodes
 
 
 def write_logs(path, seed):
@@ -66,14 +66,16 @@ def dataset(task, seed, folder):
         write_logs(path.with_suffix(".csv"), seed)
         return marl.import_dataset(path.with_suffix(".csv"), path).path
     _, config, steps, epsilon, episodes = MEDIUM[task]
-    source = marl.train(config, steps=steps, eval_every=0, out=folder / f"{task}-source", progress=False)
-    source.collect(path, episodes, epsilon=epsilon)
+    out = folder / f"{task}-source"
+    source = marl.train(config, steps=steps, eval_every=0, batch_splits=1, out=out, progress=False)
+    played = source.collect(path, episodes, epsilon=epsilon)
+    print(f"{task}, the data: return {played.return_mean:.4g} {played.info}", flush=True)
     return path
 
 
 @functools.cache
 def on_the_plant(policy):
-    return marl.evaluate(policy, env=f"{PLANT}:parallel_env", episodes=SCORED)
+    return marl.evaluate(policy, env=f"{PLANT}:parallel_env", episodes=SCORED["plant"])
 
 
 def score(task, run):
@@ -81,7 +83,7 @@ def score(task, run):
         gain = paired_gain(on_the_plant(run.path).returns, on_the_plant(f"{PLANT}:rule").returns)
         return f"{gain.mean:+,.0f} ± {gain.high - gain.mean:,.0f} over the rule"
     env_args = {"map": "2s3z"} if task == "smax" else {}
-    result = marl.evaluate(run, env=MEDIUM[task][0], env_args=env_args, episodes=SCORED)
+    result = marl.evaluate(run, env=MEDIUM[task][0], env_args=env_args, episodes=SCORED[task])
     return f"return {result.return_mean:.4g} {result.info}"
 
 

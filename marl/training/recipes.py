@@ -15,6 +15,8 @@ _LONG_RUN = 1_000_000
 _LARGE_TEAM = 30
 _SECONDS_AN_UPDATE = 3e-3
 _STEADY_VALUES = {"gamma": 0.97, "n_step": 3, "dueling": True, "layer_norm": True}
+# An agent's part in a team's reward is small, so ICQ needs a closer fit and targets with less noise.
+_FROM_A_TEAMS_REWARD = {"td_lambda": 0, "optimizer": {"name": "muon"}}
 _NEAR_THE_RULE = {
     "epsilon": {"start": 0.1},
     "cql_weight": 0.1,
@@ -76,7 +78,8 @@ def recipes(facts: Facts) -> Iterator[Recipe]:
     yield Recipe("rec_dqn", {}, "the env is a feed, and this learns an embedding for each id")
     if facts.is_offline:
         whose = ", by each agent's own reward" if own else ""
-        yield Recipe("icq", own, f"it keeps to the actions in the logs, and prefers the better ones{whose}")
+        keys = own if own or is_alone else _FROM_A_TEAMS_REWARD
+        yield Recipe("icq", keys, f"it keeps to the actions in the logs, and prefers the better ones{whose}")
         yield Recipe("iql", own, "it values compound choices, and a penalty holds it to those in the logs")
         yield Recipe(
             "td3" if is_alone else "matd3", {}, "it improves amounts, and is held near the logged ones"

@@ -69,6 +69,14 @@ def test_logs_are_learnt_from_by_their_own_rewards_and_durations(tmp_path):
     assert {"algo": "icq", "elapsed": "dt", "typical_elapsed": 4}.items() <= chosen(dataset=events).items()
 
 
+def test_logs_of_a_teams_reward_get_muon_and_one_step_targets(tmp_path):
+    collect("random", tmp_path / "team.h5", 1, settings={"env": "games/two_step"})
+    logs = str(tmp_path / "team.h5")
+    expected = {"algo": "icq", "td_lambda": 0, "optimizer": {"name": "muon"}}
+    assert expected.items() <= chosen(dataset=logs).items()
+    assert chosen(dataset=logs, optimizer={"name": "adam"})["optimizer"] == {"name": "adam"}
+
+
 def test_rewards_are_the_agents_own_only_if_they_mostly_differ():
     present = np.ones((20, 3), bool)
     assert auto.are_own(np.tile([1.0, 2, 2], (20, 1)), present)
