@@ -24,6 +24,11 @@ def claim_process() -> None:
     keep_freed_memory()
 
 
+def is_claimed() -> bool:
+    """Tell whether this process is the toolkit's own."""
+    return _claimed
+
+
 @contextmanager
 def importing_quickly() -> Iterator[None]:
     """Pause the garbage collector. In a claimed process, also hide the unused libraries meanwhile."""

@@ -33,6 +33,14 @@ def uses_onednn() -> bool:
     return bool(_pywrap_util_port.IsMklEnabled())
 
 
+def run_eager_ops_directly() -> None:
+    """Keep TensorFlow from building a function around each new eager op. Call it before any op has run."""
+    from tensorflow.python import pywrap_tfe
+
+    set_option = pywrap_tfe.TFE_ContextOptionsSetRunEagerOpAsFunction
+    pywrap_tfe.TFE_ContextOptionsSetRunEagerOpAsFunction = lambda options, _: set_option(options, False)
+
+
 @contextmanager
 def seeded(seed: int, stateful_ops: bool) -> Iterator[None]:
     """Seed the global generators and make a GPU's ops deterministic, and afterwards undo both."""

@@ -12,7 +12,7 @@ from typing import Any
 
 from marl.errors import InputError
 from marl.runtime.devices import use_device
-from marl.runtime.imports import importing_quickly
+from marl.runtime.imports import importing_quickly, is_claimed
 
 log = logging.getLogger("marl")
 
@@ -85,13 +85,17 @@ def stderr_dropped(drop: bool = True) -> Iterator[None]:
 
 
 def _import_quietly() -> None:
+    from marl.runtime.private import run_eager_ops_directly, uses_onednn  # which loads NumPy
+
     quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "0"
     # Some notices are printed before the log level is read.
     with environment({"KERAS_BACKEND": "tensorflow"}), stderr_dropped(quiet), importing_quickly():
         import keras  # noqa: F401 (it reads the variable as it loads)
         import tensorflow as tf
 
-        tf.config.list_physical_devices()
+        gpus = tf.config.list_physical_devices("GPU")
+    if is_claimed() and not gpus and not uses_onednn():  # those two rewrite an op only inside a function
+        run_eager_ops_directly()
     if quiet:
         tf.get_logger().setLevel(logging.ERROR)
 
