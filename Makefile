@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 EXTRAS := dev,gym,lbf,rware,jaxmarl,mamujoco,atari,minatar,sisl,butterfly,classic,onnx,tables,minari,vaults,video,tune,wandb,ray
 
-.PHONY: run test pytest test-slow lint format reference lock
+.PHONY: run test pytest test-slow bytecode lint format reference lock
 
 run: $(VENV)/.installed
 	$(BIN)/marl-run train qmix_spread
@@ -14,11 +14,15 @@ run: $(VENV)/.installed
 test: $(VENV)/.installed-dev $(VENV)/.kernels
 	@$(MAKE) --no-print-directory --jobs 2 lint pytest
 
-pytest: $(VENV)/.installed-dev $(VENV)/.kernels
+pytest: bytecode $(VENV)/.kernels
 	$(PYTEST)
 
-test-slow: $(VENV)/.installed-dev
+test-slow: bytecode
 	$(PYTEST) -m slow
+
+# Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile the packages again.
+bytecode: $(VENV)/.installed-dev
+	$(BIN)/python -m compileall -q marl envs
 
 lint: $(VENV)/.installed-dev $(VENV)/.kernels
 	$(BIN)/ruff check

@@ -6,13 +6,19 @@ import pytest
 from hypothesis import settings
 
 from marl.data import replay
-from marl.runtime import claim_process, start_tensorflow
+from marl.runtime import claim_process, onednn_allowed, start_tensorflow
+from tests import economy
 from tests.runs import LINEAR, ROOT, STATEFUL, at_steps, outcome, train
 
 WITHOUT_TENSORFLOW = ("config", "data", "envs", "reports")
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("repeatable")
+
+
+def pytest_configure(config):
+    if config.option.markexpr == "not slow":
+        config.pluginmanager.register(economy)
 
 
 def pytest_pycollect_makemodule(module_path):
@@ -24,7 +30,8 @@ def pytest_pycollect_makemodule(module_path):
 @functools.cache
 def _start_tensorflow():
     claim_process()
-    start_tensorflow(threads=1)
+    with onednn_allowed(False):
+        start_tensorflow(threads=1)
     from marl.runners import reuse
 
     reuse.KEPT = 12
@@ -32,10 +39,14 @@ def _start_tensorflow():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Keep the tests that share a module's fixture on one xdist worker, so that it is built once."""
+    """Keep a module's tests on one xdist worker, so that their fixtures and traces are made once.
+
+    A slow test goes to any free worker, unless it needs a fixture of its module.
+    """
     for item in items:
         scopes = {definitions[-1].scope for definitions in item._fixtureinfo.name2fixturedefs.values()}
-        if "module" in scopes and not item.get_closest_marker("xdist_group"):
+        stays = "module" in scopes or not item.get_closest_marker("slow")
+        if stays and not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(item.module.__name__))
 
 

@@ -15,6 +15,8 @@ from marl.parts import MIXERS, NETWORKS
 from tests.methods import few_updates
 from tests.runs import ROOT, python
 
+pytestmark = pytest.mark.xdist_group("few_updates")  # whose results two modules share
+
 PUBLIC = {"marl", "marl_envs", "marl_envs.games"}
 PUBLIC |= {f"marl.{name}" for name in ("agents", "learners", "mixers", "networks", "ops")}
 PARTS = [("network", name) for name in NETWORKS.built_in] + [("mixer", name) for name in MIXERS.built_in]

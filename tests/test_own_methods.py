@@ -21,6 +21,8 @@ from tests.runs import TINY, checkpoints, outcome, python, resume, train
 from tests.sweeps.conftest import inline  # noqa: F401
 from tests.tasks import Copy
 
+pytestmark = pytest.mark.xdist_group("few_updates")  # whose results two modules share
+
 
 class FeeSettings(Config):
     fee: PositiveFloat = 1.0

@@ -11,6 +11,7 @@ import pytest
 import tensorflow as tf
 
 import marl
+from marl.kernels.compiled import on_gpu
 from marl.runtime import onednn_allowed, private, start
 from marl.store.folder import RunFolder
 from tests.envs import stubs
@@ -97,6 +98,16 @@ def test_onednn_is_off_unless_the_config_or_the_users_variable_allows_it(tmp_pat
     monkeypatch.setenv(name, "1")
     with onednn_allowed(False):
         assert os.environ[name] == "1"
+
+
+def test_the_tests_load_tensorflow_as_a_command_does():
+    assert private.uses_onednn() == (os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1")
+
+
+@pytest.mark.skipif(private.uses_onednn() or on_gpu(), reason="oneDNN and GPUs keep that function")
+def test_a_claimed_process_builds_no_function_around_an_eager_op():
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"^Incompatible shapes"):  # names no function
+        tf.ones(2) + tf.ones(3)
 
 
 def test_resuming_under_another_runtime_warns_and_names_what_changed(killed, caplog):
