@@ -46,6 +46,7 @@ def chosen(**settings):
         ({"env": PLANT, "baseline": "random"}, {"algo": "ippo", "own_reward": 1}),
         ({"env": PLANT, "baseline": RULE, "from_baseline": "clone", "steps": 20_000}, {"algo": "ippo"}),
         ({"env": PLANT, "replay_from": "logs.h5"}, {"algo": "dqn", "own_reward": 1}),
+        ({"env": PLANT, "steps": 20_000}, {"algo": "dqn", "own_reward": 1, "gamma": 0.97}),
         ({"env": PLANT, "baseline": RULE}, {"algo": "ippo"}),
         ({"env": PLANT, "baseline": RULE, "steps": 20_000}, {"algo": "dqn", "own_reward": 1}),
     ],
