@@ -1,4 +1,4 @@
-"""Give `marl-run train` five minutes and nothing else, and score its policy. Each run needs an idle core.
+"""Give `marl-run train` five minutes and nothing else, and score its policy. Run it on an idle machine.
 
 python benchmarks/minutes.py                   train and score what is left of seeds 1 to 3; print a table
 python benchmarks/minutes.py spread --seeds 1  only these tasks and seeds
@@ -7,6 +7,7 @@ python benchmarks/minutes.py --publish         also put the runs' curves into be
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import time
@@ -50,14 +51,17 @@ def result(task, seed, out, minutes):
     def compute():
         words = ["train", "--minutes", minutes, *flags(task), "--seed", seed, "--out", run]
         began = time.monotonic()
+        used = os.times().children_user
         subprocess.run([sys.executable, "-m", "marl", *map(str, words)], check=False)
         seconds = time.monotonic() - began
+        used = os.times().children_user - used
         fresh = score(run, task)
         race = json.loads((run / "run.json").read_text()).get("race", [])
         return {
             "return": fresh.return_mean,
             "cost": fresh.costs.get("cost", {}).get("mean"),
             "seconds": seconds,
+            "cpu_seconds": used,
             "winner": next((line.split(": ")[1] for line in race if line.startswith("won")), ""),
         }
 
@@ -75,6 +79,7 @@ def row(task, results, out):
         f"{gains.mean():+,.4g}",
         ", ".join(f"{each['cost']:.3g}" for each in results if each["cost"] is not None),
         ", ".join(f"{each['seconds']:.0f}" for each in results),
+        f"{np.mean([each['cpu_seconds'] for each in results]):.0f}",
         "; ".join(each["winner"] for each in results),
     ]
     return f"| {' | '.join(cells)} |"
@@ -94,8 +99,8 @@ def main():
         row(task, [result(task, seed, out, arguments.minutes) for seed in arguments.seeds], out)
         for task in arguments.tasks
     ]
-    print("| Task | The rule, or random play | Gains | Mean | Costs | Seconds | Winners |")
-    print("|---" * 7 + "|")
+    print("| Task | The rule, or random play | Gains | Mean | Costs | Seconds | CPU-seconds | Winners |")
+    print("|---" * 8 + "|")
     print("\n".join(rows))
     if arguments.publish:
         publish(filter(Path.is_dir, out.iterdir()), "minutes.json")
