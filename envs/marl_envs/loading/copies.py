@@ -91,7 +91,7 @@ def _loaded(copies: Sequence[Copy]) -> dict[str, tuple[ModuleType, Copy]]:
     by_file = {str(copy.original): copy for copy in copies}
     by_name = {copy.module: copy for copy in reversed(copies)}
     found = {}
-    for name, module in list(sys.modules.items()):
+    for name, module in list(sys.modules.items()) if copies else ():
         file = vars(module).get("__file__") if type(module) is ModuleType else None
         copy = by_file.get(str(file)) or by_name.get(name)
         if copy and file and name not in ("__main__", "__mp_main__") and is_own(file):
