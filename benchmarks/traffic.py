@@ -35,7 +35,7 @@ SETTINGS = ["eval_every=5400", "eval_episodes=1", *(f"env_args.{k}={v}" for k, v
 EPISODE_STEPS = 720  # an hour, in decisions of 5 s
 HALTING_SPEED = 0.1  # m/s, as in SUMO
 REACHES = (0, 25, 50, 100, 200)
-BEST_REACH = 50  # on cologne3, by --tune
+BEST_REACH = 50  # on cologne3 and cologne8, by --tune
 
 
 def max_pressure(env, observations, reach):
@@ -113,9 +113,9 @@ def row(name, found):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("network", nargs="?", default="cologne3", help="One of sumo-rl's RESCO networks.")
+    parser.add_argument("network", nargs="?", default="cologne8", help="One of sumo-rl's RESCO networks.")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
-    parser.add_argument("--training-episodes", type=int, default=30)
+    parser.add_argument("--training-episodes", type=int, default=60)
     parser.add_argument("--episodes", type=int, default=8, help="The fresh episodes that are scored.")
     parser.add_argument("--out", type=Path, default=Path("runs/traffic"))
     parser.add_argument("--tune", action="store_true")
