@@ -111,6 +111,21 @@ def test_an_absent_agent_neither_acts_nor_earns_and_its_value_bootstraps(importe
     assert data["legal"][0, 3, 1].tolist() == [True, False] and not data["obs"][0, 3, 1].any()
 
 
+@pytest.mark.parametrize("agents", [4, 6, 20])
+def test_agents_that_are_polled_in_turn_without_a_rest_share_their_steps(imported, agents):
+    late = np.random.default_rng(0).random((8, agents))
+    rows = [f"{60 * (t + n / agents) + 2 * late[t, n]},m{n},{t},{t % 2},1" for t, n in np.ndindex(8, agents)]
+    data = imported(table(*rows))
+    assert data["acting"].all() and data["obs"][0, :, :, 0].tolist() == [[t] * agents for t in range(8)]
+
+
+def test_a_mark_for_a_missing_value_is_no_word_where_a_blank_may_stand(imported):
+    rows = ["0,a,low,heat,1", "1,a,high,cool,1", "2,a,low,NA,NA", "3,a,NA,NA,NA"]
+    data = imported(table(*rows))
+    assert_same_arrays(data, imported(table(*rows).replace("NA", "")))
+    assert "NA" not in data["summary"]
+
+
 def test_irregular_steps_keep_their_durations(imported):
     data = imported(
         table(*(f"{t},a,1,{t % 2},1" for t in (0, 3, 4, 9, 11, 18, 900, 902, 903, 907, 912, 918)))

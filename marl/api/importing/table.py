@@ -105,7 +105,7 @@ class Table:
         is_empty = self.is_empty(column)
         if 2 * np.isfinite(numbers).sum() >= (~is_empty).sum():
             return numbers, []
-        names = self.names(column, may_be_empty)
+        names = np.where(is_empty & may_be_empty, "", self.names(column, may_be_empty))
         words = sorted(set(names[~self.bad]) - {""} or set(names))
         if len(words) > _MOST_LABELS or all(re.match(r"\W*\d", word) for word in words):
             raise InputError(

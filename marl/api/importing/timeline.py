@@ -10,6 +10,7 @@ from marl.api.importing.spans import Span
 
 _JITTER = 0.1  # of the usual interval, by which a regular clock may be off
 _NEXT_STEP = 0.75  # of that interval: a row this much later than a step's first belongs to the next step
+_REST = 0.35  # of that interval: so long a time without any row sets two steps apart
 _REGULAR_GAP = 1.5  # times that interval
 _IRREGULAR_GAP = 10.0  # times the interval that nine in ten stay below
 _LONGEST_PIECE = 500  # steps, where the table has no episodes of its own
@@ -75,14 +76,21 @@ def timeline(episodes: np.ndarray, times: np.ndarray, agents: np.ndarray) -> Tim
     multiples = intervals / usual
     is_regular = bool(np.mean((np.abs(multiples - 1) <= _JITTER) | (multiples > 2 - _JITTER)) >= 0.95)
 
+    previous = np.full(len(times), -np.inf)  # the time of the agent's row before
+    previous[by_agent[1:][is_same]] = times[by_agent[:-1][is_same]]
+
     order = np.lexsort((times, episodes))
     times = times[order]
     begins_episode = np.append(True, np.diff(episodes[order]) != 0)
     begins = begins_episode | np.append(True, np.diff(times) > 0)
     if is_regular:  # agents are often polled one after another, so their clocks need not agree
+        rests = begins_episode | np.append(True, np.diff(times) > _REST * usual)
+        never_rests = 2 * rests.sum() < np.bincount(agents).max()  # so a step lasts until an agent recurs
         began = -np.inf
         for row in np.flatnonzero(begins).tolist():
-            begins[row] = begins_episode[row] or times[row] - began >= _NEXT_STEP * usual
+            is_awaited = never_rests and previous[order[row]] < began
+            wait = 1 + _JITTER if is_awaited else _NEXT_STEP
+            begins[row] = begins_episode[row] or times[row] - began >= wait * usual
             began = times[row] if begins[row] else began
     moment = np.empty(len(order), int)
     moment[order] = np.cumsum(begins) - 1
