@@ -208,14 +208,8 @@ def _way_to_act(trained: Trained, actor: Actor) -> list[Any]:
     source = trained.source
     kind = (source["settings"]["algo"], source["format_version"]) if isinstance(source, dict) else source.algo
     exploration = actor.explorer and (actor.epsilon, actor.explorer.settings)
-    return [
-        kind,
-        type(actor),
-        exploration,
-        trained.spec.to_json(),
-        trained.model.layouts,
-        trained.model.facts(),
-    ]
+    spec = replace(trained.spec, masks={})  # which a run adds to, so that they would differ on resuming
+    return [kind, type(actor), exploration, spec.to_json(), trained.model.layouts, trained.model.facts()]
 
 
 def _differs_in_frames_alone(trained: TeamSpec, seated: TeamSpec) -> bool:

@@ -1,6 +1,7 @@
 """Pools of partners and opponents: who is drawn, what each policy is shown, and resuming."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -112,7 +113,9 @@ def test_like_networks_share_a_guest_and_a_trace_and_act_exactly_as_they_would_a
 def test_members_that_act_in_other_ways_get_guests_of_their_own(other, guests):
     spec = one(stubs.Stub).spec
     usual = {"algo": "iql", "team_reward": "sum"}
-    own, past = ([Trained(make_config(**usual | keys), spec, Spy(spec))] for keys in ({}, other))
+    own = [Trained(make_config(**usual), spec, Spy(spec))]
+    resumed = replace(spec, masks={"agent_0": "sometimes"})  # a run records those that show only in training
+    past = [Trained(make_config(**usual | other), resumed, Spy(spec))]
     task = task_settings({}, {"env": f"{OTHERS}:Echo", "partners": ["self", "past"]})
     with open_env(env_config(task), 2) as env:
         fill(env.others, task, Sources(own, [past], lambda: 1), np.random.default_rng(0), sample=True)
