@@ -1,4 +1,4 @@
-"""A run's own copies of the runs and exports in its pools, so that it goes on whatever becomes of those.
+"""A run's own copies of the runs and exports in its pools and `baseline`, so that it goes on without those.
 
 The copies are in `pool/N/`. `run.json` has `pool`, which maps each name in the config to its copy.
 A rule is kept with the run's code.

@@ -42,7 +42,7 @@ def data_paths(settings: dict[str, Any]) -> list[str]:
     """List the files and folders, code aside, that a run reads. `settings` is from `absolute_paths`."""
     paths = list(settings.get("ray_files") or [])
     named = [(key, name) for key in _data_keys(settings) for name in paths_of(settings[key])]
-    for key, name in named + _stored_policies(settings):
+    for key, name in named + _stored_policies(settings, POOL_KEYS):
         path, checkpoint = located(name, FINAL)
         run = RunFolder(path)
         if not run.exists():
@@ -55,9 +55,9 @@ def data_paths(settings: dict[str, Any]) -> list[str]:
 
 
 def pool_sources(settings: dict[str, Any], kept: Collection[str] = ()) -> dict[str, tuple[Path, Checkpoint]]:
-    """Find each run and export in the pools that is not `kept` already, and refuse one that is missing."""
+    """Find each run and export in the pools or `baseline` that is not `kept`, and refuse a missing one."""
     sources: dict[str, tuple[Path, Checkpoint]] = {}
-    for key, name in _stored_policies(settings):
+    for key, name in _stored_policies(settings, (*POOL_KEYS, "baseline")):
         try:
             sources |= {} if name in kept else {name: found_policy(name)}
         except InputError as error:
@@ -74,8 +74,8 @@ def _data_keys(settings: dict[str, Any]) -> list[str]:
     return [key for key in keys if key != "baseline" or _is_stored(settings[key])]
 
 
-def _stored_policies(settings: dict[str, Any]) -> list[tuple[str, str]]:
-    return [(key, name) for key in POOL_KEYS for name in listed(settings.get(key)) if _is_stored(name)]
+def _stored_policies(settings: dict[str, Any], keys: Collection[str]) -> list[tuple[str, str]]:
+    return [(key, name) for key in keys for name in listed(settings.get(key)) if _is_stored(name)]
 
 
 def _is_stored(policy: str) -> bool:

@@ -21,7 +21,7 @@ from marl.evaluation.summary import Evaluation
 from marl.networks import weights
 from marl.runners.learning import Learning
 from marl.store.folder import RunFolder
-from marl.store.pool import with_own_policies
+from marl.store.pool import kept_policies, with_own_policies
 from marl.streams import stream
 from marl.training.held_out import departures
 from marl_envs.metrics import SUMMED, WHEN_REPORTED, is_flag
@@ -80,11 +80,12 @@ class Scorer:
         """Play the baseline in the run's evaluation env."""
         config = with_own_policies(self._config, self._folder)
         assert config.baseline
+        baseline = kept_policies(self._folder).get(config.baseline, config.baseline)
         copies = min(len(seeds), MOST_ENVS)
         side_by_side = (
             config.from_baseline == "correction" and not config.isolate_envs
         )  # as training plays that rule
-        with opened(config.baseline, copies, config.seed, host=config, together=side_by_side) as both:
+        with opened(baseline, copies, config.seed, host=config, together=side_by_side) as both:
             return play(*both, seeds, self._each_step)
 
     def row(self, result: Evaluation, earlier: list[Row]) -> Row:
