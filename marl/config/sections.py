@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
@@ -55,6 +55,11 @@ class ObservationScaling(Scaling):
 
 class Epsilon(Schedule):
     """The probability of a uniformly random legal action."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_number_is_constant(cls, given: Any) -> Any:
+        return {"shape": "constant", "start": given} if type(given) in (int, float) else given
 
     @model_validator(mode="after")
     def _is_a_probability(self) -> Self:

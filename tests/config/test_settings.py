@@ -63,7 +63,8 @@ def test_flags_reach_numbered_keys(from_file):
         ("algo: qmix\nsteps: 1.5", "line 2: steps: .*integer"),
         ("algo: qmix\nlr: nan", "line 2: lr: .*finite"),
         ("algo: qmix\ngamma: 1.5", "line 2: gamma: .*less than or equal to 1"),
-        ("algo: qmix\nepsilon: 0.1", "group of settings.*epsilon.start"),
+        ("algo: qmix\ntarget: 200", "group of settings.*target.every"),
+        ("algo: qmix\nepsilon: 2", "probability"),
         ("algo: qmix\nepsilon: {start: 2}", "probability"),
         ("algo: qmix\nepsilon: {end: 0}\nepsilon.end: 1", "line 3: 'epsilon.end' is given twice"),
         ("algo: qmix\nn_step: 3\ntd_lambda: 0.5", "two kinds of target"),
@@ -169,3 +170,4 @@ def test_a_constant_schedule_refuses_an_end_and_its_own_config_loads(from_file):
         from_file("algo: qmix\nepsilon: {shape: constant, end: 0.05}")
     config = from_file("algo: qmix\nepsilon: {shape: constant, start: 0.2}")
     assert from_file(yaml_file.dump(config.model_dump(mode="json"))).epsilon.at(99, 100) == 0.2
+    assert from_file("algo: qmix\nepsilon: 0.2").epsilon == config.epsilon
