@@ -270,7 +270,8 @@ class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
         if "lr_schedule" not in given and not self.dataset:
             wait = config.critic_head_start or 0
             points = {0: 1.0, max(wait - 1, 0): 1.0, wait: 0.0, wait + tenth: _WARM_RATE}
-            points.setdefault(max(self.steps, wait + tenth + 1), 0.0)
+            if not self.planned_steps:  # a timed run plans the fall once it knows its speed
+                points.setdefault(max(self.steps, wait + tenth + 1), 0.0)
             config = config.replaced(lr_schedule=Schedule(shape="piecewise", points=list(points.items())))
         return config
 

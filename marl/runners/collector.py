@@ -36,12 +36,12 @@ def exploring_agent(
     """
     rng = stream(config.seed, "exploration", *owner)
     power = config.epsilon_power(owner[0]) if owner else 1.0
-    explorer = Explorer(spec, config.epsilon, config.exploration, num_envs, config.steps, rng, power)
+    explorer = Explorer(spec, config.epsilon, config.exploration, num_envs, config.horizon, rng, power)
     return TeamAgent(build_actor(config, spec, usual, model, explorer), num_envs, rng.spawn(1)[0])
 
 
 def collection_metrics(config: Config, step: int, episodes: int) -> dict[str, float]:
-    exploring = {"epsilon": config.epsilon.at(step, config.steps)} if config.epsilon.peak else {}
+    exploring = {"epsilon": config.epsilon.at(step, config.horizon)} if config.epsilon.peak else {}
     return {"episodes": episodes, **exploring}
 
 

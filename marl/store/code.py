@@ -12,6 +12,7 @@ import logging
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -161,7 +162,7 @@ def run_code(owner: str | Path, config: Any, keys: Iterable[str] = ALL_KEYS) -> 
     keys = list(keys)
     for key, name in code_names(config, keys).items():
         if not is_private(name):
-            log.info(f"Importing {key} {name}, which {owner} names.")
+            _say_once(f"Importing {key} {name}, which {owner} names.")
     folder = RunFolder(owner)
     if not folder.exists():
         yield
@@ -174,6 +175,11 @@ def run_code(owner: str | Path, config: Any, keys: Iterable[str] = ALL_KEYS) -> 
                 f"{copy.path.relative_to(folder.path.absolute())}."
             )
         yield
+
+
+@cache
+def _say_once(text: str) -> None:
+    log.info(text)
 
 
 @contextmanager

@@ -25,7 +25,7 @@ from marl.training.signals import Stopped, StopRequest
 log = logging.getLogger("marl")
 
 _MOST_ENTRANTS = 4
-_SHORTEST_HEAT = 30.0  # seconds, of which starting can take half
+_SHORTEST_HEAT = 20.0  # seconds
 
 
 def plan_heats(recipes: int, seconds: float) -> tuple[int, int, float]:
@@ -51,7 +51,10 @@ def race(
     with closing(Workers(objects)) as workers, StopRequest() as stop, ProgressView(False) as view:
 
         def launch(arguments: dict[str, Any], output: Path) -> Job:
-            timed = arguments | {"watch": Deadline(seconds, arguments["settings"]["steps"])}
+            # A worker's first entrant also waits for TensorFlow to load, so starting does not count.
+            timed = arguments | {
+                "watch": Deadline(seconds, arguments["settings"]["steps"], counts_start=False)
+            }
             return workers.start("train", timed, output, runtime_of(arguments["settings"]))
 
         scheduler = Scheduler(folder, jobs, launch, view, stop)

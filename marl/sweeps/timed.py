@@ -42,7 +42,7 @@ SectionT = TypeVar("SectionT", bound=Section)
 
 _TRACK = "race"  # a folder in the run's, while the race lasts
 _MOST_MINUTES = 1_000_000
-_RACE = 0.3  # of the time
+_RACE = 0.2  # of the time, besides starting each entrant
 _FIRST_LEG = 0.3  # of the time that is left; it measures the speed, at a constant learning rate
 _LATER_LEG = 0.7
 _LAST_LEG = 0.2  # of all the time: once less is left, the plan stands
@@ -104,7 +104,7 @@ def start(
     else:
         if config.algo == AUTO:
             log.info(f"Chose {name}.{' There is no time to race others.' * (len(entrants) > 1)}")
-        leg = Deadline(_FIRST_LEG * (end - time.monotonic()), favourite["steps"])
+        leg = _first_deadline(end, favourite["steps"])
         first = Document(favourite, document.places)
         folder = RunFolder(runs.start(first, out, progress, [*callbacks, leg], given=document).path)
     folder.note(minutes=minutes)
@@ -217,9 +217,14 @@ def _first_leg(folder: RunFolder, end: float, progress: bool, callbacks: list[Ca
     """Go on with a run whose end is not yet planned, for long enough to measure its speed."""
     with folder.locked():
         _replan(folder, _step(folder), None)
-    leg = Deadline(_FIRST_LEG * (end - time.monotonic()), folder.config().steps)
+    leg = _first_deadline(end, folder.config().steps)
     runs.resume(folder.path, progress=progress, callbacks=[*callbacks, leg])
     return leg
+
+
+def _first_deadline(end: float, steps: int) -> Deadline:
+    left = end - time.monotonic()
+    return Deadline(_FIRST_LEG * left, steps, budget=left)
 
 
 def _finish(
@@ -264,8 +269,11 @@ def _replan(folder: RunFolder, step: int, end: int | None) -> None:
     size = config.round_steps
     end = max(end // size, step // size + 1) * size
     rate = config.lr_schedule
-    earlier = rate.points or [(0, rate.start), (config.steps, 0.0)]
-    points = {at: value for at, value in earlier if at < step or (at < end and value > rate.at(step, end))}
+    earlier = rate.points or [(0, rate.start)]
+    points = {at: value for at, value in earlier if at < step}
+    warm_up = {at: value for at, value in earlier if at > step and (at, value) != (config.steps, 0)}
+    if all(at < end for at in warm_up):
+        points |= warm_up
     points |= {step: rate.at(step, config.steps), end: 0.0}
     gap = max(end // size // 8, 1) * size
     changes = {

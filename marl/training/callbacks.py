@@ -11,6 +11,8 @@ from marl.errors import InputError
 
 Callback = Callable[[dict[str, float]], object]
 
+_PATIENCE = 3.3  # times its seconds, for which a deadline waits for the first update
+
 
 class Watcher:
     """A callback of our own that ignores the rows, and acts between rounds. It may raise `Stopped` there."""
@@ -25,6 +27,10 @@ class Watcher:
 class Deadline:
     """Pauses a run between rounds, after `seconds` from now or before it reaches `steps`, and times it.
 
+    Args:
+        budget: The seconds that the whole run has left, if its steps are only a guess.
+        counts_start: Whether the time up to the first update is part of `seconds`.
+
     Attributes:
         is_over: Whether it has paused the run.
         start_seconds: How long the run took to get going.
@@ -32,10 +38,14 @@ class Deadline:
         evaluation_seconds: How long the evaluation at the pause took.
     """
 
-    def __init__(self, seconds: float, steps: float) -> None:
+    def __init__(
+        self, seconds: float, steps: float, budget: float | None = None, counts_start: bool = True
+    ) -> None:
         self._began = time.time()  # it may be sent to another process
         self._seconds = seconds
         self._steps = steps
+        self._budget = budget
+        self._counts_start = counts_start
         self._first_updates: int | None = None
         self._is_traced = False
         self._mark = 0.0, 0  # the time and the step from which the speed counts
@@ -44,6 +54,10 @@ class Deadline:
         self.start_seconds = 0.0
         self.speed = 0.0
         self.evaluation_seconds = 0.0
+
+    def seconds_left(self) -> float | None:
+        """Give what is left of the `budget`, if there is one."""
+        return None if self._budget is None else max(self._began + self._budget - time.time(), 0.0)
 
     def pauses(self, step: int, round_steps: int, updates: int) -> bool:
         """Tell whether the run is to pause at `step`, before its next round."""
@@ -56,10 +70,13 @@ class Deadline:
         since, first = self._mark
         if step > first:
             self.speed = (step - first) / max(now - since, 1e-6)
-        is_late = self._is_traced and step > first and now > self._began + self._seconds
+        allowed = self._seconds if self._is_traced else _PATIENCE * self._seconds
+        is_late = step > first and now > self._began + allowed
         if not self._is_traced and updates > self._first_updates:  # which was slow, so count from here
             self._is_traced = True
             self._mark = now, step
+            if not self._counts_start:
+                self._began = now
         self.is_over = is_late or step + round_steps >= self._steps
         self._paused_at = now
         return self.is_over

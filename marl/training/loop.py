@@ -235,6 +235,7 @@ class Training:
         config = self._config
         runner = self._runner
         progress = RunProgress(self.step, config.steps, self._metric, config.limits)
+        deadline = next((each for each in self._callbacks if isinstance(each, Deadline)), None)
         last_step = None
         while True:
             row = {}
@@ -246,7 +247,8 @@ class Training:
             if self._due("checkpoint", config.checkpoint_every) or overdue or self._at_end:
                 self.checkpoint()
             owed = self._learning.owed(self.step) if self.step == last_step else 0
-            view.show([progress.bar(self.step, row, owed)], is_news="eval_return_mean" in row)
+            seconds_left = deadline.seconds_left() if deadline else None
+            view.show([progress.bar(self.step, row, owed, seconds_left)], is_news="eval_return_mean" in row)
             last_step = self.step
             if self._at_end:
                 return
@@ -254,8 +256,8 @@ class Training:
             for callback in self._callbacks:
                 if isinstance(callback, Watcher):
                     callback.between_rounds()
-                if isinstance(callback, Deadline):
-                    self._is_paused = callback.pauses(self.step, config.round_steps, self._learning.updates)
+            if deadline:
+                self._is_paused = deadline.pauses(self.step, config.round_steps, self._learning.updates)
             if self._is_paused:
                 self._ending = True
                 continue

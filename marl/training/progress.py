@@ -78,8 +78,11 @@ class RunProgress:
         self._scores = ""
         self._goals = ""  # of the latest evaluation
 
-    def bar(self, step: int, row: dict[str, float], owed: int = 0) -> Bar:
-        """Describe the progress at `step`, given its `row` of metrics, if any, and the `owed` updates."""
+    def bar(self, step: int, row: dict[str, float], owed: int = 0, seconds_left: float | None = None) -> Bar:
+        """Describe the progress at `step`, given its `row` of metrics, if any, and the `owed` updates.
+
+        With `seconds_left`, it is measured in time, and the total is not shown.
+        """
         if "eval_return_mean" in row:
             self._scores = f"  greedy {evaluation_text(self._metric, row)}"
             self._goals = "".join(f", {text}" for text in goal_texts(row, self._limits))
@@ -90,9 +93,17 @@ class RunProgress:
             self._scores += f"  last greedy:{self._goals[1:]}" if self._goals else ""
         elif "loss" in row and "return" not in self._scores:
             self._scores = f"  loss {row['loss']:.4g}"
-        rate = (step - self._start) / max(time.monotonic() - self._began, 1e-9)
-        left = timedelta(seconds=round((self._total - step) / rate)) if rate else "?"
-        text = f"{step:,}/{self._total:,} steps  {rate:,.0f} steps/s  {left} left{self._scores}"
+        seconds = max(time.monotonic() - self._began, 1e-9)
+        rate = (step - self._start) / seconds
+        if seconds_left is None:
+            done, total = step, self._total
+            steps = f"{step:,}/{total:,}"
+            left = timedelta(seconds=round((total - step) / rate)) if rate else "?"
+        else:
+            done, total = round(seconds), round(seconds + seconds_left)
+            steps = f"{step:,}"
+            left = timedelta(seconds=round(seconds_left))
+        text = f"{steps} steps  {rate:,.0f} steps/s  {left} left{self._scores}"
         if owed:
             text += f"  {owed:,} updates to catch up on"
-        return Bar(step, self._total, text)
+        return Bar(done, total, text)

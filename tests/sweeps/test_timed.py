@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import marl
+from marl.agents import Actor
 from marl.api.names import named
 from marl.config.sources import override, read_config
 from marl.config.yaml_file import Document
@@ -18,6 +19,7 @@ from marl.training.recipes import Recipe
 from tests.tasks import Copy
 
 ENV = {"env": "games/two_step", "num_envs": 2, "rollout_steps": 10, "progress": False}
+GREEDY = "eval_return_mean"
 
 
 @pytest.fixture
@@ -39,6 +41,13 @@ def clock(monkeypatch):
     return clock
 
 
+class Fading(Actor):
+    def explore(self, scores, legal, rng):
+        first = legal.argmax(-1)
+        last = legal.cumsum(-1).argmax(-1)
+        return np.where(rng.random(first.shape) < self.progress, first, last)
+
+
 def assert_repeats(run, out):
     again = marl.train(run.path / "config.yaml", out=out, progress=False)
     folder = RunFolder(run.path)
@@ -49,10 +58,41 @@ def assert_repeats(run, out):
 
 
 def test_a_timed_run_keeps_its_time_as_the_speed_changes_and_its_config_repeats_it(clock, tmp_path):
-    run = marl.train(algo="linear", minutes=3, priorities={"alpha": 0.5}, out=tmp_path / "run", **ENV)
+    follow_progress = {"priorities": {"alpha": 0.5}, "actor": Fading}
+    run = marl.train(algo="linear", minutes=3, out=tmp_path / "run", **follow_progress | ENV)
     assert clock.now == pytest.approx(180, rel=0.05)
     assert [row["lr"] for row in run.metrics() if "lr" in row][-1] == 0
     assert_repeats(run, tmp_path / "again")
+
+
+def test_a_warm_start_keeps_its_rate_where_the_guess_of_its_steps_was_low(clock, tmp_path, monkeypatch):
+    source = marl.train(algo="linear", steps=20, out=tmp_path / "source", **ENV)
+    monkeypatch.setattr(Recipe, "seconds_a_step", lambda *_: 0.9)
+    run = marl.train(algo="linear", minutes=3, init_from=source.path, out=tmp_path / "run", **ENV)
+    config = RunFolder(run.path).config()
+    assert config.steps > 5 * config.planned_steps
+    halfway = config.lr_schedule.at(config.steps / 2, config.steps)
+    assert halfway > 0.4 * config.lr_schedule.at(config.planned_steps / 5, config.steps) > 0
+
+
+def test_a_callback_stops_a_timed_run_at_the_evaluation_of_a_pause(clock, tmp_path):
+    run = marl.train(algo="linear", minutes=3, out=tmp_path, callbacks=[lambda row: GREEDY in row], **ENV)
+    assert sum(GREEDY in row for row in run.metrics()) == 2
+
+
+def test_a_long_warm_up_does_not_overrun_the_time(clock, tmp_path, monkeypatch):
+    monkeypatch.setattr(Recipe, "seconds_a_step", lambda *_: 0.01)
+    marl.train(algo="linear", minutes=1, warmup_steps=2000, out=tmp_path, **ENV)
+    assert clock.now == pytest.approx(60, rel=0.1)
+
+
+def test_progress_shows_no_guess_and_the_env_is_named_once(clock, tmp_path, monkeypatch, capsys, caplog):
+    caplog.set_level("INFO", "marl")
+    monkeypatch.setattr(Recipe, "seconds_a_step", lambda *_: 0.001)
+    marl.train(algo="linear", minutes=3, out=tmp_path, **ENV | {"env": "tests.tasks:Copy", "progress": True})
+    shown = capsys.readouterr().err
+    assert "0:02:58 left" in shown and f"/{RunFolder(tmp_path).config().planned_steps:,}" not in shown
+    assert shown.count("Resuming") > 1 and caplog.text.count("Importing env") == 1
 
 
 @pytest.mark.usefixtures("inline")
