@@ -366,6 +366,6 @@ class LearningSettings(Section):
     reward: Scaling = Scaling(standardise=True)
     """Preprocessing of the rewards learnt from: scale, then clip, then standardise."""
     epsilon: Epsilon = Epsilon(start=0.0, end=0.0)
-    """The probability of a random legal action. By default it falls over the first 15% of the run."""
+    """The chance of a random legal action. A number is constant; the default falls over 15% of the run."""
     exploration: Exploration = Exploration()
     """Other kinds of exploration."""

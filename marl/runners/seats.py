@@ -142,7 +142,7 @@ class Pool:
     def _seated(self, rows: np.ndarray) -> Iterator[tuple[Guest, np.ndarray]]:
         """Yield each guest that sits in any of the envs `rows`, with those envs."""
         sits = self._sits.take(rows, axis=1) > 0
-        for i in sits.any(axis=1).nonzero()[0].tolist():
+        for i in np.flatnonzero(sits.any(axis=1)).tolist():
             yield self._guests[i], rows[sits[i]]
 
     def _draw(self, env: SeatedEnvs, rows: np.ndarray) -> None:

@@ -82,6 +82,7 @@ class Training:
         self._evaluations: list[dict[str, float]] = []
         self._has_cautioned = False  # of a cost that nothing limits
         self._callbacks: list[Callback] = []
+        self._deadline: Deadline | None = None
         self._ending = False  # a callback has asked to stop; checkpoints keep this, so a kill cannot undo it
         self._is_paused = False  # by a `Deadline`, so the run will go on and has no verdict yet
         self._seconds = self._logged_seconds = 0.0
@@ -142,6 +143,7 @@ class Training:
             ProgressView(progress) as view,
         ):
             self._callbacks = [*loggers, *callbacks]
+            self._deadline = next((each for each in callbacks if isinstance(each, Deadline)), None)
             self._zero = time.monotonic() - self._seconds
             self._saved_at = time.monotonic()
             try:
@@ -235,7 +237,7 @@ class Training:
         config = self._config
         runner = self._runner
         progress = RunProgress(self.step, config.steps, self._metric, config.limits)
-        deadline = next((each for each in self._callbacks if isinstance(each, Deadline)), None)
+        deadline = self._deadline
         last_step = None
         while True:
             row = {}
@@ -289,7 +291,10 @@ class Training:
             self._has_cautioned = True
             log.warning(" ".join(caution))
         # An untrained policy's evaluation is too early to stop at.
-        self._ending |= ask_to_stop(self._callbacks, row) and self.step > 0
+        if ask_to_stop(self._callbacks, row) and self.step > 0:
+            self._ending = True
+            if self._deadline:  # a stop at a pause ends the run for good
+                self._is_paused = self._deadline.is_over = False
         return row
 
     def _row(self) -> dict[str, float]:

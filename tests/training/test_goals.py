@@ -177,14 +177,17 @@ def test_a_rule_is_scored_in_one_copy_of_an_env_whose_copies_disturb_each_other(
 
 
 @pytest.mark.usefixtures("linear")
-def test_a_run_goes_on_without_the_run_that_is_its_baseline(tmp_path, linear):
+def test_a_run_goes_on_without_the_run_that_is_its_baseline(tmp_path):
     old = train(tmp_path / "old", LINEAR, steps=20)
     run = train(tmp_path / "run", LINEAR, steps=20, baseline=old.path, eval_episodes=2)
     shutil.rmtree(old.path)
-    rows = resume(run, steps=40).metrics()
-    assert rows[-1]["baseline_return_mean"] == rows[1]["baseline_return_mean"] and run.verdict.against
+    before = run.metrics()[-1]
+    after = resume(run, steps=40).metrics()[-1]
+    assert after["step"] > before["step"] and run.verdict.against
+    assert after["baseline_return_mean"] == before["baseline_return_mean"]
 
 
+@pytest.mark.usefixtures("linear")
 def test_a_cost_that_nothing_limits_is_pointed_out_and_a_worse_run_is_told_what_to_try(tmp_path, capsys):
     settings = {"env": plants.Loads, "baseline": lambda observation: 1, "from_baseline": "no", "lr": 0.0}
     print_outcome(train(tmp_path, LINEAR | settings))
