@@ -87,9 +87,14 @@ class Updater:
         size = len(batch["mask"]) // len(rates)
         if not self.state.iterations.numpy():
             self.observe_first(batch)
-        update = self._update(self._fixed_size(batch, size))
+        inputs = batch | self.moment(progress) | {"rates": np.array(rates, np.float32)}
         with naming(config.own_code, "while learning"):
-            outputs = update(batch | self.moment(progress) | {"rates": np.array(rates, np.float32)})
+            try:
+                outputs = self._update(self._fixed_size(batch, size))(inputs)
+            except tf.errors.CancelledError:
+                # One shard failed, and that cancelled another. On one thread, the cause comes first.
+                self.compiled(self.update_graph, single=True)(inputs)
+                raise
         errors = outputs.pop("errors")
         first_fault = int(outputs.pop(FIRST_FAULT))
         try:

@@ -77,6 +77,16 @@ def test_a_failure_while_learning_names_the_network(kind, settings, words):
         updater.update(random_batch(updater.learner, [2, 2]), [0.1], 1.0)
 
 
+def test_a_cancelled_shard_does_not_hide_why_another_failed():
+    def cancelled(inputs):
+        raise tf.errors.CancelledError(None, None, "Function was cancelled before it was started")
+
+    updater = checked(algo="iql", network=OutOfRange, core="none", batch_splits=2)
+    updater._update = lambda size: cancelled
+    with pytest.raises(marl.RunError, match="5 is not in"):
+        updater.update(random_batch(updater.learner, [2, 2]), [0.1], 1.0)
+
+
 def test_a_branch_is_never_put_into_shards_where_it_could_wait_for_ever():
     assert checked(algo="iql", network=Fails, core="none", batch_splits=2).state.backend.splits == 1
 
