@@ -30,6 +30,7 @@ from marl_envs.spec import Arrays, Layout
 
 _RESUMABLE = 3  # checkpoints, with `keep_checkpoints: all`
 _XLA_MOST_ROWS = 512  # in a minibatch, over all agents. Beyond that, the cost of each op matters little.
+_XLA_WIDEST = 128  # at twice this width, the C kernels are faster
 _XLA_LEAST_UPDATES = 20_000
 Defaults = dict[str, Any]  # values by dotted key
 _RULES_EPSILON = 0.2  # at the start of a run that begins as its baseline
@@ -216,8 +217,8 @@ class Config(LearningSettings, NetworkSettings, TaskSettings, RunSettings):
         A user's code is left out, since XLA cannot run all that TensorFlow can.
         """
         is_usual = self.network == "default" and self.sharing == "all" and self.batch_splits == 1
-        has_images = team.state_images or team.obs_images
-        if not (self.suits_xla and is_usual) or self.own_code or self.eager or has_images:
+        is_large = team.state_images or team.obs_images or max(self.widths, default=0) > _XLA_WIDEST
+        if not (self.suits_xla and is_usual) or self.own_code or self.eager or is_large:
             return False
         plan = self.epoch_plan
         if plan and plan.by_step:

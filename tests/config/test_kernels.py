@@ -21,6 +21,7 @@ SAC = {"algo": "sac", "steps_per_update": 2, "steps": 40_000}
         (SAC | {"eager": True}, "native"),
         (SAC | {"critic": "mine.py:Critic"}, "native"),
         (SAC | {"kernels": "native"}, "native"),
+        (SAC | {"hidden_size": 256}, "native"),
         (PPO | {"steps": 256_000}, "xla"),
         (PPO | {"steps": 250_000}, "native"),
         ({"algo": "dqn", "steps": 400_000}, "xla"),
