@@ -129,6 +129,14 @@ def test_a_sweep_names_the_runs_that_never_started(tmp_path):
     ]
 
 
+def test_a_single_run_beside_a_sweep_lacks_none_of_its_seeds(tmp_path):
+    make_run(tmp_path / "sweep" / "one", seed=1)
+    make_plan(tmp_path / "sweep", [("one", 1, {"algo": "qmix", "env": "a", "steps": 1000})])
+    make_run(tmp_path / "mine", algo="vdn", seed=7)
+    (task,) = tasks_in(tmp_path)
+    assert [group.expected for group in task.groups] == [{1}, {7}]
+
+
 def test_a_run_given_twice_is_one_seed(tmp_path):
     run = make_run(tmp_path / "runs" / "one", [1, 2])
     shutil.copytree(run, tmp_path / "copy")

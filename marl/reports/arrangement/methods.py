@@ -25,14 +25,13 @@ def group_by_method(records: list[Record]) -> list[Group]:
             configs = {record.config_name for record in alike} - {""}
             parts = split(alike, lambda record: record.config_name) if len(configs) > 1 else [alike]
             groups += [Group(_distinct(part)) for part in parts]
-    ours = [record for record in records if not record.origin]
+    unplanned = [record for record in records if not (record.origin or record.planned)]
     for group in groups:
         if group.origin:
             _mark_short_seeds(group.records)
-        # A plan says which seeds a method should have. Without one, our other methods' seeds do.
-        group.expected = {
-            record.seed for record in (group.records if group.planned or group.origin else ours)
-        }
+        # A sweep says which seeds a method should have. Otherwise, the other runs outside a sweep do.
+        others = [] if group.planned or group.origin else unplanned
+        group.expected = {record.seed for record in (*group.records, *others)}
     return groups
 
 
