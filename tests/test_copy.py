@@ -10,6 +10,7 @@ import pytest
 import marl
 from marl import InputError
 from marl.algorithms import ALGORITHMS
+from marl.api.copies import copy_examples
 from marl.copying.method import SHARED
 from marl.parts import MIXERS, NETWORKS
 from tests.methods import few_updates
@@ -115,3 +116,11 @@ def test_a_refusal_writes_nothing(name, out, mixer, message, tmp_path):
     with pytest.raises(InputError, match=message):
         marl.copy(name, tmp_path / out, mixer=mixer)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"kept.py": "kept"}
+
+
+def test_the_examples_are_copied_whole_and_overwrite_nothing(tmp_path):
+    copy_examples(tmp_path)
+    for name in ("examples/plants/chargers.py", "examples/maven.yaml", "benchmarks/curves.json"):
+        assert (tmp_path / name).read_bytes() == (ROOT / name).read_bytes()
+    with pytest.raises(InputError, match="never overwritten"):
+        copy_examples(tmp_path)

@@ -1,15 +1,17 @@
-"""Write a built-in algorithm, network, mixer or actor out as a file to edit."""
+"""Write a built-in algorithm, network, mixer or actor out as a file to edit, or write the examples."""
 
 from __future__ import annotations
 
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from marl.algorithms import ALGORITHMS
+from marl.config.sources import shipped_path
 from marl.copying.method import method_file
 from marl.copying.source import definition_file, text_of
 from marl.errors import InputError
-from marl.files import atomic, new_path
+from marl.files import atomic, new_path, write_error
 from marl.parts import MIXERS, NETWORKS
 from marl_envs.errors import nearest
 
@@ -71,3 +73,17 @@ def copy(name: str, out: str | Path, *, mixer: bool = False) -> Copy:
     with atomic(path, new=True) as temporary:
         temporary.write_text(text, encoding="utf-8")
     return Copy(path, key, f"{path}:{class_name}", algo)
+
+
+def copy_examples(out: str | Path) -> Path:
+    """Write the examples and the benchmark's curves into a new folder, laid out as in a clone."""
+    folder = new_path(out, "--out", folder=True)
+    curves = "benchmarks/curves.json"
+    try:
+        caches = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(shipped_path("examples"), folder / "examples", ignore=caches)
+        (folder / curves).parent.mkdir()
+        shutil.copyfile(shipped_path(curves), folder / curves)
+    except OSError as error:
+        raise write_error(folder, error) from error
+    return folder

@@ -77,8 +77,9 @@ def _fact_rows(facts: dict[str, Any]) -> list[Row]:
     if facts["tied_by"] is None:
         return []
     size = facts["memory_size"]
-    rows = [("recurrent", "yes" if size else "no", f"an agent carries {size} numbers")]
+    state = f"an agent keeps {size} numbers between steps" if size else "it keeps no state between steps"
+    rows = [("recurrent", "yes" if size else "no", state)]
     for what, tie in facts["tied_by"].items():
-        detail = f"`{tie}` ties an export to their number" if tie else "an export takes any number of them"
+        detail = f"`{tie}` fixes an export's number of {what}" if tie else "an export takes any number"
         rows.append((f"any {what}", "no" if tie else "yes", detail))
     return rows

@@ -103,7 +103,7 @@ def verdict_lines(final: Final, settings: dict[str, Any], run: str) -> list[str]
         if cost.get("met") and bound and cost.get("high", bound) > bound:
             notes.append(f"{final.episodes} episodes are too few to be sure of that")
         notes += [f"the baseline's is {number_text(theirs['mean'])}"] if theirs else []
-        lines.append(f"Its {name} is {number_text(cost['mean'])} ({'; '.join(notes)}).")
+        lines.append(f"Its mean {name} is {number_text(cost['mean'])} ({'; '.join(notes)}).")
     if not against:
         return lines
     gain, low, high = (number_text(x, 3, "+") for x in (against["gain"], *against["interval"]))

@@ -22,13 +22,14 @@ log = logging.getLogger("marl")
 _PACKAGE = Path(__file__).resolve().parents[1]
 
 
-def shipped_configs(subfolder: str = "") -> dict[str, Path]:
-    """Find the shipped configs, or those in the `subfolder` "sweeps", by name.
+def shipped_path(name: str) -> Path:
+    """Find a shipped file or folder. A wheel holds it inside the package, and a checkout beside it."""
+    return _PACKAGE / name if (_PACKAGE / name).exists() else _PACKAGE.parent / name
 
-    A wheel holds them inside the package, and a checkout beside it.
-    """
-    folder = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
-    return {path.stem: path for path in sorted((folder / subfolder).glob("*.yaml"))}
+
+def shipped_configs(subfolder: str = "") -> dict[str, Path]:
+    """Find the shipped configs, or those in the `subfolder` "sweeps", by name."""
+    return {path.stem: path for path in sorted((shipped_path("configs") / subfolder).glob("*.yaml"))}
 
 
 def locate(source: str | Path, shipped: dict[str, Path], kind: str) -> Path:
