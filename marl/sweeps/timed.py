@@ -47,6 +47,9 @@ _FIRST_LEG = 0.3  # of the time that is left; it measures the speed, at a consta
 _LATER_LEG = 0.7
 _LAST_LEG = 0.2  # of all the time: once less is left, the plan stands
 _EVALUATION = 0.01  # of the time, for each one
+_FEWEST_EPISODES = 4  # in an evaluation
+_MOST_EPISODES = 100
+_USUAL_EPISODE = 200  # steps; a trained team may last longer than random play does
 _BATCHED_GAIN = 30  # by which a batched env's step gets cheaper among many copies
 _EXIT_SECONDS = 1.5  # to load the program, and to end it
 
@@ -171,10 +174,8 @@ def _entrants(config: Config, document: Document, seconds: float) -> dict[str, d
     recipes = [Recipe(config.algo, {}, "")]
     if config.algo == AUTO:
         recipes = auto.suitable(document, replace(seen.facts, steps=likely_steps(Recipe("ppo", {}, ""))))
-    episode_seconds = max(seen.seconds_a_step / (5 if spec.batched else 1), 1e-6) * (
-        spec.max_episode_steps or 200
-    )
-    shared: dict[str, Any] = {"eval_episodes": min(max(int(_EVALUATION * seconds / episode_seconds), 4), 100)}
+    affordable = _EVALUATION * seconds / max(seen.seconds_a_step / (5 if spec.batched else 1), 1e-6)
+    shared: dict[str, Any] = {"eval_episodes": _eval_episodes(config, spec.max_episode_steps, affordable)}
     shared |= {"seed": config.seed, "eval_every": 0, "checkpoint_every": 0}
     if not (config.init_from or (config.baseline and not is_controller(config.baseline))):  # which warm up
         shared["lr_schedule"] = {"shape": "constant"}
@@ -184,6 +185,14 @@ def _entrants(config: Config, document: Document, seconds: float) -> dict[str, d
         laid_out = replace(recipe, settings=recipe.settings | shared | steps)
         entrants[str(recipe)] = auto.beneath(document, laid_out).values
     return entrants
+
+
+def _eval_episodes(config: Config, limit: int | None, steps: float) -> int:
+    """Choose how many episodes an evaluation plays in about this many `steps`, under a time `limit`."""
+    length = limit or _USUAL_EPISODE
+    if not limit and steps / _FEWEST_EPISODES > length:
+        length = max(length, auto.episode_steps(config, most=int(steps / _FEWEST_EPISODES)))
+    return min(max(int(steps / length), _FEWEST_EPISODES), _MOST_EPISODES)
 
 
 def _winner(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any, Literal
 
 import numpy as np
@@ -94,6 +94,17 @@ def glance(config: Config) -> Glance:
         spec=spec, steps=config.steps, own_rewards=own, start=_start(config), has_limits=bool(config.limits)
     )
     return Glance(facts, seconds, {})
+
+
+def episode_steps(config: Config, most: int) -> int:
+    """Count the steps of one episode of random play, up to `most`."""
+    config = planning.with_absolute_paths(config)
+    with (
+        code.current_code(config, code.read_code(config)),
+        closing(random_steps(env_config(config), config.workers)) as moments,
+    ):
+        steps = (step for _, step in islice(moments, 1, most + 1))
+        return sum(1 for _ in takewhile(lambda step: step is not None, steps))
 
 
 def _start(config: Config) -> Literal["rule", "policy"] | None:

@@ -16,6 +16,7 @@ from marl.sweeps import timed
 from marl.sweeps.folder import SweepFolder
 from marl.training import auto, callbacks
 from marl.training.recipes import Recipe
+from tests.support import make_config
 from tests.tasks import Copy
 
 ENV = {"env": "games/two_step", "num_envs": 2, "rollout_steps": 10, "progress": False}
@@ -78,6 +79,12 @@ def test_a_warm_start_keeps_its_rate_where_the_guess_of_its_steps_was_low(clock,
 def test_a_callback_stops_a_timed_run_at_the_evaluation_of_a_pause(clock, tmp_path):
     run = marl.train(algo="linear", minutes=3, out=tmp_path, callbacks=[lambda row: GREEDY in row], **ENV)
     assert sum(GREEDY in row for row in run.metrics()) == 2
+
+
+@pytest.mark.parametrize(("steps", "episodes"), [(100, 4), (1000, 4), (5760, 10), (1e6, 100)])
+def test_evaluations_fit_their_time_where_long_episodes_have_no_declared_limit(steps, episodes):
+    config = make_config(algo="ippo", env="examples.plants.hvac:Building")  # 576 steps
+    assert timed._eval_episodes(config, None, steps) == episodes
 
 
 def test_a_long_warm_up_does_not_overrun_the_time(clock, tmp_path, monkeypatch):
