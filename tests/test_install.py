@@ -28,7 +28,7 @@ def test_it_installs_from_a_wheel_and_from_git_and_runs_both_paths_of_the_readme
     venv.create(tmp_path / "venv", with_pip=True)
     pip, python, command = (tmp_path / "venv/bin" / name for name in ("pip", "python", "marl-run"))
     (wheel,) = tmp_path.glob("wheels/*.whl")
-    for i, source in enumerate([wheel.as_uri(), f"git+{ROOT.as_uri()}"]):
+    for i, source in enumerate([wheel.as_uri(), f"git+file://localhost{ROOT}"]):
         call(pip, "install", f"marl-run[onnx] @ {source}", cwd=tmp_path)
         folder = tmp_path / str(i)
         call(command, "copy", "examples", "--out", folder, cwd=tmp_path)

@@ -45,9 +45,8 @@ def test_it_trains_from_the_command_line(algo, env, settings, tmp_path, monkeypa
     *_, trained, evaluated = marl.Run(tmp_path).metrics()
     losses = [row["loss"] for row in marl.Run(tmp_path).metrics() if "loss" in row]
     assert trained["step"] == 150 and len(set(losses)) > 1
-    assert (
-        evaluated["eval_return_mean"] == marl.Run(tmp_path).evaluate(evaluated["eval_episodes"]).return_mean
-    )
+    again = marl.Run(tmp_path).evaluate(evaluated["eval_episodes"], checkpoint="last")
+    assert evaluated["eval_return_mean"] == again.return_mean
 
 
 @SLOW

@@ -136,10 +136,16 @@ def test_each_run_has_the_numbers_and_the_runtime_that_it_has_alone(tmp_path):
     grid = {"config": [{"label": "a"}, {"label": "b", "threads": 2, "onednn": True}]}
     sweep = {"base": base, "grid": grid, "seeds": [1, 2]}
     run_sweep(sweep, tmp_path / "all")
-    run_sweep(sweep, tmp_path / "alone", index=2)
-    assert outcome(tmp_path / "all/config=a/seed=2") == outcome(tmp_path / "alone/config=a/seed=2")
-    runtimes = [RunFolder(tmp_path / f"all/config={name}/seed=2").record()["runtime"] for name in "ab"]
-    assert [(runtime["threads"], runtime["onednn"]) for runtime in runtimes] == [(1, False), (2, True)]
+    for index in (2, 4):
+        run_sweep(sweep, tmp_path / "alone", index=index)
+    runtimes = []
+    for name in "ab":
+        together, alone = (tmp_path / f"{out}/config={name}/seed=2" for out in ("all", "alone"))
+        assert outcome(together) == outcome(alone)
+        runtimes.append(RunFolder(together).record()["runtime"])
+        assert runtimes[-1] == RunFolder(alone).record()["runtime"]
+    # TensorFlow takes oneDNN only on some processors.
+    assert [runtime["threads"] for runtime in runtimes] == [1, 2] and not runtimes[0]["onednn"]
 
 
 def untimed(entry):
