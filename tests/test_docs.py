@@ -19,6 +19,15 @@ def blocks(page, language):
     )
 
 
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 def test_the_key_reference_is_current():
     maker = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))
     assert maker["PAGE"].read_text(encoding="utf-8") == maker["page"](), "run `make reference`"
@@ -88,5 +97,9 @@ def test_the_example_encoder_trains_and_exports_with_its_statistics(tmp_path):
     ids=lambda p: p.name,
 )
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\[[^]\"]+\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    links = re.findall(r"\[[^]\"]+\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))
+    for name, heading in links:
+        target = page.parent / name if name else page
+        assert target.exists()
+        if heading:
+            assert heading in anchors(target), f"{name}#{heading}"
