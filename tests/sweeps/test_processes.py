@@ -136,7 +136,7 @@ def test_each_run_has_the_numbers_and_the_runtime_that_it_has_alone(tmp_path):
     grid = {"config": [{"label": "a"}, {"label": "b", "threads": 2, "onednn": True}]}
     sweep = {"base": base, "grid": grid, "seeds": [1, 2]}
     run_sweep(sweep, tmp_path / "all")
-    for index in (2, 4):
+    for index in (2, 3):
         run_sweep(sweep, tmp_path / "alone", index=index)
     runtimes = []
     for name in "ab":
