@@ -48,10 +48,8 @@ class Explorer:
         self._own_epsilons = [
             (p, own.epsilon) for p, own in self._named if p.array == "actions" and own.epsilon
         ]
-        self._latest_epsilons: tuple[list[float], np.ndarray] = (
-            [],
-            np.zeros(0),
-        )  # with the schedules' values
+        # The schedules' latest values, and the epsilons that were laid out from them.
+        self._latest_epsilons: tuple[list[float], np.ndarray] = ([], np.zeros(0))
         self._drift = np.zeros((num_envs, spec.n_agents, spec.n_controls))
         self._used = used_controls(spec)
 
