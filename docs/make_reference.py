@@ -36,8 +36,9 @@ TOPICS = {
     "critic_head_start",
     "Rewards and targets": "gamma reward own_reward td_lambda gae_lambda n_step double_q target rho_clip "
     "c_clip target_noise target_noise_clip",
-    "The loss": "learner learner_args huber entropy value_weight clip value_clip normalise_advantages alpha "
-    "tune_alpha target_entropy target_entropy_share weighting opt_weight nopt_weight",
+    "The loss": "learner learner_args huber entropy entropy_end value_weight clip value_clip "
+    "normalise_advantages alpha tune_alpha target_entropy target_entropy_share weighting "
+    "opt_weight nopt_weight",
     "Updates and replay": "epochs minibatches batch_size steps_per_update actor_every warmup_steps "
     "buffer_episodes buffer_gb window burn_in segment_steps priorities",
     "The optimizer": "lr actor_lr lr_schedule optimizer grad_clip grad_clip_by l1 l2",

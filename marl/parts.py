@@ -131,6 +131,7 @@ CRITICS = Kind(
         "obs": ("marl.networks.critics:ObsCritic", "Reads the agent's own observation"),
         "state": ("marl.networks.critics:StateCritic", "Reads the state"),
         "shared": ("marl.networks.critics:SharedCritic", "A head on the actor's features"),
+        "pooled": ("marl.networks.critics:PooledCritic", "Reads the actor's features of the whole team"),
     },
 )
 LEARNERS = Kind("learner", "marl.learners.Learner")

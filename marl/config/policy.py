@@ -19,16 +19,16 @@ class CriticSettings(Config):
     starts: ClassVar[tuple[str, ...]] = ("correction", "clone")
 
     critic: PartName | None = None
-    """The critic reads `obs`, `state` or the actor's features (`shared`), or is yours as `file.py:Class`."""
+    """The critic: `obs`, `state`, `shared`, `pooled`, or yours as `file.py:Class`."""
     critic_args: dict[str, Any] = {}
-    """Passed to your own `critic`."""
+    """Passed to `pooled` or to your own `critic`."""
     critic_head_start: NonNegativeInt | None = None
     """Env steps in which only the critic learns; by default none, or with `init_from` a tenth of the run."""
 
     @model_validator(mode="after")
     def _check_critic_args(self) -> Self:
-        if self.critic_args and ":" not in (self.critic or ""):
-            raise ValueError("critic_args would be ignored by a built-in critic. Set `critic` to your own.")
+        if self.critic_args and ":" not in (self.critic or "") and self.critic != "pooled":
+            raise ValueError("critic_args would be ignored. Set `critic` to `pooled`, or to your own.")
         return self
 
 
@@ -42,6 +42,8 @@ class PolicySettings(CriticSettings, RolloutSettings):
     N agents whose rewards differ get 1 − 0.5 / N."""
     entropy: NonNegativeFloat = 0.01
     """Weight of the entropy bonus. PPO's is 0.001 for one agent without images."""
+    entropy_end: NonNegativeFloat | None = None
+    """That weight at the end of the run, which it reaches linearly. By default it stays at `entropy`."""
     value_weight: NonNegativeFloat = 0.5
     """Weight of the critic's loss."""
     normalise_values: bool = True
@@ -50,6 +52,12 @@ class PolicySettings(CriticSettings, RolloutSettings):
     """The first standard deviation of continuous actions, whose range counts as -1 to 1."""
     squash: bool = False
     """Whether a control is the tanh of the network's output. A warm start takes this from its source."""
+
+    def entropy_at(self, progress: Any) -> Any:
+        """Give the weight of the entropy bonus once this share of the run is done."""
+        if self.entropy_end is None:
+            return self.entropy
+        return self.entropy + (self.entropy_end - self.entropy) * progress
 
     def defaults(self, team: TeamSpec) -> Defaults:
         defaults = super().defaults(team)

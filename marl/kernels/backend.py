@@ -14,7 +14,7 @@ import keras
 import tensorflow as tf
 
 from marl.batch import Tensor, Tensors, once, trim
-from marl.kernels import lstm, scans, splitting
+from marl.kernels import entities, lstm, scans, splitting
 from marl.kernels.categorical import log_prob_and_entropy
 from marl.kernels.compiled import on_gpu
 from marl.kernels.gru import GRUWeights, fused_gru, gru_step, scanned_gru
@@ -64,6 +64,18 @@ class Backend:
             return self.dense(side_by_side(parts), layer, norm, activation)
         total = product_by_parts(parts, layer)
         return activation(total if norm is None else norm(total))
+
+    def dense_by_list(self, x: Tensor, kernel: Tensor, biases: Tensor, activation: Any) -> Tensor:
+        """Map entities `x [..., K, F]` by a `kernel`, their list's `biases [..., H]` and the activation."""
+        return activation(x @ kernel + biases[..., None, :])
+
+    def presence(self, x: Tensor) -> Tensor:
+        """Give `[...]`: 0 for the entities `x [..., F]` that are all zeros, and 1 for the others."""
+        return entities.presence(x)
+
+    def pool(self, x: Tensor, present: Tensor, kernel: Tensor) -> tuple[Tensor, Tensor]:
+        """Give weighted means `[..., heads * D]` of `x [..., K, D]`, and the weights `[..., heads, K]`."""
+        return entities.pool(x, present, kernel)
 
     def standardise(self, x: Tensor, mean: Tensor, factor: Tensor, bound: Tensor, picks: Tensor) -> Tensor:
         """Compute `(x - mean) * factor` for `x [R, D]`, clipped to `±bound`.
@@ -165,6 +177,15 @@ class Native(Fused):
         if not (tables and len(parts) > 1 and written <= layer.units and layers.covers(layer, tables[0])):
             return super().dense_over_parts(parts, layer, norm, activation)
         return layers.dense_over_parts(parts, layer, norm, activation)
+
+    def dense_by_list(self, x: Tensor, kernel: Tensor, biases: Tensor, activation: Any) -> Tensor:
+        return layers.dense_by_list(x, kernel, biases, activation)
+
+    def presence(self, x: Tensor) -> Tensor:
+        return ops.presence(x)
+
+    def pool(self, x: Tensor, present: Tensor, kernel: Tensor) -> tuple[Tensor, Tensor]:
+        return ops.pool(x, present, kernel)
 
     def standardise(self, x: Tensor, mean: Tensor, factor: Tensor, bound: Tensor, picks: Tensor) -> Tensor:
         return ops.standardise(x, mean, factor, bound, picks)

@@ -49,11 +49,9 @@ class A2CLearner(ActorCritic):
         policy_loss = -share * outputs.log_prob * batch["advantages"] / scale
         value_loss = ops.td_loss(outputs.values, batch["returns"]) / tf.square(scale)
         entropy = share * outputs.entropy
+        bonus = config.entropy_at(self.progress) * entropy
 
-        total = (
-            self.actor_is_training * (policy_loss - config.entropy * entropy)
-            + config.value_weight * value_loss
-        )
+        total = self.actor_is_training * (policy_loss - bonus) + config.value_weight * value_loss
         metrics = {
             "policy_loss": policy_loss,
             "value_loss": value_loss,

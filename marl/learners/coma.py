@@ -93,10 +93,8 @@ class COMALearner(Learner):
         share = batch["acting_share"]  # makes a mean over the agents one over those that acted
         policy_loss = -share * ops.pick(log_probs, taken) * ops.counterfactual_advantages(q, probs, taken)
         entropy = -share * tf.reduce_sum(probs * log_probs, axis=-1)
+        bonus = config.entropy_at(self.progress) * entropy
 
-        total = (
-            self.actor_is_training * (policy_loss - config.entropy * entropy)
-            + config.value_weight * value_loss
-        )
+        total = self.actor_is_training * (policy_loss - bonus) + config.value_weight * value_loss
         metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
         return Loss(total, metrics | self.td_metrics(values, targets))

@@ -61,8 +61,9 @@ class HAPPOLearner(PPOLearner):
         advantages = tf.exp(batch["log_factor"]) * own["advantages"]
         policy_loss = share * ops.clipped_surrogate(ratio, advantages, self.config.clip)
         entropy = share * entropy
+        bonus = self.config.entropy_at(self.progress) * entropy
 
-        total = self.actor_is_training * (policy_loss - self.config.entropy * entropy)
+        total = self.actor_is_training * (policy_loss - bonus)
         approx_kl = share * (ratio - 1 - log_ratio)
         return Loss(total, {"policy_loss": policy_loss, "entropy": entropy, "approx_kl": approx_kl})
 

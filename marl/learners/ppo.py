@@ -69,11 +69,9 @@ class PPOLearner(ActorCritic):
         policy_loss = share * ops.clipped_surrogate(ratio, batch["advantages"], config.clip)
         value_loss = self.value_loss(outputs.values, batch)
         entropy = share * outputs.entropy
+        bonus = config.entropy_at(self.progress) * entropy
 
-        total = (
-            self.actor_is_training * (policy_loss - config.entropy * entropy)
-            + config.value_weight * value_loss
-        )
+        total = self.actor_is_training * (policy_loss - bonus) + config.value_weight * value_loss
         metrics = {
             "policy_loss": policy_loss,
             "value_loss": value_loss,

@@ -4,7 +4,7 @@ import keras
 import tensorflow as tf
 
 from marl import InputError
-from marl.networks import Block, Core, Network, NetworkInputs, NetworkSpec, masked_softmax
+from marl.networks import Block, Core, EntityDense, Network, NetworkInputs, NetworkSpec, Pool, presence
 
 
 class Attention(Network):
@@ -31,13 +31,12 @@ class Attention(Network):
             )
         width = config.hidden_size
         activation = config.activation
-        self.embed = [keras.layers.Dense(width, activation) for _ in self.lists]
-        self.relevance = [keras.layers.Dense(heads, use_bias=False) for _ in self.lists]
+        self.embed = [EntityDense(width, activation) for _ in self.lists]
+        self.relevance = [Pool(heads) for _ in self.lists]
         self.join = Block(config)
         self.core = Core(config)
-        self.target_embed = [keras.layers.Dense(width) for _ in spec.targets]
+        self.target_embed = [EntityDense(width, activation) for _ in spec.targets]
         self.target_context = [keras.layers.Dense(width, use_bias=False) for _ in spec.targets]
-        self.activation = keras.activations.get(activation)
         self.built = True
 
     def call(self, inputs: NetworkInputs) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
@@ -45,17 +44,15 @@ class Attention(Network):
         own += [x for _, x in sorted(inputs.extras.items())]
         embedded = {}
         pooled = []
-        for name, embed, relevance in zip(self.lists, self.embed, self.relevance, strict=True):
+        for name, embed, pool in zip(self.lists, self.embed, self.relevance, strict=True):
             entities = inputs.parts[name]  # [..., N, K, F]
-            present = tf.sign(tf.reduce_max(tf.abs(entities), axis=-1))[..., None, :]
-            embedded[name] = self.relate(name, embed(_beside(entities, own)), inputs)  # [..., N, K, H]
-            logits = tf.linalg.matrix_transpose(relevance(embedded[name]))  # [..., N, heads, K]
-            weights = masked_softmax(logits, present)
-            self.show(f"attention/{name}", weights)
-            pooled += tf.unstack(weights @ embedded[name], axis=-2)
+            embedded[name] = self.relate(name, embed(entities, beside=own), inputs)  # [..., N, K, H]
+            means, weights = pool(embedded[name], presence(entities))
+            self.show(f"attention/{name}", weights)  # [..., N, heads, K]
+            pooled.append(means)
         hidden = self.core(self.join(tf.concat([*own, *pooled], axis=-1)), inputs)
         targets = {
-            name: self.activation(embed(embedded[name]) + context(hidden)[..., None, :])
+            name: embed(embedded[name], shift=context(hidden))
             for name, embed, context in zip(
                 self.spec.targets, self.target_embed, self.target_context, strict=True
             )
@@ -65,9 +62,3 @@ class Attention(Network):
     def relate(self, name: str, embedded: tf.Tensor, inputs: NetworkInputs) -> tf.Tensor:
         """Let the `embedded [..., N, K, H]` entities of a list inform each other. Here they do not."""
         return embedded
-
-
-def _beside(entities: tf.Tensor, own: list[tf.Tensor]) -> tf.Tensor:
-    """Join each of `entities [..., K, F]` to the agent's `own` vectors, which then steer the attention."""
-    ones = tf.ones_like(entities[..., :1])
-    return tf.concat([entities, *(ones * x[..., None, :] for x in own)], axis=-1)

@@ -104,7 +104,7 @@ class TeamCritic(keras.layers.Layer):
         steps = actor.packed_inputs(batch)
         if self.inputs is not None and "obs" in batch:
             raw = packing_of(batch).pack(batch["obs"])
-            steps = steps | {"obs": self.inputs.scaled(raw, steps["agent"], actor.counts)}
+            steps = steps | self.inputs.scaled(raw, steps["agent"], actor.counts)
         if "obs" not in self._kind.reads:
             steps = {key: x for key, x in steps.items() if not key.startswith("obs")}
         seen = actor.inputs.named(steps, actor.counts, self.encoder, scope.progress(), training)

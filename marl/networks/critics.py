@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from marl.batch import Tensor
+from marl.errors import InputError
 from marl.kernels.parts import Joint, Lookup
 from marl.networks.base import Critic, CriticInputs, NetworkSpec
 from marl.networks.layers import MLP
@@ -23,6 +24,42 @@ class SharedCritic(Critic):
 
     def call(self, inputs: CriticInputs) -> Tensor:
         return inputs.hidden
+
+
+class PooledCritic(Critic):
+    """`critic: pooled` values the team from an average over the living agents' features in the actor.
+
+    No weight depends on the team's size. The agents share one value unless their returns differ. Otherwise
+    any gap between a dead agent's value and a living one's would count as the effect of its own action.
+
+    Args:
+        alone: The share of the run in which that gap is wanted. Each agent is then valued from its own
+            features alone, and so learns to stay alive. The team's value takes over in as long again.
+    """
+
+    reads = ()
+    pools_entities = False
+    trains_actor = True
+
+    def __init__(self, spec: NetworkSpec, alone: float = 0.0) -> None:
+        if not isinstance(alone, int | float) or not 0 <= alone <= 0.5:
+            raise InputError(f"critic_args.alone must be a share of the run from 0 to 0.5, not {alone!r}.")
+        super().__init__(spec)
+        config = spec.config
+        self.alone = alone
+        self.embed = MLP([config.hidden_size], config)
+        self.mlp = MLP([2 * config.hidden_size], config)
+        self.built = True
+
+    def call(self, inputs: CriticInputs) -> Tensor:
+        embedded = self.embed(inputs.hidden) * inputs.alive[..., None]
+        team = tf.reduce_mean(embedded, axis=-2, keepdims=True)  # the dead count as 0, which tells how many
+        together = tf.clip_by_value(inputs.progress / self.alone - 1, 0, 1) if self.alone else 1.0
+        if self.spec.config.own_reward:
+            return self.mlp.over_parts([inputs.hidden, together * team])
+        if self.alone:
+            return self.mlp.over_parts([(1 - together) * inputs.hidden, together * team])
+        return self.mlp(team)
 
 
 class ObsCritic(Critic):

@@ -40,6 +40,7 @@ class ObservationScaler(keras.layers.Layer):
     def __init__(self, spec: TeamSpec, config: Config, pools_entities: bool) -> None:
         super().__init__()
         self.counts = entity_counts(spec)
+        self._pools_entities = pools_entities
         whole = (Part(OTHER, 0, "obs", 0, spec.obs_size),) if spec.obs_size else ()
         self._scaled_apart = tuple(segments(spec)) if pools_entities else whole
         scalings = column_scalings(spec, config.obs)
@@ -51,16 +52,25 @@ class ObservationScaler(keras.layers.Layer):
         ]
         self.built = True
 
-    def scaled(self, obs: Tensor, agent: Tensor, counts: Counts) -> Tensor:
-        """Preprocess `obs [R, N, D]`, which the agents with the indices `agent [R, N]` saw."""
-        pieces = []
+    def scaled(self, obs: Tensor, agent: Tensor, counts: Counts) -> Tensors:
+        """Preprocess `obs [R, N, D]`, which the agents with the indices `agent [R, N]` saw.
+
+        Returns:
+            The whole as `obs`, and any parts that are scaled apart. A network that reads only the parts
+            then spends no time on joining and splitting them.
+        """
+        parts = {}
+        columns = []
         split = self._split(obs, self._scaled_apart, counts)
-        for (part, x), normaliser in zip(split, self.normalisers, strict=True):
+        for i, ((part, x), normaliser) in enumerate(zip(split, self.normalisers, strict=True)):
             if self._is_list(part):
-                pieces.append(tf.reshape(normaliser(x), [*sizes(x)[:2], counts[part.name] * part.shape[1]]))
+                y = normaliser(x)
+                columns.append(tf.reshape(y, [*sizes(x)[:2], counts[part.name] * part.shape[1]]))
             else:
-                pieces.append(split_leading(normaliser(merge_leading(x), tf.reshape(agent, [-1])), x))
-        return tf.concat(pieces, axis=-1)
+                y = split_leading(normaliser(merge_leading(x), tf.reshape(agent, [-1])), x)
+                columns.append(y)
+            parts[f"scaled_part{i}"] = y
+        return {"obs": tf.concat(columns, axis=-1)} | (parts if self._pools_entities else {})
 
     def observe(self, batch: Tensors) -> None:
         """Add what the agents really saw in a batch to the running statistics."""
@@ -103,7 +113,7 @@ class TeamInputs(ObservationScaler):
         if self._graphs:
             steps["unscaled"] = steps["obs"]  # which says what nodes and edges there are
         if "obs" in steps:
-            steps["obs"] = self.scaled(steps["obs"], steps["agent"], counts)
+            steps |= self.scaled(steps["obs"], steps["agent"], counts)
         if self._config.last_reward:
             mean = tf.cast(self.reward_moments.mean, tf.float32)
             std = tf.cast(self.reward_moments.std(), tf.float32)
@@ -156,7 +166,10 @@ class TeamInputs(ObservationScaler):
 
     def _named_parts(self, steps: Tensors, counts: Counts) -> Tensors:
         parts: Tensors = {}
-        for part, x in self._split(steps["obs"], self._parts, counts) if "obs" in steps else ():
+        for i, (part, x) in enumerate(
+            self._split(steps["obs"], self._parts, counts) if "obs" in steps else ()
+        ):
+            x = steps.get(f"scaled_part{i}", x)
             if part.name in parts:
                 x = tf.concat([parts[part.name], x], axis=-1)
             elif len(part.shape) > 2:

@@ -83,13 +83,25 @@ class DenseStack(keras.layers.Layer):
 
 
 class LayerNorm(keras.layers.Layer):
-    """Layer normalisation with a backward pass of few ops. On a CPU, Keras's costs more than the product."""
+    """Layer normalisation with a backward pass of few ops. On a CPU, Keras's costs more than the product.
 
-    def __init__(self, width: int) -> None:
+    Args:
+        names: What a checkpoint calls the scale and the offset.
+    """
+
+    def __init__(self, width: int, names: tuple[str, str] = ("scale", "offset")) -> None:
         super().__init__()
-        self.scale = self.add_weight(shape=(width,), initializer="ones")
-        self.offset = self.add_weight(shape=(width,), initializer="zeros")
+        self._scale = self.add_weight(shape=(width,), initializer="ones", name=names[0])
+        self._offset = self.add_weight(shape=(width,), initializer="zeros", name=names[1])
         self.built = True
+
+    @property
+    def scale(self) -> keras.Variable:
+        return self._scale
+
+    @property
+    def offset(self) -> keras.Variable:
+        return self._offset
 
     def call(self, x: Tensor) -> Tensor:
         return _standardised(x) * self.scale.value + self.offset.value
@@ -112,14 +124,12 @@ class Block(keras.layers.Layer):
     def __init__(self, settings: NetworkSettings) -> None:
         super().__init__()
         self.activation = keras.activations.get(settings.activation)
-        self.dense = keras.layers.Dense(
-            settings.hidden_size, None if settings.layer_norm else self.activation
-        )
-        self.norm = keras.layers.LayerNormalization(epsilon=1e-5) if settings.layer_norm else None
+        self.dense = keras.layers.Dense(settings.hidden_size)
+        self.norm = LayerNorm(settings.hidden_size, ("gamma", "beta")) if settings.layer_norm else None
         self.built = True
 
     def call(self, x: Tensor) -> Tensor:
-        return self.dense(x) if self.norm is None else self.activation(self.norm(self.dense(x)))
+        return active_backend().dense(x, self.dense, self.norm, self.activation)
 
 
 class Core(keras.layers.Layer):
@@ -134,8 +144,3 @@ class Core(keras.layers.Layer):
 
     def call(self, x: Tensor, inputs: NetworkInputs) -> Tensor:
         return self.layer(x, inputs) if self.is_recurrent else self.layer(x)
-
-
-def masked_softmax(logits: Tensor, present: Tensor) -> Tensor:
-    """Take a softmax over the last axis that gives no weight where `present` is 0, even if all are."""
-    return tf.nn.softmax(logits - 1e9 * (1 - present)) * present

@@ -12,6 +12,8 @@ from marl.batch import Tensor
 from marl.config.sections import ObservationScaling, Scaling
 from marl.kernels.backend import active_backend
 from marl.kernels.hoisting import hoisted
+from marl.networks.entities import presence
+from marl.networks.groups import sizes
 from marl_envs import TeamSpec
 
 STATISTIC = "input_statistic"  # names the variables that change between updates, and never within one
@@ -145,22 +147,24 @@ class EntityNormaliser(keras.layers.Layer):
         settings = self._settings
         y = x * settings.scale if settings.scale != 1 else x
         if settings.standardise:
-            mean, std = hoisted(self._mean_and_std)
-            y = (y - mean) * (_is_there(x) / std)
-        bound = settings.clip or (_MOST_DEVIATIONS if settings.standardise else None)
-        return tf.maximum(tf.minimum(y, bound), -bound) if bound else y
+            picks = tf.cast(tf.reshape(presence(x), [-1]), tf.int32)
+            bound = np.full((2, x.shape[-1]), settings.clip or _MOST_DEVIATIONS, np.float32)
+            rows = tf.reshape(y, [-1, x.shape[-1]])
+            rows = active_backend().standardise(rows, *hoisted(self._tables), bound, picks)
+            return tf.reshape(rows, [-1, *sizes(x)[1:]])
+        return tf.maximum(tf.minimum(y, settings.clip), -settings.clip) if settings.clip else y
 
-    def _mean_and_std(self) -> tuple[Tensor, Tensor]:
-        mean = self.moments.mean * tf.cast(self.moments.has_varied(), tf.float64)
-        return tf.cast(mean, tf.float32), tf.cast(self.moments.std(), tf.float32)
+    def _tables(self) -> tuple[Tensor, Tensor]:
+        """Compute what to subtract and to multiply by, as `[2, F]`: for an absent entity, and any other."""
+        mean = tf.cast(self.moments.mean * tf.cast(self.moments.has_varied(), tf.float64), tf.float32)
+        factor = 1 / tf.cast(self.moments.std(), tf.float32)
+        is_there = np.float32([[0], [1]])
+        return is_there * mean, is_there * factor
 
     def observe(self, x: Tensor, present: Tensor) -> None:
         """Add the entities `x [R, N, K, F]` of the agents that are `present [R, N]` to the statistics."""
-        if self._settings.standardise:
-            weight = _is_there(x) * tf.cast(present, tf.float32)[..., None, None]
-            rows = tf.reshape(x * self._settings.scale, [-1, x.shape[-1]])
+        settings = self._settings
+        if settings.standardise:
+            weight = presence(x) * tf.cast(present, tf.float32)[..., None]
+            rows = tf.reshape(x * settings.scale if settings.scale != 1 else x, [-1, x.shape[-1]])
             self.moments.update(rows, tf.reshape(weight, [-1, 1]))
-
-
-def _is_there(entities: Tensor) -> Tensor:
-    return tf.sign(tf.reduce_max(tf.abs(entities), axis=-1, keepdims=True))

@@ -1,12 +1,14 @@
 """The native kernels against their plain forms in double precision, in every form that this CPU runs."""
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
-from marl.kernels.backend import Backend
+from marl.kernels import entities
+from marl.kernels.backend import Backend, Native
 from marl.kernels.categorical import log_prob_and_entropy
 from marl.kernels.gru import GRUWeights, gru_step
 from marl.kernels.native import library, ops
@@ -185,6 +187,67 @@ def test_a_categorical_has_a_second_gradient():
     close(second_gradient(ops.categorical), second_gradient(log_prob_and_entropy))
 
 
+@generated
+@given(st.integers(0, 9), st.integers(1, 20), widths, st.integers(1, 18), st.floats(0, 1))
+def test_pooling_has_the_plain_values_and_gradients(lists, size, width, heads, share):
+    rng = np.random.default_rng(size)
+    present = np.float32(rng.random((lists, 2, size)) < share)
+
+    def means_and_weights(pool, x, kernel):
+        means, weights = pool(x, tf.cast(present, x.dtype), kernel)
+        return tf.concat([means, tf.reshape(weights, [lists, 2, heads * size])], -1)
+
+    agree(
+        lambda *tensors: means_and_weights(ops.pool, *tensors),
+        lambda *tensors: means_and_weights(entities.pool, *tensors),
+        [normal(rng, lists, 2, size, width), normal(rng, width, heads, scale=width**-0.5)],
+    )
+
+
+@pytest.mark.parametrize("pool", [ops.pool, entities.pool])
+def test_pooling_by_hand(pool):
+    x = tf.constant([[[0.0, 4], [9, 9], [np.log(3), 8]]] * 2, tf.float32)
+    means, weights = pool(x, tf.constant([[1.0, 0, 1], [0, 0, 0]]), tf.constant([[1.0, 0], [0, 0]]))
+    close(weights.numpy(), np.array([[[0.25, 0, 0.75], [0.5, 0, 0.5]], np.zeros((2, 3))]))
+    close(means.numpy(), np.array([[0.75 * np.log(3), 7, 0.5 * np.log(3), 6], [0, 0, 0, 0]]))
+
+
+def test_pooling_has_a_second_gradient():
+    rng = np.random.default_rng(0)
+    inputs = [tf.constant(normal(rng, 2, 3, 5)), tf.constant(normal(rng, 5, 2))]
+    present = tf.constant([[1.0, 0, 1], [1, 1, 1]])
+
+    def second_gradients(pool):
+        with tf.GradientTape() as outer:
+            outer.watch(inputs)
+            with tf.GradientTape() as inner:
+                inner.watch(inputs)
+                squares = [tf.square(y) for y in pool(inputs[0], present, inputs[1])]
+            penalties = [tf.square(gradient) for gradient in inner.gradient(squares, inputs)]
+        return outer.gradient(penalties, inputs)
+
+    for actual, expected in zip(second_gradients(ops.pool), second_gradients(entities.pool), strict=True):
+        close(actual.numpy(), expected.numpy())
+
+
+@pytest.mark.parametrize("features", [1, 13, 32, 37])
+def test_an_entity_is_there_if_any_one_feature_is_not_zero(features):
+    x = np.float32([*np.eye(features) * -1e-30, np.zeros(features), -np.zeros(features)])
+    np.testing.assert_array_equal(ops.presence(x[None]), [[1] * features + [0, 0]])
+
+
+@generated
+@given(st.integers(0, 30), st.integers(1, 9), widths, widths)
+def test_each_list_of_entities_takes_its_own_bias(lists, size, features, units):
+    rng = np.random.default_rng(lists)
+    kernel = normal(rng, features, units, scale=features**-0.5)
+    agree(
+        lambda *tensors: Native().dense_by_list(*tensors, keras.activations.tanh),
+        lambda *tensors: Backend().dense_by_list(*tensors, tf.tanh),
+        [normal(rng, lists, 2, size, features), kernel, normal(rng, lists, 2, units)],
+    )
+
+
 @pytest.mark.parametrize("activation", ops.ACTIVATIONS)
 def test_an_activation_is_right_over_its_whole_range_and_keeps_nan(activation):
     x = np.float32([*np.linspace(-20, 20, 4001), -1e30, -100, 100, 1e30, np.nan])[:, None]
@@ -327,6 +390,8 @@ def adam_on(variable):
         (lambda: ops.dense(ones(), ones(1, 5), ones(5)), "scalar"),
         (lambda: ops.dense(ones(2, 4), ones(4, 5), ones(3, 5)), "bias"),
         (lambda: ops.dense(ones(2, 4), ones(4, 5), ones(3, 5), picks=[0, 3]), "pick one row"),
+        (lambda: ops.pool(ones(2, 3, 4), ones(2, 2), ones(4, 1)), "flag for its presence"),
+        (lambda: ops.pool(ones(2, 3, 4), ones(2, 3), ones(5, 1)), "width of a query"),
         (lambda: ops.standardise(ones(2, 4), ones(1, 4), ones(1, 4), ones(1, 3), [0, 0]), "tables"),
         (lambda: ops.standardise(ones(2, 4), *[ones(1, 4)] * 3, [0]), "pick one row"),
         (lambda: ops.moments(ones(2, 4), ones(2, 3)), "weights"),

@@ -36,6 +36,17 @@ def test_the_loss_is_a_mean_over_the_agents_that_acted():
     assert float(found["loss"]) == pytest.approx(-(3 + 3 + 6) / 3 - 0.1 * np.log(3))
 
 
+@pytest.mark.parametrize(
+    ("end", "weights"), [(None, [0.4, 0.4, 0.4]), (0.0, [0.4, 0.3, 0]), (0.2, [0.4, 0.35, 0.2])]
+)
+def test_the_entropy_bonus_moves_linearly_to_its_end(end, weights):
+    settings = BARE | {"entropy": 0.4, "entropy_end": end}
+    updater = make_updater(algo="ppo", value_weight=0, normalise_advantages=False, **settings)
+    fix(updater.learner, [0, 0, 0], 0)
+    losses = [updater.step_losses(one_step(updater.learner, [0]), done)[0] for done in (0, 0.25, 1)]
+    np.testing.assert_allclose(losses, -np.log(3) * np.array(weights), atol=1e-6)
+
+
 def test_advantages_are_standardised_over_the_agents_that_acted():
     learner = make_learner(algo="ippo", **BARE)
     fix(learner, [0, 0, 0], 1)

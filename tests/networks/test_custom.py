@@ -1,6 +1,7 @@
 """What a network of one's own is given, and what the built-in ones make of it."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -12,6 +13,7 @@ from marl.checks.common import shake
 from marl.checks.network import acted, between_agents, from_the_dead, sequences, unrolled
 from marl.config.sections import Scaling
 from marl.networks import Critic, Network, weights
+from marl.networks.critics import PooledCritic
 from marl.networks.normalisers import EntityNormaliser
 from marl.runners.system import build_network
 from marl_envs import Part, TeamSpec
@@ -175,6 +177,50 @@ class Flat(Critic):
 def test_a_critic_of_the_wrong_shape_is_told_the_right_one():
     with pytest.raises(marl.InputError, match=r"Return features \[..., N, F\]"):
         make_updater(algo="mappo", critic=Flat)
+
+
+@pytest.mark.parametrize(
+    ("alone", "own_reward", "progress", "of_own", "of_team"),
+    [
+        (0.2, 0, 0.2, 1, 0),
+        (0.2, 0, 0.25, 0.75, 0.25),
+        (0.2, 0, 1.0, 0, 1),
+        (0, 0.5, 0.0, 1, 1),
+        (0, 0, 0.0, None, 1),
+    ],
+)
+def test_a_pooled_critic_goes_from_an_agents_features_to_the_living_teams(
+    alone, own_reward, progress, of_own, of_team
+):
+    config = make_config(algo="mappo", hidden_size=4, own_reward=own_reward)
+    critic = PooledCritic(SimpleNamespace(config=config), alone)
+    hidden = np.random.default_rng(0).normal(size=(3, 5)).astype(np.float32)
+    inputs = SimpleNamespace(
+        hidden=tf.constant([hidden]), alive=tf.constant([[1.0, 0, 1]]), progress=progress
+    )
+    critic.call(inputs)
+    shake(critic, np.random.default_rng(0))
+    w = weights.read(weights.named_variables(critic))
+
+    embedded = np.tanh(hidden @ w["embed/dense/0/kernel"] + w["embed/dense/0/bias"])
+    team = of_team * (embedded[0] + embedded[2]) / 3
+    rows = [team] if of_own is None else [np.concatenate([of_own * own, team]) for own in hidden]
+    expected = np.tanh(np.array(rows) @ w["mlp/dense/0/kernel"] + w["mlp/dense/0/bias"])
+    np.testing.assert_allclose(critic.call(inputs)[0], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("alone", [-0.1, 0.6, "early"])
+def test_a_pooled_critic_refuses_a_start_that_is_no_share_of_the_run(alone):
+    with pytest.raises(marl.InputError, match="a share of the run"):
+        make_updater(algo="mappo", critic="pooled", critic_args={"alone": alone})
+
+
+def test_attention_takes_an_empty_list_and_an_agent_with_nothing_of_its_own():
+    lists = (("friends", 0, 0, (0, 2)), ("foes", 0, 6, (3, 2)))
+    parts = tuple(Part(name, 0, "obs", start, stop, shape) for name, start, stop, shape in lists)
+    spec = TeamSpec(agents=("a",), obs_size=6, action_sizes=(2,), parts=parts)
+    updater = make_updater(spec, algo="ppo", network="attention", critic="pooled")
+    assert np.isfinite(updater.step_losses(random_batch(updater.learner, [3]), 0.0)).all()
 
 
 def test_named_scalings_reach_a_state_of_joined_observations():

@@ -95,7 +95,7 @@ def _by_network(settings: dict[str, Any], spec: TeamSpec) -> Iterator[tuple[str,
     Mixers, critics and MuZero's model have layers too, which follow the keys of the agents' network.
     """
     reads_state = (
-        settings.get("critic", "obs") not in ("obs", "shared")
+        settings.get("critic", "obs") not in ("obs", "shared", "pooled")
         or "mixer" in settings
         or "critic_size" in settings
     )

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from marl.batch import Tensor
 from marl.kernels.categorical import log_prob_and_entropy
+from marl.kernels.entities import pool
 from marl.kernels.native.library import load
 
 ACTIVATIONS = ("linear", "relu", "tanh", "sigmoid", "elu")  # in the order of `Activation` in kernels.h
@@ -88,8 +89,29 @@ def _categorical_second_gradient(op: tf.Operation, d_d_logits: Tensor) -> list[T
     return [d_logits, None, None, *d_d_outputs]
 
 
+@tf.RegisterGradient("MarlPool")
+def _pool_gradient(op: tf.Operation, d_means: Tensor, d_weights: Tensor) -> list[Tensor | None]:
+    d_x, d_queries = load().ops.marl_pool_gradient(*op.inputs, op.outputs[1], d_means, d_weights)
+    return _shaped([d_x, None, d_queries], op.inputs)
+
+
+@tf.RegisterGradient("MarlPoolGradient")
+def _pool_second_gradient(op: tf.Operation, *d_gradients: Tensor) -> list[Tensor | None]:
+    x, present, queries, _, d_means, d_weights = op.inputs
+    with tf.GradientTape() as outer:
+        outer.watch([x, queries, d_means, d_weights])
+        with tf.GradientTape() as inner:
+            inner.watch([x, queries])
+            means, weights = pool(x, present, tf.transpose(queries))
+            weights = tf.reshape(weights, tf.shape(d_weights))
+        gradients = inner.gradient([means, weights], [x, queries], [d_means, d_weights])
+    d_x, d_queries, *d_d_outputs = outer.gradient(gradients, [x, queries, d_means, d_weights], [*d_gradients])
+    return [d_x, None, d_queries, None, *d_d_outputs]
+
+
 tf.no_gradient("MarlDiscountedSum")
 tf.no_gradient("MarlMoments")
+tf.no_gradient("MarlPresence")
 
 
 def _shaped(gradients: list[Tensor | None], inputs: Sequence[Tensor]) -> list[Tensor | None]:

@@ -50,6 +50,14 @@ def dense_over_parts(
     return _activated(side_by_side(rest), tf.concat(kernels, 0), biases, norm, activation, picks)
 
 
+def dense_by_list(entities: Tensor, kernel: Tensor, biases: Tensor, activation: Activation) -> Tensor:
+    """Map `entities [..., K, F]` by the `kernel`, their own list's `biases [..., H]` and the `activation`."""
+    table = tf.reshape(biases, [-1, kernel.shape[1]])
+    lists = tf.range(tf.shape(table)[0])[:, None]
+    picks = tf.tile(lists, [1, tf.shape(entities)[-2]])
+    return _activated(entities, kernel, table, None, activation, picks)
+
+
 def _activated(
     x: Tensor, kernel: Tensor, bias: Tensor, norm: Any, activation: Activation, picks: Tensor = None
 ) -> Tensor:

@@ -80,6 +80,24 @@ def categorical(logits: Tensor, legal: Tensor, actions: Tensor) -> tuple[Tensor,
     return log_prob, entropy
 
 
+def presence(entities: Tensor) -> Tensor:
+    """Give `[...]`: 0 for those of the `entities [..., F]` that are all zeros, and 1 for the others."""
+    present = load().ops.marl_presence(entities)
+    present.set_shape(entities.shape[:-1])
+    return present
+
+
+def pool(x: Tensor, present: Tensor, kernel: Tensor) -> tuple[Tensor, Tensor]:
+    """Give the weighted means `[..., heads * D]` of `x [..., K, D]`, and the weights `[..., heads, K]`."""
+    width, heads = kernel.shape
+    means, weights = load().ops.marl_pool(x, present, tf.transpose(kernel))
+    means.set_shape([*present.shape[:-1], heads * width])
+    shape = tf.shape(present)
+    weights = tf.reshape(weights, tf.concat([shape[:-1], [heads], shape[-1:]], 0))
+    weights.set_shape([*present.shape[:-1], heads, present.shape[-1]])
+    return means, weights
+
+
 def adam(
     gradients: Sequence[Tensor],
     variables: Sequence[tf.Variable],

@@ -3,6 +3,7 @@
 #include "adam.h"
 #include "categorical.h"
 #include "dense.h"
+#include "entities.h"
 #include "gru.h"
 #include "returns.h"
 #include "statistics.h"
@@ -21,5 +22,8 @@ const Kernels FORM = {
     .moments = moments,
     .categorical_forward = categorical_forward,
     .categorical_backward = categorical_backward,
+    .presence = presence,
+    .pool_forward = pool_forward,
+    .pool_backward = pool_backward,
     .adam_step = adam_step,
 };

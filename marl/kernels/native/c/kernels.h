@@ -100,7 +100,7 @@ typedef struct {
 /* For each column of `x [R, D]`: the sum of the weights, and the weighted mean and variance. */
 typedef struct {
     Matrix x;
-    Matrix weight;                /* [R, D], or [R, 1] for whole rows */
+    Matrix weight;                 /* [R, D], or [R, 1] for whole rows */
     Matrix count, mean, deviation; /* [1, D] */
 } Moments;
 
@@ -111,6 +111,16 @@ typedef struct {
     const int32_t *actions;   /* [R] */
     Matrix log_prob, entropy; /* [R, 1] */
 } Categorical;
+
+/* For each of R lists of K entities, and each of H heads: the mean of the entities that are there, weighted
+   by the softmax of their products with the head's query. */
+typedef struct {
+    Matrix x;       /* [R K, D] */
+    Matrix present; /* [R, K]: 1 or 0 */
+    Matrix queries; /* [H, D] */
+    Matrix means;   /* [R, H D] */
+    Matrix weights; /* [R, H K] */
+} Pool;
 
 /* One weight tensor of `size` numbers. `target` is its place in the target copy, or NULL. */
 typedef struct {
@@ -138,5 +148,8 @@ typedef struct {
     void (*moments)(const Moments *);
     void (*categorical_forward)(const Categorical *, Scratch *);
     void (*categorical_backward)(const Categorical *, const Categorical *gradients, Scratch *);
+    void (*presence)(Matrix entities, float *present);
+    void (*pool_forward)(const Pool *, Scratch *);
+    void (*pool_backward)(const Pool *, const Pool *gradients, Scratch *);
     void (*adam_step)(const Adam *, const Weight *, long count, float *squares);
 } Kernels;

@@ -188,6 +188,45 @@ static void categorical_gradient(Call *call, const void *attributes) {
     if (ok(call)) kernels->categorical_backward(&c, &d, &call->scratch);
 }
 
+static void presence(Call *call, const void *attributes) {
+    (void)attributes;
+    Matrix entities = input(call), present = output_by_row(call, 0);
+    if (ok(call)) kernels->presence(entities, present.data);
+}
+
+static Pool pool_inputs(Call *call) {
+    Pool pool = {.x = input(call)};
+    pool.present = input(call);
+    pool.queries = input(call);
+    require(call, has_shape(pool.x, size_of(pool.present), pool.queries.columns),
+            "Each entity needs a flag for its presence, and the width of a query.");
+    return pool;
+}
+
+static void pool(Call *call, const void *attributes) {
+    (void)attributes;
+    Pool pool = pool_inputs(call);
+    pool.means = output_like(call, 1, size_of(pool.queries));
+    pool.weights = output_like(call, 1, pool.queries.rows * pool.present.columns);
+    if (ok(call)) kernels->pool_forward(&pool, &call->scratch);
+}
+
+static void pool_gradient(Call *call, const void *attributes) {
+    (void)attributes;
+    Pool pool = pool_inputs(call);
+    pool.weights = input(call);
+    Pool d = {.means = input(call)};
+    d.weights = input(call);
+    long lists = pool.present.rows, weights = pool.queries.rows * pool.present.columns;
+    require(call,
+            has_shape(pool.weights, lists, weights) && has_shape(d.weights, lists, weights) &&
+                has_shape(d.means, lists, size_of(pool.queries)),
+            "The forward pass's results do not fit its inputs.");
+    d.x = output_like(call, 0, pool.x.columns);
+    d.queries = output_like(call, 2, pool.x.columns);
+    if (ok(call)) kernels->pool_backward(&pool, &d, &call->scratch);
+}
+
 static void adam(Call *call, const void *given) {
     const Attributes *attributes = given;
     Adam adam = {.beta1 = attributes->beta1, .beta2 = attributes->beta2};
@@ -233,11 +272,15 @@ COMPUTE(standardise)
 COMPUTE(moments)
 COMPUTE(categorical)
 COMPUTE(categorical_gradient)
+COMPUTE(presence)
+COMPUTE(pool)
+COMPUTE(pool_gradient)
 COMPUTE(adam)
 
 #define DENSE_INPUTS \
     "x: float", "kernel: float", "bias: float", "scale: float", "offset: float", "picks: int32"
 #define CATEGORICAL_INPUTS "logits: float", "legal: bool", "actions: int32"
+#define POOL_INPUTS "x: float", "present: float", "queries: float"
 #define DENSE_OUTPUTS "y: float", "standardised: float", "inverse_std: float"
 #define GRU_INPUTS \
     "x: float", "start: float", "sizes: int32", "w_ru: float", "w_c: float", "b_ru: float", "b_c: float"
@@ -280,6 +323,13 @@ static const Op OPS[] = {
      compute_categorical_gradient,
      {CATEGORICAL_INPUTS, "d_log_prob: float", "d_entropy: float"},
      {"d_logits: float"},
+     {NULL}},
+    {"MarlPresence", compute_presence, {"entities: float"}, {"present: float"}, {NULL}},
+    {"MarlPool", compute_pool, {POOL_INPUTS}, {"means: float", "weights: float"}, {NULL}},
+    {"MarlPoolGradient",
+     compute_pool_gradient,
+     {POOL_INPUTS, "weights: float", "d_means: float", "d_weights: float"},
+     {"d_x: float", "d_queries: float"},
      {NULL}},
     {"MarlAdam",
      compute_adam,

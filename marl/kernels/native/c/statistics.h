@@ -32,6 +32,7 @@ static void moments(const Moments *m) {
         Vector origin = {0}, seen = {0};
         Wide count = {0}, sum = {0}, squares = {0};
         for (long i = 0; i < m->x.rows; i++) {
+            if (m->weight.columns == 1 && !m->weight.data[i]) continue;
             Vector x = load(row(m->x, i), j, n), weight = weights_at(m->weight, i, j);
             origin = where(seen == 0, x, origin);
             seen += weight;
