@@ -110,7 +110,17 @@ class TeamCritic(keras.layers.Layer):
         seen = actor.inputs.named(steps, actor.counts, self.encoder, scope.progress(), training)
         state = seen.alive[:, :0] if self.state is None else self.state.packed(batch)
         _, hidden = actor.packed_outputs(batch, training or actor.has_trained_on(batch))
-        return CriticInputs(*seen, state, hidden if self._kind.trains_actor else tf.stop_gradient(hidden))
+        return CriticInputs(*seen, state, self._gated(hidden))
+
+    def _gated(self, hidden: Tensor) -> Tensor:
+        """Let gradients into the actor's features if the critic trains them, and its head start is over."""
+        if not self._kind.trains_actor:
+            return tf.stop_gradient(hidden)
+        config = self._config
+        if not config.critic_head_start:
+            return hidden
+        is_over = scope.progress() > config.critic_head_start / config.horizon
+        return tf.where(is_over, hidden, tf.stop_gradient(hidden))
 
     def _run(self, inputs: CriticInputs, actor: TeamNetwork, training: bool) -> Tensor:
         """Run the critics and their heads, and return the values `[R, n, count * outputs]`."""

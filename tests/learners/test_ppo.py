@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from marl.networks import weights
 from tests.learners.fixed_heads import BARE, fix, one_step
-from tests.support import loss_inputs, make_learner, make_updater, means, random_batch
+from tests.support import loss_inputs, make_learner, make_updater, means, random_batch, randomise
 
 
 def test_ppo_clips_the_ratio_only_where_that_is_pessimistic():
@@ -45,6 +46,22 @@ def test_the_entropy_bonus_moves_linearly_to_its_end(end, weights):
     fix(updater.learner, [0, 0, 0], 0)
     losses = [updater.step_losses(one_step(updater.learner, [0]), done)[0] for done in (0, 0.25, 1)]
     np.testing.assert_allclose(losses, -np.log(3) * np.array(weights), atol=1e-6)
+
+
+@pytest.mark.parametrize("critic", ["shared", "pooled"])
+def test_a_critic_on_the_actors_features_leaves_them_alone_in_its_head_start(critic):
+    updater = make_updater(
+        algo="ppo", critic=critic, steps=100, critic_head_start=50, epochs=2, minibatches=1
+    )
+    randomise(updater.learner.networks)
+    batch = random_batch(updater.learner, [3, 2])
+    trained = {name: v for name, v in updater.state.weights.items() if v.trainable}
+    moved = []
+    for progress in (0.4, 0.6):
+        before = weights.read(trained)
+        updater.update(batch, [0.01, 0.01], progress)
+        moved.append({name.partition("/")[0] for name, v in trained.items() if np.any(before[name] != v)})
+    assert moved == [{"critic"}, {"critic", "agent"}]
 
 
 def test_advantages_are_standardised_over_the_agents_that_acted():
