@@ -19,7 +19,8 @@ def keep_freed_memory() -> None:
     if sys.platform != "linux" or "CS_GNU_LIBC_VERSION" not in os.confstr_names:
         return
     mallopt = ctypes.CDLL(None).mallopt
-    mallopt(_MMAP_THRESHOLD, 32 * _MEGABYTE)  # the most that it allows
+    mallopt(_MMAP_THRESHOLD, 32 * _MEGABYTE)  # the most that glibc allows before 2.35
+    mallopt(_MMAP_THRESHOLD, 64 * _MEGABYTE)  # the most that a thread's heap holds
     mallopt(_TRIM_THRESHOLD, 512 * _MEGABYTE)
     mallopt(_LARGEST_FAST, 0)  # each large tensor would have all the small blocks merged again
     mallopt(_TOP_PAD, 64 * _MEGABYTE)

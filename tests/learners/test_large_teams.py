@@ -10,6 +10,7 @@ from marl.networks import Joint, Unrolled
 from marl.update.gradients import total_loss
 from marl.update.repeats import in_random_order
 from marl_envs import TeamSpec
+from marl_envs.fast.smax.scenarios import battle_spec
 from tests.support import (
     loss_inputs,
     make_config,
@@ -141,3 +142,9 @@ def test_mats_graph_for_acting_does_not_grow_with_the_team():
 def test_the_estimate_counts_what_grows_with_the_team(settings, floats):
     config = make_config(**settings).resolved(team(500))
     assert sum(network_bytes(config, team(500)).values()) > 4 * floats
+
+
+def test_the_estimate_counts_an_embedding_for_each_entity():
+    spec = battle_spec(27, 30, 100)
+    config = make_config(algo="mappo", network="attention", num_envs=10, rollout_steps=10, minibatches=1)
+    assert sum(network_bytes(config.resolved(spec), spec).values()) > 4 * 100 * 27 * 56 * config.hidden_size

@@ -20,6 +20,7 @@ from marl.config.common import Config
 from marl.config.sources import flattened
 from marl.errors import InputError
 from marl_envs import TeamSpec
+from marl_envs.codec.resize import entity_counts
 from marl_envs.config import EnvConfig
 from marl_envs.feeds import feed_of
 from marl_envs.parts import graphs_of
@@ -32,11 +33,7 @@ _BYTES_A_WEIGHT = 16  # float32, in the trained and the acting copy and in the o
 # In TensorFlow's graphs: each further group's network, and the same with a turn of its own.
 _BYTES_A_NETWORK = 5_000_000
 _BYTES_A_TURN = 20_000_000
-_WHOLE_TEAM = (
-    "attention",
-    "graph",
-    "comm",
-)  # each group's instance of these networks runs over all the agents
+_WHOLE_TEAM = ("attention", "graph", "comm")  # each group's instance runs over all the agents
 _VALUES_EACH_AGENT = ("coma", "ddpg", "maddpg", "td3", "matd3")  # beside the other agents' actions
 
 
@@ -80,6 +77,8 @@ def network_bytes(config: Config, spec: TeamSpec) -> dict[str, int]:
         "support": 4 * settings.get("support", 0) * hidden,
     }
     per_agent = sum(widths) + gates * sum(cores)
+    if settings.get("network") == "attention":  # each entity's embedding, and its gradient
+        per_agent += 2 * hidden * sum(entity_counts(spec).values())
     if settings.get("network") == "graph":  # a round's inputs and outputs, for each edge and node
         rows = sum(graph.nodes.shape[0] + graph.edges.shape[0] for graph in graphs_of(spec).values())
         per_agent += 3 * hidden * rows
