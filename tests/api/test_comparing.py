@@ -91,6 +91,18 @@ def test_a_limit_on_the_share_takes_more_episodes(no_figures, tmp_path):
     assert compared(limits={"cost": {"above": 1, "share": 0.05}}, episodes=72).verdict == "pass"
 
 
+def test_the_terminal_shows_the_rivals_cost_beside_the_policys():
+    def line(limit):
+        result = compared(
+            tanks.careful, tanks.eager, episodes=2, env_args={"pipe": 1}, limits={"cost": limit}
+        )
+        return wording.summary(result), result.scenarios["default"].against.scores.costs["cost"]["mean"]
+
+    text, mean = line(1)
+    assert mean > 1 and f"The rival's average is {wording.number(mean)}." in text
+    assert "The rival's share is 100%." in line({"above": 1, "share": 0.05})[0]
+
+
 def test_the_page_says_what_was_played_and_which_scenario_changed_nothing(no_figures):
     result = compared(episodes=2, env_args={"pumps": 3}, scenarios={"idle": {"note": 1}, "weak": {"pipe": 1}})
     page = comparison.comparison_page(replace(result, checkpoint="best"))

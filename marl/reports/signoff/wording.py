@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from marl.config.metric import number_text
-from marl.evaluation.comparison import Comparison, Scenario
+from marl.evaluation.comparison import Comparison, Scenario, limit_checks
 from marl.evaluation.verdict import FEWEST_EPISODES, Gain, LimitCheck
 
 _MOST_NAMED = 3
@@ -153,7 +153,11 @@ def summary(comparison: Comparison) -> str:
             f"{each.name}: {each.verdict}",
             f"  [{each.paired.verdict}] {gain_sentence(each.paired)}",
         ]
-        lines += [f"  [{x.verdict}] {limit_facts(name, x, True)}" for name, x in each.limits.items()]
+        rivals = limit_checks(each.against.scores)
+        for name, check in each.limits.items():
+            theirs = measured(check, rivals[name].measured)
+            theirs = f"average is {theirs}" if check.share is None else f"share is {theirs}"
+            lines.append(f"  [{check.verdict}] {limit_facts(name, check, True)} The rival's {theirs}.")
     lines += ["", *(text for text in advice(comparison) if not text.startswith("In “"))]
     return "\n".join(lines).translate(str.maketrans("−“”", "-''"))
 
