@@ -1,4 +1,4 @@
-"""The fixed-seed benchmark of docs/results.md: the shipped sweeps `benchmark_*`, on seeds 1 to 3.
+"""The fixed-seed benchmark of docs/results.md: the shipped sweeps `benchmark_*`, on three or five seeds.
 
 python benchmarks/suite.py             train what is left of it, and make a report
 python benchmarks/suite.py spread      only the sweeps whose names contain one of these words
@@ -47,9 +47,11 @@ PUBLISHED = {
     ("3s5z", "mappo"): "97% at 10M ‡",
     ("3s_vs_5z", "mappo"): "95% at 10M ‡",
     ("6h_vs_8z", "mappo"): "100% at 10M ‡",
-    ("smacv2_5_units", "mappo"): "73.5% at 5M, 81.5% at 10M †",
-    ("5m_vs_6m", "mappo"): "8% at 10M ‡; MAT 43% at 10M, 70% at 20M",
-    ("10m_vs_11m", "mappo"): "67% at 10M ‡",
+    ("smacv2_5_units", "mappo with attention"): "MAPPO 81.5% at 10M †",
+    ("smacv2_10_units", "mappo with attention"): "MAPPO 77% at 10M †; MAT 72% at 20M",
+    ("5m_vs_6m", "mappo with attention"): "MAPPO 8% at 10M ‡; MAT 70% at 20M",
+    ("10m_vs_11m", "mappo with attention"): "MAPPO 67% at 10M ‡",
+    ("3s5z_vs_3s6z", "mappo with attention"): "MAPPO 76% at 10M ‡",
     ("tiny-2ag", "mappo"): "17.5 at 20M ‡",
     ("tiny-4ag", "mappo"): "42 at 20M ‡",
     ("overcooked", "ippo"): "240 at 5M †",

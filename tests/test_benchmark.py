@@ -18,7 +18,7 @@ RECORDS = read_sources([SUITE["CURVES"]])
 def test_the_curves_are_those_of_the_shipped_sweeps():
     planned = list(SUITE["planned_runs"](RECORDS))
     assert sorted(map(id, planned)) == sorted(map(id, RECORDS))
-    assert [record.seed for record in planned] == [1, 2, 3] * (len(planned) // 3)
+    assert {tuple(SUITE["Sweep"](name).seeds) for name in SUITE["sweeps"]()} == {(1, 2, 3), (1, 2, 3, 4, 5)}
 
 
 def test_new_runs_replace_their_curves_and_a_missing_one_is_named():
