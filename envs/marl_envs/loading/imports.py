@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import importlib.util
 import os
 import re
@@ -46,6 +47,7 @@ def own_modules(modules: Iterable[str], folders: list[Path]) -> Files:
     """Find the user's files among `modules` and what they import. `folders` are searched first."""
     search = [*map(str, folders), *sys.path, str(Path.cwd())]
     importlib.invalidate_caches()
+    root_of = functools.cache(lambda package: _root_of(package, search))
     found: Files = {}
     waiting = list(modules)
     seen: set[str] = set()
@@ -54,7 +56,8 @@ def own_modules(modules: Iterable[str], folders: list[Path]) -> Files:
         if module in seen:
             continue
         seen.add(module)
-        for name, file in _files_of(module, search).items():
+        root = root_of(module.partition(".")[0])
+        for name, file in _files_of(module, root).items() if root else ():
             if name not in found:
                 found[name] = file
                 waiting += imported_by(parsed(file), package=".".join(PurePosixPath(name).parent.parts))
@@ -87,12 +90,9 @@ def imported_by(code: ast.AST, package: str = "") -> Iterator[str]:
                 yield start if texts[0] is node.args[0] else f"{start}*"
 
 
-def _files_of(module: str, search: list[str]) -> Files:
+def _files_of(module: str, root: Path) -> Files:
     """Find the file of a module, and the `__init__.py` of each package above it."""
     names = module.split(".")
-    root = _root_of(names[0], search)
-    if root is None:
-        return {}
     files = []
     for depth in range(1, len(names) + 1):
         stem = "/".join(names[:depth])
