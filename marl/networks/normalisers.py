@@ -158,7 +158,7 @@ class EntityNormaliser(keras.layers.Layer):
         """Compute what to subtract and to multiply by, as `[2, F]`: for an absent entity, and any other."""
         mean = tf.cast(self.moments.mean * tf.cast(self.moments.has_varied(), tf.float64), tf.float32)
         factor = 1 / tf.cast(self.moments.std(), tf.float32)
-        is_there = np.float32([[0], [1]])
+        is_there = np.array([[0], [1]], np.float32)
         return is_there * mean, is_there * factor
 
     def observe(self, x: Tensor, present: Tensor) -> None:
