@@ -1,5 +1,5 @@
 # MAPPO with attention for any SMAX map, trained on the twin and scored on JaxMARL's env (extra jaxmarl)
-# Where marines are outnumbered, as in 10m_vs_11m, also set critic_args.alone=0.2.
+# Where marines are outnumbered, as in 10m_vs_11m, also set critic_args.alone=0.1.
 algo: mappo
 label: mappo with attention
 env: fast/smax
