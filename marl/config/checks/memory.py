@@ -32,7 +32,7 @@ _FEW_ENVS = 1000
 _BYTES_A_WEIGHT = 16  # float32, in the trained and the acting copy and in the optimizer's two slots
 # In TensorFlow's graphs: each further group's network, and the same with a turn of its own.
 _BYTES_A_NETWORK = 5_000_000
-_BYTES_A_TURN = 20_000_000
+_BYTES_A_TURN = 33_000_000
 _WHOLE_TEAM = ("attention", "graph", "comm")  # each group's instance runs over all the agents
 _VALUES_EACH_AGENT = ("coma", "ddpg", "maddpg", "td3", "matd3")  # beside the other agents' actions
 
