@@ -1,4 +1,4 @@
-# Goes on from a run of mappo_smax on fewer marines, given as init_from with init_only: agent (extra jaxmarl)
+# Goes on from a run of mappo_smax on other teams of marines, given as init_from with init_only: agent (extra jaxmarl)
 # With 27 agents the policy's gradient is weak, so the critic and the entropy bonus get little say in the actor.
 algo: mappo
 label: mappo with attention
