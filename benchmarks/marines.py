@@ -44,7 +44,7 @@ def main():
         settings = {"env_args": {"map": name}, "init_from": first, "init_only": "agent", "seed": seed}
         second = trained(arguments.out / f"{name}_{seed}", "mappo_smax_27m_vs_30m", **settings)
         pairs[name, seed] = first, second
-    publish({run.path for pair in pairs.values() for run in pair}, "marines.json")
+    publish({run.path for pair in pairs.values() for run in pair}, "marines.json", start="16m_vs_18m")
 
     print("| Map | Seed | Wins before going on | Wins | CPU-minutes of both runs |")
     for (name, seed), (first, second) in pairs.items():
